@@ -1,0 +1,1 @@
+"""The `pcx` command. Every module here is internal."""
