@@ -1,0 +1,1 @@
+"""apps.toml: its keys (`model`), their values (`values`) and how the file is read (`loader`)."""

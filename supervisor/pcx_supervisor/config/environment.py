@@ -1,0 +1,69 @@
+"""What one worker finds in its environment: its own settings and secrets, and little else."""
+
+import os
+import re
+from pathlib import Path
+
+from pcx_supervisor.config.model import AppConfig
+from pcx_supervisor.config.textfile import read_text
+from pcx_supervisor.config.values import VARIABLE_NAME
+from pcx_supervisor.errors import ConfigError
+
+# Facts about the machine that no app should have to repeat. Everything else stays behind.
+_INHERITED = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR", "SSL_CERT_FILE", "SSL_CERT_DIR")
+_LINE = re.compile(rf"(?:export\s+)?({VARIABLE_NAME.pattern})\s*=(.*)")
+_QUOTED = re.compile(r"""(?:"((?:[^"\\]|\\.)*)"|'([^']*)')\s*(?:#.*)?""")
+_ESCAPES = {"n": "\n", "t": "\t", '"': '"', "\\": "\\"}
+
+
+def base_environment() -> dict[str, str]:
+    return {name: os.environ[name] for name in _INHERITED if name in os.environ}
+
+
+def worker_environment(app: AppConfig) -> dict[str, str]:
+    """Reads the secret files afresh, so that each start picks up a rotated secret."""
+    environment = base_environment() | dict(app.env)
+    if app.env_file:
+        environment |= read_env_file(app.env_file)
+    if app.public_url:
+        environment["BASE_URL"] = app.public_url
+    if app.google:
+        environment["PCX_GOOGLE_CLIENT_ID"] = app.google.client_id
+        environment["PCX_GOOGLE_CLIENT_SECRET"] = read_secret(app.google.client_secret_file)
+        if app.google.workspace_domain:
+            environment["PCX_GOOGLE_WORKSPACE_DOMAIN"] = app.google.workspace_domain
+    return environment | {
+        "PCX_TRACES_MAX_BYTES": str(app.traces.max_size),
+        "PCX_TRACES_MAX_AGE_SECONDS": str(max(1, round(app.traces.max_age))),
+        "PCX_TRACES_KEEP": str(app.traces.keep),
+    }
+
+
+def read_secret(file: Path) -> str:
+    secret = read_text(file).strip()
+    if not secret or not secret.isprintable():
+        raise ConfigError(f"{file} must hold the secret alone, on one line")
+    return secret
+
+
+def read_env_file(file: Path) -> dict[str, str]:
+    """`NAME=value` lines. Nothing is expanded, and no message repeats a value."""
+    found = {}
+    for number, raw in enumerate(read_text(file).split("\n"), 1):
+        line = raw.strip()
+        if not line or line.startswith("#"):
+            continue
+        if "\0" in line or not (assignment := _LINE.fullmatch(line)):
+            raise ConfigError(f"{file}:{number}: expected NAME=value")
+        name, value = assignment[1], assignment[2]
+        if quoted := _QUOTED.fullmatch(value.strip()):
+            found[name] = quoted[2] if quoted[1] is None else _unescape(quoted[1])
+        elif value.strip().startswith(("'", '"')):
+            raise ConfigError(f"{file}:{number}: {name}: close the quote at the end of the value")
+        else:
+            found[name] = re.split(r"\s#", value)[0].strip()
+    return found
+
+
+def _unescape(text: str) -> str:
+    return re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[0]), text)

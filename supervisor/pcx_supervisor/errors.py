@@ -1,0 +1,36 @@
+"""Failures that the operator can act on. They are printed as they are, with no traceback."""
+
+import signal
+
+
+class SupervisorError(Exception):
+    """The message names the cause and, where there is one, the remedy."""
+
+
+class ConfigError(SupervisorError):
+    """Every mistake found in one configuration file."""
+
+    def __init__(self, *problems: str) -> None:
+        super().__init__("\n".join(problems))
+        self.problems = problems
+
+
+def explain(error: BaseException) -> str:
+    """One line for the operator, without `[Errno 13]` and the like."""
+    if isinstance(error, BaseExceptionGroup):
+        return "; ".join(explain(inner) for inner in error.exceptions)
+    if isinstance(error, SupervisorError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return f"{type(error).__name__}: {error}"
+
+
+def explain_exit(returncode: int) -> str:
+    """Completes the sentence "the worker ..."."""
+    if returncode >= 0:
+        return f"exited with status {returncode}"
+    try:
+        return f"was killed by {signal.Signals(-returncode).name}"
+    except ValueError:
+        return f"was killed by signal {-returncode}"
