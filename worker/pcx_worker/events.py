@@ -1,0 +1,131 @@
+"""Chains of synchronous handlers. Each handler calls `event.next()` to run the rest."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from pcx_worker.activity import Activity
+from pcx_worker.tracing import span
+
+
+class Event:
+    """The argument of every hook, middleware and route handler."""
+
+    _chain: Sequence[Callable[[Any], object]] = ()
+    _position = 0
+
+    @property
+    def tags(self) -> tuple[str, ...]:
+        """The names by which a handler can ask for this event: a collection's name and id."""
+        return ()
+
+    def next(self) -> None:
+        """Run the remaining handlers and then the built-in action, and return when they end."""
+        position = self._position
+        if position < len(self._chain):
+            self._position = position + 1
+            try:
+                self._chain[position](self)
+            finally:
+                self._position = position
+
+
+E = TypeVar("E", bound=Event)
+Handler = Callable[[E], object]
+H = TypeVar("H", bound=Callable[..., object])
+
+_ids = itertools.count(1)
+
+
+def run_chain(event: E, handlers: Sequence[Handler[E]]) -> None:
+    outer = event._chain, event._position
+    event._chain, event._position = handlers, 0
+    try:
+        event.next()
+    finally:
+        event._chain, event._position = outer
+
+
+def source_of(handler: Callable[..., object]) -> str:
+    """`file:line` of an app's function, for logs and health reports."""
+    code = getattr(handler, "__code__", None)
+    return f"{Path(code.co_filename).name}:{code.co_firstlineno}" if code else repr(handler)
+
+
+def watched(handler: Handler[E], name: str) -> Handler[E]:
+    """Wrap app code so that health probes and traces see it."""
+
+    def run(event: E) -> None:
+        with Activity(name), span("hook"):
+            handler(event)
+
+    return run
+
+
+@dataclass(frozen=True, slots=True)
+class _Binding(Generic[E]):
+    id: str
+    handler: Handler[E]
+    tags: frozenset[str]
+    priority: int
+
+
+class Hook(Generic[E]):
+    """Handlers for one event, run by rising priority and then in the order they were bound."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._bindings: list[_Binding[E]] = []
+        self._chains: dict[tuple[str, ...], tuple[Handler[E], ...]] = {}
+
+    def __call__(self, *collections: str, priority: int = 0) -> Callable[[H], H]:
+        """Decorator form of `bind`."""
+        if not all(isinstance(name, str) for name in collections):
+            raise TypeError(f"write @app.on.{self.name}(...), with collection names or none")
+
+        def decorate(handler: H) -> H:
+            self.bind(handler, *collections, priority=priority)
+            return handler
+
+        return decorate
+
+    def bind(
+        self, handler: Handler[E], *collections: str, priority: int = 0, source: str = ""
+    ) -> str:
+        """Run `handler` for the named collections, or for all. Returns an id for `unbind`."""
+        name = f"hook {self.name} at {source or source_of(handler)}"
+        binding = _Binding(
+            f"hook{next(_ids)}", watched(handler, name), frozenset(collections), priority
+        )
+        self._replace([*self._bindings, binding])
+        return binding.id
+
+    def unbind(self, binding_id: str) -> None:
+        self._replace([binding for binding in self._bindings if binding.id != binding_id])
+
+    def handlers(self, tags: tuple[str, ...]) -> tuple[Handler[E], ...]:
+        chains = self._chains
+        if tags not in chains:
+            chains[tags] = tuple(
+                binding.handler
+                for binding in self._bindings
+                if not binding.tags or not binding.tags.isdisjoint(tags)
+            )
+        return chains[tags]
+
+    def trigger(self, event: E, action: Handler[E] | None = None) -> None:
+        """Run the handlers, with `action` as the last link."""
+        handlers = self.handlers(event.tags) if self._bindings else ()
+        if handlers:
+            run_chain(event, (*handlers, action) if action else handlers)
+        elif action:
+            action(event)
+
+    def __bool__(self) -> bool:
+        return bool(self._bindings)
+
+    def _replace(self, bindings: list[_Binding[E]]) -> None:
+        self._bindings = sorted(bindings, key=lambda binding: binding.priority)
+        self._chains = {}

@@ -1,0 +1,1 @@
+"""Collections, fields and records, stored as PocketBase stores them."""

@@ -1,0 +1,1 @@
+"""Routes and middleware as plain synchronous functions, free of any web framework."""

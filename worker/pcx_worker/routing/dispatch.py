@@ -1,0 +1,81 @@
+"""Running one request, from its middleware to its final response, on the calling thread."""
+
+import errno
+from typing import TYPE_CHECKING
+
+import apsw
+
+from pcx_worker.errors import (
+    ApiError,
+    BadRequestError,
+    InternalServerError,
+    MissingError,
+    NotFoundError,
+    OperationError,
+)
+from pcx_worker.events import run_chain
+from pcx_worker.log import log
+from pcx_worker.records.wire import encode_json
+from pcx_worker.routing.event import Exchange, RequestEvent
+from pcx_worker.routing.messages import FileBody, Request, Response
+from pcx_worker.routing.router import Match
+from pcx_worker.store.durability import DurabilityError
+
+if TYPE_CHECKING:
+    from pcx_worker.app import App
+
+
+def dispatch(app: "App", match: Match, request: Request) -> Response:
+    """Every `Exception` becomes an answer. Any other `BaseException` is the caller's to handle."""
+    request.params = match.params
+    exchange = Exchange(app, request, match.route.pattern)
+    try:
+        app.db.poll()
+        run_chain(RequestEvent(exchange), app.router.chain(match.route))
+    except Exception as error:
+        _fail(exchange, error)
+    finally:
+        for callback in exchange.on_complete:
+            callback()
+        if exchange.payload:
+            exchange.payload.close()
+    return exchange.response
+
+
+def as_api_error(error: Exception) -> ApiError:
+    if isinstance(error, ApiError):
+        return error
+    if isinstance(error, MissingError):
+        return NotFoundError()
+    if isinstance(error, OperationError):
+        return BadRequestError(data=error)
+    if isinstance(error, apsw.FullError) or (
+        isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+    ):
+        return ApiError(507, "The server's disk is full; the write was not applied")
+    if isinstance(error, apsw.BusyError):
+        return ApiError(503, "The database is busy; try again", headers={"retry-after": "1"})
+    return InternalServerError()
+
+
+def _fail(exchange: Exchange, error: Exception) -> None:
+    answer = as_api_error(error)
+    response = exchange.response
+    where = {"method": exchange.request.method, "route": exchange.pattern}
+    cause = error.__cause__ if error is answer else error
+    if answer.status >= 500 and error is not answer:
+        log.exception("request failed", **where)
+    elif response.written:
+        log.warning("error after the answer", error=str(error), **where)
+    elif isinstance(cause, OperationError) and not answer.data and answer.status != 404:
+        log.warning("request refused", status=answer.status, error=str(cause), **where)
+    # The work behind an answer is committed, so a later error must not invite a retry.
+    if response.written and not isinstance(error, DurabilityError):
+        return
+    if isinstance(response.body, FileBody):
+        response.body.file.close()
+    response.status = answer.status
+    response.body = encode_json(answer.export())
+    response.headers["content-type"] = "application/json"
+    response.headers.update({name.lower(): value for name, value in answer.headers.items()})
+    response.written = True

@@ -1,0 +1,123 @@
+"""The event that route handlers, middleware and request hooks receive."""
+
+import ipaddress
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from pcx_worker.events import Event
+from pcx_worker.records.record import Record
+from pcx_worker.records.request_info import RequestInfo
+from pcx_worker.records.wire import encode_json
+from pcx_worker.routing.messages import FileBody, Request, Response, StreamBody
+from pcx_worker.routing.payload import Payload, read_payload
+
+if TYPE_CHECKING:
+    from pcx_worker.app import App
+
+
+@dataclass(slots=True)
+class Exchange:
+    """What all the events of one request share."""
+
+    app: "App"
+    request: Request
+    pattern: str = ""
+    response: Response = field(default_factory=Response)
+    auth: Record | None = None
+    context: str = "default"
+    """The value of `@request.context` in rules."""
+    store: dict[str, Any] = field(default_factory=dict)
+    payload: Payload | None = None
+    info: RequestInfo | None = None
+    on_complete: list[Callable[[], object]] = field(default_factory=list)
+    """Run when the response is final, whatever the outcome."""
+
+
+class RequestEvent(Event):
+    def __init__(self, exchange: Exchange) -> None:
+        self.exchange = exchange
+        self.app = exchange.app
+        self.request = exchange.request
+        self.response = exchange.response
+        self.store = exchange.store
+        """Values that middleware, hooks and the handler pass to one another."""
+
+    @property
+    def auth(self) -> Record | None:
+        """The account behind the request's token."""
+        return self.exchange.auth
+
+    @auth.setter
+    def auth(self, record: Record | None) -> None:
+        self.exchange.auth = record
+
+    @property
+    def has_superuser_auth(self) -> bool:
+        return self.auth is not None and self.auth.is_superuser
+
+    @property
+    def payload(self) -> Payload:
+        """The body as it was sent: JSON or form values, and uploaded files."""
+        if self.exchange.payload is None:
+            self.exchange.payload = read_payload(self.request)
+        return self.exchange.payload
+
+    @property
+    def info(self) -> RequestInfo:
+        """What rules see as `@request`. On a record route its body holds coerced values."""
+        exchange, request = self.exchange, self.request
+        if exchange.info is None:
+            exchange.info = RequestInfo(
+                body=dict(self.payload.values),
+                query=request.query,
+                headers={name.replace("-", "_"): text for name, text in request.headers.items()},
+                method=request.method,
+            )
+        exchange.info.auth = exchange.auth
+        exchange.info.context = exchange.context
+        return exchange.info
+
+    @property
+    def real_ip(self) -> str:
+        """The client's address, from the trusted proxy header if the settings name one."""
+        proxy = self.app.settings.trusted_proxy
+        for header in proxy.headers:
+            hops = self.request.headers.get(header.lower(), "").split(",")
+            for hop in hops if proxy.use_leftmost_ip else reversed(hops):
+                try:
+                    return str(ipaddress.ip_address(hop.strip()))
+                except ValueError:
+                    continue
+        return self.request.remote_ip
+
+    def json(self, status: int, data: object) -> None:
+        """Answer with JSON, cut down by the request's `fields` parameter."""
+        if 200 <= status < 300 and (fields := self.request.query.get("fields")):
+            from pcx_worker.records.query.present import pick_fields
+            from pcx_worker.records.wire import to_plain
+
+            data = pick_fields(to_plain(data), fields)
+        self.blob(status, "application/json", encode_json(data))
+
+    def text(self, status: int, text: str) -> None:
+        self.blob(status, "text/plain; charset=utf-8", text.encode())
+
+    def html(self, status: int, markup: str) -> None:
+        self.blob(status, "text/html; charset=utf-8", markup.encode())
+
+    def no_content(self, status: int = 204) -> None:
+        self.blob(status, "", b"")
+
+    def redirect(self, status: int, url: str) -> None:
+        self.response.headers["location"] = url
+        self.no_content(status)
+
+    def blob(self, status: int, content_type: str, body: bytes | FileBody | StreamBody) -> None:
+        """Answer. An answer given inside a transaction is withdrawn if that rolls back."""
+        response = self.response
+        response.status, response.body, response.written = status, body, True
+        if content_type:
+            response.headers.setdefault("content-type", content_type)
+        if transaction := self.app.db.current:
+            transaction.after_rollback(lambda _: setattr(response, "written", False))

@@ -1,0 +1,1 @@
+"""Connections, transactions and the write gate. Knows nothing of collections."""

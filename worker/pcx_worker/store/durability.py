@@ -1,0 +1,66 @@
+"""Makes commits survive power loss, with one fsync for all that are waiting.
+
+SQLite runs with `synchronous=NORMAL`, which keeps the database consistent but leaves the last
+commits in the page cache. Each writer gives up the write connection first and then waits here, so
+the fsync of one request covers every commit made before it began.
+"""
+
+import fcntl
+import os
+import sys
+import threading
+from pathlib import Path
+
+
+class DurabilityError(Exception):
+    """A commit may not have reached the disk, so it must not be acknowledged."""
+
+
+def sync_file(descriptor: int) -> None:
+    if sys.platform == "darwin":
+        # fsync on macOS stops at the drive's cache.
+        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+    else:
+        os.fdatasync(descriptor)
+
+
+def sync_directory(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+class WalSync:
+    def __init__(self, database_path: Path) -> None:
+        # SQLite locks the database and -shm files, never the WAL, so this descriptor breaks no lock.
+        self._descriptor = os.open(f"{database_path}-wal", os.O_RDWR | os.O_CLOEXEC)
+        sync_directory(database_path.parent)
+        self._mutex = threading.Lock()
+        self._committed = 0
+        self._synced = 0
+        self.failure: OSError | None = None
+
+    def note_commit(self) -> int:
+        """Call with the write connection held. Returns the ticket for `wait`."""
+        self._committed += 1
+        return self._committed
+
+    def wait(self, ticket: int) -> None:
+        with self._mutex:
+            if self._synced >= ticket:
+                return
+            covered = self._committed
+            # After a failed fsync the kernel may have dropped the pages, so a retry proves nothing.
+            if self.failure is None:
+                try:
+                    sync_file(self._descriptor)
+                except OSError as error:
+                    self.failure = error
+            if self.failure is not None:
+                raise DurabilityError(f"cannot sync the write-ahead log: {self.failure}")
+            self._synced = covered
+
+    def close(self) -> None:
+        os.close(self._descriptor)
