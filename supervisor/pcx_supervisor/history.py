@@ -1,0 +1,51 @@
+"""An app's notable events (crashes, upgrades, backups, locks), one JSON object a line."""
+
+import json
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from pcx_supervisor.errors import explain
+from pcx_supervisor.log import log
+from pcx_supervisor.logfile import RotatingFile, read_lines
+
+_FORMAT_VERSION = 1
+_MAX_BYTES = 1024 * 1024
+
+
+def timestamp(moment: datetime | None = None) -> str:
+    return (moment or datetime.now(UTC)).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+class History:
+    def __init__(self, app: str, file: Path) -> None:
+        self._app = app
+        self._file = RotatingFile(file)
+
+    def add(self, event: str, message: str, *, failed: bool = False, **details: object) -> None:
+        """Also logs the event. A full disk loses the entry, never the operation."""
+        (log.warning if failed else log.info)(message, app=self._app, kind=event, **details)
+        entry = {
+            "version": _FORMAT_VERSION,
+            "time": timestamp(),
+            "app": self._app,
+            "event": event,
+            "failed": failed,
+            "message": message,
+        }
+        line = json.dumps(entry | details, default=str).encode() + b"\n"
+        try:
+            self._file.append(line, max_size=_MAX_BYTES, keep=1)
+        except OSError as error:
+            log.error("cannot write the history", app=self._app, error=explain(error))
+
+
+def read_history(file: Path, limit: int) -> list[dict[str, Any]]:
+    """The last entries, oldest first. A line that a crash cut short is passed over."""
+    entries = []
+    for line in read_lines(file, limit):
+        try:
+            entries.append(json.loads(line))
+        except ValueError:
+            continue
+    return entries
