@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import apsw
@@ -11,7 +11,7 @@ import apsw
 from pcx_worker.activity import Activity
 from pcx_worker.errors import OperationError
 from pcx_worker.store.durability import WalSync
-from pcx_worker.store.gate import WriteGate
+from pcx_worker.store.gate import ReadOnlyError, WriteGate
 from pcx_worker.store.transaction import Observer, Transaction
 from pcx_worker.tracing import span
 
@@ -28,14 +28,14 @@ class _ThreadState(threading.local):
 class Database:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.gate = WriteGate()
+        self.gate = WriteGate(path.parent)
         self.epoch = 0
         """Grows when another process has committed, or the file was swapped. See `poll`."""
         self.file_generation = 0
         """Grows when `path` names another file; holders of connections then reopen them."""
         self._thread = _ThreadState()
         self._observers: list[Observer] = []
-        self._readers: list[apsw.Connection] = []
+        self._readers: list[tuple[int, apsw.Connection]] = []
         self._lease = threading.Lock()
         # Held while the writer is between states, so that `poll` can borrow it when it is idle.
         self._boundary = threading.Lock()
@@ -43,6 +43,9 @@ class Database:
         self._writer = _open_writer(path)
         self._data_version = self._read_data_version()
         self._wal = WalSync(path)
+        self._home = path
+        self.writer_activity: Activity | None = None
+        """The open transaction, named after the request or job that it belongs to."""
 
     @property
     def current(self) -> Transaction | None:
@@ -54,9 +57,7 @@ class Database:
             self._observers.append(observer)
 
     def connect_read_only(self) -> apsw.Connection:
-        connection = apsw.Connection(str(self.path), flags=apsw.SQLITE_OPEN_READONLY)
-        connection.set_busy_timeout(int(BUSY_SECONDS * 1000))
-        return connection
+        return _open_reader(self.path)
 
     @contextmanager
     def reading(self) -> Iterator[apsw.Connection]:
@@ -64,16 +65,14 @@ class Database:
         if transaction := self._thread.transaction:
             yield transaction.connection
             return
-        try:
-            connection = self._readers.pop()
-        except IndexError:
-            connection = self.connect_read_only()
+        generation, connection = self._take_reader()
         try:
             yield connection
         finally:
             # A half-read cursor would pin an old snapshot for the connection's next user.
-            if len(self._readers) < IDLE_READERS and not connection.txn_state():
-                self._readers.append(connection)
+            reusable = generation == self.file_generation and not connection.txn_state()
+            if reusable and len(self._readers) < IDLE_READERS:
+                self._readers.append((generation, connection))
             else:
                 connection.close(force=True)
 
@@ -87,15 +86,21 @@ class Database:
             return
         transaction = None
         try:
-            with self.gate.passing(), self._lease, Activity("transaction"):
+            with self.gate.passing() as passage, self._lease:
                 transaction = self._thread.transaction = Transaction(self._writer)
                 committed = False
+                self.writer_activity = Activity(f"transaction of {passage.name}")
                 try:
-                    self._begin()
-                    yield transaction
-                    ticket = self._commit()
+                    with self.writer_activity:
+                        self._begin()
+                        before = self._changes() if passage.read_only else None
+                        yield transaction
+                        if before and before != self._changes():
+                            raise ReadOnlyError
+                        ticket = self._commit()
                     committed = True
                 finally:
+                    self.writer_activity = None
                     self._end(committed)
         except BaseException as failure:
             if transaction:
@@ -113,12 +118,64 @@ class Database:
                 self._notice_outside_commits()
             return self.epoch
 
+    def step_aside(self, copy: Path | None) -> None:
+        """Give up the write connection to another process, and read from `copy` if there is one.
+
+        Call with the gate held and drained.
+        """
+        path = copy or self._home
+        # It takes the writer's place only so that `poll` has something to ask.
+        watcher = _open_reader(path)
+        with self._lease, self._boundary:
+            self._wal.close()
+            self._switch(path, watcher)
+
+    def step_back(self) -> None:
+        """Undo `step_aside`."""
+        writer = _open_writer(self._home)
+        with self._lease, self._boundary:
+            self._wal = WalSync(self._home)
+            self._switch(self._home, writer)
+
+    def check(self) -> None:
+        """Raise unless the file can be read and commits can still be made durable."""
+        with self.reading() as connection:
+            connection.execute("SELECT count(*) FROM sqlite_schema").fetchall()
+        self._wal.check()
+
     def close(self) -> None:
         with self._lease, self._boundary:
-            while self._readers:
-                self._readers.pop().close(force=True)
+            self._close_readers()
             self._wal.close()
             self._writer.close(force=True)
+
+    def _switch(self, path: Path, writer: apsw.Connection) -> None:
+        previous, self._writer = self._writer, writer
+        self.path = path
+        self.file_generation += 1
+        self.epoch += 1
+        self._close_readers()
+        previous.close(force=True)
+        self._data_version = self._read_data_version()
+
+    def _take_reader(self) -> tuple[int, apsw.Connection]:
+        generation = self.file_generation
+        while True:
+            try:
+                pooled = self._readers.pop()
+            except IndexError:
+                return generation, self.connect_read_only()
+            if pooled[0] == generation:
+                return pooled
+            pooled[1].close(force=True)
+
+    def _close_readers(self) -> None:
+        with suppress(IndexError):
+            while True:
+                self._readers.pop()[1].close(force=True)
+
+    def _changes(self) -> tuple[int, int]:
+        return self._writer.total_changes(), self._writer.execute("PRAGMA schema_version").get
 
     def _begin(self) -> None:
         # SQLite's own busy handler would sleep with the boundary held, and stall every reader.
@@ -169,6 +226,12 @@ class Database:
     def _read_data_version(self) -> int:
         version: int = self._writer.execute("PRAGMA data_version").get
         return version
+
+
+def _open_reader(path: Path) -> apsw.Connection:
+    connection = apsw.Connection(str(path), flags=apsw.SQLITE_OPEN_READONLY)
+    connection.set_busy_timeout(int(BUSY_SECONDS * 1000))
+    return connection
 
 
 def _open_writer(path: Path) -> apsw.Connection:

@@ -32,9 +32,23 @@ def sync_directory(path: Path) -> None:
         os.close(descriptor)
 
 
+def write_atomically(path: Path, content: bytes) -> None:
+    """After a crash, `path` holds the old content or the new. Only its owner can read it."""
+    draft = path.with_name(f".{path.name}.draft")
+    try:
+        with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(content)
+            file.flush()
+            sync_file(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    sync_directory(path.parent)
+
+
 class WalSync:
     def __init__(self, database_path: Path) -> None:
-        # SQLite locks the database and -shm files, never the WAL, so this descriptor breaks no lock.
+        # SQLite locks the database and -shm files, never the WAL, so this breaks no lock.
         self._descriptor = os.open(f"{database_path}-wal", os.O_RDWR | os.O_CLOEXEC)
         sync_directory(database_path.parent)
         self._mutex = threading.Lock()
@@ -58,9 +72,15 @@ class WalSync:
                     sync_file(self._descriptor)
                 except OSError as error:
                     self.failure = error
-            if self.failure is not None:
-                raise DurabilityError(f"cannot sync the write-ahead log: {self.failure}")
+            self.check()
             self._synced = covered
 
+    def check(self) -> None:
+        if self.failure is not None:
+            raise DurabilityError(f"cannot sync the write-ahead log: {self.failure}")
+
     def close(self) -> None:
-        os.close(self._descriptor)
+        with self._mutex:
+            if self._descriptor >= 0:
+                os.close(self._descriptor)
+                self._descriptor = -1

@@ -1,0 +1,59 @@
+"""Deleting stored files without spoiling a backup in progress.
+
+A backup copies the database first and the files after it, so a file that the copy names may be
+deleted before its turn. The backup therefore makes a folder under `.pcx/retained` beforehand, and
+every deletion leaves a link there. Files never change, so a link is as good as a copy.
+"""
+
+import errno
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from pcx_worker.store import layout
+
+
+def discard(data_dir: Path, path: Path) -> None:
+    """Delete a file or folder under `storage`. It need not exist."""
+    storage = data_dir / layout.STORAGE
+    with suppress(FileNotFoundError):
+        for holder in list((data_dir / layout.PRIVATE / layout.RETAINED).iterdir()):
+            for file in files_under(path):
+                _retain(file, holder, file.relative_to(storage))
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def files_under(path: Path) -> Iterator[Path]:
+    """Every file at or below `path`. One that is deleted meanwhile may be left out."""
+    if path.is_file():
+        yield path
+        return
+    for folder, _, names in os.walk(path, onerror=_unless_missing, followlinks=True):
+        yield from (Path(folder, name) for name in names)
+
+
+def link_or_copy(source: Path, target: Path) -> None:
+    try:
+        os.link(source, target)
+    except OSError as error:
+        if error.errno in (errno.ENOENT, errno.EEXIST):
+            raise
+        shutil.copy2(source, target)
+
+
+def _retain(file: Path, holder: Path, relative: Path) -> None:
+    # One level at a time, so that a holder that has just been removed is not made again.
+    with suppress(FileNotFoundError, FileExistsError):
+        for parent in reversed(relative.parents[:-1]):
+            (holder / parent).mkdir(exist_ok=True)
+        link_or_copy(file, holder / relative)
+
+
+def _unless_missing(error: OSError) -> None:
+    if not isinstance(error, FileNotFoundError):
+        raise error
