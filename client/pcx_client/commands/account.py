@@ -1,0 +1,105 @@
+"""login, logout, whoami and mcp-config."""
+
+import os
+import re
+import sys
+from argparse import Namespace
+from datetime import UTC, datetime
+from typing import Any
+from urllib.parse import urlsplit
+
+from pcx_client import logins, session
+from pcx_client.commands import Commands
+from pcx_client.errors import UsageError
+from pcx_client.output import print_json, print_record, say
+from pcx_client.server import Server, api_path, is_loopback
+
+
+def register(commands: Commands) -> None:
+    parser = commands.add("login", login)
+    method = parser.add_mutually_exclusive_group()
+    method.add_argument("--email", help="default: $PCX_EMAIL, or ask")
+    method.add_argument("--google", action="store_true", help="sign in with Google in a browser")
+    parser.add_argument("--collection", help="the auth collection (default: the app's own)")
+    parser.add_argument("--port", type=int, default=8765, help="for Google's callback")
+    parser.add_argument("--no-browser", action="store_true", help="only print Google's address")
+    commands.add("logout", logout)
+    commands.add("whoami", whoami)
+    parser = commands.add("mcp-config", mcp_config)
+    parser.add_argument("--name", help="the server's name in the config (default: the app's)")
+    parser.add_argument("--token-env", metavar="VAR", help="print ${VAR} in place of the token")
+
+
+def login(args: Namespace) -> None:
+    """Log in and save the token. The password comes from $PCX_PASSWORD, a prompt or stdin."""
+    server = Server(session.chosen_url(args))
+    if server.url.startswith("http:") and not is_loopback(server.url):
+        say(f"pcx: warning: {server.url} is not encrypted")
+    collection = args.collection or session.app_info(server.url)["authCollection"]
+    if args.google:
+        from pcx_client import google
+
+        answer = google.log_in(server, collection, port=args.port, open_browser=not args.no_browser)
+    else:
+        credentials = {"identity": args.email or _ask_email(), "password": _ask_password()}
+        path = api_path("collections", collection, "auth-with-password")
+        answer = server.call("POST", path, credentials)
+    logins.save(server.url, answer["token"])
+    record = answer["record"]
+    say(f"Logged in to {server.url} as {record.get('email') or record['id']}.")
+    if os.environ.get("PCX_TOKEN"):
+        say("pcx: warning: PCX_TOKEN is set, and is used in place of this login")
+
+
+def logout(args: Namespace) -> None:
+    """Forget the saved token."""
+    url = session.chosen_url(args)
+    say(f"Logged out of {url}." if logins.forget(url) else f"No login was saved for {url}.")
+
+
+def whoami(args: Namespace) -> None:
+    """Show the account that commands run as."""
+    server = session.connect(args)
+    record = session.refresh(server)["record"]
+    identity = {key: record.get(key, "") for key in ("id", "email", "name", "collectionName")}
+    print_record({"url": server.url, **identity, "expires": _expiry(server)}, args.format)
+
+
+def mcp_config(args: Namespace) -> None:
+    """Print the config that connects an MCP client to the app."""
+    url = session.chosen_url(args)
+    if args.token_env:
+        token = f"${{{args.token_env}}}"
+    else:
+        server = session.connect(args)
+        token = server.token
+        say(f"This config holds your token, valid until {_expiry(server)}. Keep it private.")
+    title = session.app_info(url).get("name") or urlsplit(url).netloc
+    name = args.name or re.sub(r"[^a-z0-9]+", "-", title.lower()).strip("-") or "pcx"
+    entry: dict[str, Any] = {"type": "http", "url": f"{url}/mcp"}
+    print_json({"mcpServers": {name: entry | {"headers": {"Authorization": f"Bearer {token}"}}}})
+
+
+def _expiry(server: Server) -> str:
+    return datetime.fromtimestamp(server.claims.get("exp", 0), UTC).strftime("%Y-%m-%d %H:%M UTC")
+
+
+def _ask_email() -> str:
+    if email := os.environ.get("PCX_EMAIL"):
+        return email
+    if not sys.stdin.isatty():
+        raise UsageError("name the account with --email or PCX_EMAIL")
+    print("Email: ", end="", file=sys.stderr, flush=True)
+    return input().strip()
+
+
+def _ask_password() -> str:
+    if password := os.environ.get("PCX_PASSWORD"):
+        return password
+    if sys.stdin.isatty():
+        from getpass import getpass
+
+        return getpass()
+    if password := sys.stdin.readline().rstrip("\r\n"):
+        return password
+    raise UsageError("give the password in PCX_PASSWORD or on standard input")

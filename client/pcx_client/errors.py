@@ -1,0 +1,62 @@
+"""What can go wrong in a command, and the exit status that tells a script which."""
+
+from collections.abc import Iterator
+from enum import IntEnum
+from typing import Any
+
+
+class Exit(IntEnum):
+    OK = 0
+    FAILED = 1
+    USAGE = 2
+    # 3 is left free: the older per-app clients use it for schema drift.
+    CONFLICT = 4
+    TRUNCATED = 5
+    INTERRUPTED = 130
+
+
+class CommandError(Exception):
+    exit_status = Exit.FAILED
+
+
+class UsageError(CommandError):
+    exit_status = Exit.USAGE
+
+
+class HttpError(CommandError):
+    """The server answered with an error. `body` is its JSON object, or empty."""
+
+    def __init__(self, status: int, body: dict[str, Any], retry_after: str | None = None) -> None:
+        self.status = status
+        self.body = body
+        self.retry_after = retry_after
+        # A batch answers 400 whatever its failed request got.
+        statuses = {status, *(failure.get("status") for failure in self.batch_failures.values())}
+        self.exit_status = Exit.CONFLICT if 409 in statuses else Exit.FAILED
+        lines = [f"HTTP {status}: {body.get('message', 'the server gave no reason')}"]
+        lines += [f"  {path}: {message}" for path, message in _details(body.get("data"), "")]
+        if status == 401:
+            lines.append("The token is missing, expired or revoked. Run `pcx login`.")
+        super().__init__("\n".join(lines))
+
+    @property
+    def batch_failures(self) -> dict[int, dict[str, Any]]:
+        """The error response of each failed request of a batch, by position."""
+        try:
+            requests = self.body["data"]["requests"]
+            return {int(index): dict(failure["response"]) for index, failure in requests.items()}
+        except (KeyError, TypeError, ValueError, AttributeError):
+            return {}
+
+
+def _details(data: object, prefix: str) -> Iterator[tuple[str, str]]:
+    """Flatten PocketBase's nested validation errors to (path, message)."""
+    for key, value in data.items() if isinstance(data, dict) else ():
+        if not isinstance(value, dict):
+            continue
+        error = value["response"] if isinstance(value.get("response"), dict) else value
+        if isinstance(error.get("message"), str):
+            yield prefix + key, error["message"]
+            yield from _details(error.get("data"), f"{prefix}{key}.")
+        else:
+            yield from _details(value, f"{prefix}{key}.")

@@ -1,0 +1,67 @@
+"""Decides which app a command talks to, and with which token."""
+
+import os
+import time
+from argparse import Namespace
+from typing import Any
+
+from pcx_client import logins
+from pcx_client.errors import CommandError, HttpError, UsageError
+from pcx_client.server import Observer, Server, api_path, normalize_url
+
+REFRESH_AFTER_SECONDS = 300
+
+
+def chosen_url(args: Namespace) -> str:
+    if url := args.url or os.environ.get("PCX_URL"):
+        return normalize_url(url)
+    saved = logins.saved_urls()
+    if len(saved) == 1:
+        return saved[0]
+    # Guessing between apps could send a write to the wrong one.
+    known = "".join(f"\n  {url}" for url in saved)
+    raise UsageError(
+        "name the app with --url or PCX_URL" + (known and f"; logins exist for{known}")
+    )
+
+
+def connect(args: Namespace) -> Server:
+    return connect_to(chosen_url(args), "PCX_TOKEN", args.capture)
+
+
+def connect_to(url: str, token_variable: str, observer: Observer | None = None) -> Server:
+    token = os.environ.get(token_variable, "").strip().removeprefix("Bearer ")
+    return Server(url, token or _saved_token(url, token_variable), observer)
+
+
+def refresh(server: Server) -> dict[str, Any]:
+    """Ask for a new token and the account's record."""
+    path = api_path("collections", str(server.claims["collectionId"]), "auth-refresh")
+    answer: dict[str, Any] = server.call("POST", path)
+    return answer
+
+
+def app_info(url: str) -> dict[str, Any]:
+    try:
+        info = Server(url).call("GET", "/api/context/info")
+    except HttpError as error:
+        if error.status != 404:
+            raise
+        return {"authCollection": "users"}  # the Go server has no such route
+    if not isinstance(info, dict) or "authCollection" not in info:
+        raise CommandError(f"{url} does not answer like a pcx app")
+    return info
+
+
+def _saved_token(url: str, token_variable: str) -> str:
+    login = logins.load(url)
+    if login is None:
+        raise CommandError(f"not logged in: run `pcx --url {url} login`, or set {token_variable}")
+    if 0 <= time.time() - login.saved_at < REFRESH_AFTER_SECONDS:
+        return login.token
+    try:
+        token: str = refresh(Server(url, login.token))["token"]
+        logins.save(url, token)
+    except (HttpError, OSError):
+        return login.token  # it may still work; if not, the command's own request says so
+    return token

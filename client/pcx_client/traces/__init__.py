@@ -1,0 +1,1 @@
+"""Collects request traces, uploads them to observecontext and reports on them."""

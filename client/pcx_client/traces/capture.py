@@ -1,0 +1,83 @@
+"""`--trace`: asks the app to trace a command's requests, and queues the traces on disk.
+
+The app forgets a buffered trace after two minutes, so they are fetched as the command ends.
+"""
+
+import json
+import os
+import time
+from argparse import Namespace
+from datetime import UTC, datetime
+from http.client import HTTPMessage
+from pathlib import Path
+
+from pcx_client import session
+from pcx_client.errors import CommandError, HttpError
+from pcx_client.output import say
+from pcx_client.private_files import state_dir, write_private
+from pcx_client.server import Server, api_path
+from pcx_client.traces.spools import Trace
+
+CLIENT_SERVICE = "pcx"
+MAX_QUEUE_BYTES = 16 << 20
+
+
+class Capture:
+    def __init__(self, *, with_sql: bool) -> None:
+        self._correlation_id = os.urandom(16).hex()
+        self._requests: list[tuple[str, float, float]] = []  # request id, start, end
+        self.headers = {"X-Context-Trace": "1", "X-Context-Correlation-Id": self._correlation_id}
+        if with_sql:
+            self.headers["X-Context-Capture-Sql"] = "1"
+
+    def answered(self, headers: HTTPMessage, started: float) -> None:
+        if request_id := headers.get("X-Context-Request-Id"):
+            self._requests.append((request_id, started, time.time()))
+
+    def queue(self, args: Namespace) -> None:
+        """Keep the server's and the client's view of each request. A failure only warns."""
+        try:
+            if not self._requests:
+                raise CommandError("the app traced nothing; see `tracing` in pocketcontext.json")
+            if sum(path.stat().st_size for path in queued_files()) >= MAX_QUEUE_BYTES:
+                raise CommandError("the queue is full; run `pcx traces upload`")
+            server = session.connect_to(session.chosen_url(args), "PCX_TOKEN")
+            traces = []
+            for request_id, started, ended in self._requests:
+                trace = fetch(server, request_id)
+                traces += [trace, _client_view(trace, started, ended)]
+            lines = "".join(f"{json.dumps(trace)}\n" for trace in traces)
+            write_private(_queue_dir() / f"{self._correlation_id}.jsonl", lines.encode())
+        except (CommandError, OSError) as error:
+            say(f"pcx: warning: no trace was kept: {error}")
+
+
+def fetch(server: Server, request_id: str) -> Trace:
+    try:
+        trace: Trace = server.call("GET", api_path("context", "traces", request_id))
+    except HttpError as error:
+        if error.status != 404:
+            raise
+        raise CommandError(
+            f"{server.url} has no trace {request_id}: an app keeps your traces for two minutes, "
+            'and only with "delivery": "buffer"'
+        ) from None
+    return trace
+
+
+def queued_files() -> list[Path]:
+    return sorted(_queue_dir().glob("*.jsonl"))
+
+
+def _queue_dir() -> Path:
+    return state_dir() / "traces"
+
+
+def _client_view(trace: Trace, started: float, ended: float) -> Trace:
+    duration = round(max(0.0, ended - started) * 1000, 3)
+    return {key: value for key, value in trace.items() if key != "sql"} | {
+        "service": CLIENT_SERVICE,
+        "started_at": datetime.fromtimestamp(started, UTC).isoformat().replace("+00:00", "Z"),
+        "duration_ms": duration,
+        "spans": [{"name": "http.request", "offset_ms": 0.0, "duration_ms": duration}],
+    }
