@@ -1,0 +1,83 @@
+"""Reads pocketcontext.json, however an editor saved it."""
+
+import json
+from pathlib import Path
+
+from pcx_worker.config.mistakes import ConfigMistake
+from pcx_worker.config.model import ContextConfig
+from pcx_worker.config.rules import check_rules
+from pcx_worker.config.shapes import convert
+from pcx_worker.errors import StartupError
+
+
+def load_config(path: Path | str) -> ContextConfig:
+    """Raises StartupError, naming the file, the key and the remedy. The file must exist."""
+    try:
+        content = Path(path).read_bytes()
+    except OSError as error:
+        raise StartupError(
+            f"{path}: cannot read the file ({error.strerror}). Check the path in --contextConfig."
+        ) from None
+    return parse_config(content, str(path))
+
+
+def parse_config(content: bytes, source: str = "pocketcontext.json") -> ContextConfig:
+    try:
+        document = _parse_json(_decode(content))
+        if isinstance(document, dict) and document.pop("identity", None) is not None:
+            raise ConfigMistake("identity", "this block is not supported yet. Remove it.")
+        config: ContextConfig = convert(document, ContextConfig, "")
+        check_rules(config)
+    except ConfigMistake as mistake:
+        raise mistake.in_file(source) from None
+    vars(config)["file"] = source
+    return config
+
+
+def _decode(content: bytes) -> str:
+    encoding = json.detect_encoding(content)
+    try:
+        return content.decode(encoding).lstrip("\ufeff")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise ConfigMistake(
+            f"line {line}", f"this is not valid {encoding.upper()}. Save the file as UTF-8."
+        ) from None
+
+
+def _parse_json(text: str) -> object:
+    if not text.strip():
+        raise ConfigMistake("", "the file is empty. Give at least authCollection and tables.")
+    try:
+        return json.loads(text, object_pairs_hook=_without_repeats)
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise ConfigMistake(place, f"invalid JSON. {_syntax_remedy(error)}") from None
+    except (RecursionError, ValueError):
+        raise ConfigMistake("", "a value is too long or too deeply nested. Remove it.") from None
+
+
+def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    entries: dict[str, object] = {}
+    for name, value in pairs:
+        if name in entries:
+            raise ConfigMistake(name, "this key appears twice in one object. Remove one.")
+        entries[name] = value
+    return entries
+
+
+def _syntax_remedy(error: json.JSONDecodeError) -> str:
+    before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    if rest.startswith(("//", "/*", "#")):
+        return "JSON has no comments: remove this one."
+    if error.msg == "Extra data":
+        return "Remove what follows the closing brace."
+    if "trailing comma" in error.msg or (before.endswith(",") and rest.startswith(("}", "]"))):
+        return "Remove the comma before the closing bracket."
+    if rest.startswith(("'", "\u2018", "\u201c", "\u201d")):
+        return 'Use straight double quotes (").'
+    if rest[:1].isspace() and not rest[:1].isascii():
+        return "Replace this non-breaking space with a plain one."
+    if "control character" in error.msg:
+        return "Close the quotes on the same line, and write a line break as \\n."
+    return f"{error.msg}: correct the text there."
