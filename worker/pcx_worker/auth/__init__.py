@@ -1,0 +1,1 @@
+"""Tokens, accounts, OAuth2, one-time codes and mail."""

@@ -1,0 +1,1 @@
+"""Login through Google or another OpenID Connect provider."""
