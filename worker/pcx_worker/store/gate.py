@@ -111,6 +111,16 @@ class WriteGate:
         passage.turned_away = True
         return False
 
+    def try_pass(self) -> bool:
+        """For a write that can be skipped: if True, the calling request may write until it ends."""
+        passage = _thread.passage
+        if passage is None:
+            return self.is_open
+        if passage.admitted_by or passage.exempt:
+            return not passage.read_only
+        with self._condition:
+            return self.is_open and self.admit(passage)
+
     def leave(self, passage: Passage) -> None:
         with self._condition:
             self._inside.discard(passage)
