@@ -1,0 +1,133 @@
+"""Numbers, booleans and dates."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from pcx_worker.errors import FieldError
+from pcx_worker.records.fields.base import Field, Modifier
+from pcx_worker.records.values import to_bool, to_date, to_number
+
+if TYPE_CHECKING:
+    from pcx_worker.app import App
+    from pcx_worker.records.record import Record
+
+
+def not_whole() -> FieldError:
+    return FieldError("validation_only_int_constraint", "Decimal numbers are not allowed.")
+
+
+def below(least: float) -> FieldError:
+    return FieldError(
+        "validation_min_number_constraint",
+        f"Must be greater or equal than {_shown(least)}",
+        {"min": to_number(least)},
+    )
+
+
+class NumberField(Field, kw_only=True, tag="number"):
+    type = "number"
+    modifiers = ("append", "remove")
+
+    min: int | float | None = None
+    max: int | float | None = None
+    only_int: bool = False
+
+    @property
+    def column_type(self) -> str:
+        return "NUMERIC DEFAULT 0 NOT NULL"
+
+    def coerce(self, raw: Any) -> int | float:
+        return to_number(raw)
+
+    def read(self, column: Any) -> int | float:
+        return column if type(column) is int else to_number(column)
+
+    def modify(self, column: Any, modifier: Modifier, raw: Any) -> int | float:
+        step = to_number(raw)
+        return to_number(to_number(column) + (step if modifier == "append" else -step))
+
+    def check(self, app: "App", record: "Record", value: float) -> None:
+        if not math.isfinite(value):
+            raise FieldError(
+                "validation_not_a_number", "The submitted number is not properly formatted."
+            )
+        if self.only_int and (value != int(value) or abs(value) >= 2**63):
+            raise not_whole()
+        if self.min is not None and value < self.min:
+            raise below(self.min)
+        if self.max is not None and value > self.max:
+            raise FieldError(
+                "validation_max_number_constraint",
+                f"Must be less or equal than {_shown(self.max)}",
+                {"max": to_number(self.max)},
+            )
+
+
+class BoolField(Field, kw_only=True, tag="bool"):
+    type = "bool"
+
+    @property
+    def column_type(self) -> str:
+        return "BOOLEAN DEFAULT FALSE NOT NULL"
+
+    def coerce(self, raw: Any) -> bool:
+        return to_bool(raw)
+
+    def read(self, column: Any) -> bool:
+        return column != 0 if type(column) is int else to_bool(column)
+
+
+class _DateColumn(Field, kw_only=True):
+    """Reads as text such as `2026-01-31 09:30:00.000Z`, which sorts by time."""
+
+    def coerce(self, raw: Any) -> str:
+        return to_date(raw)
+
+    def read(self, column: Any) -> str:
+        if type(column) is str and (not column or (len(column) == 24 and column[10] == " ")):
+            return column
+        return to_date(column)
+
+
+class DateField(_DateColumn, kw_only=True, tag="date"):
+    type = "date"
+
+    min: str = ""
+    max: str = ""
+
+    def check(self, app: "App", record: "Record", value: str) -> None:
+        if (least := to_date(self.min)) and value < least:
+            raise _outside("min_greater", "less", least)
+        if (most := to_date(self.max)) and value > most:
+            raise _outside("max_less", "greater", most)
+
+
+class AutodateField(_DateColumn, kw_only=True, tag="autodate"):
+    """Set by the server. `Record.set` ignores it; `Record.set_raw` overrides it for one save."""
+
+    type = "autodate"
+
+    on_create: bool = False
+    on_update: bool = False
+
+    def validate(self, app: "App", record: "Record") -> None:
+        return
+
+    def export(self) -> dict[str, Any]:
+        exported = super().export()
+        del exported["required"], exported["help"]
+        return exported
+
+
+def _shown(number: float) -> str:
+    """As Go prints a float, since the message is part of the wire format."""
+    return str(to_number(number))
+
+
+def _outside(code: str, relation: str, bound: str) -> FieldError:
+    moment = bound[:23].rstrip("0").rstrip(".")
+    return FieldError(
+        f"validation_{code}_equal_than_required",
+        f"Must be no {relation} than {moment} +0000 UTC.",
+        {"threshold": moment.replace(" ", "T") + "Z"},
+    )

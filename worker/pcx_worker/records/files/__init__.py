@@ -1,0 +1,1 @@
+"""Uploaded files: their names, types, storage and thumbnails."""

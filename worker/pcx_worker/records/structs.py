@@ -1,0 +1,31 @@
+"""Applying a JSON patch to a settings struct in place."""
+
+from collections.abc import Mapping
+from typing import Any, get_args
+
+import msgspec
+
+
+def patch(target: msgspec.Struct, data: Mapping[str, Any]) -> None:
+    """Objects merge and everything else replaces. Unknown keys are ignored. Raises ValueError."""
+    for info in msgspec.structs.fields(target):
+        if info.encode_name not in data:
+            continue
+        present, given = getattr(target, info.name), data[info.encode_name]
+        try:
+            if isinstance(present, msgspec.Struct) and isinstance(given, Mapping):
+                patch(present, given)
+            elif given is None and isinstance(present, list):
+                setattr(target, info.name, [])
+            elif given is not None or type(None) in get_args(info.type):
+                setattr(target, info.name, msgspec.convert(_without_nulls(given), info.type))
+        except (msgspec.ValidationError, ValueError) as error:
+            raise ValueError(f"{info.encode_name}: {error}") from None
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_without_nulls(item) for item in value]
+    if isinstance(value, dict):
+        return {key: item for key, item in value.items() if item is not None}
+    return int(value) if isinstance(value, float) and value.is_integer() else value

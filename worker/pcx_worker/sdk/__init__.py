@@ -1,0 +1,108 @@
+"""The public Python API: what an app's migrations and hooks import.
+
+Names listed here, and their members that docs/hooks.md describes, keep working in later releases.
+"""
+
+from pcx_worker.app import App, AppEvent
+from pcx_worker.errors import (
+    ApiError,
+    BadRequestError,
+    ConflictError,
+    FieldError,
+    ForbiddenError,
+    MissingError,
+    NotFoundError,
+    OperationError,
+    TooManyRequestsError,
+    UnauthorizedError,
+    ValidationError,
+)
+from pcx_worker.realtime.hooks import (
+    RealtimeConnectRequestEvent,
+    RealtimeMessageEvent,
+    RealtimeSubscribeRequestEvent,
+)
+from pcx_worker.records.collection import Collection
+from pcx_worker.records.fields import (
+    AutodateField,
+    BoolField,
+    DateField,
+    EditorField,
+    EmailField,
+    Field,
+    FileField,
+    GeoPointField,
+    JSONField,
+    NumberField,
+    PasswordField,
+    RelationField,
+    SelectField,
+    TextField,
+    URLField,
+)
+from pcx_worker.records.files.upload import File
+from pcx_worker.records.hooks import RecordEnrichEvent, RecordErrorEvent, RecordEvent
+from pcx_worker.records.record import Record
+from pcx_worker.records.values import new_id, now, random_string
+from pcx_worker.routing.event import RequestEvent
+from pcx_worker.routing.guards import require_auth, require_superuser
+from pcx_worker.routing.hooks import (
+    BatchRequestEvent,
+    FileDownloadRequestEvent,
+    FileTokenRequestEvent,
+    RecordRequestEvent,
+    RecordsListRequestEvent,
+)
+from pcx_worker.routing.router import Middleware
+
+__all__ = [
+    "ApiError",
+    "App",
+    "AppEvent",
+    "AutodateField",
+    "BadRequestError",
+    "BatchRequestEvent",
+    "BoolField",
+    "Collection",
+    "ConflictError",
+    "DateField",
+    "EditorField",
+    "EmailField",
+    "Field",
+    "FieldError",
+    "File",
+    "FileDownloadRequestEvent",
+    "FileField",
+    "FileTokenRequestEvent",
+    "ForbiddenError",
+    "GeoPointField",
+    "JSONField",
+    "Middleware",
+    "MissingError",
+    "NotFoundError",
+    "NumberField",
+    "OperationError",
+    "PasswordField",
+    "RealtimeConnectRequestEvent",
+    "RealtimeMessageEvent",
+    "RealtimeSubscribeRequestEvent",
+    "Record",
+    "RecordEnrichEvent",
+    "RecordErrorEvent",
+    "RecordEvent",
+    "RecordRequestEvent",
+    "RecordsListRequestEvent",
+    "RelationField",
+    "RequestEvent",
+    "SelectField",
+    "TextField",
+    "TooManyRequestsError",
+    "URLField",
+    "UnauthorizedError",
+    "ValidationError",
+    "new_id",
+    "now",
+    "random_string",
+    "require_auth",
+    "require_superuser",
+]
