@@ -60,6 +60,13 @@ def span(name: str) -> AbstractContextManager[None]:
     return _NO_SPAN if recording is None else _Span(recording, name)
 
 
+def record_span(name: str, started: float, ended: float) -> None:
+    """Add a step that was timed elsewhere, in `time.perf_counter` seconds."""
+    if recording := _thread.recording:
+        started = max(started, recording.started)
+        recording.add_span(name, started, max(started, min(ended, perf_counter())))
+
+
 def annotate(
     *, sql: str | None = None, rows: int | None = None, truncated: bool | None = None
 ) -> None:
