@@ -15,6 +15,22 @@ class ConfigError(SupervisorError):
         self.problems = problems
 
 
+class Declined(SupervisorError):
+    """The operator was asked, and did not say yes."""
+
+
+class NotRunning(SupervisorError):
+    """No supervisor listens on the control socket."""
+
+
+class WorkerError(SupervisorError):
+    """A worker refused, failed or died. `code` is the protocol's, or `died` or `timeout`."""
+
+    def __init__(self, message: str, code: str = "failed") -> None:
+        super().__init__(message)
+        self.code = code
+
+
 def explain(error: BaseException) -> str:
     """One line for the operator, without `[Errno 13]` and the like."""
     if isinstance(error, BaseExceptionGroup):

@@ -54,13 +54,15 @@ class StateLayout:
 
 
 class AppLayout:
-    """An app's account may pass through `root` and read `releases`. The rest is ours alone."""
+    """An app's account may pass through `root`, read `releases` and own `backups`."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
         self.releases = root / "releases"
         self.record = root / "state.json"
         self.history = root / "history.jsonl"
+        self.processes_lock = root / "processes.lock"
+        self.backups = root / "backups"
         self.logs = root / "logs"
         self.worker_log = self.logs / "worker.log"
 

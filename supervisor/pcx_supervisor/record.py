@@ -12,11 +12,9 @@ class AppRecord(msgspec.Struct, frozen=True, kw_only=True):
     version: Literal[1] = 1
     release: str | None = None
     previous_release: str | None = None
-    # False until a worker of `release` has served. Till then a mended source is picked up by
-    # the next try, since there is nothing yet that an edit could take by surprise.
+    # Whether the app has ever served. Till then each try takes the source afresh, since there
+    # is nothing that an edit could take by surprise. From then on it never starts without data.
     proven: bool = False
-    # The data folder in which a worker has served. It is never again started empty.
-    database_in: str | None = None
     stopped: bool = False
 
 

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from pcx_supervisor.config.model import AppConfig
 from pcx_supervisor.errors import SupervisorError
 
 # fmt: off
@@ -19,6 +20,7 @@ _LEFT_OUT = frozenset({
 _LEFT_OUT_PREFIXES = (".env.", ".#")
 _LEFT_OUT_SUFFIXES = (".env", ".secret", ".pyc", ".swp", "~")
 MAX_FILES = 50_000
+MISSING_FOLDER_REMEDY = "correct `path`, which starts at the folder of the configuration file"
 
 
 class SourceFile(NamedTuple):
@@ -29,6 +31,15 @@ class SourceFile(NamedTuple):
     @property
     def executable(self) -> bool:
         return bool(self.status.st_mode & stat.S_IXUSR)
+
+
+def app_files(app: AppConfig, state_dir: Path) -> list[SourceFile]:
+    """The app's code, without the data and secrets that may lie in its folder."""
+    if not app.path.is_dir():
+        raise SupervisorError(f"{app.path} is not a folder; {MISSING_FOLDER_REMEDY}")
+    secret = app.google.client_secret_file if app.google else None
+    private = (app.data_dir, state_dir, app.env_file, secret)
+    return list_files(app.path, without=[path for path in private if path])
 
 
 def list_files(folder: Path, without: Collection[Path] = ()) -> list[SourceFile]:

@@ -40,7 +40,7 @@ class Health:
     interval: float = _key(values.duration, "2s")
     timeout: float = _key(values.duration, "5s")
     failures: int = _key(values.count, 3)
-    stuck_after: float = _key(values.duration, "60s")
+    stuck_after: float | None = _key(values.duration, None)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,47 @@
+"""The set of apps under supervision."""
+
+from collections.abc import Iterator
+
+import trio
+
+from pcx_supervisor.app import App, Host
+from pcx_supervisor.config.loader import suggest
+from pcx_supervisor.config.model import Config
+from pcx_supervisor.errors import SupervisorError
+from pcx_supervisor.keeper import Keeper
+
+
+class Fleet:
+    def __init__(self, config: Config, host: Host, nursery: trio.Nursery) -> None:
+        self.config = config
+        self.keepers: dict[str, Keeper] = {}
+        self._host = host
+        self._nursery = nursery
+
+    def __iter__(self) -> Iterator[App]:
+        """In the order of the configuration file."""
+        names = dict.fromkeys([*self.config.apps, *self.keepers])
+        return iter([self.keepers[name].app for name in names if name in self.keepers])
+
+    def find(self, name: str) -> App:
+        if name in self.keepers:
+            return self.keepers[name].app
+        hint = suggest(name, self.keepers, "apps") if self.keepers else "there are none"
+        raise SupervisorError(f'no app is named "{name}"; {hint} (a new one needs `reload`)')
+
+    async def add(self, name: str) -> App:
+        keeper = Keeper(App(name, self.config, self._host))
+        await self._nursery.start(keeper.run)
+        self.keepers[name] = keeper
+        return keeper.app
+
+    async def remove(self, name: str) -> None:
+        """Its data, releases and backups stay on disk."""
+        keeper = self.keepers.pop(name)
+        await keeper.leave()
+        keeper.app.close_port()
+
+    async def shut_down(self) -> None:
+        async with trio.open_nursery() as nursery:
+            for keeper in self.keepers.values():
+                nursery.start_soon(keeper.leave)

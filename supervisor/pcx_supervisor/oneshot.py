@@ -1,0 +1,77 @@
+"""Worker commands that run once and print a result."""
+
+import contextlib
+import dataclasses
+import json
+import subprocess
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import trio
+
+from pcx_supervisor.errors import WorkerError, explain_exit
+from pcx_supervisor.output import OutputReader
+from pcx_supervisor.process import Launch, kill_group, running
+
+_MAX_RESULT_BYTES = 16 * 1024 * 1024
+_LAST_OUTPUT_WAIT = 2
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: int
+    stdout: str
+    last_words: str
+
+    @property
+    def printed(self) -> Any:
+        """The JSON value that ends the output, or None. Hooks may have printed before it."""
+        for candidate in (self.stdout.rstrip().rpartition("\n")[2], self.stdout):
+            with contextlib.suppress(ValueError, RecursionError):
+                return json.loads(candidate)
+        return None
+
+    def failure(self) -> WorkerError:
+        printed = self.printed
+        if isinstance(printed, dict) and isinstance(error := printed.get("error"), dict):
+            return WorkerError(str(error.get("message")), error.get("code", "failed"))
+        if self.status > 0 and self.last_words:
+            return WorkerError(self.last_words)
+        return WorkerError(f"the worker {explain_exit(self.status)} and gave no result", "died")
+
+    def result(self) -> Any:
+        if self.status or (printed := self.printed) is None:
+            raise self.failure()
+        return printed
+
+
+async def run_once(
+    launch: Launch, *, stdin: str | None = None, sink: Callable[[bytes], None] = lambda _: None
+) -> Outcome:
+    """Without `stdin`, the command's input stays open, and it exits if the supervisor dies."""
+    if stdin is None:
+        launch = dataclasses.replace(launch, env={**launch.env, "PCX_EXIT_ON_STDIN_EOF": "1"})
+    errors, stdout = OutputReader(sink), bytearray()
+
+    async def collect(stream: trio.abc.ReceiveStream) -> None:
+        async for chunk in stream:
+            stdout.extend(chunk)
+            del stdout[:-_MAX_RESULT_BYTES]
+
+    pipe = subprocess.PIPE
+    async with (
+        running(launch, stdin=pipe, stdout=pipe, stderr=pipe) as process,
+        trio.open_nursery() as nursery,
+    ):
+        assert process.stdin and process.stdout and process.stderr
+        nursery.start_soon(collect, process.stdout)
+        nursery.start_soon(errors.drain, process.stderr)
+        if stdin is not None:
+            with contextlib.suppress(trio.BrokenResourceError):
+                await process.stdin.send_all(stdin.encode(errors="surrogateescape"))
+            await process.stdin.aclose()
+        status = await process.wait()
+        kill_group(process)
+        nursery.cancel_scope.relative_deadline = _LAST_OUTPUT_WAIT
+    return Outcome(status, stdout.decode(errors="replace"), errors.last_words())

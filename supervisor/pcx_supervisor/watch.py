@@ -1,0 +1,112 @@
+"""Watches a serving worker until something happens that moves its app on."""
+
+import contextlib
+import itertools
+from collections.abc import Awaitable, Callable
+
+import trio
+
+from pcx_supervisor import health
+from pcx_supervisor.app import App
+from pcx_supervisor.config.values import format_duration, format_size
+from pcx_supervisor.errors import WorkerError
+from pcx_supervisor.lifecycle import Event
+from pcx_supervisor.worker import Worker
+
+# A hung worker will not drain, and a swollen one is still growing: neither gets `stop_timeout`.
+GRACE_SECONDS = 2
+_MEMORY_INTERVAL = 0.25
+_MEMORY_CHECKS_PER_CHILD_SEARCH = 20
+# Gives a request that is already on its way over a kept-alive connection time to arrive.
+_IDLE_LINGER_MS = 1000
+
+_Finding = tuple[Event, str | None]
+
+
+async def probe(app: App, worker: Worker) -> str | None:
+    """Why the worker fails its health probe, or None."""
+    policy = app.config.health
+    with trio.move_on_after(policy.timeout):
+        try:
+            worker.last_probe = await worker.call("probe")
+        except WorkerError as error:
+            return str(error) if error.code == "died" else f"the health probe failed: {error}"
+        return health.diagnose(worker.last_probe, policy)
+    return f"the worker did not answer its health probe in {format_duration(policy.timeout)}"
+
+
+class Watch:
+    def __init__(self, app: App, worker: Worker) -> None:
+        self.worker = worker
+        self._app = app
+        self._failures = 0
+        self._parking = False
+
+    async def next_event(self) -> Event:
+        """After FAILED and PARKED the worker has gone. `progress.reason` says what is wrong."""
+        findings: list[_Finding] = []
+
+        async def report(watcher: Callable[[], Awaitable[_Finding]]) -> None:
+            findings.append(await watcher())
+            nursery.cancel_scope.cancel()
+
+        try:
+            async with trio.open_nursery() as nursery:
+                for watcher in (self._watch_exit, self._watch_health, self._watch_memory):
+                    nursery.start_soon(report, watcher)
+        finally:
+            # Even when interrupted: whoever takes over must not find a worker that is leaving.
+            with trio.CancelScope(shield=True):
+                if self._parking:
+                    await self.worker.stop(self._app.config.stop_timeout, _IDLE_LINGER_MS)
+        event, self._app.progress.reason = findings[0]
+        if event is Event.FAILED:
+            await self.worker.stop(min(GRACE_SECONDS, self._app.config.stop_timeout))
+        return event
+
+    async def _watch_exit(self) -> _Finding:
+        status = await self.worker.wait()
+        if self._parking and status == 0:
+            return Event.PARKED, None
+        return Event.FAILED, self.worker.explain_end()
+
+    async def _watch_health(self) -> _Finding:
+        while True:
+            await trio.sleep(self._app.config.health.interval)
+            problem = await probe(self._app, self.worker)
+            self.worker.sample_cpu()
+            self._failures = self._failures + 1 if problem else 0
+            if not self.worker.alive:
+                return await self._watch_exit()
+            if event := health.judge(self._app.state, self._failures, self._app.config.health):
+                return event, problem
+            if not problem and await self._agrees_to_park():
+                return Event.PARKED, None
+
+    async def _agrees_to_park(self) -> bool:
+        config = self._app.config
+        if not config.on_demand or config.idle_stop is None or self._app.busy_with:
+            return False
+        idle_ms = round(config.idle_stop * 1000)
+        if self.worker.last_probe.get("idleMs", 0) < idle_ms:
+            return False
+        # The worker decides, since a request may have come in after the probe.
+        self._parking = True
+        with trio.move_on_after(config.health.timeout), contextlib.suppress(WorkerError):
+            answer = await self.worker.call("stop", ifIdleMs=idle_ms, lingerMs=_IDLE_LINGER_MS)
+            self._parking = bool(answer["stopping"])
+        return self._parking
+
+    async def _watch_memory(self) -> _Finding:
+        checks, children = itertools.count(), 0
+        while True:
+            limit = self._app.config.memory_limit
+            await trio.sleep(_MEMORY_INTERVAL if limit else self._app.config.health.interval)
+            if not limit:
+                continue
+            own = self.worker.memory()
+            if next(checks) % _MEMORY_CHECKS_PER_CHILD_SEARCH == 0 or own + children > limit:
+                children = self.worker.memory_of_children()
+            if own + children > limit:
+                used, allowed = format_size(own + children), format_size(limit)
+                return Event.FAILED, f"the worker used {used} of memory; memory_limit is {allowed}"

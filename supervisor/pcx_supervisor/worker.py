@@ -1,0 +1,187 @@
+"""One serving worker process, and the supervisor's end of its control socket."""
+
+import contextlib
+import dataclasses
+import itertools
+import socket
+import subprocess
+from collections.abc import Callable
+from typing import Any
+
+import psutil
+import trio
+
+from pcx_supervisor.errors import WorkerError, explain_exit
+from pcx_supervisor.lines import JsonLines
+from pcx_supervisor.output import OutputReader
+from pcx_supervisor.process import Launch, kill_group, running
+from pcx_supervisor.releases import Release
+
+PROTOCOLS = (1,)
+# A process that left the worker's group may keep its output open for ever.
+_LAST_OUTPUT_WAIT = 0.2
+
+
+class Worker:
+    _process: trio.Process
+    _channel: JsonLines
+
+    def __init__(self, release: Release, launch: Launch, sink: Callable[[bytes], None]) -> None:
+        self.release = release
+        self.launch = launch
+        self.hello: dict[str, Any] = {}
+        self.started_at = trio.current_time()
+        self.last_probe: dict[str, Any] = {}
+        self.cpu_percent = 0.0
+        self._cpu_sample = (self.started_at, 0.0)
+        self._output = OutputReader(sink)
+        self._ids = itertools.count(1)
+        self._waiting: dict[int, trio.MemorySendChannel[dict[str, Any]]] = {}
+        self._greeted = trio.Event()
+        self._ended = trio.Event()
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    @property
+    def alive(self) -> bool:
+        return not self._ended.is_set()
+
+    async def run(
+        self, listener: socket.socket, *, task_status: trio.TaskStatus[None]
+    ) -> None:
+        """Owns the process from its start to its end. Cancelling it kills the process."""
+        ours, theirs = socket.socketpair()
+        fds = (listener.fileno(), theirs.fileno())
+        argv = [*self.launch.argv, "--listenFd", str(fds[0]), "--controlFd", str(fds[1])]
+        try:
+            with theirs, trio.socket.from_stdlib_socket(ours) as control:
+                self._channel = JsonLines(trio.SocketStream(control))
+                async with running(
+                    dataclasses.replace(self.launch, argv=argv),
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.STDOUT,
+                    pass_fds=fds,
+                ) as self._process:
+                    theirs.close()
+                    task_status.started()
+                    await self._attend()
+        finally:
+            self._ended.set()
+            self._greeted.set()
+            for reply in self._waiting.values():
+                reply.close()
+
+    async def greet(self) -> None:
+        """Waits for the worker's first event, and raises unless it is a good one."""
+        await self._greeted.wait()
+        hello = self.hello
+        if not hello:
+            raise WorkerError(self.explain_end(), "died")
+        if hello.get("protocol") not in PROTOCOLS:
+            raise WorkerError(
+                f"{self.release.worker} speaks protocol {hello.get('protocol')}, which this"
+                " supervisor does not; run a supervisor at least as new as the worker"
+            )
+        if hello["event"] == "failed":
+            raise WorkerError(str(hello.get("message")), hello.get("code", "failed"))
+        if hello.get("release") != self.release.id:
+            raise WorkerError(
+                f"the worker runs release {hello.get('release')} and not {self.release.id}"
+            )
+
+    async def call(self, op: str, **arguments: object) -> dict[str, Any]:
+        request_id = next(self._ids)
+        self._waiting[request_id], replies = trio.open_memory_channel[dict[str, Any]](1)
+        try:
+            if not self.alive:
+                raise trio.EndOfChannel
+            await self._channel.send({"id": request_id, "op": op, **arguments})
+            reply = await replies.receive()
+        except (trio.EndOfChannel, trio.BrokenResourceError, trio.ClosedResourceError):
+            await self._ended.wait()
+            raise WorkerError(self.explain_end(), "died") from None
+        finally:
+            del self._waiting[request_id]
+        if error := reply.get("error"):
+            raise WorkerError(error["message"], error["code"])
+        return dict(reply["result"])
+
+    async def wait(self) -> int:
+        await self._ended.wait()
+        return self._process.returncode or 0
+
+    async def kill(self) -> None:
+        """Ends the worker for certain, so it also works in cleanup after a cancellation."""
+        if self.alive:
+            kill_group(self._process)
+        with trio.CancelScope(shield=True):
+            await self._ended.wait()
+
+    async def stop(self, timeout: float, linger_ms: int = 0) -> None:
+        """Lets the worker finish its requests, and kills it if that outlasts `timeout`."""
+        try:
+            with trio.move_on_after(timeout):
+                try:
+                    await self.call("stop", lingerMs=linger_ms)
+                except WorkerError:
+                    self._process.terminate()
+                await self._ended.wait()
+        finally:
+            await self.kill()
+
+    def explain_end(self) -> str:
+        status = self._process.returncode or 0
+        # Whatever was printed before a SIGKILL from outside did not cause it.
+        words = self._output.last_words() if status != -9 else ""
+        return f"the worker {explain_exit(status)}" + (f": {words}" if words else "")
+
+    def memory(self) -> int:
+        return _resident_bytes(self.pid)
+
+    def memory_of_children(self) -> int:
+        """Costly: finding the children means reading every process of the machine."""
+        try:
+            children = psutil.Process(self.pid).children(recursive=True)
+        except psutil.Error:
+            return 0
+        return sum(_resident_bytes(child.pid) for child in children)
+
+    def sample_cpu(self) -> float:
+        """CPU seconds so far. Also sets `cpu_percent`, over at least the last second."""
+        then, used_then = self._cpu_sample
+        try:
+            used = sum(psutil.Process(self.pid).cpu_times()[:4])
+        except psutil.Error:
+            return used_then
+        if (elapsed := trio.current_time() - then) >= 1:
+            self.cpu_percent = 100 * (used - used_then) / elapsed
+            self._cpu_sample = (then + elapsed, used)
+        return used
+
+    async def _attend(self) -> None:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._output.drain, self._process.stdout)  # type: ignore[arg-type]
+            nursery.start_soon(self._receive)
+            await self._process.wait()
+            kill_group(self._process)
+            nursery.cancel_scope.relative_deadline = _LAST_OUTPUT_WAIT
+
+    async def _receive(self) -> None:
+        while (message := await self._channel.receive()) is not None:
+            request_id = message.get("id")
+            if isinstance(request_id, int) and request_id in self._waiting:
+                with contextlib.suppress(trio.WouldBlock):
+                    self._waiting[request_id].send_nowait(message)
+            elif "event" in message and not self.hello:
+                self.hello = message
+                self._greeted.set()
+
+
+def _resident_bytes(pid: int) -> int:
+    try:
+        return psutil.Process(pid).memory_info().rss
+    except psutil.Error:
+        return 0
