@@ -1,0 +1,129 @@
+// Starts the page: signs in, draws the frame, and shows the view that the address names.
+
+import { apiPath, call, signOut, token } from "./api.js";
+import { catalog, loadCatalog } from "./catalog.js";
+import { emptyState, fill, h, icon, notice, pageHeader } from "./dom.js";
+import { keepLive } from "./live.js";
+import { currentRoute, href, remember } from "./routes.js";
+import { consoleView } from "./views/console.js";
+import { formView } from "./views/form.js";
+import { recordView } from "./views/record.js";
+import { signIn } from "./views/sign-in.js";
+import { tableView } from "./views/table.js";
+
+const main = h("main", { tabindex: -1 });
+
+async function start() {
+  const info = await call("GET", "api/context/info");
+  const session = token.get()
+    ? await call("POST", apiPath("collections", info.authCollection, "auth-refresh"))
+    : await signIn(info);
+  token.set(session.token);
+  await loadCatalog();
+  fill(document.body, frame(info, session.record));
+  addEventListener("hashchange", () => showRoute({ moveFocus: true }));
+  addEventListener("keydown", focusSearchOnSlash);
+  await showRoute({ moveFocus: false });
+}
+
+function frame(info, account) {
+  const link = (segments, iconName, title) =>
+    h("a", { href: href(segments) }, icon(iconName), h("span", {}, title));
+  const toggleMenu = () => (menu.ariaExpanded = String(menu.ariaExpanded !== "true"));
+  const menu = h(
+    "button",
+    { class: "quiet menu", "aria-label": "Menu", "aria-expanded": "false", onclick: toggleMenu },
+    icon("menu"),
+  );
+  const status = h("span", { class: "status" }, "Connecting");
+  keepLive((connected) => {
+    status.textContent = connected ? "Live" : "Reconnecting";
+    status.classList.toggle("connected", connected);
+  });
+  const sidebar = h(
+    "aside",
+    { class: "sidebar" },
+    h(
+      "div",
+      { class: "brand" },
+      h("img", { src: "assets/icon.svg", alt: "" }),
+      h("strong", {}, info.name),
+      menu,
+    ),
+    h(
+      "nav",
+      { "aria-label": "Main", onclick: () => (menu.ariaExpanded = "false") },
+      link(["-", "sql"], "console", "SQL console"),
+      h("h2", {}, "Tables"),
+      [...catalog.tables.values()].map((table) => link([table.name], "table", table.title)),
+    ),
+    h(
+      "div",
+      { class: "account" },
+      h("div", {}, h("strong", { title: account.email }, account.name || account.email), status),
+      h(
+        "button",
+        { class: "quiet", "aria-label": "Sign out", title: "Sign out", onclick: signOut },
+        icon("leave"),
+      ),
+    ),
+  );
+  return [
+    h("button", { class: "skip", onclick: () => main.focus() }, "Skip to content"),
+    h("div", { class: "frame" }, sidebar, main),
+    h("div", { class: "toasts", role: "status" }),
+  ];
+}
+
+async function showRoute({ moveFocus }) {
+  if (!currentRoute().segments.length) remember(href([homeTable().name]));
+  const address = location.hash;
+  const route = currentRoute();
+  const section = href(route.segments.slice(0, route.segments[0] === "-" ? 2 : 1));
+  for (const link of document.querySelectorAll("nav a")) {
+    link.ariaCurrent = link.getAttribute("href") === section ? "page" : null;
+  }
+  const view = await viewFor(route).catch((error) => notice("error", error.message));
+  if (address !== location.hash) return;
+  fill(main, view);
+  scrollTo(0, 0);
+  (main.querySelector("[autofocus]") ?? (moveFocus ? main : null))?.focus({ preventScroll: true });
+}
+
+async function viewFor({ segments, params }) {
+  const [name, id, action] = segments;
+  if (name === "-" && id === "sql") return consoleView(params);
+  const table = catalog.tables.get(name);
+  if (table && !id) return tableView(table, params);
+  if (table?.hasIds) {
+    if (id === "-" && action === "new") return formView(table, null, params);
+    if (action === "edit") return formView(table, id, {});
+    if (!action) return recordView(table, id);
+  }
+  return [
+    pageHeader({ title: "Not found" }),
+    emptyState("There is no such page", "Choose a table from the menu."),
+  ];
+}
+
+// The table that an app is about tends to be the best connected one.
+function homeTable() {
+  const links = (table) =>
+    table.writes.length && table.referrers.length + table.columns.filter((c) => c.relation).length;
+  return [...catalog.tables.values()].sort((a, b) => links(b) - links(a))[0];
+}
+
+function focusSearchOnSlash(event) {
+  const search = main.querySelector("input[type=search]");
+  if (event.key !== "/" || !search || event.target.matches("input, textarea, select")) return;
+  event.preventDefault();
+  search.focus();
+}
+
+start().catch((error) => {
+  if (error.status === 401) return; // The page is reloading to sign in.
+  const retry = h("button", { onclick: () => location.reload() }, "Try again");
+  const leave = token.get() && h("button", { onclick: signOut }, "Sign out");
+  const card = h("div", { class: "card" }, notice("error", error.message), retry, leave);
+  fill(document.body, h("main", { class: "sign-in" }, card));
+});

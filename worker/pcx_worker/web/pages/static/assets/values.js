@@ -1,0 +1,67 @@
+// Shows one stored value according to its field type.
+
+import { apiPath, call } from "./api.js";
+import { targetOf, valuesOf } from "./catalog.js";
+import { download, h, icon, toast } from "./dom.js";
+import { href } from "./routes.js";
+
+const BADGE_TONES = 6;
+
+export function showValue({ table, column, row, labels }) {
+  const values = valuesOf(column, row[column.name]);
+  if (!values.length) return h("span", { class: "faint" }, "—");
+  const show = SHOW[column.field] ?? String;
+  const shown = values.map((value) => show(value, { table, column, row, labels }));
+  return shown.length > 1 ? h("span", { class: "many" }, shown) : shown[0];
+}
+
+export function parseDate(text) {
+  return new Date(text.replace(" ", "T"));
+}
+
+function showDate(text) {
+  const date = parseDate(text);
+  if (Number.isNaN(date.getTime())) return text;
+  // Midnight UTC stands for a whole day, which must not shift with the reader's time zone.
+  const options = text.endsWith("00:00:00.000Z") ? { timeZone: "UTC" } : { timeStyle: "short" };
+  const shown = date.toLocaleString(undefined, { dateStyle: "medium", ...options });
+  return h("time", { datetime: date.toISOString(), title: text }, shown);
+}
+
+function showRelation(id, { column, labels }) {
+  const target = targetOf(column);
+  const label = target && labels[`${target.name}/${id}`];
+  return label ? h("a", { href: href([target.name, id]) }, label) : h("code", {}, id);
+}
+
+function showFile(name, { table, row }) {
+  async function save() {
+    try {
+      const { token } = await call("POST", "api/files/token");
+      const search = new URLSearchParams({ token, download: 1 });
+      const url = `${apiPath("files", table.name, row.id, name)}?${search}`;
+      if (!(await fetch(url, { method: "HEAD" })).ok) throw new Error("You cannot open this file.");
+      download(url, name);
+    } catch (error) {
+      toast(error.message);
+    }
+  }
+  return h("button", { class: "link", type: "button", onclick: save }, icon("download"), name);
+}
+
+const SHOW = {
+  bool: (value) => (value ? "Yes" : h("span", { class: "muted" }, "No")),
+  number: (value) =>
+    typeof value === "number" && Math.abs(value) >= 10000
+      ? value.toLocaleString(undefined, { maximumFractionDigits: 20 })
+      : String(value),
+  date: showDate,
+  autodate: showDate,
+  select: (value, { column }) =>
+    h("span", { class: `badge tone-${column.values.indexOf(value) % BADGE_TONES}` }, value),
+  relation: showRelation,
+  file: showFile,
+  url: (url) =>
+    /^https?:\/\//i.test(url) ? h("a", { href: url, target: "_blank", rel: "noreferrer" }, url) : url,
+  json: (text) => h("code", { class: "json" }, String(text)),
+};

@@ -1,0 +1,129 @@
+// Creates or edits a record. The server validates; its errors appear at their fields.
+
+import { apiPath, call } from "../api.js";
+import { humanize, isManaged, loadLabels, loadRecord } from "../catalog.js";
+import { fill, h, notice, pageHeader, toast } from "../dom.js";
+import { href } from "../routes.js";
+import { inputFor } from "./inputs.js";
+import { missingRecord } from "./record.js";
+
+export async function formView(table, id, params) {
+  const row = id ? await loadRecord(table, id) : presetFrom(table, params);
+  if (!row) return missingRecord(table);
+  const columns = table.columns.filter((column) => !isManaged(column));
+  const labels = await loadLabels(columns, [row]);
+  const fields = [];
+  for (const column of columns) {
+    fields.push(new Field(column, await inputFor(column, row[column.name], labels), Boolean(id)));
+  }
+  fields[0]?.input.element.setAttribute("autofocus", "");
+
+  const problem = h("div", { tabindex: -1 });
+  const save = h("button", { class: "primary" }, id ? "Save" : "Create");
+  async function onsubmit(event) {
+    event.preventDefault();
+    if (save.ariaDisabled === "true") return;
+    save.ariaDisabled = "true";
+    try {
+      const saved = await write(table, id, row, fields);
+      location = href(id || saved?.id ? [table.name, id ?? saved.id] : [table.name]);
+      toast(id ? "Saved" : "Created");
+    } catch (error) {
+      showError(error, fields, problem, id);
+    }
+    save.ariaDisabled = "false";
+  }
+  const back = href(id ? [table.name, id] : [table.name]);
+  return [
+    pageHeader({
+      title: id ? "Edit record" : "New record",
+      parent: { title: (id && row[table.label?.name]?.slice(0, 80)) || table.title, href: back },
+    }),
+    h(
+      "form",
+      { class: "card padded record-form", novalidate: true, onsubmit },
+      problem,
+      fields.map((field) => field.element),
+      h("div", { class: "actions" }, save, h("a", { class: "button", href: back }, "Cancel")),
+    ),
+  ];
+}
+
+// A record made from a filtered list starts with that list's relation.
+function presetFrom(table, { where, is }) {
+  const column = table.column(where);
+  return column?.relation && is ? { [where]: column.multiple ? JSON.stringify([is]) : is } : {};
+}
+
+class Field {
+  constructor(column, input, editing) {
+    const id = `field-${column.name}`;
+    this.name = column.name;
+    this.input = input;
+    this.initial = editing ? JSON.stringify(input.read()) : null;
+    this.error = h("p", { class: "field-error", id: `${id}-error` });
+    input.element.id = id;
+    input.element.ariaRequired = String(Boolean(column.required));
+    input.element.setAttribute("aria-labelledby", `${id}-label`);
+    input.element.setAttribute("aria-describedby", `${id}-error ${id}-help`);
+    this.element = h(
+      "div",
+      { class: input.element.matches("textarea, .choices") ? "field wide" : "field" },
+      h("label", { for: id, id: `${id}-label`, class: column.required && "required" }, humanize(column.name)),
+      input.extra,
+      input.element,
+      this.error,
+      column.description && h("p", { class: "help", id: `${id}-help` }, column.description),
+    );
+  }
+
+  // Only what the person set is sent, so defaults apply and other people's edits survive.
+  isSet(value) {
+    const text = JSON.stringify(value);
+    return this.initial ? text !== this.initial : !['""', "null", "false", "[]"].includes(text);
+  }
+
+  showError(message) {
+    this.error.textContent = message ?? "";
+    this.input.element.ariaInvalid = String(Boolean(message));
+  }
+}
+
+function write(table, id, row, fields) {
+  const values = id && table.has("revision") ? { expected_revision: row.revision } : {};
+  const unreadable = {};
+  const form = new FormData();
+  for (const field of fields) {
+    try {
+      const value = field.input.read();
+      if (field.isSet(value)) values[field.name] = value;
+    } catch (error) {
+      unreadable[field.name] = error;
+    }
+    for (const file of field.input.uploads?.() ?? []) form.append(`${field.name}+`, file);
+  }
+  if (Object.keys(unreadable).length) {
+    throw Object.assign(new Error("Nothing was saved."), { fields: unreadable });
+  }
+  const hasFiles = !form.keys().next().done;
+  form.append("@jsonPayload", JSON.stringify(values));
+  const path = apiPath("collections", table.name, "records", ...(id ? [id] : []));
+  return call(id ? "PATCH" : "POST", path, hasFiles ? form : values);
+}
+
+function showError(error, fields, problem, id) {
+  const messages = new Map(
+    Object.entries(error.fields ?? {}).map(([name, found]) => [name, found.message ?? "Invalid value."]),
+  );
+  for (const field of fields) {
+    field.showError(messages.get(field.name));
+    messages.delete(field.name);
+  }
+  const elsewhere = [...messages].map(([name, message]) => h("p", {}, `${humanize(name)}: ${message}`));
+  const reload =
+    id &&
+    error.status === 409 &&
+    h("button", { type: "button", onclick: () => location.reload() }, "Discard my changes and reload");
+  fill(problem, notice("error", h("p", {}, error.message), elsewhere, reload));
+  (fields.find((field) => field.error.textContent)?.input.element ?? problem).focus();
+}

@@ -1,0 +1,125 @@
+// One record: its fields, and the records that point at it.
+
+import { apiPath, select, send } from "../api.js";
+import { containsSql, humanize, isManaged, loadLabels, loadRecord } from "../catalog.js";
+import { emptyState, fill, h, notice, pageHeader, toast } from "../dom.js";
+import { liveRegion } from "../live.js";
+import { href } from "../routes.js";
+import { showValue } from "../values.js";
+import { drawWaterfall, loadWaterfall } from "./waterfall.js";
+
+const RELATED_SHOWN = 5;
+
+export function recordView(table, id) {
+  return liveRegion(
+    () => load(table, id),
+    (data) => (data.row ? draw(table, data) : missingRecord(table)),
+  );
+}
+
+export function missingRecord(table) {
+  return [
+    pageHeader({ title: "Not found", parent: { title: table.title, href: href([table.name]) } }),
+    emptyState("There is no such record", "It was deleted, or your account may not see it."),
+  ];
+}
+
+async function load(table, id) {
+  const row = await loadRecord(table, id);
+  if (!row) return {};
+  const related = [];
+  for (const { table: source, column } of table.referrers.filter((r) => r.table.hasIds)) {
+    const rows = await select(
+      `SELECT id, ${source.labelSql} AS label, count(*) OVER () AS total FROM ${source.sql}
+       WHERE ${containsSql(column)} ORDER BY ${source.has("created") ? "created DESC," : ""} id
+       LIMIT ${RELATED_SHOWN}`,
+      [id],
+    );
+    if (rows.length) related.push({ source, column, rows });
+  }
+  const labels = await loadLabels(table.columns, [row]);
+  return { row, related, labels, waterfall: await loadWaterfall(table, row) };
+}
+
+function draw(table, { row, related, labels, waterfall }) {
+  const fields = (columns) =>
+    h(
+      "dl",
+      {},
+      columns.map((column) => [
+        h("dt", { title: column.description }, humanize(column.name)),
+        h("dd", {}, showValue({ table, column, row, labels })),
+      ]),
+    );
+  const own = table.columns.filter((column) => !isManaged(column));
+  const title = row[table.label?.name] || row.id;
+  return [
+    pageHeader({
+      title: title.length > 120 ? `${title.slice(0, 120)}…` : title,
+      parent: { title: table.title, href: href([table.name]) },
+      actions: [
+        table.writes.includes("delete") &&
+          h("button", { "data-key": "delete", onclick: () => confirmDelete(table, row.id) }, "Delete"),
+        table.writes.includes("update") &&
+          h("a", { class: "button primary", href: href([table.name, row.id, "edit"]) }, "Edit"),
+      ],
+    }),
+    waterfall && drawWaterfall(waterfall),
+    h(
+      "div",
+      { class: "columns" },
+      own.length > 0 && h("section", { class: "card padded" }, fields(own)),
+      h(
+        "div",
+        { class: "stack" },
+        related.map((group) => relatedCard(group, row.id)),
+        h("section", { class: "card padded small" }, fields(table.columns.filter(isManaged))),
+      ),
+    ),
+  ];
+}
+
+function relatedCard({ source, column, rows }, id) {
+  const all = href([source.name], { where: column.name, is: id });
+  const link = (row) => h("li", {}, h("a", { href: href([source.name, row.id]) }, row.label));
+  return h(
+    "section",
+    { class: "card padded related" },
+    h(
+      "header",
+      {},
+      h("h2", {}, source.title, " ", h("span", { class: "muted" }, `by ${humanize(column.name).toLowerCase()}`)),
+      h("a", { href: all }, `View ${rows[0].total}`),
+    ),
+    source.label && h("ul", {}, rows.map(link)),
+  );
+}
+
+function confirmDelete(table, id) {
+  const problem = h("div");
+  async function remove() {
+    try {
+      await send("DELETE", apiPath("collections", table.name, "records", id));
+    } catch (error) {
+      fill(problem, notice("error", error.message));
+      return;
+    }
+    dialog.close();
+    location = href([table.name]);
+    toast("Deleted");
+  }
+  const dialog = h(
+    "dialog",
+    { class: "card padded", "aria-label": "Delete this record?", onclose: () => dialog.remove() },
+    h("h2", {}, "Delete this record?"),
+    h("p", { class: "muted" }, "This cannot be undone."),
+    problem,
+    h(
+      "div",
+      { class: "actions" },
+      h("button", { onclick: () => dialog.close() }, "Cancel"),
+      h("button", { class: "danger", onclick: remove }, "Delete"),
+    ),
+  );
+  document.body.appendChild(dialog).showModal();
+}
