@@ -1,0 +1,85 @@
+"""Runs a tool as a request through the router, so that it meets every guard that HTTP does."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from pcx_worker.records.wire import encode_json
+from pcx_worker.routing.dispatch import dispatch
+from pcx_worker.routing.event import RequestEvent
+from pcx_worker.routing.messages import Body, FileBody, Request, Response
+from pcx_worker.web.mcp.tools import ApiRequest, Tool
+from pcx_worker.web.traces import REQUEST_ID_HEADER
+
+_TRANSPORT_HEADERS = ("content-", "transfer-encoding", "accept-encoding", "origin", "mcp-")
+_MORE_HITS = "There are more hits than these."
+
+
+def call_tool(event: RequestEvent, tool: type[Tool], arguments: object) -> dict[str, Any]:
+    try:
+        wanted = msgspec.convert({} if arguments is None else arguments, tool).request()
+    except msgspec.ValidationError as error:
+        names = ", ".join(tool.__struct_encode_fields__) or "no arguments"
+        return failure({"message": f"Invalid arguments: {error}."}, f"{tool.name} takes {names}.")
+    response = _send(event, wanted)
+    if request_id := response.headers.get(REQUEST_ID_HEADER):
+        event.response.headers[REQUEST_ID_HEADER] = request_id
+    answer = _as_object(response)
+    if response.status >= 400:
+        hint = retry_hint(response.headers) or tool.hints.get(response.status)
+        return failure({**answer, "status": response.status}, hint)
+    result = _result(answer, failed=False)
+    if tool.read_only and response.headers.get("x-context-truncated") == "true":
+        # A flag inside a large object is easily overlooked.
+        notice = f"TRUNCATED: {answer.get('notice', _MORE_HITS)}"
+        result["content"].append({"type": "text", "text": notice})
+    return result
+
+
+def failure(error: dict[str, Any], hint: str | None) -> dict[str, Any]:
+    """A result, not a protocol error: only a result reaches the model, which can then retry."""
+    return _result({**error, "hint": hint} if hint else error, failed=True)
+
+
+def retry_hint(headers: Mapping[str, str]) -> str | None:
+    seconds = headers.get("retry-after")
+    return seconds and f"Nothing was changed. Try again in {seconds} s."
+
+
+def _result(answer: dict[str, Any], *, failed: bool) -> dict[str, Any]:
+    text = encode_json(answer).decode()
+    return {
+        "content": [{"type": "text", "text": text}],
+        "structuredContent": answer,
+        "isError": failed,
+    }
+
+
+def _send(event: RequestEvent, wanted: ApiRequest) -> Response:
+    outer = event.request
+    headers = {k: v for k, v in outer.headers.items() if not k.startswith(_TRANSPORT_HEADERS)}
+    headers["content-type"] = "application/json"
+    body = Body(b"" if wanted.body is None else encode_json(wanted.body))
+    match = event.app.router.match(wanted.method, wanted.path)
+    if body.size > match.body_limit:
+        message = f"The arguments are larger than this tool's limit of {match.body_limit} bytes."
+        return Response(413, body=encode_json({"message": message}))
+    request = Request(
+        wanted.method, wanted.path, wanted.query, headers, body, outer.remote_ip, outer.scheme
+    )
+    return dispatch(event.app, match, request)
+
+
+def _as_object(response: Response) -> dict[str, Any]:
+    """Structured content must be an object, and an app's hook may answer with anything."""
+    body = response.body
+    if isinstance(body, FileBody):
+        body.file.close()
+    if not isinstance(body, bytes) or not body:
+        return {"status": response.status}
+    try:
+        answer = msgspec.json.decode(body)
+    except msgspec.DecodeError:
+        return {"message": body.decode(errors="replace")}
+    return answer if isinstance(answer, dict) else {"results": answer}
