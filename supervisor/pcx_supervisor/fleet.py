@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import trio
 
 from pcx_supervisor.app import App, Host
-from pcx_supervisor.config.loader import suggest
+from pcx_supervisor.config.loader import unknown_app
 from pcx_supervisor.config.model import Config
 from pcx_supervisor.errors import SupervisorError
 from pcx_supervisor.keeper import Keeper
@@ -26,8 +26,7 @@ class Fleet:
     def find(self, name: str) -> App:
         if name in self.keepers:
             return self.keepers[name].app
-        hint = suggest(name, self.keepers, "apps") if self.keepers else "there are none"
-        raise SupervisorError(f'no app is named "{name}"; {hint} (a new one needs `reload`)')
+        raise SupervisorError(f"{unknown_app(name, self.keepers)} (a new app needs `reload`)")
 
     async def add(self, name: str) -> App:
         keeper = Keeper(App(name, self.config, self._host))

@@ -3,11 +3,10 @@
 import json
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
 from pcx_supervisor.errors import explain
 from pcx_supervisor.log import log
-from pcx_supervisor.logfile import RotatingFile, read_lines
+from pcx_supervisor.logfile import RotatingFile
 
 _FORMAT_VERSION = 1
 _MAX_BYTES = 1024 * 1024
@@ -38,14 +37,3 @@ class History:
             self._file.append(line, max_size=_MAX_BYTES, keep=1)
         except OSError as error:
             log.error("cannot write the history", app=self._app, error=explain(error))
-
-
-def read_history(file: Path, limit: int) -> list[dict[str, Any]]:
-    """The last entries, oldest first. A line that a crash cut short is passed over."""
-    entries = []
-    for line in read_lines(file, limit):
-        try:
-            entries.append(json.loads(line))
-        except ValueError:
-            continue
-    return entries

@@ -70,6 +70,10 @@ class Keeper:
             if not isinstance(error, SupervisorError | OSError):
                 log.exception("unexpected error in a start", app=app.name)
             reason = explain(error)
+            if app.record.release and not app.record.proven:
+                # The next try takes the source afresh, so that is where the mistake is mended.
+                copy = app.layout.releases / app.record.release
+                reason = reason.replace(str(copy), str(app.config.path))
             # A week of one and the same failure is one entry in the history.
             self._fail("start failed", reason, None, repeated=reason == self._last_start_failure)
             self._last_start_failure = reason
@@ -96,7 +100,9 @@ class Keeper:
             log.warning("unhealthy", app=app.name, reason=app.progress.reason)
         return event
 
-    def _fail(self, kind: str, reason: str, uptime: float | None, *, repeated: bool = False) -> None:
+    def _fail(
+        self, kind: str, reason: str, uptime: float | None, *, repeated: bool = False
+    ) -> None:
         app = self.app
         delay = self._delays.next(app.config.backoff, uptime=uptime)
         app.progress.reason, app.progress.retry_at = reason, trio.current_time() + delay

@@ -49,6 +49,11 @@ class StateLayout:
         self.run.mkdir(mode=0o700, exist_ok=True)
         self.run.chmod(0o700)
 
+    def apps(self) -> list["AppLayout"]:
+        """Every app that has ever run here."""
+        folder = self.root / "apps"
+        return [AppLayout(root) for root in sorted(folder.iterdir())] if folder.exists() else []
+
     def app(self, name: str) -> "AppLayout":
         return AppLayout(self.root / "apps" / name)
 

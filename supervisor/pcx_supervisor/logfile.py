@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import json
 import os
 import time
 from collections.abc import Iterator
@@ -83,6 +84,15 @@ def follow_lines(file: Path, limit: int) -> Iterator[bytes]:
                 time.sleep(_FOLLOW_INTERVAL)
     finally:
         current.close()
+
+
+def parse_log_line(line: str) -> dict[str, object] | None:
+    """A structured log entry, or None for anything else on a line."""
+    try:
+        entry = json.loads(line)
+    except (ValueError, RecursionError):
+        return None
+    return entry if isinstance(entry, dict) and "event" in entry else None
 
 
 def _open_once_there(file: Path) -> BinaryIO:

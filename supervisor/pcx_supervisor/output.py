@@ -11,7 +11,7 @@ from pcx_supervisor.config.model import Logs
 from pcx_supervisor.errors import explain
 from pcx_supervisor.history import timestamp
 from pcx_supervisor.log import log
-from pcx_supervisor.logfile import RotatingFile
+from pcx_supervisor.logfile import RotatingFile, parse_log_line
 
 MAX_LINE_BYTES = 64 * 1024
 MAX_BACKLOG_BYTES = 1024 * 1024
@@ -116,12 +116,3 @@ class OutputReader:
     def _emit(self, lines: bytes) -> None:
         self._recent.append(lines)
         self._sink(lines)
-
-
-def parse_log_line(line: str) -> dict[str, object] | None:
-    """A structured log entry, or None for anything else that a worker printed."""
-    try:
-        entry = json.loads(line)
-    except (ValueError, RecursionError):
-        return None
-    return entry if isinstance(entry, dict) and "event" in entry else None

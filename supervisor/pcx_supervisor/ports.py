@@ -28,6 +28,14 @@ def listen_on(address: Address) -> socket.socket:
         raise SupervisorError(f"cannot listen on {address}: {reason}{remedy}") from None
 
 
+def why_unavailable(address: Address) -> str | None:
+    try:
+        listen_on(address).close()
+    except SupervisorError as error:
+        return str(error)
+    return None
+
+
 class Ports:
     """Keeps each port in systemd's store as well, where it outlives this process."""
 

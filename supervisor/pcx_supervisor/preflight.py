@@ -81,5 +81,7 @@ def _check_user(app: AppConfig) -> None:
 
 def _read(file: Path, reader: Callable[[Path], object]) -> object:
     if not file.exists():
-        raise SupervisorError(f"{file} does not exist; create it with mode 0600, or correct the path")
+        raise SupervisorError(
+            f"{file} does not exist; create it with mode 0600, or correct the path"
+        )
     return reader(file)

@@ -13,12 +13,11 @@ from pcx_supervisor.app import App
 from pcx_supervisor.config.environment import worker_environment
 from pcx_supervisor.config.loader import load_config
 from pcx_supervisor.config.model import AppConfig, Config, keys_of
-from pcx_supervisor.config.values import Address
 from pcx_supervisor.dialogue import Dialogue
 from pcx_supervisor.errors import ConfigError, SupervisorError, explain
 from pcx_supervisor.fleet import Fleet
 from pcx_supervisor.lifecycle import Event, State
-from pcx_supervisor.ports import listen_on
+from pcx_supervisor.ports import why_unavailable
 
 
 class Effect(StrEnum):
@@ -99,21 +98,12 @@ def _validate(fleet: Fleet, config: Config, changes: list[Change]) -> None:
         new = change.effect is Effect.ADD
         source = new or bool(_UPGRADE_KEYS & set(change.keys))
         problems += preflight.find_problems(config, change.app, source=source)
-        if (new or "listen" in change.keys) and (
-            taken := _try_port(config.apps[change.app].listen, ours)
-        ):
+        address = config.apps[change.app].listen
+        wanted = (new or "listen" in change.keys) and not any(map(address.overlaps, ours))
+        if wanted and (taken := why_unavailable(address)):
             problems.append(f"{config.locate(change.app, 'listen')}: {taken}")
     if problems:
         raise ConfigError(*problems)
-
-
-def _try_port(address: Address, ours: list[Address]) -> str | None:
-    try:
-        if not any(address.overlaps(held) for held in ours):
-            listen_on(address).close()
-    except SupervisorError as error:
-        return str(error)
-    return None
 
 
 @dataclass

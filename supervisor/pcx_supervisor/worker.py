@@ -48,9 +48,7 @@ class Worker:
     def alive(self) -> bool:
         return not self._ended.is_set()
 
-    async def run(
-        self, listener: socket.socket, *, task_status: trio.TaskStatus[None]
-    ) -> None:
+    async def run(self, listener: socket.socket, *, task_status: trio.TaskStatus[None]) -> None:
         """Owns the process from its start to its end. Cancelling it kills the process."""
         ours, theirs = socket.socketpair()
         fds = (listener.fileno(), theirs.fileno())

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 from pcx_supervisor.config import values
 from pcx_supervisor.config.document import Document, KeyPath
 from pcx_supervisor.config.model import AppConfig, Config, SupervisorConfig, keys_of
-from pcx_supervisor.errors import ConfigError
+from pcx_supervisor.errors import ConfigError, SupervisorError
 
 T = TypeVar("T")
 
@@ -52,7 +52,13 @@ def load_state_dir(file: Path) -> Path:
 def suggest(word: str, known: Iterable[str], kind: str) -> str:
     choices = sorted(known)
     close = difflib.get_close_matches(word.lower(), choices, n=1)
-    return f'did you mean "{close[0]}"?' if close else f"the {kind} are {', '.join(choices)}"
+    if close:
+        return f'did you mean "{close[0]}"?'
+    return f"the {kind} are {', '.join(choices)}" if choices else f"there are no {kind}"
+
+
+def unknown_app(name: str, known: Iterable[str]) -> SupervisorError:
+    return SupervisorError(f'no app is named "{name}"; {suggest(name, known, "apps")}')
 
 
 class _Loader:

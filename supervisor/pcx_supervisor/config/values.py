@@ -122,7 +122,9 @@ def address(value: object) -> Address:
     if not 1 <= port <= 65535:
         raise expected("a port from 1 to 65535", value)
     try:
-        return Address(str(ipaddress.ip_address("127.0.0.1" if host == "localhost" else host)), port)
+        return Address(
+            str(ipaddress.ip_address("127.0.0.1" if host == "localhost" else host)), port
+        )
     except ValueError:
         raise wrong from None
 

@@ -33,6 +33,14 @@ def request(socket_file: Path, command: str, *, yes: bool = False, **arguments: 
     )
 
 
+def is_running(socket_file: Path) -> bool:
+    try:
+        _connect(socket_file).close()
+    except SupervisorError as error:
+        return not isinstance(error, NotRunning)
+    return True
+
+
 def _connect(socket_file: Path) -> socket.socket:
     connection = socket.socket(socket.AF_UNIX)
     try:

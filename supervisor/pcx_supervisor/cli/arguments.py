@@ -1,0 +1,130 @@
+"""Every command and flag. `handler` names the module in this package, and its function."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from pcx_supervisor import __version__
+
+ACCOUNT_ACTIONS = ("add", "token", "disable", "enable", "revoke", "list")
+
+
+def _whole_number(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"expected a whole number, found {text!r}")
+    return int(text)
+
+
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "APP": {"help": "the app's name in the configuration file"},
+    "[APP]": {"nargs": "?", "help": "one app; all of them by default"},
+    "DIR": {"type": Path, "help": "the folder to create"},
+    "[DIR]": {"nargs": "?", "type": Path, "default": "pcx-demo", "help": "default: pcx-demo"},
+    "NAME": {"help": "lower-case letters, digits and hyphens"},
+    "BACKUP": {"help": "an id from `backups`, or the path of a backup's folder"},
+    "ACTION": {"choices": ACCOUNT_ACTIONS, "help": " | ".join(ACCOUNT_ACTIONS)},
+    "[EMAIL]": {"nargs": "?", "help": "the account; not needed for `list`"},
+    "--json": {"action": "store_true", "help": "print JSON"},
+    "--dry-run": {"action": "store_true", "help": "show what would change, and change nothing"},
+    "--force": {"action": "store_true", "help": "go on even if writes would wait too long"},
+    "-y --yes": {"action": "store_true", "help": "do not ask before discarding data"},
+    "-f --follow": {"action": "store_true", "help": "keep printing new lines"},
+    "-n --lines": {"type": _whole_number, "default": 100, "metavar": "N", "help": "default: 100"},
+    "--first-port": {
+        "type": _whole_number,
+        "metavar": "PORT",
+        "help": "number the apps' ports from PORT and not from 8091",
+    },
+    "--allow-empty": {"action": "store_true", "help": "begin anew if the database has gone"},
+    "--superuser": {"action": "store_true", "help": "a superuser, not an ordinary account"},
+    "--name": {"help": "the display name of a new account"},
+    "--password-stdin": {
+        "action": "store_true",
+        "help": "read the new account's password from standard input; else one is generated",
+    },
+    "--duration": {"help": "how long a token lasts, such as 30d; default: 365d"},
+}
+
+# Command, handler, help, and its arguments from the table above.
+COMMANDS: list[tuple[str, str, str, tuple[str, ...]]] = [
+    ("demo", "demo:demo", "run the bundled apps with sample data", ("[DIR]", "--first-port")),
+    ("init", "init:init", "write a configuration and the bundled apps", ("DIR", "--first-port")),
+    ("new", "new:new", "write a new app with a test", ("NAME",)),
+    ("check", "check:check", "find mistakes in the configuration and the apps", ("[APP]",)),
+    ("run", "run:run", "run the apps until SIGTERM or Ctrl-C", ()),
+    ("reload", "remote:forward", "apply an edited configuration", ("--dry-run",)),
+    ("status", "status:status", "show how the apps are doing", ("[APP]", "--json")),
+    ("logs", "logs:logs", "print an app's log", ("APP", "-f --follow", "-n --lines")),
+    (
+        "history",
+        "logs:history",
+        "list crashes, upgrades, backups and locks",
+        ("[APP]", "-n --lines", "--json"),
+    ),
+    ("start", "remote:forward", "start an app", ("APP", "--allow-empty")),
+    ("stop", "remote:forward", "stop an app and close its port", ("APP",)),
+    ("restart", "remote:forward", "replace an app's worker, failing no request", ("APP",)),
+    (
+        "account",
+        "account:account",
+        "manage an app's accounts and tokens",
+        (
+            *("APP", "ACTION", "[EMAIL]", "--superuser", "--name"),
+            *("--password-stdin", "--duration", "--json"),
+        ),
+    ),
+    ("lock", "remote:forward", "make an app's writes wait", ("APP",)),
+    ("unlock", "remote:forward", "let an app's writes go on", ("APP",)),
+    ("backup", "remote:forward", "back an app up while it runs", ("APP",)),
+    ("backups", "remote:backups", "list an app's backups", ("APP", "--json")),
+    (
+        "restore",
+        "remote:restore",
+        "replace an app's data with a backup",
+        ("APP", "BACKUP", "-y --yes", "--force"),
+    ),
+    (
+        "upgrade",
+        "remote:forward",
+        "move an app to its current source and worker",
+        ("APP", "--dry-run", "-y --yes", "--force"),
+    ),
+    (
+        "rollback",
+        "remote:forward",
+        "return an app to its previous release and data",
+        ("APP", "-y --yes", "--force"),
+    ),
+]
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="pcx-supervisor",
+        description="Runs, upgrades and backs up pcx apps, each in a process of its own.",
+        epilog="New here? Try `pcx-supervisor demo`.",
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    _add_config(parser, None)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, handler, summary, options in COMMANDS:
+        command = commands.add_parser(name, help=summary, description=summary.capitalize() + ".")
+        command.set_defaults(handler=handler)
+        for option in options:
+            if option.startswith("-"):
+                command.add_argument(*option.split(), **_OPTIONS[option])
+            else:
+                word = option.strip("[]")
+                command.add_argument(word.lower(), metavar=word, **_OPTIONS[option])
+        _add_config(command, argparse.SUPPRESS)
+    return parser
+
+
+def _add_config(parser: argparse.ArgumentParser, default: object) -> None:
+    parser.add_argument(
+        "--config",
+        type=Path,
+        default=default,
+        metavar="FILE",
+        help="default: $PCX_CONFIG, then etc/apps.toml, then /etc/pcx/apps.toml",
+    )

@@ -1,0 +1,120 @@
+"""`check`: everything that can be known before a start. It touches no app's data."""
+
+import os
+import tempfile
+from argparse import Namespace
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import trio
+
+from pcx_supervisor import preflight, source
+from pcx_supervisor.cli import EXIT_FAILED
+from pcx_supervisor.cli.printing import coloured, printable
+from pcx_supervisor.config.loader import find_config, load_config, unknown_app
+from pcx_supervisor.config.model import AppConfig, Config
+from pcx_supervisor.control.client import is_running
+from pcx_supervisor.errors import SupervisorError, explain
+from pcx_supervisor.layout import StateLayout, find_account, make_private_folder
+from pcx_supervisor.oneshot import run_once
+from pcx_supervisor.ports import why_unavailable
+from pcx_supervisor.program import (
+    Program,
+    Programs,
+    enforce_pin,
+    find_worker,
+    pin_mismatch,
+    read_pin,
+    worker_launch,
+)
+from pcx_supervisor.releases import copy_files
+
+
+@dataclass
+class _Findings:
+    errors: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def check(arguments: Namespace) -> int:
+    config = load_config(find_config(arguments.config))
+    if arguments.app and arguments.app not in config.apps:
+        raise unknown_app(arguments.app, config.apps)
+    found = {name: _Findings() for name in ([arguments.app] if arguments.app else config.apps)}
+    trio.run(_check_apps, config, found)
+    errors = sum(len(findings.errors) for findings in found.values())
+    warnings = sum(len(findings.warnings) for findings in found.values())
+    counts = _counts(app=len(found), error=errors, warning=warnings)
+    print(f"{config.file}: {', '.join(counts)}")
+    return EXIT_FAILED if errors else 0
+
+
+def _counts(**counts: int) -> Iterator[str]:
+    for noun, count in counts.items():
+        yield f"{count or 'no'} {noun}{'s' * (count != 1)}"
+
+
+async def _check_apps(config: Config, found: dict[str, _Findings]) -> None:
+    programs, cores = Programs(), trio.CapacityLimiter(os.cpu_count() or 1)
+    # A supervisor that runs holds the ports itself.
+    try_ports = not is_running(StateLayout(config.supervisor.state_dir).control_socket)
+
+    async def check_app(app: AppConfig, findings: _Findings) -> None:
+        findings.errors += preflight.find_problems(config, app.name)
+        try:
+            if not findings.errors:
+                findings.warnings += preflight.find_warnings(config, app.name)
+                async with cores:
+                    program = await programs.describe(find_worker(app), app)
+                    await _ask_worker(config, app, program, findings)
+                _check_pin(app, program, findings)
+        except (SupervisorError, OSError) as error:
+            findings.errors.append(explain(error))
+        if try_ports and (taken := why_unavailable(app.listen)):
+            findings.warnings.append(f"{config.locate(app.name, 'listen')}: {taken}")
+
+    async with trio.open_nursery() as nursery:
+        for name, findings in found.items():
+            nursery.start_soon(check_app, config.apps[name], findings)
+    for name, findings in found.items():
+        _print(name, findings)
+
+
+def _check_pin(app: AppConfig, program: Program, findings: _Findings) -> None:
+    pin = read_pin(app.path)
+    if app.version_pin == "enforce":
+        enforce_pin(pin, program)
+    elif mismatch := pin_mismatch(pin, program):
+        findings.warnings.append(mismatch)
+
+
+async def _ask_worker(
+    config: Config, app: AppConfig, program: Program, findings: _Findings
+) -> None:
+    """Checks a copy made as a release would be, so the app's account can read it."""
+    with tempfile.TemporaryDirectory(prefix="pcx-check-") as temporary:
+        root, account = Path(temporary).resolve(), find_account(app.user)
+        code, data = root / "app", root / "pb_data"
+        copy_files(source.app_files(app, config.supervisor.state_dir), code)
+        make_private_folder(data, account)
+        if account:
+            os.chown(root, -1, account.gid)
+            root.chmod(0o710)
+        with trio.move_on_after(app.start_timeout) as deadline:
+            outcome = await run_once(worker_launch(app, program.path, code, "check", data_dir=data))
+        if deadline.cancelled_caught:
+            raise SupervisorError("its migrations and hooks did not load within start_timeout")
+    report = outcome.printed
+    if not isinstance(report, dict) or "errors" not in report:
+        report = {"errors": [outcome.failure()]}
+    for kind, into in (("errors", findings.errors), ("warnings", findings.warnings)):
+        into += [str(text).replace(str(code), str(app.path)) for text in report.get(kind, [])]
+
+
+def _print(name: str, findings: _Findings) -> None:
+    for kind, texts in (("error", findings.errors), ("warning", findings.warnings)):
+        for text in texts:
+            print(f"{name}: {coloured(kind)}: {printable(text)}")
+    if not findings.errors and not findings.warnings:
+        print(f"{name}: {coloured('ok')}")

@@ -1,0 +1,145 @@
+"""`demo`: a deployment with sample data, running, and something to try on it."""
+
+import functools
+import os
+import shlex
+import shutil
+import sys
+from argparse import Namespace
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+import trio
+
+from pcx_supervisor import daemon, durable
+from pcx_supervisor.cli.init import bundled_ports, write_deployment
+from pcx_supervisor.cli.printing import print_table
+from pcx_supervisor.config.loader import LOCAL_CONFIG, load_config
+from pcx_supervisor.config.model import AppConfig, Config
+from pcx_supervisor.config.values import Address
+from pcx_supervisor.errors import SupervisorError, explain
+from pcx_supervisor.fleet import Fleet
+from pcx_supervisor.layout import StateLayout, find_account, make_private_folder
+from pcx_supervisor.oneshot import run_once
+from pcx_supervisor.ports import why_unavailable
+from pcx_supervisor.program import find_worker, worker_launch
+
+_SAMPLE_SCRIPT = "sample_data.py"
+_SAMPLE_FILE = "sample.json"
+
+
+class _Account(msgspec.Struct):
+    email: str
+    password: str
+    role: str = ""
+
+
+class _Sample(msgspec.Struct):
+    """Kept beside the app's state, so that a later `demo` can show the logins again."""
+
+    accounts: list[_Account]
+    query: str = ""
+    version: Literal[1] = 1
+
+
+def demo(arguments: Namespace) -> None:
+    file = arguments.dir.absolute() / LOCAL_CONFIG
+    if not file.exists():
+        write_deployment(arguments.dir, arguments.first_port or _first_free_port())
+    config = load_config(file)
+    layout = StateLayout(config.supervisor.state_dir)
+    layout.create()
+    trio.run(_load_samples, config, layout)
+    daemon.run(config, functools.partial(_welcome, layout))
+
+
+def _first_free_port() -> int:
+    """The usual ports, or else the next block of them that nothing else is using."""
+    ports = bundled_ports()
+    for shift in range(0, 10_000, 100):
+        if not any(why_unavailable(Address("127.0.0.1", port + shift)) for port in ports):
+            return ports[0] + shift
+    raise SupervisorError("found no free ports; choose them with --first-port")
+
+
+async def _load_samples(config: Config, layout: StateLayout) -> None:
+    cores = trio.CapacityLimiter(os.cpu_count() or 1)
+
+    async def load(app: AppConfig) -> None:
+        try:
+            async with cores:
+                await _load_sample(app, layout)
+        except (SupervisorError, OSError, msgspec.ValidationError) as error:
+            print(f"warning: {app.name} has no sample data: {explain(error)}", file=sys.stderr)
+
+    # Only an app that has never had data, or a release, gets samples.
+    fresh = [
+        app
+        for app in config.apps.values()
+        if (app.path / _SAMPLE_SCRIPT).exists()
+        and not app.data_dir.exists()
+        and not layout.app(app.name).record.exists()
+    ]
+    if fresh:
+        print(f"Loading fictional sample data into {len(fresh)} apps...", flush=True)
+    async with trio.open_nursery() as nursery:
+        for app in fresh:
+            nursery.start_soon(load, app)
+
+
+async def _load_sample(app: AppConfig, layout: StateLayout) -> None:
+    """Fills a draft folder first, so that Ctrl-C leaves no half-filled app."""
+    state, account = layout.app(app.name), find_account(app.user)
+    state.create()
+    state.admit(account)
+    draft = app.data_dir.with_name(f".{app.data_dir.name}.sample")
+    shutil.rmtree(draft, ignore_errors=True)
+    make_private_folder(draft, account)
+    try:
+        outcome = await run_once(
+            worker_launch(app, find_worker(app), app.path, "sample", data_dir=draft)
+        )
+        durable.write_json(state.root / _SAMPLE_FILE, msgspec.convert(outcome.result(), _Sample))
+        draft.rename(app.data_dir)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+async def _welcome(layout: StateLayout, fleet: Fleet) -> None:
+    rows: list[tuple[str, ...]] = []
+    example = None
+    for app in fleet:
+        state = await app.progress.settled()
+        sample = durable.read_json(layout.app(app.name).root / _SAMPLE_FILE, _Sample)
+        about = (app.name, app.config.url, state)
+        accounts = sample.accounts if sample else []
+        rows += [(*about, a.email, a.password, a.role) for a in accounts] or [(*about, "", "", "")]
+        if sample and accounts and not example:
+            example = (app.config.url, accounts[0], sample.query)
+    print()
+    print_table(("APP", "URL", "STATE", "EMAIL", "PASSWORD", "ROLE"), rows)
+    print("\nOpen a URL in a browser and sign in. An idle app starts at its first request.")
+    if example:
+        url, account, query = example
+        pcx = _command("pcx")
+        print("Or paste this into another terminal, to read as an assistant does:\n")
+        print(f"  export PCX_URL={url}")
+        login = shlex.join([pcx, "login", "--email", account.email, "--password-stdin"])
+        print(f"  echo {shlex.quote(account.password)} | {login}")
+        print(f"  {shlex.quote(pcx)} sql {_double_quoted(' '.join(query.split()))}")
+    config = os.path.relpath(fleet.config.file)
+    config = str(fleet.config.file) if config.startswith("..") else config
+    print(f"  {shlex.join([_command('pcx-supervisor'), '--config', config, 'status'])}")
+    print("\nCtrl-C stops the demo. Its data is kept for the next one.\n", flush=True)
+
+
+def _command(name: str) -> str:
+    """The bare name if the shell finds it, as it does not in an inactive virtual environment."""
+    sibling = Path(sys.argv[0]).absolute().with_name(name)
+    return name if shutil.which(name) == str(sibling) or not sibling.exists() else str(sibling)
+
+
+def _double_quoted(sql: str) -> str:
+    """SQL is full of single quotes, which `shlex.quote` renders unreadable."""
+    return shlex.quote(sql) if set(sql) & set('"$`\\!') else f'"{sql}"'
