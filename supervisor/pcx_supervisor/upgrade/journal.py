@@ -1,0 +1,65 @@
+"""The record of a transition under way, and of the upgrades that can be rolled back."""
+
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from pcx_supervisor import durable
+from pcx_supervisor.upgrade.steps import Remedy, Step, remedy
+
+Kind = Literal["restart", "upgrade", "restore", "rollback"]
+
+
+class RollbackPoint(msgspec.Struct, frozen=True):
+    """A release, and the backup made as it was replaced."""
+
+    release: str
+    backup: str
+
+
+class Entry(msgspec.Struct, frozen=True, kw_only=True):
+    version: Literal[1] = 1
+    kind: Kind
+    step: Step = Step.STAND_BY
+    old_release: str | None
+    new_release: str
+    backup: str | None = None
+    """The folder of the snapshot that this transition takes."""
+    source: str | None = None
+    """The folder of the backup that it installs."""
+    points: list[RollbackPoint]
+    """What can be rolled back once it has committed, oldest first."""
+
+    @property
+    def remedy(self) -> Remedy:
+        return remedy(self.step, snapshots=self.backup is not None)
+
+
+class _Points(msgspec.Struct, frozen=True, kw_only=True):
+    version: Literal[1] = 1
+    points: list[RollbackPoint]
+
+
+class Journal:
+    def __init__(self, folder: Path) -> None:
+        self._file = folder / "journal.json"
+        self._points_file = folder / "rollback.json"
+
+    def read(self) -> Entry | None:
+        return durable.read_json(self._file, Entry)
+
+    def write(self, entry: Entry, step: Step) -> None:
+        durable.write_json(self._file, msgspec.structs.replace(entry, step=step))
+
+    def clear(self) -> None:
+        self._file.unlink(missing_ok=True)
+        durable.fsync_path(self._file.parent)
+
+    def points(self) -> list[RollbackPoint]:
+        stored = durable.read_json(self._points_file, _Points)
+        return stored.points if stored else []
+
+    def set_points(self, points: list[RollbackPoint]) -> None:
+        if points != self.points():
+            durable.write_json(self._points_file, _Points(points=points))

@@ -1,0 +1,149 @@
+"""The data's side of an upgrade, a restore or a rollback.
+
+`snapshot` makes the point to return to. It is quick, since writes wait for it: stored files are not
+copied yet, only kept from deletion. Afterwards either `finish` turns it into a checked backup, or
+`undo` returns to it and `drop` removes it. Those three can be repeated after a crash.
+"""
+
+from pathlib import Path
+
+import msgspec
+
+from pcx_worker.ops import copies
+from pcx_worker.ops.backups.catalog import MANIFEST, Backup
+from pcx_worker.ops.backups.making import free_name, remove_folders, seal, store_files
+from pcx_worker.ops.errors import OpsError
+from pcx_worker.ops.outside import ServerLock
+from pcx_worker.ops.space import require_space
+from pcx_worker.store import layout
+from pcx_worker.store.durability import sync_directory, write_atomically
+from pcx_worker.store.retention import discard, files_under, link_or_copy
+
+
+class Changeover:
+    def __init__(self, data_dir: Path) -> None:
+        self._data_dir = data_dir
+        self._database = data_dir / layout.DATABASE
+        self._storage = data_dir / layout.STORAGE
+        self._retained = layout.private(data_dir, layout.RETAINED) / "changeover"
+        self._incoming = layout.private(data_dir, layout.INCOMING)
+        self._added = self._incoming / "added.json"
+
+    def stage(self, backup: Backup) -> None:
+        """Check a backup and copy it next to the data, so that `install` only has to rename."""
+        backup.verify()
+        remove_folders(self._incoming)
+        needed = {
+            name: file.size
+            for name, file in backup.files().items()
+            if not _holds(self._storage / name, file.sha256)
+        }
+        require_space((self._data_dir, backup.manifest.database_bytes + sum(needed.values())))
+        copies.copy_durably(backup.database, self._incoming / layout.DATABASE)
+        for name in needed:
+            copies.copy_durably(backup.storage / name, self._incoming / layout.STORAGE / name)
+
+    def snapshot(self, folder: Path) -> Path | None:
+        """Returns the copy of the database, if there is one that can be read."""
+        remove_folders(self._retained)
+        self._retained.mkdir(parents=True)
+        folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder.mkdir(mode=0o700)
+        copy = folder / layout.DATABASE
+        readable = self._database.exists() and copies.copy_held(self._database, copy)
+        sync_directory(folder)
+        sync_directory(folder.parent)
+        return copy if readable else None
+
+    def install(self, backup: Backup) -> None:
+        """File by file: `storage` may be a mount point, which cannot be renamed."""
+        wanted = backup.files()
+        present = {str(path.relative_to(self._storage)) for path in files_under(self._storage)}
+        write_atomically(self._added, msgspec.json.encode(sorted(wanted.keys() - present)))
+        for name in present - wanted.keys():
+            discard(self._data_dir, self._storage / name)
+        for name in wanted:
+            staged = self._incoming / layout.STORAGE / name
+            if not staged.exists() and name not in present:
+                copies.copy_durably(backup.storage / name, staged)
+            if staged.exists():
+                discard(self._data_dir, self._storage / name)
+                self._place(staged, name)
+        copies.put_in_place(self._incoming / layout.DATABASE, self._database)
+
+    def undo(self, folder: Path) -> None:
+        if not folder.is_dir():
+            raise OpsError(f"cannot put the data back: its copy {folder} has gone")
+        if (copy := folder / layout.DATABASE).exists():
+            copies.put_back(copy, self._database)
+        else:
+            copies.remove_database(self._database)
+        added = self._added_files()
+        for name in added:
+            (self._storage / name).unlink(missing_ok=True)
+        for path in files_under(self._retained):
+            if (name := str(path.relative_to(self._retained))) not in added:
+                self._place(path, name)
+
+    def drop(self, folder: Path | None) -> None:
+        remove_folders(
+            self._retained, self._incoming, layout.private(self._data_dir, layout.REHEARSAL)
+        )
+        if folder and not (folder / MANIFEST).exists():
+            remove_folders(folder)
+
+    def finish(self, folder: Path, *, kind: str, release: str) -> Backup | Path | None:
+        """Returns the backup; or where damaged data was set aside; or None if there was none."""
+        aside = folder.with_name(f"{folder.name}.damaged")
+        if folder.is_dir() and not (folder / MANIFEST).exists():
+            database = folder / layout.DATABASE
+            taken = (database if database.exists() else folder).stat().st_mtime
+            files = store_files(folder, [self._storage, self._retained], self._added_files())
+            try:
+                seal(folder, files, taken=taken, kind=kind, release=release)
+            except OpsError:
+                if files or database.exists():
+                    folder.rename(aside)
+        self.drop(folder)
+        return Backup(folder) if folder.exists() else aside if aside.exists() else None
+
+    def _added_files(self) -> set[str]:
+        if not self._added.exists():
+            return set()
+        return msgspec.json.decode(self._added.read_bytes(), type=set[str])
+
+    def _place(self, source: Path, name: str) -> None:
+        target = self._storage / name
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.unlink(missing_ok=True)
+        link_or_copy(source, target)
+        copies.sync_path(target)
+        for folder in target.parents[: len(Path(name).parts)]:
+            sync_directory(folder)
+
+
+def restore_stopped(data_dir: Path, backup: Backup, backups_dir: Path) -> Backup | Path | None:
+    """Restore with no server running. Returns what became of the replaced data, as `finish` does."""
+    lock = ServerLock(data_dir)
+    lock.claim(0)
+    try:
+        changeover = Changeover(data_dir)
+        changeover.stage(backup)
+        folder = free_name(backups_dir, "restore")
+        changeover.snapshot(folder)
+        try:
+            changeover.install(backup)
+        except BaseException:
+            changeover.undo(folder)
+            changeover.drop(folder)
+            raise
+        return changeover.finish(folder, kind="restore", release="")
+    finally:
+        lock.release()
+
+
+def _holds(path: Path, sha256: str) -> bool:
+    try:
+        return copies.digest(path) == sha256
+    except FileNotFoundError:
+        return False

@@ -1,0 +1,84 @@
+"""The worker's end of the control socket. docs/protocol.md describes the messages."""
+
+import os
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any
+
+import msgspec
+
+from pcx_worker import __version__
+from pcx_worker.ops.errors import describe_failure
+
+PROTOCOL = 1
+# What is left of the three seconds that a worker may outlive its supervisor.
+ORPHAN_SECONDS = 2.5
+
+Message = dict[str, Any]
+
+
+class ControlChannel:
+    """A thread does the reading, so that even a worker stuck in a hook follows its supervisor out."""
+
+    def __init__(self, descriptor: int) -> None:
+        self.on_orphaned: Callable[[], object] | None = None
+        """Begins a graceful stop. While there is none, there are no requests to finish."""
+        self._socket = socket.socket(fileno=descriptor)
+        self._socket.setblocking(True)
+        self._socket.set_inheritable(False)
+        self._sending = threading.Lock()
+        self._requests: SimpleQueue[Message] = SimpleQueue()
+        self._identity = {
+            "protocol": PROTOCOL,
+            "version": __version__,
+            "release": Path.cwd().name,
+            "pid": os.getpid(),
+        }
+        threading.Thread(target=self._read, name="control", daemon=True).start()
+
+    def receive(self) -> Message:
+        return self._requests.get()
+
+    def announce(self, event: str, facts: Message) -> None:
+        self._send({"event": event, **self._identity, **facts})
+
+    def answer(self, request: Message, result: Message) -> None:
+        self._send({"id": request.get("id"), "result": result})
+
+    def refuse(self, request: Message, error: Exception, code: str = "failed") -> None:
+        self._send({"id": request.get("id"), "error": describe_failure(error, code)})
+
+    def _send(self, message: Message) -> None:
+        # If the supervisor has gone, the reader finds out.
+        with self._sending, suppress(OSError):
+            self._socket.sendall(msgspec.json.encode(message) + b"\n")
+
+    def _read(self) -> None:
+        with suppress(OSError):
+            for line in self._socket.makefile("rb"):
+                try:
+                    self._requests.put(msgspec.json.decode(line, type=Message))
+                except (msgspec.DecodeError, ValueError) as error:
+                    self.refuse({}, error, "bad_request")
+        if self.on_orphaned:
+            self.on_orphaned()
+            time.sleep(ORPHAN_SECONDS)
+        os._exit(1)
+
+
+def exit_with_supervisor() -> None:
+    """For a one-shot command. The supervisor holds the other end of standard input open."""
+
+    def watch() -> None:
+        with suppress(OSError):
+            while os.read(0, 1024):
+                pass
+        os._exit(1)
+
+    if os.environ.pop("PCX_EXIT_ON_STDIN_EOF", None):
+        threading.Thread(target=watch, name="stdin", daemon=True).start()

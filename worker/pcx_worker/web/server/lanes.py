@@ -1,0 +1,86 @@
+"""Thread pools with bounded queues. Each kind of work has its own, so none can starve another."""
+
+import math
+import threading
+import time
+from collections.abc import Callable
+from queue import SimpleQueue
+from typing import TypeVar, cast
+
+import outcome
+import trio
+
+T = TypeVar("T")
+
+# Threads start on demand. Writers mostly wait for the write connection or a shared fsync. SQL
+# threads only wait: queries are admitted account by account further in, which must see them all.
+LANE_THREADS = {"read": 8, "sql": 128, "write": 16, "login": 4, "health": 2}
+MAX_QUEUED = 256
+# Work that has queued this long is refused: its client has probably given up.
+MAX_QUEUE_SECONDS = 10.0
+
+_Job = tuple[Callable[[], object], str, float, trio.lowlevel.Task]
+
+
+class Overloaded(Exception):
+    """The work was refused before it began."""
+
+
+class Lane:
+    """Cheaper per call than `trio.to_thread`, and its threads live on with their caches."""
+
+    def __init__(self, name: str, threads: int) -> None:
+        self._name = name
+        self._max_threads = threads
+        self._threads = 0
+        self._pending = 0
+        self._jobs: SimpleQueue[_Job] = SimpleQueue()
+        self._token = trio.lowlevel.current_trio_token()
+        self._running: dict[int, tuple[float, str]] = {}
+
+    async def run(self, name: str, work: Callable[[], T], *, admitted: bool = False) -> T:
+        """Run `work` to its end on a thread. It cannot be cancelled.
+
+        `admitted` work has a place in another bounded queue, and is not refused here.
+        """
+        if self._pending >= self._max_threads + MAX_QUEUED and not admitted:
+            raise Overloaded
+        if self._pending >= self._threads < self._max_threads:
+            label = f"{self._name}-{self._threads}"
+            threading.Thread(target=self._work, name=label, daemon=True).start()
+            self._threads += 1
+        self._pending += 1
+        expires = math.inf if admitted else time.monotonic() + MAX_QUEUE_SECONDS
+        self._jobs.put((work, name, expires, trio.lowlevel.current_task()))
+        try:
+            result = await trio.lowlevel.wait_task_rescheduled(_refuse_to_abort)
+        finally:
+            self._pending -= 1
+        return cast(T, result)
+
+    def oldest(self) -> tuple[float, str] | None:
+        """When the longest-running work began, and its name."""
+        return min(self._running.copy().values(), default=None)
+
+    def _work(self) -> None:
+        while True:
+            # A call of its own, so that no request stays referenced while the thread waits.
+            self._perform(*self._jobs.get())
+
+    def _perform(
+        self, work: Callable[[], object], name: str, expires: float, task: trio.lowlevel.Task
+    ) -> None:
+        began = time.monotonic()
+        result: outcome.Outcome[object]
+        if began > expires:
+            result = outcome.Error(Overloaded())
+        else:
+            thread = threading.get_ident()
+            self._running[thread] = (began, name)
+            result = outcome.capture(work)
+            del self._running[thread]
+        self._token.run_sync_soon(trio.lowlevel.reschedule, task, result)
+
+
+def _refuse_to_abort(_: object) -> trio.lowlevel.Abort:
+    return trio.lowlevel.Abort.FAILED

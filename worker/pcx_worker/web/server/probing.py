@@ -1,0 +1,79 @@
+"""What a probe reports about a service."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+import trio
+
+from pcx_worker import activity
+from pcx_worker.ops.errors import OpsError
+from pcx_worker.ops.space import size_of
+from pcx_worker.runtime import Runtime
+from pcx_worker.web.server.relay import Relay
+from pcx_worker.web.server.service import Service
+
+HEALTH_PATH = "/api/health"
+# A hook says more than the request around it, so it is named if it is nearly as old.
+SAME_AGE_SECONDS = 1.0
+
+
+def settings(runtime: Runtime) -> dict[str, Any]:
+    gate = runtime.app.db.gate
+    return {
+        "adopted": runtime.config.maintenance.adopted,
+        "waitMs": round(gate.wait_seconds * 1000),
+        "locked": gate.locked,
+    }
+
+
+def vital_signs(service: Service) -> dict[str, Any]:
+    pipeline, db = service.pipeline, service.runtime.app.db
+    writer = db.writer_activity
+    return {
+        "oldest": _oldest(service),
+        "writer": _running(writer.name, writer.started) if writer and writer.started else None,
+        "streams": len(pipeline.responder.streams),
+        "connections": len(service.listener.connections) if service.listener else 0,
+        "inFlight": pipeline.in_flight,
+        "waitingWrites": pipeline.waiting.count,
+        "idleMs": idle_ms(service),
+        "requests": {f"{digit}xx": pipeline.answered[digit] for digit in (2, 3, 4, 5)},
+        "shed": pipeline.shed,
+        "walBytes": size_of(Path(f"{db.path}-wal")),
+        "databaseBytes": size_of(db.path),
+        "held": db.gate.held,
+        **settings(service.runtime),
+    }
+
+
+def idle_ms(service: Service) -> int:
+    if service.pipeline.in_flight or service.scheduler.lane.oldest():
+        return 0
+    return round((trio.current_time() - service.pipeline.last_active) * 1000)
+
+
+async def check_http(service: Service, relay: Relay) -> None:
+    """Send one real request through the app's middleware, before any client's."""
+    gate = service.runtime.app.db.gate
+    # Middleware that writes cannot pass a hold: that is no fault, and not worth waiting for.
+    patience, gate.wait_seconds = gate.wait_seconds, 0
+    try:
+        status = await relay.status_of(HEALTH_PATH)
+    finally:
+        gate.wait_seconds = patience
+    if status >= 500 and (gate.is_open or status != 503):
+        raise OpsError(f"GET {HEALTH_PATH} answered {status}; the app's log has the cause")
+
+
+def _oldest(service: Service) -> dict[str, Any] | None:
+    lanes = (*service.pipeline.lanes.values(), service.scheduler.lane)
+    found = min(filter(None, (lane.oldest() for lane in lanes)), default=None)
+    for hook in activity.running()[:1]:
+        if found is None or hook.started < found[0] + SAME_AGE_SECONDS:
+            found = hook.started, hook.name
+    return _running(found[1], found[0]) if found else None
+
+
+def _running(name: str, started: float) -> dict[str, Any]:
+    return {"name": name, "seconds": round(time.monotonic() - started, 3)}
