@@ -1,0 +1,31 @@
+"""Middleware around every request: CORS, security headers and rate limits."""
+
+from typing import TYPE_CHECKING
+
+from pcx_worker.routing.event import RequestEvent
+from pcx_worker.routing.router import Middleware
+from pcx_worker.web.guards.cors import CorsPolicy
+from pcx_worker.web.guards.rate_limits import RateLimiter
+
+if TYPE_CHECKING:
+    from pcx_worker.runtime import Runtime
+
+SECURITY_HEADERS = {
+    "cross-origin-opener-policy": "same-origin",
+    "x-content-type-options": "nosniff",
+    "x-frame-options": "SAMEORIGIN",
+    "x-xss-protection": "1; mode=block",
+}
+
+
+def install(runtime: "Runtime") -> None:
+    """The ids are PocketBase's, and apps place their own middleware by these priorities."""
+    router = runtime.app.router
+    router.use(Middleware(CorsPolicy(runtime.options.origins), -1041, "pbCors"))
+    router.use(Middleware(_add_security_headers, -1030, "pbSecurityHeaders"))
+    router.use(Middleware(RateLimiter(), -1000, "pbRateLimit"))
+
+
+def _add_security_headers(event: RequestEvent) -> None:
+    event.response.headers.update(SECURITY_HEADERS)
+    event.next()
