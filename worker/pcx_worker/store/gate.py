@@ -91,6 +91,11 @@ class WriteGate:
     def is_open(self) -> bool:
         return not (self.locked or self.held)
 
+    @property
+    def turned_away(self) -> bool:
+        """Whether the calling thread's request met the closed gate, and will be run again."""
+        return _thread.passage is not None and _thread.passage.turned_away
+
     def status(self) -> dict[str, Any]:
         active = len(self._inside)
         state = "writable" if not self.locked else "draining" if active else "read_only"
