@@ -25,8 +25,8 @@ PUBLIC = [
     (
         "title title:lower author.name team.name tags.name tags.name:lower readers.name"
         " comments_via_post.text covers_via_post.caption author.teams.name author.email"
-        " tags.posts_via_tags.title team.posts_via_team.title tallies_via_post.first meta meta:lower"
-        " meta.1 meta.b.c meta.b meta.a",
+        " tags.posts_via_tags.title team.posts_via_team.title tallies_via_post.first"
+        " meta meta:lower meta.1 meta.b.c meta.b meta.a",
         TEXTS,
     ),
     (
@@ -88,19 +88,20 @@ SORTS = (
 
 def comparison(rng, vocabulary):
     paths, literals = rng.choice(vocabulary)
-    left = rng.choice(paths.split())
-    roll = rng.random()
-    if roll < 0.7:
-        right = rng.choice(literals)
-    else:
-        right = rng.choice((paths if roll < 0.93 else rng.choice(vocabulary)[0]).split())
-    if rng.random() < 0.15:
-        left, right = right, left
-    operator = rng.choice(OPERATORS)
-    # PocketBase puts `%` around every parameter of a pattern, which breaks these two.
-    if "~" in operator and ("(" in right or (right.endswith(":each") and "@request.body" in right)):
-        operator = "="
-    return f"{left} {rng.choice(['', '', '?'])}{operator} {right}"
+    left, right = rng.choice(paths.split()), rng.choice(literals)
+    if not _only_on_the_left(left):
+        if (roll := rng.random()) < 0.3:
+            others = (paths if roll < 0.23 else rng.choice(vocabulary)[0]).split()
+            right = rng.choice([path for path in others if not _only_on_the_left(path)])
+        if rng.random() < 0.15:
+            left, right = right, left
+    return f"{left} {rng.choice(['', '', '?'])}{rng.choice(OPERATORS)} {right}"
+
+
+def _only_on_the_left(path):
+    """Elsewhere, or against another path, PocketBase's SQL for these has accidents of its own."""
+    submitted_item = path.startswith("@request.body") and path.endswith(":each")
+    return "(" in path or path.endswith(":isset") or submitted_item
 
 
 def expression(rng, vocabulary, depth=2):

@@ -1,0 +1,101 @@
+"""The LEFT JOINs behind relation paths.
+
+A record matches when some combination of joined rows does. Equal paths share one join, which is
+why `tags.name ?= "a" && tags.colour ?= "red"` asks for a single tag that is both.
+"""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+
+from pcx_worker.records.collection import Collection
+from pcx_worker.records.filters.operands import TRUE, all_of, any_of
+from pcx_worker.records.filters.syntax import FilterError
+
+# SQLite joins at most 64 tables.
+MAX_JOINS = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Hop:
+    """One step of a path. `table` and `on` are templates of the aliases `this` and `parent`."""
+
+    key: Hashable
+    table: str
+    on: str = TRUE
+    collection: Collection | None = None
+    many: bool = False
+    """A comparison without `?` must hold for every row that this step reaches."""
+    repeats: bool = True
+    """The step may reach several rows, so the query has to drop duplicates."""
+    backward: bool = False
+
+
+Admits = Callable[[Collection, str], str]
+"""Gives the condition under which the requester may list the row of a collection at an alias."""
+
+
+def items_of(column: str) -> str:
+    """A table with a row for each `value` in a list column, or one row for any other column."""
+    return f"json_each(iif({_holds_list(column)}, {column}, json_array({column})))"
+
+
+def count_of(column: str) -> str:
+    return f"iif({_holds_list(column)}, json_array_length({column}), coalesce({column}, '') != '')"
+
+
+def _holds_list(column: str) -> str:
+    return f"{column} GLOB '[[]*' AND json_valid({column})"
+
+
+class Joins:
+    """The joins of one FROM clause."""
+
+    def __init__(self, aliases: Iterator[str]) -> None:
+        self._aliases = aliases
+        self._joined: dict[tuple[str, Hashable], str] = {}
+        self._screened: set[str] = set()
+        self._clauses: list[str] = []
+        self.conditions: list[str] = []
+        """Keep out joined rows that the requester may not list."""
+        self.repeats = False
+
+    @property
+    def sql(self) -> str:
+        return "".join(self._clauses)
+
+    def follow(self, root: str, hops: Sequence[Hop], admits: Admits | None) -> str:
+        """Join what is not joined yet, and return the last alias."""
+        alias = root
+        for hop in hops:
+            key = alias, hop.key
+            if key not in self._joined:
+                self._joined[key] = self._join(alias, hop, admits)
+            alias = self._joined[key]
+            if admits and hop.collection and alias not in self._screened:
+                self._screened.add(alias)
+                self.conditions.append(any_of(f"{alias}.id IS NULL", admits(hop.collection, alias)))
+        return alias
+
+    def follow_anew(self, root: str, hops: Sequence[Hop], admits: Admits | None) -> str:
+        """Like `follow`, but shares nothing with the paths joined so far."""
+        self._joined.clear()
+        return self.follow(root, hops, admits)
+
+    def exists(self, condition: str) -> str:
+        """Whether some combination of these joins meets `condition`, as a subquery."""
+        where = all_of(*self.conditions, condition)
+        return f"EXISTS (SELECT 1 FROM (SELECT 1){self.sql} WHERE {where})"
+
+    def _join(self, parent: str, hop: Hop, admits: Admits | None) -> str:
+        if len(self._clauses) == MAX_JOINS:
+            raise FilterError(f"more than {MAX_JOINS} joins")
+        alias = next(self._aliases)
+        on = hop.on.format(this=alias, parent=parent)
+        if admits and hop.collection and hop.backward:
+            # Screened in WHERE, a record whose children are all withheld would drop out of the
+            # list while a childless one stayed, and so reveal that the children exist.
+            self._screened.add(alias)
+            on = all_of(on, admits(hop.collection, alias))
+        self._clauses.append(f" LEFT JOIN {hop.table.format(parent=parent)} {alias} ON {on}")
+        self.repeats |= hop.repeats
+        return alias

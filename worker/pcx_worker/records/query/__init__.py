@@ -1,0 +1,1 @@
+"""Reading records: finding, listing and checking access under rules, then shaping the answer."""

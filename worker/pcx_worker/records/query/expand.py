@@ -1,0 +1,166 @@
+"""Loading related records into `record.expand`, with one query for each step of the paths."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from pcx_worker.records.collection import Collection
+from pcx_worker.records.fields import RelationField
+from pcx_worker.records.filters.joins import items_of
+from pcx_worker.records.filters.paths import MAX_RELATION_DEPTH, back_relation
+from pcx_worker.records.filters.syntax import FilterError
+from pcx_worker.records.indexes import unique_index_on
+from pcx_worker.records.query.access import admitted, rule_for
+from pcx_worker.records.query.paging import refusal
+from pcx_worker.records.record import Record
+from pcx_worker.records.request_info import RequestInfo
+from pcx_worker.records.wire import encode_stored
+from pcx_worker.store.sql import quote
+
+if TYPE_CHECKING:
+    from pcx_worker.app import App
+
+MAX_BACK_RELATED = 1000
+# Paths that go back and forth multiply: three back-relations can nest a billion records.
+MAX_EXPANDED = 100_000
+
+_OLD_BACK_RELATION = re.compile(r"(\w+)\((\w+)\)")
+
+Tree = dict[str, "Tree"]
+Links = dict[str, list[str]]
+
+
+def parse_paths(paths: Iterable[str]) -> Tree:
+    tree: Tree = {}
+    for path in paths:
+        branch = tree
+        if path := path.replace(" ", "").strip("."):
+            for name in path.split(".")[:MAX_RELATION_DEPTH]:
+                branch = branch.setdefault(name, {})
+    return tree
+
+
+class Expansion:
+    """Expands for one answer. With `info`, only what that request may view; without, everything."""
+
+    def __init__(
+        self,
+        app: "App",
+        info: RequestInfo | None = None,
+        on_loaded: Callable[[list[Record]], None] | None = None,
+    ) -> None:
+        self._app = app
+        self._info = info and replace(info, context="expand")
+        self._on_loaded = on_loaded
+        self._sees_hidden = info is None or info.has_superuser_auth
+        self._refusable = info is not None and info.method == "GET" and info.context == "default"
+        self._expanded = 0
+
+    def run(self, records: Sequence[Record], tree: Tree) -> dict[str, FilterError]:
+        """Returns why each of the first steps that failed did so. The others are expanded."""
+        return self._branches(records, dict.fromkeys((record.id for record in records), 1), tree)
+
+    def _branches(
+        self, records: Sequence[Record], copies: dict[str, int], tree: Tree
+    ) -> dict[str, FilterError]:
+        failures = {}
+        for name, branch in tree.items() if records else ():
+            try:
+                self._step(records, copies, name, branch)
+            except FilterError as error:
+                failures[name] = error
+        return failures
+
+    def _step(
+        self, records: Sequence[Record], copies: dict[str, int], name: str, tree: Tree
+    ) -> None:
+        """`copies` counts how often each record appears in the answer."""
+        target, links, many = self._links(records, name)
+        wanted = {each for ids in links.values() for each in ids}
+        loaded = admitted(self._app, target, wanted, self._rule(target), self._info).records()
+        related = {record.id: record for record in loaded}
+        related_copies = self._count(links, copies, related)
+        if self._on_loaded and loaded:
+            self._on_loaded(loaded)
+        failures = self._branches(loaded, related_copies, tree)
+        # As in PocketBase, a path that fails further down expands none of its steps.
+        if failures and len(failures) == len(tree):
+            raise next(iter(failures.values()))
+        for record in records:
+            found = [related[each] for each in links.get(record.id, ()) if each in related]
+            _attach(record, name, found, many=many)
+
+    def _rule(self, target: Collection) -> str:
+        rule = rule_for(self._info, target.view_rule) if self._info else ""
+        if rule is None:
+            raise FilterError(f'only superusers can view the records of "{target.name}"')
+        return rule
+
+    def _links(self, records: Sequence[Record], name: str) -> tuple[Collection, Links, bool]:
+        """The related collection, each record's related ids, and whether they form a list."""
+        collection, lookup = records[0].collection, self._app.collections.get
+        field = collection.field(name)
+        if isinstance(field, RelationField):
+            target = lookup(field.collection_id)
+            if target and (self._sees_hidden or not field.hidden):
+                return target, {each.id: each.get_list(name) for each in records}, field.multiple
+        elif found := back_relation(lookup, collection, _OLD_BACK_RELATION.sub(r"\1_via_\2", name)):
+            source, field = found
+            if self._sees_hidden or not field.hidden:
+                many = not unique_index_on(source.indexes, field.name)
+                return source, self._back_links(records, source, field), many
+        raise FilterError(f'"{collection.name}" has no relation "{name}"')
+
+    def _back_links(
+        self, records: Sequence[Record], source: Collection, field: RelationField
+    ) -> Links:
+        rule = self._rule(source)
+        parent, tables = f"child.{quote(field.name)}", f"{quote(source.name)} child"
+        if field.multiple:
+            parent, tables = "item.value", f"{tables}, {items_of(parent)} item"
+        links: Links = {}
+        with self._app.db.reading() as connection:
+            for parent_id, child_id in connection.execute(
+                f"SELECT {parent}, child.id FROM {tables}"
+                f" WHERE {parent} IN (SELECT value FROM json_each(?))",
+                (encode_stored([record.id for record in records]),),
+            ):
+                links.setdefault(parent_id, []).append(child_id)
+        for ids in links.values():
+            if rule and len(ids) > MAX_BACK_RELATED:
+                # Withheld records must not use up the allowance: the gap would count them.
+                visible = admitted(self._app, source, ids, rule, self._info).ids()
+                ids[:] = [each for each in ids if each in visible]
+            del ids[MAX_BACK_RELATED:]
+        return links
+
+    def _count(
+        self, links: Links, copies: dict[str, int], related: dict[str, Record]
+    ) -> dict[str, int]:
+        related_copies = dict.fromkeys(related, 0)
+        for parent_id, ids in links.items():
+            for each in ids:
+                if each in related_copies:
+                    related_copies[each] += copies.get(parent_id, 1)
+        self._expanded += sum(related_copies.values())
+        if self._info and self._expanded > MAX_EXPANDED:
+            error = FilterError(f"expand would nest more than {MAX_EXPANDED} records")
+            # A write is done by now: leave the path out rather than invite a retry.
+            raise refusal(error) if self._refusable else error
+        return related_copies
+
+
+def _attach(record: Record, name: str, found: list[Record], *, many: bool) -> None:
+    if record.expand is None:
+        record.expand = {}
+    if not found:
+        return
+    if earlier := record.expand.get(name):
+        kept = {
+            each.id: each.expand for each in (earlier if isinstance(earlier, list) else [earlier])
+        }
+        for each in found:
+            if nested := kept.get(each.id):
+                each.expand = nested | (each.expand or {})
+    record.expand[name] = found if many else found[0]

@@ -1,0 +1,35 @@
+"""Searches by trusted code: no rule applies, and hidden fields can be filtered on."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from pcx_worker.records.collection import Collection
+from pcx_worker.records.filters.plans import Search
+from pcx_worker.records.query.selection import Selection
+from pcx_worker.records.record import Record
+
+if TYPE_CHECKING:
+    from pcx_worker.app import App
+
+
+def find_records(
+    app: "App",
+    collection: Collection,
+    filter: str = "",
+    *,
+    sort: str = "",
+    limit: int = 0,
+    offset: int = 0,
+    params: Mapping[str, Any] | None = None,
+) -> list[Record]:
+    """A `limit` of 0 means all. Raises FilterError."""
+    selection = Selection(app, collection, Search(filter=filter, sort=sort), None, params)
+    return selection.records(limit=int(limit) if limit > 0 else -1, offset=int(offset))
+
+
+def count_records(
+    app: "App", collection: Collection, filter: str = "", *, params: Mapping[str, Any] | None = None
+) -> int:
+    selection = Selection(app, collection, Search(filter=filter), None, params)
+    with app.db.reading() as connection:
+        return selection.read_count(connection)

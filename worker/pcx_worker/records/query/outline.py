@@ -1,0 +1,114 @@
+"""The outermost columns and tables of a view's SELECT. SQLite itself checks the rest."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import dropwhile, takewhile
+
+_NAME = r"""(?:\w+|"[^"]+"|`[^`]+`|\[[^\]]+\])"""
+_REFERENCE = re.compile(rf"{_NAME}(?:\.{_NAME})*")
+_TOKEN = re.compile(
+    r"""(?P<gap>\s+|--[^\n]*|/\*.*?\*/)|'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|\w+|.""", re.DOTALL
+)
+_FUNCTION = re.compile(r"(\w+)\(")
+_CAST = re.compile(r"cast\(.*\sas\s+(\w+)\s*\)", re.DOTALL)
+_AFTER_TABLES = frozenset({"where", "group", "having", "window", "order", "limit"})
+_COMPOUNDS = frozenset({"union", "intersect", "except"})
+_JOIN_WORDS = frozenset({"natural", "left", "right", "full", "outer", "inner", "cross"})
+_QUOTES = "`\"'[]"
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    reference: tuple[str, ...]
+    """`("p", "title")` for `p.Title`; empty for an expression."""
+    function: str
+    cast: str
+
+
+@dataclass(frozen=True, slots=True)
+class Outline:
+    sql: str
+    """Safe to put in parentheses."""
+    columns: dict[str, Column]
+    tables: dict[str, str]
+    """Table names by their alias in lower case."""
+
+
+def outline(query: str) -> Outline:
+    """Raises ValueError."""
+    sql = query.strip().strip(";")
+    words = list(_outer_words(sql))
+    if ";" in words:
+        raise ValueError("multiple statements are not supported")
+    # The columns take their types from one SELECT, so another could slip a hidden field in.
+    if any(word.lower() in _COMPOUNDS for word in words):
+        raise ValueError("put a compound SELECT in a subquery")
+    select = list(dropwhile(lambda word: word.lower() != "select", words))[1:]
+    head = iter(takewhile(lambda word: word.lower() not in _AFTER_TABLES, select))
+    listed = list(takewhile(lambda word: word.lower() != "from", head))
+    if listed and listed[0].lower() in ("distinct", "all"):
+        del listed[0]
+    return Outline(
+        # A line comment at the very end would swallow the closing parenthesis.
+        sql + "\n" if "--" in sql.rpartition("\n")[2] else sql,
+        dict(map(_column, _split(listed, ","))),
+        dict(map(_table, _split(list(head), ",", "join"))),
+    )
+
+
+def _outer_words(sql: str) -> Iterator[str]:
+    """Splits at spaces and commas outside quotes and parentheses, and drops comments."""
+    word, depth = "", 0
+    for match in _TOKEN.finditer(sql):
+        token = " " if match["gap"] else match[0]
+        depth += (token == "(") - (token == ")")
+        if depth < 0 or token in ("'", '"', "`", "\0"):
+            break
+        if depth == 0 and token in " ,;":
+            yield from filter(None, (word, token.strip()))
+            word = ""
+        else:
+            word += token
+    else:
+        if depth == 0:
+            yield from filter(None, (word,))
+            return
+    raise ValueError("unbalanced parenthesis or quoted expression")
+
+
+def _split(words: list[str], *separators: str) -> list[list[str]]:
+    groups: list[list[str]] = [[]]
+    for word in words:
+        if word.lower() in separators:
+            groups.append([])
+        else:
+            groups[-1].append(word)
+    return [group for group in groups if group]
+
+
+def _column(words: list[str]) -> tuple[str, Column]:
+    if len(words) > 3 or (len(words) == 3 and words[1].lower() != "as"):
+        raise ValueError(f"invalid identifier parts [{' '.join(words)}]")
+    expression = words[0].lower()
+    if expression == "*" or expression.endswith(".*"):
+        raise ValueError(
+            "wildcard columns (*) are not supported - "
+            "manually type the collection field names you want the view query to have"
+        )
+    function, cast = _FUNCTION.match(expression), _CAST.fullmatch(expression)
+    reference = _names(expression) if _REFERENCE.fullmatch(expression) else ()
+    name = words[-1] if len(words) > 1 else words[0].rpartition(".")[2]
+    return name.strip(_QUOTES), Column(
+        reference, function[1] if function else "", cast[1] if cast else ""
+    )
+
+
+def _table(words: list[str]) -> tuple[str, str]:
+    before_condition = takewhile(lambda word: not re.match(r"(on|using)\b", word, re.I), words)
+    named = [word for word in before_condition if word.lower() not in _JOIN_WORDS] or [""]
+    return named[-1].strip(_QUOTES).lower(), named[0].strip(_QUOTES)
+
+
+def _names(reference: str) -> tuple[str, ...]:
+    return tuple(name.strip(_QUOTES) for name in re.findall(_NAME, reference))

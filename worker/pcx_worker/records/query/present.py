@@ -1,0 +1,88 @@
+"""Getting records ready for a client: hooks, what it may see of each, and expansion."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from pcx_worker.log import log
+from pcx_worker.records.filters.syntax import FilterError, RuleError
+from pcx_worker.records.hooks import RecordEnrichEvent
+from pcx_worker.records.query.access import admitted
+from pcx_worker.records.query.expand import Expansion, parse_paths
+from pcx_worker.records.query.picking import pick_fields
+from pcx_worker.records.record import Record
+from pcx_worker.records.request_info import RequestInfo
+
+if TYPE_CHECKING:
+    from pcx_worker.app import App
+
+__all__ = ["enrich", "expand_records", "pick_fields"]
+
+
+def enrich(
+    app: "App", records: Sequence[Record], info: RequestInfo, *, expand: Iterable[str] = ()
+) -> None:
+    """`records` are of one collection. A path that is unknown or forbidden is left out."""
+    asked = info.query.get("expand")
+    if not (asked or expand):
+        _present(app, records, info)
+        return
+    tree = parse_paths([*expand, *(asked or "").split(",")])
+    nested = replace(info, context="expand")
+    expansion = Expansion(app, info, lambda related: _present(app, related, nested))
+
+    def expand_batch(batch: Sequence[Record]) -> None:
+        for name, error in expansion.run(batch, tree).items():
+            if isinstance(error, RuleError):
+                log.warning("a view rule is broken", expand=name, error=str(error))
+
+    _present(app, records, info, expand_batch)
+
+
+def expand_records(
+    app: "App", records: Sequence[Record], paths: Iterable[str]
+) -> dict[str, FilterError]:
+    """For trusted code: no rule applies. Returns the paths that failed, by their first step."""
+    return Expansion(app).run(records, parse_paths(paths))
+
+
+def _present(
+    app: "App",
+    records: Sequence[Record],
+    info: RequestInfo,
+    then: Callable[[Sequence[Record]], None] | None = None,
+) -> None:
+    def finish(batch: Sequence[Record]) -> None:
+        _reveal(app, batch, info)
+        if then:
+            then(batch)
+
+    if not records:
+        return
+    collection, hook = records[0].collection, app.on.record_enrich
+    if not hook or not hook.handlers((collection.name, collection.id)):
+        finish(records)
+        return
+    # One at a time, so that a handler sees its record bare before `next` and whole after it.
+    for record in records:
+        hook.trigger(RecordEnrichEvent(app, record, info), lambda event: finish([event.record]))
+
+
+def _reveal(app: "App", records: Sequence[Record], info: RequestInfo) -> None:
+    """Superusers see hidden fields. They, the owner and managers see a private email."""
+    collection, auth = records[0].collection, info.auth
+    if info.has_superuser_auth:
+        names = [field.name for field in collection.fields if field.hidden]
+        for record in records:
+            record.unhide(*names)
+            record.show_email = True
+    elif collection.is_auth:
+        shown = {auth.id} if auth and auth.collection.id == collection.id else set()
+        private = [record.id for record in records if record.id not in shown]
+        if private and collection.manage_rule:
+            try:
+                shown |= admitted(app, collection, private, collection.manage_rule, info).ids()
+            except RuleError as error:
+                log.warning("a manage rule is broken", collection=collection.name, error=str(error))
+        for record in records:
+            record.show_email |= record.id in shown

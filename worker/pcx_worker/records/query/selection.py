@@ -1,0 +1,100 @@
+"""The records of one collection that a search selects, and the statements that read them."""
+
+from collections.abc import Collection as Several
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import apsw
+
+from pcx_worker.records.collection import Collection
+from pcx_worker.records.filters.operands import FALSE, TRUE
+from pcx_worker.records.filters.plans import ROW, Search, prepare
+from pcx_worker.records.filters.values import Inputs
+from pcx_worker.records.record import Record
+from pcx_worker.records.request_info import RequestInfo
+from pcx_worker.records.wire import encode_stored
+from pcx_worker.store.sql import quote
+
+if TYPE_CHECKING:
+    from pcx_worker.app import App
+
+
+class Selection:
+    def __init__(
+        self,
+        app: "App",
+        collection: Collection,
+        search: Search,
+        info: RequestInfo | None,
+        params: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Raises FilterError."""
+        self._db = app.db
+        self._collection = collection
+        self._plan, self._bindings = prepare(
+            app.collections.snapshot(), collection, search, Inputs(info, params)
+        )
+        self._where = self._plan.where
+
+    @property
+    def verdict(self) -> bool | None:
+        """Whether every record is selected, or none, if the request alone settles it."""
+        return True if self._where == TRUE else False if self._where == FALSE else None
+
+    def among(self, ids: Several[str]) -> "Selection":
+        """Narrow to these ids."""
+        if len(ids) == 1:
+            (self._bindings["ids"],) = ids
+            wanted = "= :ids"
+        else:
+            self._bindings["ids"] = encode_stored(list(ids))
+            wanted = "IN (SELECT value FROM json_each(:ids))"
+        self._where = f"{ROW}.id {wanted} AND {self._plan.where}"
+        return self
+
+    def records(self, *, limit: int = -1, offset: int = 0) -> list[Record]:
+        with self._db.reading() as connection:
+            return self.read_page(connection, limit, offset)
+
+    def ids(self) -> set[str]:
+        with self._db.reading() as connection:
+            rows = connection.execute(f"SELECT {ROW}.id {self._source()}", self._bindings)
+            return {record_id for (record_id,) in rows}
+
+    def exists(self) -> bool:
+        return self._exists(self._plan.table)
+
+    def would_hold(self, columns: Mapping[str, Any]) -> bool:
+        """Whether a row with these columns would be selected, were it in the table."""
+        self._bindings.update({f"d{index}": value for index, value in enumerate(columns.values())})
+        row = ", ".join(f":d{index} AS {quote(name)}" for index, name in enumerate(columns))
+        return self._exists(f"(SELECT {row})")
+
+    def read_page(self, connection: apsw.Connection, limit: int, offset: int) -> list[Record]:
+        plan, collection = self._plan, self._collection
+        rows = connection.execute(
+            f"SELECT {'DISTINCT ' if plan.repeats else ''}{plan.columns} {self._source()}"
+            f"{plan.order} LIMIT {limit:d} OFFSET {offset:d}",
+            self._bindings,
+        ).fetchall()
+        return [Record.from_row(collection, row) for row in rows]
+
+    def read_count(self, connection: apsw.Connection) -> int:
+        if self._collection.is_view:
+            counted = f"DISTINCT {ROW}.id"
+        else:
+            counted = f"DISTINCT {ROW}._rowid_" if self._plan.repeats else "*"
+        total: int = connection.execute(
+            f"SELECT count({counted}) {self._source()}", self._bindings
+        ).get
+        return total
+
+    def _exists(self, table: str) -> bool:
+        with self._db.reading() as connection:
+            statement = f"SELECT 1 {self._source(table)} LIMIT 1"
+            return bool(connection.execute(statement, self._bindings).fetchall())
+
+    def _source(self, table: str = "") -> str:
+        # With no WHERE at all, SQLite counts a table's rows without reading them.
+        where = "" if self._where == TRUE else f" WHERE {self._where}"
+        return f"FROM {table or self._plan.table} {ROW}{self._plan.joins}{where}"
