@@ -5,7 +5,11 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, TypeVar
 
+import apsw
+
+from pcx_worker.auth.environment import overlay_settings
 from pcx_worker.auth.hooks import AuthHooks
+from pcx_worker.auth.settings_rules import validate_settings
 from pcx_worker.cron import Cron
 from pcx_worker.errors import MissingError
 from pcx_worker.events import Event, Hook, source_of, watched
@@ -22,7 +26,7 @@ from pcx_worker.records.record import Record
 from pcx_worker.records.schema import changes
 from pcx_worker.records.settings import Settings, load_settings, store_settings
 from pcx_worker.routing.hooks import RequestHooks
-from pcx_worker.routing.router import DEFAULT_BODY_LIMIT, Middleware, RouteHandler, Router
+from pcx_worker.routing.router import DEFAULT_BODY_LIMIT, Lane, Middleware, RouteHandler, Router
 from pcx_worker.store.cached import Cached
 from pcx_worker.store.database import Database
 from pcx_worker.store.transaction import Transaction
@@ -48,6 +52,12 @@ class Hooks(RecordHooks, RequestHooks, RealtimeHooks, AuthHooks):
         self.terminate: Hook[AppEvent] = Hook("terminate")
 
 
+def _effective_settings(connection: apsw.Connection) -> Settings:
+    settings = load_settings(connection)
+    overlay_settings(settings)
+    return settings
+
+
 class App:
     """A transaction belongs to the thread that opened it: every call made inside one joins it."""
 
@@ -66,14 +76,7 @@ class App:
         self.collections = Catalog(db)
         self.router = Router()
         self.storage = Storage(data_dir)
-        self.settings_overrides: list[Callable[[Settings], object]] = []
-        self.settings_cache = Cached(db, self._load_settings)
-
-    def _load_settings(self, connection: Any) -> Settings:
-        settings = load_settings(connection)
-        for override in self.settings_overrides:
-            override(settings)
-        return settings
+        self.settings_cache = Cached(db, _effective_settings)
 
     @property
     def settings(self) -> Settings:
@@ -157,6 +160,8 @@ class App:
             changes.resolve_relation_names(self, model)
             changes.save_collection(self, model, checked=validate)
         else:
+            if validate:
+                validate_settings(model)
             with self.db.transaction() as transaction:
                 store_settings(transaction.connection, model)
                 self.settings_cache.invalidate()
@@ -183,12 +188,17 @@ class App:
         pattern: str,
         *middleware: Middleware,
         body_limit: int = DEFAULT_BODY_LIMIT,
+        read_only: bool = False,
     ) -> Callable[[R], R]:
-        """Decorator that adds a route, such as `@app.route("GET", "/api/hello/{name}")`."""
+        """Decorator that adds a route, such as `@app.route("GET", "/api/hello/{name}")`.
+
+        A POST that is marked `read_only` goes on being served under the maintenance lock.
+        """
+        lane: Lane | None = "read" if read_only else None
 
         def add(handler: R) -> R:
             run = watched(handler, f"route {method} {pattern} at {source_of(handler)}")
-            self.router.add(method, pattern, run, *middleware, body_limit=body_limit, custom=True)
+            self.router.add(method, pattern, run, *middleware, lane=lane, body_limit=body_limit, custom=True)
             return handler
 
         return add

@@ -53,6 +53,7 @@ class Collection(AuthOptions, dict=True, eq=False):
     def __post_init__(self) -> None:
         self.stored_id = ""
         self.generated_id = ""
+        self.sorts_columns = False
         self.fill_defaults()
 
     @classmethod
@@ -62,6 +63,8 @@ class Collection(AuthOptions, dict=True, eq=False):
         if not all(isinstance(text, str) for text in (name, kind, given_id)):
             raise ValueError("name, type and id must be strings")
         collection = cls(name, type=kind or "base", id=given_id)
+        # PocketBase orders a table's columns by name, and clients compare schemas in that order.
+        collection.sorts_columns = True
         collection.update(data)
         collection.fill_defaults()
         return collection

@@ -43,7 +43,8 @@ class Index:
 
 def parse_index(statement: str) -> Index | None:
     head = _HEAD.match(statement)
-    if not head:
+    unquoted = (token for token in _TOKEN.findall(statement.rstrip("; \n")) if token[0] not in "`\"'")
+    if not head or any(";" in token for token in unquoted):
         return None
     terms, depth = [""], 1
     for token in _TOKEN.finditer(statement, head.end()):

@@ -28,6 +28,7 @@ class Record:
         "export_custom",
         "new_files",
         "new_passwords",
+        "pinned_dates",
         "show_email",
         "stored_id",
         "touched",
@@ -61,6 +62,7 @@ class Record:
         self.custom: dict[str, Any] = {}
         self.new_files: dict[str, File] = {}
         self.new_passwords: dict[str, str] = {}
+        self.pinned_dates: tuple[str, ...] = ()
         self._unhashed: tuple[str, ...] = ()
         self._visibility: dict[str, bool] = {}
 
@@ -136,6 +138,7 @@ class Record:
         field = self.collection.layout.fields.get(key)
         if isinstance(field, AutodateField | PasswordField):
             self.new_passwords.pop(key, None)
+            self.pinned_dates = (*self.pinned_dates, key)
             self.set_column(key, field.coerce(value))
         else:
             self.set(key, value)

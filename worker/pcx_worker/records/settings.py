@@ -137,6 +137,6 @@ def load_settings(connection: apsw.Connection) -> Settings:
 def store_settings(connection: apsw.Connection, settings: Settings) -> None:
     connection.execute(
         "INSERT INTO _params (id, value, created, updated) VALUES ('settings', ?1, ?2, ?2) "
-        "ON CONFLICT (id) DO UPDATE SET value = ?1, updated = ?2",
+        "ON CONFLICT (id) DO UPDATE SET value = ?1, updated = ?2 WHERE value IS NOT ?1",
         (encode_json(settings), now()),
     )

@@ -1,4 +1,4 @@
-"""The route table. Patterns follow PocketBase: `{name}`, `{rest...}`, `{$}` and a trailing slash."""
+"""The route table, with PocketBase's patterns: `{name}`, `{rest...}`, `{$}` and `/prefix/`."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ ANY_METHOD = ""
 SAFE_METHODS = frozenset({"GET", "HEAD", "OPTIONS"})
 
 RouteHandler = Callable[[RequestEvent], object]
-Lane = Literal["read", "write", "sql", "health"]
+Lane = Literal["read", "write", "sql", "login", "health"]
 """The thread pool of a route. Requests of the `write` lane wait for the maintenance lock."""
 BodyLimit = int | Callable[[Mapping[str, str]], int]
 """Bytes, or a quick function of the path's parameters. It is called on the event loop."""
@@ -85,13 +85,10 @@ class Router:
         body_limit: BodyLimit = DEFAULT_BODY_LIMIT,
         custom: bool = False,
     ) -> None:
-        """Unless told, a built-in route that is not GET takes the write lane.
-
-        An app's own route takes the read lane: if it writes, it waits at the write connection.
-        """
+        """Unless told otherwise, a route whose method may write takes the write lane."""
         method = method.upper()
         if lane is None:
-            lane = "read" if custom or method in SAFE_METHODS else "write"
+            lane = "read" if method in SAFE_METHODS or method == ANY_METHOD else "write"
         route = Route(method, pattern, handler, middleware, lane, body_limit, custom)
         ends, names = self._place(pattern)
         if method in ends:

@@ -1,0 +1,1 @@
+"""Realtime subscribers, and the record events that each of them may see."""

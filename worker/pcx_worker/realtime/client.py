@@ -1,0 +1,97 @@
+"""One realtime connection."""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import parse_qsl
+
+from pcx_worker.records.record import Record
+from pcx_worker.records.values import random_string, to_text
+from pcx_worker.records.wire import decode_json
+
+MAX_QUEUED_MESSAGES = 2000
+MAX_QUEUED_BYTES = 16 * 1024 * 1024
+
+
+@dataclass(slots=True)
+class Message:
+    name: str
+    data: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Subscription:
+    """`posts/*?options={"query": {...}, "headers": {...}}`, taken apart."""
+
+    topic: str
+    query: dict[str, str] = field(default_factory=dict)
+    headers: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def parse(cls, text: str) -> "Subscription":
+        topic, _, parameters = text.partition("?")
+        try:
+            options = decode_json(dict(parse_qsl(parameters)).get("options", "{}"))
+            query, headers = (options.get(key) or {} for key in ("query", "headers"))
+            return cls(
+                topic,
+                {name: to_text(value) for name, value in query.items()},
+                {name.lower().replace("-", "_"): to_text(value) for name, value in headers.items()},
+            )
+        except (ValueError, AttributeError):
+            return cls(topic)
+
+
+class Client:
+    """Any thread may send to it. One that falls too far behind is dropped."""
+
+    def __init__(self, ip: str) -> None:
+        self.id = random_string(40)
+        self.ip = ip
+        self.auth: Record | None = None
+        self.store: dict[str, Any] = {}
+        self.subscriptions: dict[str, Subscription] = {}
+        """By the text that the client gave. Replaced whole, never changed in place."""
+        self.dropped = False
+        self.wake: Callable[[], object] = lambda: None
+        self._queue: deque[Message] = deque()
+        self._queued_bytes = 0
+        self._mutex = threading.Lock()
+
+    def subscribe(self, *texts: str) -> None:
+        added = {text: Subscription.parse(text) for text in texts if text}
+        self.subscriptions = self.subscriptions | added
+
+    def unsubscribe(self, *texts: str) -> None:
+        """From all, if none is named."""
+        present = self.subscriptions if texts else {}
+        self.subscriptions = {text: each for text, each in present.items() if text not in texts}
+
+    def has_subscription(self, text: str) -> bool:
+        return text in self.subscriptions
+
+    def send(self, name: str, data: bytes) -> None:
+        with self._mutex:
+            behind = len(self._queue) >= MAX_QUEUED_MESSAGES or self._queued_bytes > MAX_QUEUED_BYTES
+            if not behind and not self.dropped:
+                self._queue.append(Message(name, data))
+                self._queued_bytes += len(data)
+        if behind:
+            self.drop()
+        else:
+            self.wake()
+
+    def drop(self) -> None:
+        self.dropped = True
+        self.take()
+        self.wake()
+
+    def take(self) -> list[Message]:
+        """Internal."""
+        with self._mutex:
+            messages = list(self._queue)
+            self._queue.clear()
+            self._queued_bytes = 0
+        return messages

@@ -1,0 +1,49 @@
+"""Finding records by exact values, with no rule language involved."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from pcx_worker.errors import OperationError
+from pcx_worker.records.collection import Collection
+from pcx_worker.records.indexes import unique_index_on
+from pcx_worker.records.record import Record
+from pcx_worker.store.sql import quote
+
+if TYPE_CHECKING:
+    from pcx_worker.app import App
+
+
+def where(app: "App", collection: Collection, clause: str, params: Sequence[Any]) -> list[Record]:
+    """`clause` is trusted SQL that follows WHERE."""
+    with app.db.reading() as connection:
+        rows = connection.execute(f"{collection.layout.select} WHERE {clause}", params).fetchall()
+    return [Record.from_row(collection, row) for row in rows]
+
+
+def by_id(app: "App", collection: Collection, record_id: str) -> Record | None:
+    found = where(app, collection, "id = ? LIMIT 1", (record_id,))
+    return found[0] if found else None
+
+
+def by_values(
+    app: "App", collection: Collection, equal: Mapping[str, Any], *, limit: int = -1
+) -> list[Record]:
+    fields = collection.layout.fields
+    if unknown := [name for name in equal if name not in fields]:
+        raise OperationError(f"{collection.name} has no field {unknown[0]!r}")
+    tests = " AND ".join(f"{quote(name)} IS ?" for name in equal) or "1"
+    order = "" if collection.is_view else " ORDER BY _rowid_"
+    values = [fields[name].coerce(value) for name, value in equal.items()]
+    return where(app, collection, f"{tests}{order} LIMIT ?", [*values, limit])
+
+
+def by_identity(app: "App", collection: Collection, name: str, value: str) -> Record | None:
+    """Case matters unless the field's unique index says that it does not."""
+    if not value or not collection.is_auth:
+        return None
+    index = unique_index_on(collection.indexes, name)
+    collation = " COLLATE NOCASE" if index and "nocase" in index.terms[0].lower() else ""
+    # The second test lets SQLite use an index that leaves out blank values.
+    clause = f"{quote(name)} = ?{collation} AND {quote(name)} != '' LIMIT 1"
+    found = where(app, collection, clause, (value,))
+    return found[0] if found else None

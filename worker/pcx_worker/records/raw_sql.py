@@ -1,0 +1,56 @@
+"""SQL that an app writes itself."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import apsw
+
+from pcx_worker.errors import OperationError
+
+if TYPE_CHECKING:
+    from pcx_worker.app import App
+
+Bindings = Sequence[Any] | Mapping[str, Any] | None
+_QUERY = re.compile(r"(\s|--[^\n]*\n|/\*.*?\*/)*(select|with|values|explain)\b", re.I | re.S)
+_TRANSACTION_CONTROL = re.compile(
+    r"(\s|--[^\n]*\n|/\*.*?\*/)*(begin|commit|end|rollback(?!.*\bto\b))\b", re.I | re.S
+)
+
+
+def run(app: "App", statement: str, params: Bindings) -> list[dict[str, Any]]:
+    """A query does not take the write connection, so it never waits for a writer or the lock."""
+    try:
+        if not app.db.current and _QUERY.match(statement):
+            try:
+                with app.db.reading() as connection:
+                    return _rows(connection, statement, params)
+            except apsw.ReadOnlyError:
+                pass
+        with app.db.transaction() as transaction:
+            rows = _rows(transaction.connection, statement, params)
+            if "_collections" in statement.lower():
+                app.collections.invalidate()
+            if "_params" in statement.lower():
+                app.settings_cache.invalidate()
+            return rows
+    except (apsw.SQLError, apsw.ConstraintError, apsw.BindingsError) as error:
+        raise OperationError(f"SQL failed: {error}") from error
+
+
+def _rows(connection: apsw.Connection, statement: str, params: Bindings) -> list[dict[str, Any]]:
+    cursor = connection.cursor()
+    cursor.exec_trace = _refuse_transaction_control
+    cursor.row_trace = _as_dictionary
+    rows: list[Any] = cursor.execute(statement, params).fetchall()
+    return rows
+
+
+def _refuse_transaction_control(cursor: apsw.Cursor, statement: str, bindings: object) -> bool:
+    if _TRANSACTION_CONTROL.match(statement):
+        raise OperationError("use app.transaction() in place of BEGIN, COMMIT and ROLLBACK")
+    return True
+
+
+def _as_dictionary(cursor: apsw.Cursor, row: tuple[Any, ...]) -> dict[str, Any]:
+    return {column[0]: value for column, value in zip(cursor.get_description(), row, strict=True)}

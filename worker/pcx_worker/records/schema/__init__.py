@@ -1,0 +1,1 @@
+"""Changing collections: checking a definition and bringing its table in line."""

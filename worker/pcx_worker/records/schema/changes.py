@@ -1,0 +1,208 @@
+"""Saving, deleting and importing collections. Each is one transaction."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import apsw
+
+from pcx_worker.errors import BadRequestError, FieldError, OperationError, ValidationError
+from pcx_worker.log import log
+from pcx_worker.records import accounts, views
+from pcx_worker.records.collection import SUPERUSERS, Collection
+from pcx_worker.records.fields import DateField, RelationField
+from pcx_worker.records.fields.base import blank
+from pcx_worker.records.indexes import parse_index
+from pcx_worker.records.schema import tables
+from pcx_worker.records.schema.checks import check_collection
+from pcx_worker.records.values import now, random_string, to_date
+from pcx_worker.store.sql import quote
+
+if TYPE_CHECKING:
+    from pcx_worker.app import App
+
+
+def resolve_relation_names(app: "App", collection: Collection) -> None:
+    """Let a migration name a relation's target where the stored form wants its id."""
+    if collection.is_new:
+        _settle_id(app, collection)
+    for field in collection.fields:
+        if isinstance(field, RelationField):
+            own = field.collection_id == collection.name
+            if target := collection if own else app.collections.get(field.collection_id):
+                field.collection_id = target.id
+
+
+def save_collection(app: "App", collection: Collection, *, checked: bool = True) -> None:
+    with _changing(app) as connection:
+        old = None if collection.is_new else app.collections.require(collection.stored_id)
+        _normalise(app, collection, old)
+        if checked:
+            check_collection(app, collection, old)
+        if collection.is_view:
+            if old:
+                connection.execute(f"DROP VIEW IF EXISTS {quote(old.name)}")
+            views.create_view(connection, collection)
+        elif old:
+            tables.alter_table(connection, old, collection)
+        else:
+            tables.create_table(connection, collection)
+        app.collections.store(connection, collection)
+        collection.stored_id = collection.id
+        if old:
+            for problem in _refresh_views(app, connection, collection):
+                log.warning("a view no longer matches its collections", error=problem)
+
+
+def delete_collection(app: "App", collection: Collection, *, checked: bool = True) -> None:
+    with _changing(app) as connection:
+        stored = app.collections.require(collection)
+        if stored.system:
+            raise OperationError(f"the system collection {stored.name} cannot be deleted")
+        if checked and (users := referring_names(app, stored)):
+            raise OperationError(f"{stored.name} is referred to by {', '.join(users)}")
+        connection.execute(f"DROP {'VIEW' if stored.is_view else 'TABLE'} {quote(stored.name)}")
+        connection.execute("DELETE FROM _collections WHERE id = ?", (stored.id,))
+        app.collections.invalidate()
+        if stored.is_auth:
+            accounts.forget_collection(app, stored.id)
+        if checked and (problems := _refresh_views(app, connection, stored)):
+            raise OperationError(f"{stored.name} is used by a view: {problems[0]}")
+
+        def remove_files() -> None:
+            if not app.collections.get(stored.id):
+                app.storage.remove_collection(stored)
+
+        with app.db.transaction() as transaction:
+            transaction.after_commit(remove_files)
+
+
+def referring_names(app: "App", target: Collection) -> list[str]:
+    referring = (each for each, _ in app.collections.references(target) if each.id != target.id)
+    return list(dict.fromkeys(each.name for each in referring))
+
+
+def import_collections(
+    app: "App", definitions: list[Mapping[str, Any]], *, delete_missing: bool
+) -> None:
+    """They may refer to one another, so all are saved before any is checked."""
+    if not definitions:
+        raise OperationError("there are no collections to import")
+    with app.db.transaction():
+        before = {each.id: each for each in app.collections.all()}
+        imported = [_imported(app, definition, delete_missing) for definition in definitions]
+        wanted = {collection.id for collection in imported}
+        for each in sorted(before.values(), key=lambda each: not each.is_view):
+            if delete_missing and not each.system and each.id not in wanted:
+                delete_collection(app, each, checked=False)
+        for collection in sorted(imported, key=lambda each: (each.is_view, each.created)):
+            save_collection(app, collection, checked=False)
+        for collection in imported:
+            try:
+                check_collection(app, collection, before.get(collection.id, collection))
+            except ValidationError as error:
+                details = json.dumps(BadRequestError(data=error).data, indent=2)
+                failure = FieldError(
+                    "validation_collections_import_failure",
+                    f'Data validations failed for collection "{collection.name}" '
+                    f"({collection.id}):\n{details}",
+                )
+                raise ValidationError({"collections": failure}) from error
+
+
+def _imported(app: "App", definition: Mapping[str, Any], delete_missing: bool) -> Collection:
+    try:
+        stored = app.collections.get(str(definition.get("id") or definition.get("name")))
+        if stored is None:
+            return Collection.from_json(definition)
+        collection = stored.copy()
+        collection.update(definition)
+    except ValueError as error:
+        raise OperationError(str(error)) from error
+    for field in stored.copy().fields:
+        if (field.system or not delete_missing) and not collection.field_by_id(field.id):
+            namesake = collection.field(field.name)
+            if namesake and namesake.type == field.type:
+                namesake.id = field.id
+            else:
+                collection.add_fields(field)
+    return collection
+
+
+@contextmanager
+def _changing(app: "App") -> Iterator[apsw.Connection]:
+    try:
+        with app.db.transaction() as transaction:
+            yield transaction.connection
+    except (apsw.SQLError, apsw.ConstraintError) as error:
+        raise OperationError(str(error)) from error
+
+
+def _normalise(app: "App", collection: Collection, old: Collection | None) -> None:
+    collection.updated = now()
+    collection.created = old.created if old else collection.updated
+    if old is None:
+        _settle_id(app, collection)
+    if collection.is_view:
+        try:
+            if not collection.view_query:
+                raise ValidationError({"viewQuery": blank(), "fields": blank()})
+            collection.fields = views.view_fields(app, collection.view_query)
+        except ValueError as error:
+            invalid = FieldError("validation_invalid_view_query", f"Invalid query - {error}"[:500])
+            raise ValidationError({"viewQuery": invalid, "fields": blank()}) from error
+    collection.fill_defaults()
+    for position, statement in enumerate(collection.indexes):
+        if (index := parse_index(statement)) and index.table != collection.name:
+            collection.indexes[position] = index.on(collection.name).sql()
+    for field in collection.fields:
+        if isinstance(field, DateField):
+            field.min, field.max = to_date(field.min), to_date(field.max)
+    if collection.is_auth:
+        _normalise_auth(collection, old)
+
+
+def _normalise_auth(collection: Collection, old: Collection | None) -> None:
+    mapped = collection.oauth2.mapped_fields
+    for attribute in mapped.__struct_fields__:
+        if not collection.field(getattr(mapped, attribute)):
+            setattr(mapped, attribute, "")
+    # Tokens issued under the old rule could belong to accounts that the new one keeps out.
+    if old and old.auth_rule != collection.auth_rule:
+        collection.auth_token.secret = random_string(50)
+    if collection.name == SUPERUSERS:
+        collection.oauth2.enabled, collection.oauth2.providers = False, []
+        collection.password_auth.enabled = True
+
+
+def _settle_id(app: "App", collection: Collection) -> None:
+    """A generated id follows the final name, and steps aside for one that is taken."""
+    if collection.id != collection.generated_id:
+        return
+    candidate, number = collection.default_id(), 2
+    while app.collections.get(candidate):
+        candidate, number = f"{collection.default_id()}{number}", number + 1
+    collection.indexes[:] = [text.replace(collection.id, candidate) for text in collection.indexes]
+    collection.id = collection.generated_id = candidate
+
+
+def _refresh_views(app: "App", connection: apsw.Connection, changed: Collection) -> list[str]:
+    """Views copy the fields that they select, hidden flags included. Returns the broken ones."""
+    problems = []
+    for view in [each for each in app.collections.all() if each.is_view and each.id != changed.id]:
+        try:
+            fields = views.view_fields(app, view.view_query)
+        except ValueError as error:
+            problems.append(f"{view.name}: {error}")
+            continue
+        if _without_ids(fields) != _without_ids(view.fields):
+            refreshed = view.copy()
+            refreshed.fields = fields
+            refreshed.fill_defaults()
+            app.collections.store(connection, refreshed)
+    return problems
+
+
+def _without_ids(fields: list[Any]) -> list[dict[str, Any]]:
+    return [field.export() | {"id": ""} for field in fields]

@@ -1,0 +1,109 @@
+"""Opening an app: its database, hooks, migrations and SQL service, in that order."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Literal
+
+import apsw
+
+from pcx_worker import appcode
+from pcx_worker.app import App, AppEvent
+from pcx_worker.auth.support import unsupported_features
+from pcx_worker.config import ContextConfig, load_config
+from pcx_worker.context.service import ContextService
+from pcx_worker.errors import StartupError
+from pcx_worker.failures import blaming
+from pcx_worker.ops.errors import OpsError
+from pcx_worker.options import Options
+from pcx_worker.records import migrations
+from pcx_worker.records.schema import system
+from pcx_worker.store import layout
+from pcx_worker.store.database import Database
+
+Migrate = Literal["always", "if-empty", "never"]
+READ_ONLY_FLAG = "pocketcontextMaintenanceReadOnly"
+
+
+@dataclass(slots=True)
+class Runtime:
+    app: App
+    options: Options
+    config: ContextConfig | None
+    context: ContextService | None
+    migrated: list[str]
+    """The migrations that this start applied."""
+    closing: ExitStack = field(default_factory=ExitStack)
+
+
+@contextmanager
+def open_app(options: Options, *, create: bool = True, rehearsal: bool = False) -> Iterator[App]:
+    """With its hooks loaded and bootstrapped, and its migrations left as they are."""
+    path = options.data_dir / layout.DATABASE
+    if not create and not (path.is_file() and path.stat().st_size):
+        raise OpsError(f"the database {path} is missing or empty", "missing_database")
+    with ExitStack() as closing:
+        try:
+            options.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+            db = Database(path)
+            closing.callback(db.close)
+            app = App(options.data_dir, db, rehearsal=rehearsal)
+            if not system.is_initialised(app):
+                system.initialise(app)
+            _refuse_unsupported(app)
+        except (apsw.Error, OSError) as error:
+            raise StartupError(f"cannot open the database {path}: {error}") from error
+
+        def mirror_lock() -> None:
+            app.store[READ_ONLY_FLAG] = db.gate.locked
+
+        mirror_lock()
+        db.gate.subscribe(mirror_lock)
+        appcode.load_hooks(app, options.hooks_dir)
+        with blaming(options.hooks_dir):
+            app.on.bootstrap.trigger(AppEvent(app))
+        yield app
+        with blaming(options.hooks_dir):
+            app.on.terminate.trigger(AppEvent(app))
+
+
+def migration_loader(app: App, options: Options) -> migrations.Loader:
+    return partial(appcode.load_migration, app, options.hooks_dir)
+
+
+def open_runtime(options: Options, *, migrate: Migrate = "always", rehearsal: bool = False) -> Runtime:
+    """Everything that a server needs. `closing.close()` ends it."""
+    config = load_config(options.context_config) if options.context_config else None
+    with ExitStack() as closing:
+        app = closing.enter_context(open_app(options, create=migrate != "never", rehearsal=rehearsal))
+        pending = migrations.pending_files(app, options.migrations_dir)
+        if pending and not (migrate == "always" or (migrate == "if-empty" and _is_unused(app))):
+            names = ", ".join(path.name for path in pending)
+            raise OpsError(f"these migrations are pending: {names}", "pending_migrations")
+        migrated = migrations.apply_pending(app, options.migrations_dir, migration_loader(app, options))
+        _refuse_unsupported(app)
+        context = ContextService(app, config) if config else None
+        if context:
+            closing.callback(context.close)
+        with blaming(options.hooks_dir):
+            app.on.serve.trigger(AppEvent(app))
+        return Runtime(app, options, config, context, migrated, closing.pop_all())
+
+
+def _is_unused(app: App) -> bool:
+    """True of a new database, and of one whose first migration failed and left nothing."""
+    own = [each for each in app.collections.all() if not each.system]
+    return (
+        not migrations.applied_names(app)
+        and [each.name for each in own] == ["users"]
+        and not app.count_records("users")
+    )
+
+
+def _refuse_unsupported(app: App) -> None:
+    features = unsupported_features(app)
+    if app.settings.s3.enabled:
+        features.append("S3 file storage (copy the files to storage/ and turn S3 off in PocketBase)")
+    if features:
+        raise StartupError(f"{app.data_dir} relies on what pcx lacks: {'; '.join(features)}")
