@@ -23,7 +23,7 @@ def respond_with_token(
     app = event.app
     refuse_unlisted_superuser(event, record)
     refuse_disabled(event, record)
-    if not can_access(app, record, event.info, record.collection.auth_rule):
+    if not can_access(app, record, record.collection.auth_rule, event.info):
         raise ForbiddenError(NOT_ADMITTED)
     login = AuthEvent(event, record, token or tokens.auth_token(record), method, meta)
     app.on.record_auth_request.trigger(login, _answer)

@@ -34,7 +34,7 @@ class CorsPolicy:
 
     def decorate(self, headers: dict[str, str], origin: str) -> None:
         """Let `origin`, if it is allowed, read the answer that has these headers."""
-        if not (allowed := self._allowed(origin)):
+        if not (allowed := self.allowed(origin)):
             return
         headers.setdefault("access-control-allow-origin", allowed)
         exposed = [name.title() for name in headers if name.startswith(_EXPOSED_PREFIXES)]
@@ -43,7 +43,8 @@ class CorsPolicy:
         if exposed:
             headers["access-control-expose-headers"] = ", ".join(exposed)
 
-    def _allowed(self, origin: str) -> str:
+    def allowed(self, origin: str) -> str:
+        """The value of `Access-Control-Allow-Origin` for `origin`; empty if it is refused."""
         if not origin or len(origin) > MAX_ORIGIN_LENGTH:
             return ""
         if self._open_to_all:
@@ -51,7 +52,7 @@ class CorsPolicy:
         return origin if self._pattern.fullmatch(origin) else ""
 
     def _answer_preflight(self, event: RequestEvent, origin: str) -> None:
-        if allowed := self._allowed(origin):
+        if allowed := self.allowed(origin):
             headers = event.response.headers
             headers["vary"] += ", Access-Control-Request-Method, Access-Control-Request-Headers"
             headers["access-control-allow-origin"] = allowed

@@ -1,0 +1,111 @@
+"""Which account a provider's user gets, and the link in `_externalAuths` that remembers it."""
+
+from typing import TYPE_CHECKING, Any
+
+from pcx_worker.auth.oauth2.identity import OAuth2User, download_avatar
+from pcx_worker.auth.oauth2.providers import Provider
+from pcx_worker.errors import FieldError, ForbiddenError, OperationError
+from pcx_worker.log import log
+from pcx_worker.records import lookup
+from pcx_worker.records.collection import Collection
+from pcx_worker.records.fields import FileField
+from pcx_worker.records.files.upload import File
+from pcx_worker.records.indexes import unique_index_on
+from pcx_worker.records.record import Record
+from pcx_worker.store.sql import quote
+
+if TYPE_CHECKING:
+    from pcx_worker.app import App
+
+LINKS = "_externalAuths"
+
+
+def check_workspace(provider: Provider, user: OAuth2User) -> None:
+    """Anyone can make a personal Google account under a work address: only `hd` shows membership."""
+    domain = provider.workspace_domain
+    claimed = user.email.rpartition("@")[2], user.raw_user.get("hd")
+    if domain and not ("@" in user.email and all(_same(each, domain) for each in claimed)):
+        raise ForbiddenError(f"Log in with a verified Google Workspace account of {domain}.")
+
+
+def find_link(
+    app: "App", collection: Collection, provider: Provider, user: OAuth2User
+) -> Record | None:
+    return app.find_by(
+        LINKS, collectionRef=collection.id, provider=provider.name, providerId=user.id
+    )
+
+
+def find_by_address(app: "App", collection: Collection, email: str) -> Record | None:
+    """An operator may have typed the address with other capitals than the provider uses."""
+    if not email:
+        return None
+    if exact := app.find_account(collection, email):
+        return exact
+    similar = app.sql(
+        f"SELECT id FROM {quote(collection.name)} WHERE email = ? COLLATE NOCASE LIMIT 2", [email]
+    )
+    return app.get_record(collection, similar[0]["id"]) if len(similar) == 1 else None
+
+
+def link(app: "App", record: Record, provider: Provider, user: OAuth2User) -> None:
+    if find_link(app, record.collection, provider, user) is None:
+        app.create(LINKS, _owner(record) | {"provider": provider.name, "providerId": user.id})
+
+
+def take_over(app: "App", record: Record, user: OAuth2User, *, by_itself: bool) -> None:
+    """Bring an existing account in line with what the provider has verified.
+
+    An unverified account may have been registered by someone who only claimed the address, to wait
+    for its owner. So its password, tokens and earlier links all end here, unless the request is
+    made `by_itself`, with the account's own token.
+    """
+    if not record["verified"]:
+        if not by_itself:
+            record.set_random_password()
+        for earlier in app.find_all_by(LINKS, **_owner(record)):
+            app.delete(earlier)
+    if user.email and not record["email"]:
+        record["email"] = user.email
+    confirm_address(app, record, user)
+
+
+def confirm_address(app: "App", record: Record, user: OAuth2User) -> None:
+    if not record["verified"] and _same(record["email"], user.email):
+        record["verified"] = True
+    if record.changed("verified", "email", "tokenKey"):
+        app.save(record)
+
+
+def profile_values(
+    app: "App", collection: Collection, provider: Provider, user: OAuth2User
+) -> dict[str, Any]:
+    """Values for the collection's `mappedFields`. One that would fail the sign-up is left out."""
+    mapped = collection.oauth2.mapped_fields
+    values: dict[str, Any] = {mapped.id: user.id} if mapped.id else {}
+    optional: dict[str, Any] = {mapped.name: user.name, mapped.avatar_url: user.avatar_url}
+    is_unique = unique_index_on(collection.indexes, mapped.username)
+    if not (is_unique and lookup.by_identity(app, collection, mapped.username, user.username)):
+        optional[mapped.username] = user.username
+    for name, value in optional.items():
+        if not value or (field := collection.field(name)) is None:
+            continue
+        try:
+            if isinstance(field, FileField):
+                value = File(download_avatar(provider, value), "avatar")
+            field.validate(app, app.new_record(collection, {name: value}))
+        except OperationError as error:
+            cause = error.code if isinstance(error, FieldError) else str(error)
+            log.warning("profile value left out", field=name, error=cause)
+        else:
+            values[name] = value
+    return values
+
+
+def _owner(record: Record) -> dict[str, str]:
+    return {"collectionRef": record.collection.id, "recordRef": record.id}
+
+
+def _same(first: object, second: str) -> bool:
+    """Folds only ASCII: a letter such as the Kelvin sign must not pass for a `k`."""
+    return isinstance(first, str) and first.encode().lower() == second.encode().lower()
