@@ -23,7 +23,7 @@ def fsync_path(path: Path) -> None:
 def write_json(path: Path, value: object) -> None:
     """Replaces `path` in one step with a file of mode 0600."""
     draft = path.with_name(f".{path.name}.draft")
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
         file.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
         file.flush()
         os.fsync(file.fileno())

@@ -25,7 +25,7 @@ class RotatingFile:
 
     def append(self, lines: bytes, *, max_size: int, keep: int) -> None:
         while lines:
-            with open(os.open(self._file, os.O_RDWR | os.O_CREAT, 0o600), "r+b") as file:
+            with os.fdopen(os.open(self._file, os.O_RDWR | os.O_CREAT, 0o600), "r+b") as file:
                 size = file.seek(0, os.SEEK_END)
                 # A full disk or a crash may have left half a line.
                 if size and os.pread(file.fileno(), 1, size - 1) != b"\n":

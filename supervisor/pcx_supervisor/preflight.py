@@ -75,7 +75,7 @@ def _check_data_dir(app: AppConfig) -> None:
 def _check_user(app: AppConfig) -> None:
     if find_account(app.user) and os.geteuid() != 0:
         raise SupervisorError(
-            f'only root can run an app as "{app.user}"; run the supervisor as root, or remove `user`'
+            f'only root can run an app as "{app.user}"; run the supervisor as root, or remove this'
         )
 
 

@@ -89,7 +89,8 @@ class _Loader:
         table = self._as_table(self._document.tables.get("supervisor", {}), ("supervisor",))
         wanted = {key: value for key, value in table.items() if only in (None, key)}
         found = self._read(SupervisorConfig, wanted, ("supervisor",))
-        return SupervisorConfig(**({"state_dir": self._default_state_dir()} | _valid(found)))
+        found = {"state_dir": self._default_state_dir(), **_valid(found)}
+        return SupervisorConfig(**found)
 
     def raise_problems(self) -> None:
         if self._problems:

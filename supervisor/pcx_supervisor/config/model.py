@@ -1,5 +1,8 @@
 """Every key of apps.toml, declared once with its reader and its default."""
 
+# `_key` and `_table` return dataclass fields, not shared defaults.
+# ruff: noqa: RUF009
+
 import dataclasses
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass

@@ -169,7 +169,7 @@ def format_duration(seconds: float) -> str:
     """The two largest units, such as `3h 20m`."""
     if seconds < 10:
         return f"{round(seconds, 1):g}s"
-    rest, parts = int(seconds), []
+    rest, parts = int(seconds), list[tuple[int, str]]()
     for unit in "dhms":
         amount, rest = divmod(rest, int(_SECONDS[unit]))
         if amount or parts:
