@@ -10,6 +10,7 @@ from pcx_worker.auth.settings_rules import validate_settings
 from pcx_worker.errors import BadRequestError, OperationError
 from pcx_worker.records.collection import SUPERUSERS
 from pcx_worker.records.record import Record
+from pcx_worker.records.settings import load_settings
 from pcx_worker.records.values import new_id, now
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.guards import require_superuser
@@ -46,8 +47,9 @@ def _show(event: RequestEvent) -> None:
 def _update(event: RequestEvent) -> None:
     app = event.app
     # One transaction from reading to saving, so that two changes at once are both kept.
-    with app.transaction():
-        changed = app.settings.copy()
+    with app.transaction() as transaction:
+        # Not `app.settings`: what the environment lays over them must not be stored.
+        changed = load_settings(transaction.connection)
         try:
             changed.update(event.payload.values)
         except (ValueError, BadRequestError) as error:

@@ -48,6 +48,14 @@ def find_by_address(app: "App", collection: Collection, email: str) -> Record | 
     return app.get_record(collection, similar[0]["id"]) if len(similar) == 1 else None
 
 
+def is_settled(app: "App", record: Record, provider: Provider, user: OAuth2User) -> bool:
+    """Whether this login has nothing to write."""
+    has_address = record["email"] or not user.email
+    return bool(
+        record["verified"] and has_address and find_link(app, record.collection, provider, user)
+    )
+
+
 def link(app: "App", record: Record, provider: Provider, user: OAuth2User) -> None:
     if find_link(app, record.collection, provider, user) is None:
         app.create(LINKS, _owner(record) | {"provider": provider.name, "providerId": user.id})

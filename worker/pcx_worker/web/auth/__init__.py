@@ -4,6 +4,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from pcx_worker.auth import environment
+from pcx_worker.auth.accounts import DEFAULT_COLLECTION
 from pcx_worker.auth.mail.sending import outbox
 from pcx_worker.auth.throttle import FailedLogins
 from pcx_worker.routing.guards import require_superuser
@@ -23,7 +24,8 @@ PREFIX = "/api/collections/{collection}/"
 def install(runtime: "Runtime") -> None:
     # A mistake in the environment stops the start here, and not at someone's first login.
     environment.current()
-    router, app_accounts = runtime.app.router, runtime.config.auth_collection
+    router = runtime.app.router
+    app_accounts = runtime.config.auth_collection if runtime.config else DEFAULT_COLLECTION
     failures, codes, mailed = FailedLogins(), CodeLogin(), links.MailedLinks()
     router.use(Middleware(sessions.load_account, LOAD_ACCOUNT_PRIORITY, "pbLoadAuthToken"))
     router.add("GET", PREFIX + "auth-methods", partial(methods.list_methods, app_accounts))

@@ -1,0 +1,212 @@
+"""`pcx-worker account` and `pcx-worker superuser`."""
+
+import argparse
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import TYPE_CHECKING, Any
+
+from pcx_worker.errors import ApiError, OperationError, StartupError
+from pcx_worker.options import Options
+
+if TYPE_CHECKING:
+    from pcx_worker.app import App
+    from pcx_worker.auth.accounts import Accounts
+
+TOKEN_SECONDS = 365 * 24 * 3600
+MAX_TOKEN_SECONDS = 100 * TOKEN_SECONDS
+
+# What an action does, and the verb that reports it.
+_ACCOUNT_ACTIONS = {
+    "add": ("create an account", "Added"),
+    "token": ("print a long-lived token", ""),
+    "revoke": ("void an account's tokens", "Voided the tokens of"),
+    "disable": ("keep an account out, and void its tokens", "Disabled"),
+    "enable": ("let a disabled account in again", "Enabled"),
+    "list": ("list the accounts", ""),
+}
+
+
+def register(subparsers: Any) -> None:
+    actions = _command(subparsers, "account", "manage the app's accounts")
+    for name, (meaning, _) in _ACCOUNT_ACTIONS.items():
+        parser = actions.add_parser(name, help=meaning)
+        parser.set_defaults(run=_run_account)
+        if name != "list":
+            parser.add_argument("email")
+        parser.add_argument("--superuser", action="store_true", help="work on the superusers")
+        parser.add_argument("--json", action="store_true", help="print one line of JSON")
+    add, token = actions.choices["add"], actions.choices["token"]
+    add.add_argument("--name", default="", help="the account's name")
+    add.add_argument("--password-stdin", action="store_true", help="read the password from stdin")
+    token.add_argument(
+        "--duration", type=int, default=TOKEN_SECONDS, metavar="SECONDS", help="default: a year"
+    )
+
+    actions = _command(subparsers, "superuser", "manage superusers, as PocketBase's command does")
+    for name, meaning, run, *words in (
+        ("upsert", "create one, or change its password", _save_superuser, "email", "password"),
+        ("create", "create one", _save_superuser, "email", "password"),
+        ("update", "change a password", _save_superuser, "email", "password"),
+        ("delete", "delete one", _delete_superuser, "email"),
+        ("otp", "print a one-time code", _print_code, "email"),
+        ("ips", "set the addresses that superusers may come from", _set_addresses),
+    ):
+        parser = actions.add_parser(name, help=meaning)
+        parser.set_defaults(run=run)
+        for word in words:
+            parser.add_argument(word)
+    actions.choices["ips"].add_argument("addresses", nargs="*", metavar="ADDRESS")
+
+
+def _command(subparsers: Any, name: str, meaning: str) -> Any:
+    parser = subparsers.add_parser(name, help=meaning)
+    return parser.add_subparsers(dest="action", metavar="ACTION", required=True)
+
+
+@contextmanager
+def _opened(options: Options, *, writes: bool = True, create: bool = False) -> Iterator["App"]:
+    from pcx_worker.ops.outside import writing
+    from pcx_worker.runtime import open_app
+
+    turn = writing(options.data_dir, options.maintenance_wait_ms) if writes else nullcontext()
+    with turn, open_app(options, create=create) as app:
+        yield app
+
+
+def _superusers(app: "App") -> "Accounts":
+    from pcx_worker.auth.accounts import Accounts
+    from pcx_worker.records.collection import SUPERUSERS
+
+    return Accounts(app, SUPERUSERS)
+
+
+def _members(app: "App", options: Options) -> "Accounts":
+    from pcx_worker.auth.accounts import DEFAULT_COLLECTION, Accounts
+    from pcx_worker.config import load_config
+
+    config = load_config(options.context_config) if options.context_config else None
+    return Accounts(app, config.auth_collection if config else DEFAULT_COLLECTION)
+
+
+def _run_account(options: Options, arguments: argparse.Namespace) -> int:
+    from pcx_worker.ops.errors import describe_failure
+
+    try:
+        result = _act(options, arguments)
+    except Exception as error:
+        expected = isinstance(error, OperationError | ApiError)
+        failure = describe_failure(StartupError(str(error)) if expected else error)
+        if not arguments.json:
+            raise StartupError(failure["message"]) from None
+        print(json.dumps({"error": failure}))
+        return 1
+    print(json.dumps(result) if arguments.json else _as_text(arguments.action, result))
+    return 0
+
+
+def _act(options: Options, arguments: argparse.Namespace) -> dict[str, Any]:
+    from pcx_worker.auth.accounts import AccountError
+    from pcx_worker.records.migrations import pending_files
+
+    action = arguments.action
+    if action == "token" and not 0 < arguments.duration <= MAX_TOKEN_SECONDS:
+        raise AccountError("bad_request", f"--duration must be from 1 to {MAX_TOKEN_SECONDS}")
+    given = _read_password() if action == "add" and arguments.password_stdin else ""
+    writes, create = action not in ("list", "token"), action == "add" and arguments.superuser
+    with _opened(options, writes=writes, create=create) as app:
+        if action == "add" and not create and pending_files(app, options.migrations_dir):
+            raise AccountError(
+                "failed", "migrations are pending; apply them before adding accounts"
+            )
+        accounts = _superusers(app) if arguments.superuser else _members(app, options)
+        if action == "list":
+            return {"collection": accounts.collection.name, "accounts": accounts.describe_all()}
+        if action == "add":
+            password = given or accounts.generate_password()
+            record = accounts.add(arguments.email, password, arguments.name)
+            return accounts.describe(record) | ({} if given else {"password": password})
+        record = accounts.require(arguments.email)
+        if action == "token":
+            return accounts.describe(record) | accounts.issue_token(record, arguments.duration)
+        change = {"revoke": accounts.revoke, "disable": accounts.disable, "enable": accounts.enable}
+        change[action](record)
+        return accounts.describe(record)
+
+
+def _read_password() -> str:
+    from getpass import getpass
+
+    from pcx_worker.auth.accounts import AccountError
+
+    try:
+        line = getpass() if sys.stdin.isatty() else sys.stdin.buffer.readline().decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise AccountError("bad_request", "the password on standard input is not UTF-8") from None
+    if not (password := line.rstrip("\r\n")):
+        raise AccountError("bad_request", "there is no password on standard input")
+    return password
+
+
+def _as_text(action: str, result: dict[str, Any]) -> str:
+    if action == "token":
+        return str(result["token"])
+    if action == "list":
+        rows = [
+            (
+                each["id"],
+                "disabled" if each["disabled"] else "active  ",
+                each["email"],
+                each["name"],
+            )
+            for each in result["accounts"]
+        ]
+        lines = [_printable("  ".join(row).rstrip()) for row in rows]
+        return "\n".join(lines) or f"{result['collection']} has no accounts."
+    done = f"{_ACCOUNT_ACTIONS[action][1]} {result['email']} in {result['collection']}."
+    return f"{done}\nPassword: {result['password']}" if "password" in result else done
+
+
+def _printable(text: str) -> str:
+    """Accounts choose their names, which must not be able to steer the operator's terminal."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def _save_superuser(options: Options, arguments: argparse.Namespace) -> None:
+    action, email = arguments.action, arguments.email
+    with _opened(options, create=action != "update") as app:
+        superusers = _superusers(app)
+        if action == "create" or (action == "upsert" and not superusers.get(email)):
+            superusers.add(email, arguments.password)
+        else:
+            superusers.set_password(superusers.require(email), arguments.password)
+    print(f"Saved the superuser {email}.")
+
+
+def _delete_superuser(options: Options, arguments: argparse.Namespace) -> None:
+    with _opened(options) as app:
+        if record := _superusers(app).get(arguments.email):
+            app.delete(record)
+    print(f"{'Deleted the' if record else 'There is no'} superuser {arguments.email}.")
+
+
+def _print_code(options: Options, arguments: argparse.Namespace) -> None:
+    with _opened(options) as app:
+        superusers = _superusers(app)
+        otp_id, code = superusers.issue_code(superusers.require(arguments.email))
+    print(f"Id:    {otp_id}\nPass:  {code}\nValid: {superusers.collection.otp.duration}s")
+
+
+def _set_addresses(options: Options, arguments: argparse.Namespace) -> None:
+    from pcx_worker.auth.windows import parse_network
+    from pcx_worker.records.settings import load_settings
+
+    for address in arguments.addresses:
+        if not parse_network(address):
+            raise StartupError(f"{address!r} is neither an IP address nor a subnet")
+    with _opened(options) as app, app.transaction() as transaction:
+        settings = load_settings(transaction.connection)
+        settings.superuser_ips = arguments.addresses
+        app.save(settings)
+    print(f"Superusers may come from {', '.join(arguments.addresses) or 'any address'}.")
