@@ -12,12 +12,12 @@ from pcx_worker.store.sql import quote
 _RULES = ("listRule", "viewRule", "createRule", "updateRule", "deleteRule")
 
 
-def describe(database: Path, config: ContextConfig) -> dict[str, dict[str, str]]:
+def describe(database: Path, config: ContextConfig | None) -> dict[str, dict[str, str]]:
     """Flat facts by name, so that two descriptions can be compared without knowing their meaning."""
     with connect(database) as connection:
         return {
             "schema": dict(_schema_facts(connection)),
-            "exposure": dict(_exposure_facts(connection, config)),
+            "exposure": dict(_exposure_facts(connection, config)) if config else {},
         }
 
 

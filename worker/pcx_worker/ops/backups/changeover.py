@@ -85,7 +85,17 @@ class Changeover:
             if (name := str(path.relative_to(self._retained))) not in added:
                 self._place(path, name)
 
+    def undo_alone(self, folder: Path) -> None:
+        """`undo`, from a process that does not hold the server's lock yet."""
+        lock = ServerLock(self._data_dir)
+        lock.claim()
+        try:
+            self.undo(folder)
+        finally:
+            lock.release()
+
     def drop(self, folder: Path | None) -> None:
+        layout.private(self._data_dir, layout.HOLD_MARKER).unlink(missing_ok=True)
         remove_folders(
             self._retained, self._incoming, layout.private(self._data_dir, layout.REHEARSAL)
         )

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import trio
+from pcx_worker.runtime import Runtime
 
 from pcx_worker import activity
 from pcx_worker.ops.errors import OpsError
 from pcx_worker.ops.space import size_of
-from pcx_worker.runtime import Runtime
 from pcx_worker.web.server.relay import Relay
 from pcx_worker.web.server.service import Service
 
@@ -21,14 +21,15 @@ SAME_AGE_SECONDS = 1.0
 def settings(runtime: Runtime) -> dict[str, Any]:
     gate = runtime.app.db.gate
     return {
-        "adopted": runtime.config.maintenance.adopted,
+        "adopted": runtime.config is not None and runtime.config.maintenance.adopted,
         "waitMs": round(gate.wait_seconds * 1000),
         "locked": gate.locked,
     }
 
 
 def vital_signs(service: Service) -> dict[str, Any]:
-    pipeline, db = service.pipeline, service.runtime.app.db
+    pipeline, app = service.pipeline, service.runtime.app
+    db = app.db
     writer = db.writer_activity
     return {
         "oldest": _oldest(service),
@@ -40,6 +41,7 @@ def vital_signs(service: Service) -> dict[str, Any]:
         "idleMs": idle_ms(service),
         "requests": {f"{digit}xx": pipeline.answered[digit] for digit in (2, 3, 4, 5)},
         "shed": pipeline.shed,
+        "droppedTraces": drops.total if (drops := app.store.get("pcx.trace_drops")) else 0,
         "walBytes": size_of(Path(f"{db.path}-wal")),
         "databaseBytes": size_of(db.path),
         "held": db.gate.held,

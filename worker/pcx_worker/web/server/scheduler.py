@@ -1,10 +1,9 @@
 """Running the app's scheduled jobs at each minute, and none of them twice."""
 
 import time
-from datetime import UTC, datetime
-from functools import partial
 
 import trio
+from pcx_worker.cron import Job
 
 from pcx_worker.app import App
 from pcx_worker.log import log
@@ -28,7 +27,6 @@ class Scheduler:
 
     async def run(self, after_minute: int | None) -> None:
         self.minute = after_minute or self.minute
-        gate = self._app.db.gate
         with self._running:
             async with trio.open_nursery() as nursery:
                 while True:
@@ -37,9 +35,8 @@ class Scheduler:
                     self.minute = min(max(self.minute, now - MAX_LATE_MINUTES), now + 60)
                     if self.minute >= now:
                         await trio.sleep(60 - time.time() % 60)
-                    elif gate.admit(passage := Passage("scheduled jobs")):
+                    elif self._start_jobs(nursery, self.minute + 1):
                         self.minute += 1
-                        nursery.start_soon(self._run_minute, passage, self.minute)
                     else:
                         await self._waiting.changed()
 
@@ -47,20 +44,28 @@ class Scheduler:
         """Jobs that have begun run to their end."""
         self._running.cancel()
 
-    async def _run_minute(self, passage: Passage, minute: int) -> None:
+    def _start_jobs(self, nursery: trio.Nursery, minute: int) -> bool:
+        """All or none. A job passes the gate before it starts, so a lock never cuts it in half."""
+        gate = self._app.db.gate
+        passages = {job: Passage(f"job {job.name}") for job in self._app.cron.due(minute)}
+        if not all(gate.admit(passage) for passage in passages.values()):
+            for passage in passages.values():
+                gate.leave(passage)
+            return False
+        for job, passage in passages.items():
+            nursery.start_soon(self._run_job, job, passage)
+        return True
+
+    async def _run_job(self, job: Job, passage: Passage) -> None:
+        def perform() -> None:
+            with passage:
+                self._app.cron.run(job)
+
         try:
-            await self.lane.run(passage.name, partial(self._perform, passage, minute))
+            await self.lane.run(passage.name, perform)
         except Overloaded:
             self._app.db.gate.leave(passage)
-            log.warning("scheduled jobs were skipped: earlier ones are still running")
-
-    def _perform(self, passage: Passage, minute: int) -> None:
-        with passage:
-            try:
-                self._app.db.poll()
-                self._app.cron.run_due(datetime.fromtimestamp(minute * 60, UTC))
-            except Exception:
-                log.exception("scheduled jobs failed")
+            log.warning("scheduled job skipped: earlier ones are still running", job=job.name)
 
 
 def _this_minute() -> int:

@@ -125,7 +125,7 @@ class Supervised:
             self._db.step_aside(Path(request.copy) if request.copy else None)
             self._stepped_aside = True
             if request.copy:
-                self._service.runtime.context.release_database()
+                self._release_sql_connections()
 
         await self._change(step_aside)
         swapped, lanes = time.monotonic(), self._service.pipeline.lanes.values()
@@ -142,11 +142,15 @@ class Supervised:
                 self._lock.claim()
                 self._db.step_back()
                 self._stepped_aside = False
-                self._service.runtime.context.release_database()
+                self._release_sql_connections()
             self._gate.wait_seconds = self._wait_seconds
             self._gate.release()
 
         await self._change(step_back)
+
+    def _release_sql_connections(self) -> None:
+        if context := self._service.runtime.context:
+            context.release_database()
 
     async def _hand_over(self, request: _Request) -> Message:
         _require(self._stepped_aside, "`hand_over` comes after `yield`")
