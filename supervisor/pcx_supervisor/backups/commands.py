@@ -37,7 +37,7 @@ async def list_backups(app: App) -> list[dict[str, Any]]:
             "created": manifest.created_at,
             "kind": manifest.kind,
             "release": manifest.release,
-            "size": manifest.database_bytes + manifest.file_bytes,
+            "bytes": manifest.database_bytes + manifest.file_bytes,
             "files": manifest.files,
             "path": str(folder),
         }

@@ -1,4 +1,4 @@
-"""The backup schedule. It counts from the newest scheduled backup, so a restart does not shift it."""
+"""The backup schedule. It counts from the last scheduled backup, so restarts do not shift it."""
 
 import time
 from datetime import datetime
@@ -7,7 +7,7 @@ import trio
 
 from pcx_supervisor.app import App
 from pcx_supervisor.backups.commands import backup
-from pcx_supervisor.backups.folders import finished
+from pcx_supervisor.backups.folders import database_bytes, finished
 from pcx_supervisor.dialogue import Unattended
 from pcx_supervisor.errors import SupervisorError, explain
 
@@ -26,7 +26,7 @@ async def schedule(app: App) -> None:
         return await trio.sleep_forever()
     last = await trio.to_thread.run_sync(_last_made, app)
     while True:
-        ready = app.record.proven and not app.unsettled
+        ready = app.record.release and database_bytes(app) and not app.unsettled
         wait = seconds_until_due(last, time.time(), every) if ready else every
         if wait > 0:
             await trio.sleep(min(wait, RECHECK_SECONDS))

@@ -41,7 +41,7 @@ class Predecessor(Enum):
     NONE = auto()
     SERVES_ON = auto()
     STOPS = auto()
-    """It has not promised to write only through the server, so holding its writes proves nothing."""
+    """It has not promised to write only through the server, so a hold would prove nothing."""
 
 
 REMEDIES = {

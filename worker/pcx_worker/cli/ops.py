@@ -8,9 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pcx_worker.options import Options
-
 from pcx_worker.errors import StartupError
+from pcx_worker.options import Options
 
 if TYPE_CHECKING:
     from pcx_worker.ops.backups.catalog import Backup

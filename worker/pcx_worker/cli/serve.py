@@ -3,9 +3,8 @@
 import argparse
 from typing import Any
 
-from pcx_worker.options import Options
-
 from pcx_worker.errors import StartupError
+from pcx_worker.options import Options
 
 DEFAULT_ADDRESS = "127.0.0.1:8090"
 

@@ -23,7 +23,7 @@ Message = dict[str, Any]
 
 
 class ControlChannel:
-    """A thread does the reading, so that even a worker stuck in a hook follows its supervisor out."""
+    """A thread does the reading, so even a worker stuck in a hook exits with its supervisor."""
 
     def __init__(self, descriptor: int) -> None:
         self.on_orphaned: Callable[[], object] | None = None

@@ -13,7 +13,7 @@ _RULES = ("listRule", "viewRule", "createRule", "updateRule", "deleteRule")
 
 
 def describe(database: Path, config: ContextConfig | None) -> dict[str, dict[str, str]]:
-    """Flat facts by name, so that two descriptions can be compared without knowing their meaning."""
+    """Flat facts by name, so two descriptions can be compared without knowing their meaning."""
     with connect(database) as connection:
         return {
             "schema": dict(_schema_facts(connection)),

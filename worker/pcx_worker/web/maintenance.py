@@ -1,12 +1,12 @@
 """`/api/context/maintenance`: the operator's lock, for superusers."""
 
 import msgspec
-from pcx_worker.runtime import Runtime
 
 from pcx_worker.errors import BadRequestError, ShapedError
 from pcx_worker.log import log
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.guards import require_superuser
+from pcx_worker.runtime import Runtime
 from pcx_worker.store.gate import DrainTimeoutError, WriteGate
 
 PATH = "/api/context/maintenance"

@@ -133,7 +133,7 @@ class Changeover:
 
 
 def restore_stopped(data_dir: Path, backup: Backup, backups_dir: Path) -> Backup | Path | None:
-    """Restore with no server running. Returns what became of the replaced data, as `finish` does."""
+    """Restore with no server running. Returns what `finish` made of the replaced data."""
     lock = ServerLock(data_dir)
     lock.claim(0)
     try:

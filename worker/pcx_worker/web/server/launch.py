@@ -6,14 +6,14 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 import trio
-from pcx_worker.options import Options
-from pcx_worker.runtime import Migrate, Runtime, open_runtime
 from pcx_worker.web.installers import install_all
 
 from pcx_worker.log import log
 from pcx_worker.ops.control import ControlChannel, Message
 from pcx_worker.ops.errors import OpsError, describe_failure
 from pcx_worker.ops.outside import ServerLock
+from pcx_worker.options import Options
+from pcx_worker.runtime import Migrate, Runtime, open_runtime
 from pcx_worker.store.gate import Passage, WriteGate
 from pcx_worker.store.marker import read_marker
 from pcx_worker.web.server.service import BACKLOG, Service

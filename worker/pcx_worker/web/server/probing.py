@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import trio
-from pcx_worker.runtime import Runtime
 
 from pcx_worker import activity
 from pcx_worker.ops.errors import OpsError
 from pcx_worker.ops.space import size_of
+from pcx_worker.runtime import Runtime
 from pcx_worker.web.server.relay import Relay
 from pcx_worker.web.server.service import Service
 

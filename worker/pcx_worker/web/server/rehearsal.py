@@ -8,9 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import apsw
-from pcx_worker.options import Options
-from pcx_worker.records.migrations import migration_files
-from pcx_worker.runtime import Runtime
 
 from pcx_worker.ops import copies, inspection
 from pcx_worker.ops.backups.catalog import Backup
@@ -18,6 +15,9 @@ from pcx_worker.ops.backups.changeover import Changeover
 from pcx_worker.ops.backups.making import backup_bytes, remove_folders
 from pcx_worker.ops.errors import OpsError
 from pcx_worker.ops.space import database_bytes, require_space
+from pcx_worker.options import Options
+from pcx_worker.records.migrations import migration_files
+from pcx_worker.runtime import Runtime
 from pcx_worker.store import layout
 from pcx_worker.store.retention import files_under
 from pcx_worker.web.server.launch import boot, run_service

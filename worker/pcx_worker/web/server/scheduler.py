@@ -3,9 +3,9 @@
 import time
 
 import trio
-from pcx_worker.cron import Job
 
 from pcx_worker.app import App
+from pcx_worker.cron import Job
 from pcx_worker.log import log
 from pcx_worker.store.gate import Passage
 from pcx_worker.web.server.lanes import Lane, Overloaded

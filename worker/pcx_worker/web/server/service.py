@@ -7,9 +7,9 @@ import threading
 from collections.abc import AsyncIterator, Awaitable, Callable
 
 import trio
-from pcx_worker.runtime import Runtime
 
 from pcx_worker.log import log
+from pcx_worker.runtime import Runtime
 from pcx_worker.web.server.bridge import PublicApp, RelayApp
 from pcx_worker.web.server.listener import Listener
 from pcx_worker.web.server.pipeline import Pipeline
