@@ -56,6 +56,6 @@ def _tokenizer_class() -> type["Tokenizer"]:
 
     class EveryWord(SQLite.Tokenizer):
         # By default all that follows a word such as EXPLAIN becomes one string.
-        COMMANDS = set()  # noqa: RUF012
+        COMMANDS = set()
 
     return EveryWord

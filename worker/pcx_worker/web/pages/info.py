@@ -1,4 +1,4 @@
-"""What a client must know before it can log in, and which writes are worth offering after."""
+"""What a client must know before it can log in, and how to present each table after."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -20,17 +20,24 @@ def app_name(app: "App") -> str:
 def send_info(config: ContextConfig, event: RequestEvent) -> None:
     info: dict[str, Any] = {"name": app_name(event.app), "authCollection": config.auth_collection}
     if event.auth and event.auth.collection.name == config.auth_collection:
-        collections = {name: event.app.collections.get(name) for name in config.tables}
-        info["writes"] = {name: _open_writes(found) for name, found in collections.items() if found}
+        info["tables"] = {
+            name: _describe(collection, exposed)
+            for name, exposed in config.tables.items()
+            if (collection := event.app.collections.get(name))
+        }
     event.response.headers["cache-control"] = "no-store"
     event.json(200, info)
 
 
-def _open_writes(collection: Collection) -> list[str]:
-    """Those that are not reserved for superusers. The rules still judge each request."""
+def _describe(collection: Collection, exposed: list[str]) -> dict[str, list[str]]:
     rules = {
         "create": collection.create_rule,
         "update": collection.update_rule,
         "delete": collection.delete_rule,
     }
-    return [action for action, rule in rules.items() if rule is not None]
+    presentable = [f.name for f in collection.fields if f.presentable and not f.hidden]
+    return {
+        # Those not reserved for superusers. The rules still judge each request.
+        "writes": [action for action, rule in rules.items() if rule is not None],
+        "presentable": [name for name in presentable if name in exposed or not exposed],
+    }

@@ -32,6 +32,10 @@ export function isManaged(column) {
   return MANAGED.includes(column.name) || column.field === "autodate";
 }
 
+export function isEditable(column) {
+  return !isManaged(column) && !column.description?.endsWith("Set by the server.");
+}
+
 class Table {
   constructor({ name, description, columns }, info) {
     this.name = name;
@@ -43,11 +47,12 @@ class Table {
     }));
     this.sql = quoted(name);
     this.hasIds = this.has("id");
-    this.writes = this.hasIds ? (info.writes[name] ?? []) : [];
+    const { writes = [], presentable = [] } = info.tables[name] ?? {};
+    this.writes = this.hasIds ? writes : [];
     const texts = this.columns.filter((column) => column.field === "text" && !isManaged(column));
-    this.label =
-      LABELS.map((label) => texts.find((column) => column.name === label)).find(Boolean) ??
-      texts.find((column) => column.required);
+    const marked = texts.filter((column) => presentable.includes(column.name));
+    const byName = (among) => LABELS.flatMap((label) => among.filter((c) => c.name === label))[0];
+    this.label = byName(marked) ?? marked[0] ?? byName(texts) ?? texts.find((c) => c.required);
   }
 
   column(name) {

@@ -1,7 +1,7 @@
 // Creates or edits a record. The server validates; its errors appear at their fields.
 
 import { apiPath, call } from "../api.js";
-import { humanize, isManaged, loadLabels, loadRecord } from "../catalog.js";
+import { humanize, isEditable, loadLabels, loadRecord } from "../catalog.js";
 import { fill, h, notice, pageHeader, toast } from "../dom.js";
 import { href } from "../routes.js";
 import { inputFor } from "./inputs.js";
@@ -10,7 +10,7 @@ import { missingRecord } from "./record.js";
 export async function formView(table, id, params) {
   const row = id ? await loadRecord(table, id) : presetFrom(table, params);
   if (!row) return missingRecord(table);
-  const columns = table.columns.filter((column) => !isManaged(column));
+  const columns = table.columns.filter(isEditable);
   const labels = await loadLabels(columns, [row]);
   const fields = [];
   for (const column of columns) {
