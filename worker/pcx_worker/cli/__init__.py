@@ -1,6 +1,7 @@
 """The `pcx-worker` command. Each command imports the server's code only when it runs."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -64,6 +65,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _options(given: argparse.Namespace) -> Options:
     config = Path(given.contextConfig or DEFAULT_CONFIG).absolute()
     origins = [origin.strip() for listed in given.origins or ["*"] for origin in listed.split(",")]
+    if os.environ.get(given.encryptionEnv or ""):
+        raise StartupError("pcx does not support encrypted settings; drop --encryptionEnv")
     if (given.maintenanceWaitMs or 0) < 0:
         raise StartupError("--maintenanceWaitMs cannot be negative")
     return Options(

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 from pcx_worker.errors import ApiError, OperationError
 from pcx_worker.log import log
 from pcx_worker.realtime.client import Client, Subscription
-from pcx_worker.records.query.access import can_access, find_visible
+from pcx_worker.records.query.access import find_visible
+from pcx_worker.records.query.listing import matches_filter
 from pcx_worker.records.query.present import enrich, pick_fields
 from pcx_worker.records.record import Record
 from pcx_worker.records.request_info import RequestInfo
-from pcx_worker.records.wire import encode_json, to_plain
+from pcx_worker.records.wire import encode_json
 from pcx_worker.store.transaction import Transaction
 
 if TYPE_CHECKING:
@@ -74,7 +75,7 @@ class Broker:
             rules[key] = rules[f"{key}/*"] = collection.list_rule
         for client in list(self.clients.values()):
             for text, subscription in client.subscriptions.items():
-                if subscription.topic not in rules:
+                if subscription.topic not in rules or client.dropped:
                     continue
                 try:
                     shown = self._view(client, subscription, record, rules[subscription.topic])
@@ -96,10 +97,10 @@ class Broker:
         # The rule and the values come from one read, so a later change cannot slip between them.
         collection = app.collections.require(changed.collection)
         record = find_visible(app, collection, changed.id, rule, info)
-        if record is None or not matches_client_filter(app, record, query.get("filter", ""), info):
+        if record is None or not matches_filter(app, record, info):
             return None
         enrich(app, [record], info)
-        return pick_fields(to_plain(record), query["fields"]) if query.get("fields") else record
+        return pick_fields(record, query["fields"]) if query.get("fields") else record
 
 
 def _send(deliveries: Iterator[Delivery]) -> None:

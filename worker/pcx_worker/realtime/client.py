@@ -61,8 +61,10 @@ class Client:
         self._mutex = threading.Lock()
 
     def subscribe(self, *texts: str) -> None:
-        added = {text: Subscription.parse(text) for text in texts if text}
-        self.subscriptions = self.subscriptions | added
+        self.replace_subscriptions([*self.subscriptions, *texts])
+
+    def replace_subscriptions(self, texts: list[str]) -> None:
+        self.subscriptions = {text: Subscription.parse(text) for text in texts if text}
 
     def unsubscribe(self, *texts: str) -> None:
         """From all, if none is named."""

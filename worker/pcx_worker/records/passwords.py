@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 
 import bcrypt
 
@@ -10,37 +11,52 @@ DEFAULT_COST = 10
 _MAX_BYTES = 72
 
 
-class _Memo(threading.local):
-    results: dict[tuple[str, str | int], str | bool] | None = None
+@dataclass(slots=True)
+class Prepared:
+    """Work done ahead. Each hash is used once, so equal passwords still get their own salts."""
+
+    hashes: dict[tuple[str, int], list[str]] = field(default_factory=dict)
+    checks: dict[tuple[str, str], bool] = field(default_factory=dict)
+
+    def hash(self, plain: str, cost: int) -> None:
+        self.hashes.setdefault((plain, cost), []).append(_hash(plain, cost))
+
+    def verify(self, plain: str, hashed: str) -> None:
+        self.checks[plain, hashed] = verify_password(plain, hashed)
 
 
-_memo = _Memo()
+class _ThreadState(threading.local):
+    prepared: Prepared | None = None
+
+
+_thread = _ThreadState()
 
 
 @contextmanager
-def remembering() -> Iterator[None]:
-    """Within the block, a hash or a check that was already made on this thread costs nothing."""
-    outer = _memo.results
-    _memo.results = {} if outer is None else outer
+def preparing() -> Iterator[Prepared]:
+    """Within the block, this thread draws on what was prepared."""
+    outer = _thread.prepared
+    _thread.prepared = prepared = outer or Prepared()
     try:
-        yield
+        yield prepared
     finally:
-        _memo.results = outer
+        _thread.prepared = outer
 
 
 def hash_password(plain: str, cost: int = 0) -> str:
-    results = {} if _memo.results is None else _memo.results
-    if (plain, cost) not in results:
-        salt = bcrypt.gensalt(cost or DEFAULT_COST, prefix=b"2a")
-        results[plain, cost] = bcrypt.hashpw(plain.encode()[:_MAX_BYTES], salt).decode()
-    return str(results[plain, cost])
+    ready = _thread.prepared.hashes.get((plain, cost)) if _thread.prepared else None
+    return ready.pop() if ready else _hash(plain, cost)
 
 
 def verify_password(plain: str, hashed: str) -> bool:
-    results = {} if _memo.results is None else _memo.results
-    if (plain, hashed) not in results:
-        try:
-            results[plain, hashed] = bcrypt.checkpw(plain.encode()[:_MAX_BYTES], hashed.encode())
-        except ValueError:
-            results[plain, hashed] = False
-    return results[plain, hashed] is True
+    if _thread.prepared and (plain, hashed) in _thread.prepared.checks:
+        return _thread.prepared.checks[plain, hashed]
+    try:
+        return bcrypt.checkpw(plain.encode()[:_MAX_BYTES], hashed.encode())
+    except ValueError:
+        return False
+
+
+def _hash(plain: str, cost: int) -> str:
+    salt = bcrypt.gensalt(cost or DEFAULT_COST, prefix=b"2a")
+    return bcrypt.hashpw(plain.encode()[:_MAX_BYTES], salt).decode()

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from pcx_worker.events import Event
+from pcx_worker.records.query.picking import pick_fields
 from pcx_worker.records.record import Record
 from pcx_worker.records.request_info import RequestInfo
 from pcx_worker.records.wire import encode_json
@@ -94,10 +95,7 @@ class RequestEvent(Event):
     def json(self, status: int, data: object) -> None:
         """Answer with JSON, cut down by the request's `fields` parameter."""
         if 200 <= status < 300 and (fields := self.request.query.get("fields")):
-            from pcx_worker.records.query.present import pick_fields
-            from pcx_worker.records.wire import to_plain
-
-            data = pick_fields(to_plain(data), fields)
+            data = pick_fields(data, fields)
         self.blob(status, "application/json", encode_json(data))
 
     def text(self, status: int, text: str) -> None:

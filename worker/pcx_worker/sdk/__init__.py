@@ -4,6 +4,8 @@ Names listed here, and their members that docs/hooks.md describes, keep working 
 """
 
 from pcx_worker.app import App, AppEvent
+from pcx_worker.auth.hooks import (AccountEvent, AuthEvent, OAuth2LoginEvent, OTPLoginEvent, OTPRequestEvent, PasswordLoginEvent)
+from pcx_worker.auth.mail import Message, send, send_later
 from pcx_worker.errors import (
     ApiError,
     BadRequestError,
@@ -55,7 +57,7 @@ from pcx_worker.routing.hooks import (
 )
 from pcx_worker.routing.router import Middleware
 
-__all__ = [
+__all__ = ["AccountEvent", "AuthEvent", "OAuth2LoginEvent", "OTPLoginEvent", "OTPRequestEvent", "PasswordLoginEvent", "Message", "send", "send_later",
     "ApiError",
     "App",
     "AppEvent",

@@ -7,7 +7,7 @@ from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import Field
 from pcx_worker.records.indexes import Index, parse_index
 from pcx_worker.records.query.access import check_rule
-from pcx_worker.records.query.access import FilterError
+from pcx_worker.records.filters.syntax import FilterError
 from pcx_worker.records.schema import limits
 from pcx_worker.records.schema.auth_checks import auth_problems
 from pcx_worker.records.schema.field_checks import field_problems

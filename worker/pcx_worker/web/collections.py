@@ -1,0 +1,138 @@
+"""The superuser's `/api/collections` routes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pcx_worker.app import App
+from pcx_worker.auth.support import unsupported_in
+from pcx_worker.errors import BadRequestError, FieldError, OperationError, ValidationError
+from pcx_worker.records.collection import Collection
+from pcx_worker.records.fields.base import blank
+from pcx_worker.records.query.listing import list_collections
+from pcx_worker.records.schema import changes
+from pcx_worker.routing.event import RequestEvent
+from pcx_worker.routing.guards import require_superuser
+from pcx_worker.runtime import Runtime
+
+_UNREADABLE = "Failed to load the submitted data due to invalid formatting."
+
+
+def install(runtime: Runtime) -> None:
+    for method, path, handler in (
+        ("GET", "", _list),
+        ("POST", "", _create),
+        ("PUT", "/import", _import),
+        ("GET", "/meta/scaffolds", _scaffolds),
+        ("GET", "/{collection}", _view),
+        ("PATCH", "/{collection}", _update),
+        ("DELETE", "/{collection}", _delete),
+        ("DELETE", "/{collection}/truncate", _truncate),
+    ):
+        runtime.app.router.add(method, f"/api/collections{path}", handler, require_superuser())
+
+
+def _named(event: RequestEvent) -> Collection:
+    return event.app.find_collection(event.request.params["collection"])
+
+
+def _list(event: RequestEvent) -> None:
+    event.json(200, list_collections(event.app, event.info))
+
+
+def _view(event: RequestEvent) -> None:
+    event.json(200, _named(event).export())
+
+
+def _scaffolds(event: RequestEvent) -> None:
+    kinds = ("base", "auth", "view")
+    event.json(200, {kind: Collection(type=kind).export() | {"id": ""} for kind in kinds})
+
+
+def _create(event: RequestEvent) -> None:
+    try:
+        collection = Collection.from_json(event.payload.values)
+    except ValueError as error:
+        raise BadRequestError(_UNREADABLE) from error
+    with _saving(event.app, "Failed to create collection."):
+        changes.save_collection(event.app, collection)
+    event.json(200, collection.export())
+
+
+def _update(event: RequestEvent) -> None:
+    values = event.payload.values
+    # Read inside the transaction, so that two changes to one collection both count.
+    with event.app.transaction():
+        collection = _named(event)
+        try:
+            collection.update(values)
+        except ValueError as error:
+            raise BadRequestError(_UNREADABLE) from error
+        with _saving(event.app, "Failed to update collection."):
+            changes.save_collection(event.app, collection)
+    event.json(200, collection.export())
+
+
+def _delete(event: RequestEvent) -> None:
+    collection = _named(event)
+    try:
+        event.app.delete(collection)
+    except OperationError as error:
+        users = ", ".join(changes.referring_names(event.app, collection))
+        reason = f" probably due to existing reference in {users}" if users else ""
+        raise BadRequestError(f"Failed to delete collection{reason}") from error
+    event.no_content()
+
+
+def _truncate(event: RequestEvent) -> None:
+    collection = _named(event)
+    if collection.is_view:
+        raise BadRequestError(
+            "View collections cannot be truncated since they don't store their own records."
+        )
+    try:
+        with event.app.transaction():
+            for row in event.app.sql(f"SELECT id FROM {collection.layout.table}"):
+                if record := event.app.get_record(collection, row["id"]):
+                    event.app.delete(record)
+    except OperationError as error:
+        raise BadRequestError(
+            "Failed to truncate collection "
+            "(most likely due to required cascade delete record references)."
+        ) from error
+    event.no_content()
+
+
+def _import(event: RequestEvent) -> None:
+    values = event.payload.values
+    definitions = values.get("collections") or []
+    if not isinstance(definitions, list) or not all(isinstance(each, dict) for each in definitions):
+        raise BadRequestError("An error occurred while loading the submitted data.")
+    if not definitions:
+        message = "An error occurred while validating the submitted data."
+        raise BadRequestError(message, {"collections": blank()})
+    with _saving(event.app, "Failed to import collections."):
+        try:
+            event.app.import_collections(definitions, delete_missing=values.get("deleteMissing") is True)
+        except ValidationError:
+            raise
+        except OperationError as error:
+            failure = FieldError(
+                "validation_collections_import_failure",
+                f"Failed to import the collections configuration. Raw error:\n{error}",
+            )
+            raise ValidationError({"collections": failure}) from error
+    event.no_content()
+
+
+@contextmanager
+def _saving(app: App, failure: str) -> Iterator[None]:
+    """Also refuses what would stop the next start."""
+    try:
+        with app.transaction():
+            yield
+            if lacking := [name for each in app.collections.all() for name in unsupported_in(each)]:
+                raise OperationError(f"pcx does not support {'; '.join(lacking)}")
+    except ValidationError as error:
+        raise BadRequestError(failure, error) from error
+    except OperationError as error:
+        raise BadRequestError(f"{failure} Raw error: \n{error}") from error

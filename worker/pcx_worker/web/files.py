@@ -1,0 +1,123 @@
+"""`/api/files`: downloads, thumbnails and file tokens."""
+
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import quote
+
+from pcx_worker.app import App
+from pcx_worker.auth import tokens
+from pcx_worker.errors import NotFoundError
+from pcx_worker.log import log
+from pcx_worker.records import lookup, views
+from pcx_worker.records.fields import FileField
+from pcx_worker.records.files import thumbnails
+from pcx_worker.records.files.upload import File
+from pcx_worker.records.query.access import can_access
+from pcx_worker.records.record import Record
+from pcx_worker.records.values import to_bool
+from pcx_worker.routing.event import RequestEvent
+from pcx_worker.routing.guards import require_auth
+from pcx_worker.routing.hooks import FileDownloadRequestEvent, FileTokenRequestEvent
+from pcx_worker.routing.sendfile import send_file
+from pcx_worker.runtime import Runtime
+from pcx_worker.store import sql
+
+# `sandbox` gives an uploaded page or SVG an origin of its own, and no scripts.
+CONTENT_POLICY = "default-src 'none'; media-src 'self'; style-src 'unsafe-inline'; sandbox"
+_INLINE_TYPES = (
+    *thumbnails.IMAGE_TYPES,
+    *("image/x-icon", "image/bmp", "video/", "audio/", "application/pdf"),
+)
+# Types that content alone does not tell. Scripts are left out on purpose: served as JavaScript, an
+# upload would satisfy `script-src 'self'` on the app's own pages.
+_TYPES_BY_SUFFIX = {
+    ".svg": "image/svg+xml",
+    ".css": "text/css",
+    ".xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+    ".docx": "application/vnd.openxmlformats-officedocument.wordprocessingml.document",
+    ".pptx": "application/vnd.openxmlformats-officedocument.presentationml.presentation",
+}
+_CACHED = "max-age=2592000, stale-while-revalidate=86400"
+
+
+def install(runtime: Runtime) -> None:
+    router = runtime.app.router
+    router.add("POST", "/api/files/token", _issue_token, require_auth(), lane="read")
+    router.add("GET", "/api/files/{collection}/{recordId}/{filename}", _download)
+
+
+def _issue_token(request: RequestEvent) -> None:
+    assert request.auth
+    request.app.on.file_token_request.trigger(
+        FileTokenRequestEvent(request, request.auth, tokens.file_token(request.auth)),
+        lambda event: event.json(200, {"token": event.token}),
+    )
+
+
+def _download(request: RequestEvent) -> None:
+    app, params = request.app, request.request.params
+    record, name = app.find_record(params["collection"], params["recordId"]), params["filename"]
+    holding = (each for each in record.collection.layout.files if name in record.get_list(each.name))
+    if (field := next(holding, None)) is None:
+        raise NotFoundError
+    if field.protected:
+        holder = tokens.find_by_token(app, request.request.query.get("token", ""), "file")
+        info = replace(request.info, auth=holder, context="protectedFile")
+        if not can_access(app, record, record.collection.view_rule, info):
+            raise NotFoundError
+    path = app.storage.path(_owner(app, record, field, name), name)
+    request.response.headers.pop("x-frame-options", None)
+    event = FileDownloadRequestEvent(request, record, field, path)
+    app.on.file_download_request.trigger(event, _send)
+
+
+def _send(event: FileDownloadRequestEvent) -> None:
+    app, query, headers = event.app, event.request.query, event.response.headers
+    path, name, size = event.served_path, event.served_name, query.get("thumb", "")
+    content_type, unsaved = app.storage.content_type(path), None
+    if size in (thumbnails.DEFAULT_SIZE, *event.file_field.thumbs) and (
+        content_type in thumbnails.IMAGE_TYPES
+    ):
+        try:
+            path, unsaved = _thumbnail(app, path, size)
+            content_type = unsaved.content_type if unsaved else app.storage.content_type(path)
+            name = f"{size}_{name}"
+        except ValueError as error:
+            log.warning("serving the original for a thumbnail", file=name, error=str(error))
+    inline = content_type.startswith(_INLINE_TYPES) and not to_bool(query.get("download", ""))
+    if "script" in content_type:
+        content_type = "text/plain; charset=utf-8"
+    content_type = _TYPES_BY_SUFFIX.get(path.suffix, content_type)
+    disposition, filename = "inline" if inline else "attachment", quote(name, safe="*+=#")
+    headers.setdefault("content-disposition", f'{disposition}; filename="{filename}"')
+    headers.setdefault("cache-control", f"private, {_CACHED}" if event.file_field.protected else _CACHED)
+    headers["content-security-policy"] = CONTENT_POLICY
+    headers["x-content-type-options"] = "nosniff"
+    if unsaved:
+        event.blob(200, content_type, unsaved.open().read())
+    else:
+        send_file(event, path, content_type)
+
+
+def _thumbnail(app: App, original: Path, size: str) -> tuple[Path, File | None]:
+    """Under the maintenance lock storage must not change, so it is made but not kept."""
+    path = app.storage.thumbnail_path(original, size)
+    if path.exists():
+        return path, None
+    made = thumbnails.make_thumbnail(original, size)
+    if not app.db.gate.try_pass():
+        return path, made
+    app.storage.put(path, made)
+    return path, None
+
+
+def _owner(app: App, record: Record, field: FileField, name: str) -> Record:
+    """A view's file lies with the record that the view took it from."""
+    if not record.collection.is_view:
+        return record
+    if source := views.source_field(app, record.collection, field.name):
+        collection, column = source[0], sql.quote(source[1].name)
+        for candidate in lookup.where(app, collection, f"instr({column}, ?)", (name,)):
+            if name in candidate.get_list(source[1].name):
+                return candidate
+    raise NotFoundError

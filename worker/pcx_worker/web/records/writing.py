@@ -1,0 +1,173 @@
+"""Creating, updating and deleting a record for a client.
+
+A write that no hook takes part in is one transaction, from its rule to its row. With hooks the
+boundaries are PocketBase's, which apps rely on: the hooks decide what is in a transaction.
+"""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any
+
+from pcx_worker.errors import BadRequestError, NotFoundError, OperationError
+from pcx_worker.records.collection import Collection
+from pcx_worker.records.fields import PasswordField
+from pcx_worker.records.filters.syntax import FilterError
+from pcx_worker.records.query.access import admits_draft, can_access
+from pcx_worker.records.query.picking import pick_fields
+from pcx_worker.records.query.present import enrich
+from pcx_worker.records.record import Record
+from pcx_worker.routing.event import RequestEvent
+from pcx_worker.routing.hooks import RecordRequestEvent
+from pcx_worker.web.records import submission
+from pcx_worker.web.records.reading import admitted_record, collection_of, require_rule
+from pcx_worker.web.records.turns import taking_turns
+
+_FAILURES = {
+    "create": "Failed to create record.",
+    "update": "Failed to update record.",
+    "delete": "Failed to delete record. "
+    "Make sure that the record is not part of a required relation reference.",
+}
+_HOOKS = {
+    action: (
+        f"record_{action}_request",
+        f"record_{action}",
+        f"record_{action}_execute",
+        f"record_after_{action}_success",
+        f"record_after_{action}_error",
+        "record_validate",
+    )
+    for action in _FAILURES
+}
+
+
+def create_route(request: RequestEvent) -> None:
+    Write(request, "create").run()
+
+
+def update_route(request: RequestEvent) -> None:
+    Write(request, "update").run()
+
+
+def delete_route(request: RequestEvent) -> None:
+    Write(request, "delete").run()
+
+
+class Write:
+    def __init__(self, request: RequestEvent, action: str, *, in_batch: bool = False) -> None:
+        self._request = request
+        self._app = request.app
+        self._action = action
+        self._in_batch = in_batch
+        self._collection = collection_of(request)
+        self._rule: str | None = getattr(self._collection, f"{action}_rule")
+        self._form: submission.AccountForm | None = None
+        self._tags = self._collection.name, self._collection.id
+        self._request_hook = getattr(self._app.on, f"record_{action}_request")
+
+    @property
+    def has_request_hooks(self) -> bool:
+        return bool(self._request_hook.handlers(self._tags))
+
+    def run(self, then: Callable[[], None] | None = None) -> Record:
+        """`then` runs inside the request hooks, once the record is written."""
+        request, collection = self._request, self._collection
+        if collection.is_view:
+            raise BadRequestError("Unsupported collection type.")
+        body = request.info.body
+        require_rule(request, self._rule)
+        if fields := request.request.query.get("fields"):
+            # A mistake in it must not surface only after the write.
+            pick_fields({}, fields)
+        builds_on_stored = self._action == "update" and _has_modifiers(request, collection)
+        key = collection.id, request.request.params.get("id")
+        with taking_turns(key) if builds_on_stored and not self._app.db.current else nullcontext():
+            if self._is_plain(body):
+                with self._app.db.transaction():
+                    event = self._admit()
+                    self._write(event)
+                self._answer(event)
+            else:
+                event = self._admit()
+
+                def finish(event: RecordRequestEvent) -> None:
+                    self._write(event)
+                    self._answer(event)
+                    if then:
+                        then()
+
+                self._request_hook.trigger(event, finish)
+        return event.record
+
+    def _is_plain(self, body: dict[str, Any]) -> bool:
+        """Whether nothing slow and no app code can run between the rule and the row."""
+        fields, hooks = self._collection.layout.fields, self._app.on
+        return not (
+            self._request.payload.files
+            or any(isinstance(fields.get(key), PasswordField) for key in body)
+            or "passwordConfirm" in body
+            or any(getattr(hooks, name).handlers(self._tags) for name in _HOOKS[self._action])
+        )
+
+    def _admit(self) -> RecordRequestEvent:
+        """Apply the rule, and return the event with the client's values on its record."""
+        request, collection = self._request, self._collection
+        if self._action == "delete":
+            return RecordRequestEvent(request, admitted_record(request, collection, self._rule))
+        creating = self._action == "create"
+        record = (
+            Record(collection)
+            if creating
+            else self._app.get_record(collection, request.request.params["id"])
+        )
+        if record is None:
+            raise NotFoundError
+        submission.load(request, record)
+        info = request.info
+        if creating and info.context == "oauth2" and "password" not in info.body:
+            record.set_random_password()
+        admits = admits_draft if creating else can_access
+        refusal = BadRequestError(_FAILURES["create"]) if creating else NotFoundError()
+        try:
+            if not admits(self._app, record, self._rule, info):
+                raise refusal
+            if collection.is_auth:
+                manage_rule = collection.manage_rule or None
+                manages = info.auth is not None and admits(self._app, record, manage_rule, info)
+                self._form = submission.AccountForm(info.body, record, manages=manages)
+        except FilterError as error:
+            raise refusal from error
+        record.hash_passwords()
+        return RecordRequestEvent(request, record)
+
+    def _write(self, event: RecordRequestEvent) -> None:
+        try:
+            if self._action == "delete":
+                self._app.delete(event.record)
+                return
+            if self._form:
+                self._form.check(event.record)
+            self._app.save(event.record)
+        except OperationError as error:
+            raise BadRequestError(_FAILURES[self._action], error) from error
+
+    def _answer(self, event: RecordRequestEvent) -> None:
+        def send() -> None:
+            if self._action == "delete":
+                event.no_content()
+            else:
+                event.json(200, event.record)
+
+        if self._action != "delete":
+            enrich(self._app, [event.record], event.info)
+        transaction = self._app.db.current
+        if transaction and not self._in_batch:
+            transaction.after_commit(send)
+        else:
+            send()
+
+
+def _has_modifiers(request: RequestEvent, collection: Collection) -> bool:
+    setters = collection.layout.setters
+    keys = (*request.info.body, *request.payload.files)
+    return any(key in setters and setters[key][1] for key in keys)
