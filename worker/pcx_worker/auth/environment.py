@@ -22,8 +22,8 @@ COMMON_PREFIX = "PCX"
 SUBMISSION_PORT = 587
 IMPLICIT_TLS_PORT = 465
 
-_GOOGLE_NAMES = ("GOOGLE_CLIENT_ID", "GOOGLE_CLIENT_SECRET", "GOOGLE_WORKSPACE_DOMAIN")
-_PREFIXED_NAMES = (*_GOOGLE_NAMES, "RATE_LIMITS", "TRUSTED_PROXY_HEADER")
+_CLIENT_NAMES = ("GOOGLE_CLIENT_ID", "GOOGLE_CLIENT_SECRET")
+_PREFIXED_NAMES = (*_CLIENT_NAMES, "GOOGLE_WORKSPACE_DOMAIN", "RATE_LIMITS", "TRUSTED_PROXY_HEADER")
 _PREFIXED = re.compile(rf"([A-Z0-9_]+)_(?:{'|'.join(_PREFIXED_NAMES)})")
 _DOMAIN = re.compile(r"(?:[a-z0-9](?:[a-z0-9-]*[a-z0-9])?\.)+[a-z0-9-]{2,}")
 _SWITCH = {"true": True, "1": True, "on": True, "false": False, "0": False, "off": False}
@@ -66,21 +66,21 @@ def read_environment(variables: Mapping[str, str], folder_name: str) -> Environm
     prefixes = (COMMON_PREFIX, _app_prefix(given, folder_name))
 
     def prefix_of(*names: str) -> str:
-        """The Google variables come from one prefix, so that two clients are never mixed."""
+        """An id and its secret come from one prefix, so that two clients are never mixed."""
         used = (p for p in prefixes if any(f"{p}_{name}" in given for name in names))
         return next(used, COMMON_PREFIX)
 
-    google = prefix_of(*_GOOGLE_NAMES)
+    def variable(name: str) -> str:
+        return f"{prefix_of(name)}_{name}"
+
     return Environment(
-        google=_google_client(given, google),
-        workspace_domain=_domain(given, f"{google}_GOOGLE_WORKSPACE_DOMAIN"),
+        google=_google_client(given, prefix_of(*_CLIENT_NAMES)),
+        workspace_domain=_domain(given, variable("GOOGLE_WORKSPACE_DOMAIN")),
         base_url=_base_url(given),
         mail_server=_mail_server(given, variables.get("SMTP_PASSWORD", "")),
         sender=_sender(given),
-        rate_limits=_switch(given, f"{prefix_of('RATE_LIMITS')}_RATE_LIMITS"),
-        trusted_proxy_header=_header_name(
-            given, f"{prefix_of('TRUSTED_PROXY_HEADER')}_TRUSTED_PROXY_HEADER"
-        ),
+        rate_limits=_switch(given, variable("RATE_LIMITS")),
+        trusted_proxy_header=_header_name(given, variable("TRUSTED_PROXY_HEADER")),
     )
 
 
