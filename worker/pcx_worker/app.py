@@ -198,7 +198,9 @@ class App:
 
         def add(handler: R) -> R:
             run = watched(handler, f"route {method} {pattern} at {source_of(handler)}")
-            self.router.add(method, pattern, run, *middleware, lane=lane, body_limit=body_limit, custom=True)
+            self.router.add(
+                method, pattern, run, *middleware, lane=lane, body_limit=body_limit, custom=True
+            )
             return handler
 
         return add

@@ -72,16 +72,22 @@ def migration_loader(app: App, options: Options) -> migrations.Loader:
     return partial(appcode.load_migration, app, options.hooks_dir)
 
 
-def open_runtime(options: Options, *, migrate: Migrate = "always", rehearsal: bool = False) -> Runtime:
+def open_runtime(
+    options: Options, *, migrate: Migrate = "always", rehearsal: bool = False
+) -> Runtime:
     """Everything that a server needs. `closing.close()` ends it."""
     config = load_config(options.context_config) if options.context_config else None
     with ExitStack() as closing:
-        app = closing.enter_context(open_app(options, create=migrate != "never", rehearsal=rehearsal))
+        app = closing.enter_context(
+            open_app(options, create=migrate != "never", rehearsal=rehearsal)
+        )
         pending = migrations.pending_files(app, options.migrations_dir)
         if pending and not (migrate == "always" or (migrate == "if-empty" and _is_unused(app))):
             names = ", ".join(path.name for path in pending)
             raise OpsError(f"these migrations are pending: {names}", "pending_migrations")
-        migrated = migrations.apply_pending(app, options.migrations_dir, migration_loader(app, options))
+        migrated = migrations.apply_pending(
+            app, options.migrations_dir, migration_loader(app, options)
+        )
         _refuse_unsupported(app)
         context = ContextService(app, config) if config else None
         if context:
@@ -104,6 +110,8 @@ def _is_unused(app: App) -> bool:
 def _refuse_unsupported(app: App) -> None:
     features = unsupported_features(app)
     if app.settings.s3.enabled:
-        features.append("S3 file storage (copy the files to storage/ and turn S3 off in PocketBase)")
+        features.append(
+            "S3 file storage (copy the files to storage/ and turn S3 off in PocketBase)"
+        )
     if features:
         raise StartupError(f"{app.data_dir} relies on what pcx lacks: {'; '.join(features)}")

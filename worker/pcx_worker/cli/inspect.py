@@ -53,12 +53,16 @@ def _boot(options: Options, real_data: Path) -> list[str]:
             from pcx_worker.config import load_config
 
             load_config(options.context_config)
-            warnings.append("the app has no migrations, so its tables are checked only at its start")
+            warnings.append(
+                "the app has no migrations, so its tables are checked only at its start"
+            )
         options = replace(options, context_config=None)
     runtime = open_runtime(options, rehearsal=True)
     with runtime.closing:
         install_all(runtime)
-        return warnings + (open_rule_warnings(runtime.app, runtime.config) if runtime.config else [])
+        return warnings + (
+            open_rule_warnings(runtime.app, runtime.config) if runtime.config else []
+        )
 
 
 def _sample(options: Options, _: argparse.Namespace) -> None:
@@ -76,7 +80,9 @@ def _sample(options: Options, _: argparse.Namespace) -> None:
         with runtime.closing:
             accounts = [each for each in app.collections.all() if each.is_auth and not each.system]
             if any(app.count_records(collection) for collection in accounts):
-                raise StartupError(f"{options.data_dir} has accounts already, so it gets no samples")
+                raise StartupError(
+                    f"{options.data_dir} has accounts already, so it gets no samples"
+                )
             with blaming(source), app.transaction():
                 summary = entry_point(source, "load")(app)
     print(json.dumps(summary))

@@ -60,10 +60,15 @@ def _down(options: Options, arguments: argparse.Namespace) -> None:
     if arguments.count < 1:
         raise StartupError("the number of migrations to revert must be 1 or more")
     if not arguments.yes:
-        print(f"Revert the last {arguments.count}? This may discard data. [y/N] ", end="", flush=True)
+        print(
+            f"Revert the last {arguments.count}? This may discard data. [y/N] ", end="", flush=True
+        )
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
             raise StartupError("nothing was reverted; answer y or pass --yes")
-    with writing(options.data_dir, options.maintenance_wait_ms), open_app(options, create=False) as app:
+    with (
+        writing(options.data_dir, options.maintenance_wait_ms),
+        open_app(options, create=False) as app,
+    ):
         load = migration_loader(app, options)
         names = revert_last(app, options.migrations_dir, load, arguments.count)
     _report("Reverted", names, "No migrations to revert.")
@@ -74,7 +79,10 @@ def _history_sync(options: Options, _: argparse.Namespace) -> None:
     from pcx_worker.records.migrations import forget_missing
     from pcx_worker.runtime import open_app
 
-    with writing(options.data_dir, options.maintenance_wait_ms), open_app(options, create=False) as app:
+    with (
+        writing(options.data_dir, options.maintenance_wait_ms),
+        open_app(options, create=False) as app,
+    ):
         _report("Forgot", forget_missing(app, options.migrations_dir), "The history is in step.")
 
 
@@ -105,7 +113,9 @@ def _write(options: Options, name: str, source: str) -> None:
     options.migrations_dir.mkdir(parents=True, exist_ok=True)
     # It must sort after every other one, even if those are dated in the future.
     numbers = [re.match(r"\d*", path.name) for path in options.migrations_dir.iterdir()]
-    number = max([int(time.time()), *(int(found[0]) + 1 for found in numbers if found and found[0])])
+    number = max(
+        [int(time.time()), *(int(found[0]) + 1 for found in numbers if found and found[0])]
+    )
     path = options.migrations_dir / f"{number}_{slug}.py"
     path.write_text(source, encoding="utf-8")
     print(f"Created {path}")

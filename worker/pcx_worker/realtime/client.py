@@ -76,7 +76,9 @@ class Client:
 
     def send(self, name: str, data: bytes) -> None:
         with self._mutex:
-            behind = len(self._queue) >= MAX_QUEUED_MESSAGES or self._queued_bytes > MAX_QUEUED_BYTES
+            behind = (
+                len(self._queue) >= MAX_QUEUED_MESSAGES or self._queued_bytes > MAX_QUEUED_BYTES
+            )
             if not behind and not self.dropped:
                 self._queue.append(Message(name, data))
                 self._queued_bytes += len(data)

@@ -28,7 +28,9 @@ class RealtimeMessageEvent(RealtimeConnectRequestEvent):
 class RealtimeHooks:
     def __init__(self) -> None:
         super().__init__()
-        self.realtime_connect_request = Hook[RealtimeConnectRequestEvent]("realtime_connect_request")
+        self.realtime_connect_request = Hook[RealtimeConnectRequestEvent](
+            "realtime_connect_request"
+        )
         self.realtime_subscribe_request = Hook[RealtimeSubscribeRequestEvent](
             "realtime_subscribe_request"
         )

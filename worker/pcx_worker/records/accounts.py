@@ -59,6 +59,12 @@ def _forget(app: "App", account: Record, *tables: str) -> None:
 def _require_unique_id(app: "App", account: Record) -> None:
     """Rules compare `@request.auth.id` alone, so two auth collections must not share an id."""
     for other in app.collections.all():
-        if other.is_auth and other.id != account.collection.id and app.get_record(other, account.id):
-            error = FieldError("validation_invalid_auth_id", "Invalid or duplicated auth record id.")
+        if (
+            other.is_auth
+            and other.id != account.collection.id
+            and app.get_record(other, account.id)
+        ):
+            error = FieldError(
+                "validation_invalid_auth_id", "Invalid or duplicated auth record id."
+            )
             raise ValidationError({"id": error})

@@ -43,7 +43,9 @@ class Index:
 
 def parse_index(statement: str) -> Index | None:
     head = _HEAD.match(statement)
-    unquoted = (token for token in _TOKEN.findall(statement.rstrip("; \n")) if token[0] not in "`\"'")
+    unquoted = (
+        token for token in _TOKEN.findall(statement.rstrip("; \n")) if token[0] not in "`\"'"
+    )
     if not head or any(";" in token for token in unquoted):
         return None
     terms, depth = [""], 1

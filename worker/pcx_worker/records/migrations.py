@@ -34,7 +34,9 @@ def migration_files(folder: Path) -> list[Path]:
     )
     for path in files:
         if path.suffix == ".py" and not re.fullmatch(r"\d+_.+", path.stem):
-            raise StartupError(f"{path}: name a migration <number>_<name>.py, or a helper _<name>.py")
+            raise StartupError(
+                f"{path}: name a migration <number>_<name>.py, or a helper _<name>.py"
+            )
     stems = [path.stem for path in files]
     if twice := next((stem for stem in stems if stems.count(stem) > 1), None):
         raise StartupError(f"{folder} has both {twice}.js and {twice}.py; keep one")

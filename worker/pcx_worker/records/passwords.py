@@ -12,51 +12,48 @@ _MAX_BYTES = 72
 
 
 @dataclass(slots=True)
-class Prepared:
-    """Work done ahead. Each hash is used once, so equal passwords still get their own salts."""
-
+class _Memo:
     hashes: dict[tuple[str, int], list[str]] = field(default_factory=dict)
     checks: dict[tuple[str, str], bool] = field(default_factory=dict)
 
-    def hash(self, plain: str, cost: int) -> None:
-        self.hashes.setdefault((plain, cost), []).append(_hash(plain, cost))
-
-    def verify(self, plain: str, hashed: str) -> None:
-        self.checks[plain, hashed] = verify_password(plain, hashed)
-
 
 class _ThreadState(threading.local):
-    prepared: Prepared | None = None
+    memo: _Memo | None = None
 
 
 _thread = _ThreadState()
 
 
 @contextmanager
-def preparing() -> Iterator[Prepared]:
-    """Within the block, this thread draws on what was prepared."""
-    outer = _thread.prepared
-    _thread.prepared = prepared = outer or Prepared()
+def remembering() -> Iterator[None]:
+    """Within the block, repeating a check costs nothing, and a hash is kept for one more use."""
+    outer = _thread.memo
+    _thread.memo = outer or _Memo()
     try:
-        yield prepared
+        yield
     finally:
-        _thread.prepared = outer
+        _thread.memo = outer
+
+
+def prepare_hash(plain: str, cost: int = 0) -> str:
+    """Always a new hash, so that equal passwords in one batch get their own salts."""
+    salt = bcrypt.gensalt(cost or DEFAULT_COST, prefix=b"2a")
+    hashed = bcrypt.hashpw(plain.encode()[:_MAX_BYTES], salt).decode()
+    if _thread.memo:
+        _thread.memo.hashes.setdefault((plain, cost), []).append(hashed)
+    return hashed
 
 
 def hash_password(plain: str, cost: int = 0) -> str:
-    ready = _thread.prepared.hashes.get((plain, cost)) if _thread.prepared else None
-    return ready.pop() if ready else _hash(plain, cost)
+    ready = _thread.memo.hashes.get((plain, cost)) if _thread.memo else None
+    return ready.pop() if ready else prepare_hash(plain, cost)
 
 
 def verify_password(plain: str, hashed: str) -> bool:
-    if _thread.prepared and (plain, hashed) in _thread.prepared.checks:
-        return _thread.prepared.checks[plain, hashed]
-    try:
-        return bcrypt.checkpw(plain.encode()[:_MAX_BYTES], hashed.encode())
-    except ValueError:
-        return False
-
-
-def _hash(plain: str, cost: int) -> str:
-    salt = bcrypt.gensalt(cost or DEFAULT_COST, prefix=b"2a")
-    return bcrypt.hashpw(plain.encode()[:_MAX_BYTES], salt).decode()
+    checks = _thread.memo.checks if _thread.memo else {}
+    if (plain, hashed) not in checks:
+        try:
+            checks[plain, hashed] = bcrypt.checkpw(plain.encode()[:_MAX_BYTES], hashed.encode())
+        except ValueError:
+            checks[plain, hashed] = False
+    return checks[plain, hashed]

@@ -4,7 +4,14 @@ Names listed here, and their members that docs/hooks.md describes, keep working 
 """
 
 from pcx_worker.app import App, AppEvent
-from pcx_worker.auth.hooks import (AccountEvent, AuthEvent, OAuth2LoginEvent, OTPLoginEvent, OTPRequestEvent, PasswordLoginEvent)
+from pcx_worker.auth.hooks import (
+    AccountEvent,
+    AuthEvent,
+    OAuth2LoginEvent,
+    OTPLoginEvent,
+    OTPRequestEvent,
+    PasswordLoginEvent,
+)
 from pcx_worker.auth.mail import Message, send, send_later
 from pcx_worker.errors import (
     ApiError,
@@ -57,10 +64,12 @@ from pcx_worker.routing.hooks import (
 )
 from pcx_worker.routing.router import Middleware
 
-__all__ = ["AccountEvent", "AuthEvent", "OAuth2LoginEvent", "OTPLoginEvent", "OTPRequestEvent", "PasswordLoginEvent", "Message", "send", "send_later",
+__all__ = [
+    "AccountEvent",
     "ApiError",
     "App",
     "AppEvent",
+    "AuthEvent",
     "AutodateField",
     "BadRequestError",
     "BatchRequestEvent",
@@ -79,12 +88,17 @@ __all__ = ["AccountEvent", "AuthEvent", "OAuth2LoginEvent", "OTPLoginEvent", "OT
     "ForbiddenError",
     "GeoPointField",
     "JSONField",
+    "Message",
     "Middleware",
     "MissingError",
     "NotFoundError",
     "NumberField",
+    "OAuth2LoginEvent",
+    "OTPLoginEvent",
+    "OTPRequestEvent",
     "OperationError",
     "PasswordField",
+    "PasswordLoginEvent",
     "RealtimeConnectRequestEvent",
     "RealtimeMessageEvent",
     "RealtimeSubscribeRequestEvent",
@@ -107,4 +121,6 @@ __all__ = ["AccountEvent", "AuthEvent", "OAuth2LoginEvent", "OTPLoginEvent", "OT
     "random_string",
     "require_auth",
     "require_superuser",
+    "send",
+    "send_later",
 ]

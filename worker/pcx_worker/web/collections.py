@@ -112,7 +112,9 @@ def _import(event: RequestEvent) -> None:
         raise BadRequestError(message, {"collections": blank()})
     with _saving(event.app, "Failed to import collections."):
         try:
-            event.app.import_collections(definitions, delete_missing=values.get("deleteMissing") is True)
+            event.app.import_collections(
+                definitions, delete_missing=values.get("deleteMissing") is True
+            )
         except ValidationError:
             raise
         except OperationError as error:

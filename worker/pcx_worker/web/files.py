@@ -57,7 +57,9 @@ def _issue_token(request: RequestEvent) -> None:
 def _download(request: RequestEvent) -> None:
     app, params = request.app, request.request.params
     record, name = app.find_record(params["collection"], params["recordId"]), params["filename"]
-    holding = (each for each in record.collection.layout.files if name in record.get_list(each.name))
+    holding = (
+        each for each in record.collection.layout.files if name in record.get_list(each.name)
+    )
     if (field := next(holding, None)) is None:
         raise NotFoundError
     if field.protected:
@@ -90,7 +92,9 @@ def _send(event: FileDownloadRequestEvent) -> None:
     content_type = _TYPES_BY_SUFFIX.get(path.suffix, content_type)
     disposition, filename = "inline" if inline else "attachment", quote(name, safe="*+=#")
     headers.setdefault("content-disposition", f'{disposition}; filename="{filename}"')
-    headers.setdefault("cache-control", f"private, {_CACHED}" if event.file_field.protected else _CACHED)
+    headers.setdefault(
+        "cache-control", f"private, {_CACHED}" if event.file_field.protected else _CACHED
+    )
     headers["content-security-policy"] = CONTENT_POLICY
     headers["x-content-type-options"] = "nosniff"
     if unsaved:

@@ -18,7 +18,11 @@ def _health(event: RequestEvent) -> None:
     if event.has_superuser_auth:
         candidates = (*event.app.settings.trusted_proxy.headers, *_PROXY_HEADERS)
         present = (name for name in candidates if event.request.headers.get(name.lower()))
-        data = {"canBackup": True, "realIP": event.real_ip, "possibleProxyHeader": next(present, "")}
+        data = {
+            "canBackup": True,
+            "realIP": event.real_ip,
+            "possibleProxyHeader": next(present, ""),
+        }
     event.json(200, {"message": "API is healthy.", "code": 200, "data": data})
 
 

@@ -1,8 +1,7 @@
 """`/api/realtime`: the event stream, and setting what it carries."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager, suppress
-from collections.abc import AsyncGenerator
 
 import trio
 
@@ -106,7 +105,9 @@ def _subscribe(request: RequestEvent) -> None:
     app, values = request.app, request.payload.values
     client_id, wanted = values.get("clientId") or "", values.get("subscriptions") or []
     wanted = [wanted] if isinstance(wanted, str) else wanted
-    if not isinstance(wanted, list) or not all(isinstance(text, str) for text in (client_id, *wanted)):
+    if not isinstance(wanted, list) or not all(
+        isinstance(text, str) for text in (client_id, *wanted)
+    ):
         raise BadRequestError
     if problems := limits.found(
         clientId=limits.required(client_id) or limits.length(client_id, 1, 255),

@@ -23,7 +23,9 @@ if TYPE_CHECKING:
 def uploading(app: "App", record: Record) -> Iterator[None]:
     """Store the record's new files around the block that writes its row."""
     files = [
-        file for field in record.collection.layout.files for file in record.unsaved_files(field.name)
+        file
+        for field in record.collection.layout.files
+        for file in record.unsaved_files(field.name)
     ]
     paths = [app.storage.path(record, file.name) for file in files]
     try:
@@ -59,7 +61,9 @@ def release_replaced(app: "App", record: Record) -> None:
 
 
 def _names(record: Record) -> set[str]:
-    return {name for field in record.collection.layout.files for name in record.get_list(field.name)}
+    return {
+        name for field in record.collection.layout.files for name in record.get_list(field.name)
+    }
 
 
 def _remove(app: "App", paths: list[Path]) -> None:

@@ -20,7 +20,9 @@ def auth_problems(collection: Collection) -> dict[str, Any]:
         length=required(otp.length) or between(otp.length, 4),
     )
     return found(
-        manageRule=unless(collection.manage_rule != "", "nil_or_not_empty_required", "Cannot be blank."),
+        manageRule=unless(
+            collection.manage_rule != "", "nil_or_not_empty_required", "Cannot be blank."
+        ),
         authAlert=found(emailTemplate=_template(collection.auth_alert.email_template)),
         passwordAuth=found(identityFields=_identities(collection)),
         oauth2=found(providers=_providers(oauth2.providers) if oauth2.enabled else None),
@@ -52,7 +54,10 @@ def _identities(collection: Collection) -> Problem:
         return None
     for name in collection.password_auth.identity_fields:
         problem = unless(
-            collection.field(name), "missing_field", f"Invalid or missing field {name}", fieldName=name
+            collection.field(name),
+            "missing_field",
+            f"Invalid or missing field {name}",
+            fieldName=name,
         ) or unless(
             unique_index_on(collection.indexes, name),
             "missing_unique_constraint",

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 from pcx_worker.errors import FieldError, ValidationError
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import Field
+from pcx_worker.records.filters.syntax import FilterError
 from pcx_worker.records.indexes import Index, parse_index
 from pcx_worker.records.query.access import check_rule
-from pcx_worker.records.filters.syntax import FilterError
 from pcx_worker.records.schema import limits
 from pcx_worker.records.schema.auth_checks import auth_problems
 from pcx_worker.records.schema.field_checks import field_problems
@@ -17,7 +17,11 @@ if TYPE_CHECKING:
     from pcx_worker.app import App
 
 _READ_RULES = {"listRule": "list_rule", "viewRule": "view_rule"}
-_WRITE_RULES = {"createRule": "create_rule", "updateRule": "update_rule", "deleteRule": "delete_rule"}
+_WRITE_RULES = {
+    "createRule": "create_rule",
+    "updateRule": "update_rule",
+    "deleteRule": "delete_rule",
+}
 _AUTH_RULES = {"authRule": "auth_rule", "manageRule": "manage_rule"}
 _ID_SHAPE = r"[^\\/.|\"'`<>:?*%$\s\x00]+"
 
@@ -133,7 +137,9 @@ def _fields(app: "App", new: Collection, old: Collection | None) -> Problem:
 
 def _rules(app: "App", new: Collection, old: Collection | None) -> dict[str, Any]:
     problems: dict[str, Problem] = {}
-    for key, attribute in (_READ_RULES | _WRITE_RULES | (_AUTH_RULES if new.is_auth else {})).items():
+    for key, attribute in (
+        _READ_RULES | _WRITE_RULES | (_AUTH_RULES if new.is_auth else {})
+    ).items():
         rule = getattr(new, attribute)
         if new.is_view and key in _WRITE_RULES and rule is not None:
             problems[key] = FieldError("validation_nil", "Must be blank.")
@@ -142,7 +148,9 @@ def _rules(app: "App", new: Collection, old: Collection | None) -> dict[str, Any
             if rule:
                 check_rule(app, new, rule)
         except FilterError as error:
-            problems[key] = FieldError("validation_invalid_rule", f"Invalid rule. Raw error: {error}")
+            problems[key] = FieldError(
+                "validation_invalid_rule", f"Invalid rule. Raw error: {error}"
+            )
             continue
         problems[key] = unless(
             not old or not old.system or getattr(old, attribute) == rule,
@@ -170,7 +178,9 @@ def _indexes(app: "App", new: Collection, old: Collection | None) -> Problem:
         guarded = [f.name for f in new.fields if f.system and index and f.name in index.columns]
         if index and index.unique and guarded:
             kept = any(each.unique and each.columns == index.columns for each in seen)
-            message = f"Unique index definition on system fields ({guarded[0]}) is invalid or missing."
+            message = (
+                f"Unique index definition on system fields ({guarded[0]}) is invalid or missing."
+            )
             if not kept:
                 code = "validation_invalid_unique_system_field_index"
                 return FieldError(code, message, {"fieldName": guarded[0]})

@@ -47,7 +47,9 @@ def _own_problems(
                 pattern=limits.regular_expression(field.pattern),
             )
         case fields.NumberField():
-            reversed_range = field.min is not None and field.max is not None and field.max < field.min
+            reversed_range = (
+                field.min is not None and field.max is not None and field.max < field.min
+            )
             return found(
                 min=_whole(field, field.min),
                 max=_whole(field, field.max) or (below(field.min or 0) if reversed_range else None),
@@ -71,7 +73,9 @@ def _own_problems(
             return found(onCreate=never, onUpdate=never)
         case fields.SelectField():
             most = len(field.values) or 1
-            return found(values=required(field.values), maxSelect=between(field.max_select, 0, most))
+            return found(
+                values=required(field.values), maxSelect=between(field.max_select, 0, most)
+            )
         case fields.FileField():
             return found(
                 maxSelect=between(field.max_select),
@@ -126,12 +130,15 @@ def _domains(domains: list[str], opposite: list[str]) -> Problem:
     if opposite:
         return unless(not domains, "empty", "Must be blank.")
     return limits.each(
-        domains, lambda name: unless(formats.is_domain(name), "is_domain", "Must be a valid domain.")
+        domains,
+        lambda name: unless(formats.is_domain(name), "is_domain", "Must be a valid domain."),
     )
 
 
 def _thumb_size(size: str) -> Problem:
-    return limits.not_among(size, ("0x0", "0x0t", "0x0b", "0x0f")) or limits.shaped(size, THUMB_SIZE)
+    return limits.not_among(size, ("0x0", "0x0t", "0x0b", "0x0f")) or limits.shaped(
+        size, THUMB_SIZE
+    )
 
 
 def _target(

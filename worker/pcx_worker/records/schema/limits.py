@@ -26,7 +26,10 @@ def required(value: object) -> FieldError | None:
 
 def between(value: int, least: int = 0, most: int = LARGEST) -> FieldError | None:
     if value and value < least:
-        code, message = "validation_min_greater_equal_than_required", f"Must be no less than {least}"
+        code, message = (
+            "validation_min_greater_equal_than_required",
+            f"Must be no less than {least}",
+        )
         return FieldError(code, message, {"threshold": least})
     if value > most:
         code, message = "validation_max_less_equal_than_required", f"Must be no greater than {most}"

@@ -66,9 +66,9 @@ def batch_route(request: RequestEvent) -> None:
             raise BadRequestError("Batch transaction failed.", error) from error
         event.json(200, results)
 
-    with passwords.preparing() as prepared:
+    with passwords.remembering():
         for item in items:
-            _prepare_passwords(request, item, prepared)
+            _prepare_passwords(request, item)
         request.app.on.batch_request.trigger(BatchRequestEvent(request, items), run)
 
 
@@ -120,7 +120,9 @@ class _Batch:
         path, collection, record_id = found[1], unquote(found[2]), unquote(found[3] or "")
         if method == "PUT" and not record_id:
             wanted = to_text(item.body.get("id"))
-            exists = outer.app.collections.get(collection) and outer.app.get_record(collection, wanted)
+            exists = outer.app.collections.get(collection) and outer.app.get_record(
+                collection, wanted
+            )
             method, record_id = ("PATCH", wanted) if exists else ("POST", "")
         if (action := _ACTIONS.get((method, bool(record_id)))) is None:
             raise OperationError(f"{method} {item.url!r} is not a record write")
@@ -173,7 +175,9 @@ def _read_items(payload: Payload) -> list[BatchItem]:
     listed = payload.values.get("requests") or []
     try:
         given = msgspec.convert(listed, list[dict[str, Any]])
-        stated = [{key: value for key, value in each.items() if value is not None} for each in given]
+        stated = [
+            {key: value for key, value in each.items() if value is not None} for each in given
+        ]
         items = msgspec.convert(stated, list[BatchItem])
     except msgspec.ValidationError as error:
         raise BadRequestError("Failed to read the submitted batch data.") from error
@@ -195,7 +199,7 @@ def _item_problems(item: BatchItem) -> limits.Problem:
     )
 
 
-def _prepare_passwords(event: RequestEvent, item: BatchItem, prepared: passwords.Prepared) -> None:
+def _prepare_passwords(event: RequestEvent, item: BatchItem) -> None:
     """bcrypt is too slow to run while the batch holds the write connection."""
     found = _URL.fullmatch(item.url)
     collection = event.app.collections.get(unquote(found[2])) if found else None
@@ -207,8 +211,8 @@ def _prepare_passwords(event: RequestEvent, item: BatchItem, prepared: passwords
     for key, value in item.body.items():
         field = collection.layout.fields.get(key)
         if isinstance(field, PasswordField) and to_text(value):
-            prepared.hash(to_text(value), field.cost)
+            passwords.prepare_hash(to_text(value), field.cost)
     if collection.is_auth and (old := to_text(item.body.get("oldPassword"))):
         record_id = unquote(found[3] or "") or to_text(item.body.get("id"))
         if account := event.app.get_record(collection, record_id):
-            prepared.verify(old, to_text(account.columns["password"]))
+            account.check_password(old)

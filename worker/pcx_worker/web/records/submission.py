@@ -38,7 +38,9 @@ class AccountForm:
         self._password, self._confirmation, self._old = (
             to_text(body.get(key)) for key in ("password", "passwordConfirm", "oldPassword")
         )
-        self._needs_old = not (record.is_new or manages) and bool(self._password or self._confirmation)
+        self._needs_old = not (record.is_new or manages) and bool(
+            self._password or self._confirmation
+        )
         # bcrypt runs now, because a hook may hold the write connection by the time of `check`.
         self._old_matches = (
             self._needs_old and bool(self._old) and record.original().check_password(self._old)
@@ -59,7 +61,9 @@ class AccountForm:
             elif self._confirmation != self._password:
                 errors["passwordConfirm"] = mismatch
             if self._needs_old and not self._old_matches:
-                wrong = FieldError("validation_invalid_old_password", "Missing or invalid old password.")
+                wrong = FieldError(
+                    "validation_invalid_old_password", "Missing or invalid old password."
+                )
                 errors["oldPassword"] = wrong if self._old else blank()
         if errors:
             raise ValidationError(errors)

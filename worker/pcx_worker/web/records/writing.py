@@ -6,6 +6,7 @@ boundaries are PocketBase's, which apps rely on: the hooks decide what is in a t
 
 from collections.abc import Callable
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any
 
 from pcx_worker.errors import BadRequestError, NotFoundError, OperationError
@@ -18,6 +19,8 @@ from pcx_worker.records.query.present import enrich
 from pcx_worker.records.record import Record
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.hooks import RecordRequestEvent
+from pcx_worker.routing.messages import Response
+from pcx_worker.routing.payload import Payload
 from pcx_worker.web.records import submission
 from pcx_worker.web.records.reading import admitted_record, collection_of, require_rule
 from pcx_worker.web.records.turns import taking_turns
@@ -51,6 +54,15 @@ def update_route(request: RequestEvent) -> None:
 
 def delete_route(request: RequestEvent) -> None:
     Write(request, "delete").run()
+
+
+def create_record(request: RequestEvent, collection: Collection, body: dict[str, Any]) -> Record:
+    """Create as the request's caller would, with `body`, and leave its response alone."""
+    inner = replace(request.request, params={"collection": collection.id}, query_string="")
+    exchange = replace(
+        request.exchange, request=inner, response=Response(), payload=Payload(body), info=None
+    )
+    return Write(RequestEvent(exchange), "create").run()
 
 
 class Write:
