@@ -10,7 +10,7 @@ from pcx_worker.errors import OperationError, StartupError
 
 @contextmanager
 def blaming(source: Path) -> Iterator[None]:
-    """Errors become StartupError, placed at the last line run in `source` or the files beside it."""
+    """Errors become StartupError, placed at the last line run in `source` or beside it."""
     try:
         yield
     except StartupError:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import apsw
 
@@ -12,7 +12,6 @@ from pcx_worker import appcode
 from pcx_worker.app import App, AppEvent
 from pcx_worker.auth.support import unsupported_features
 from pcx_worker.config import ContextConfig, load_config
-from pcx_worker.context.service import ContextService
 from pcx_worker.errors import StartupError
 from pcx_worker.failures import blaming
 from pcx_worker.ops.errors import OpsError
@@ -21,6 +20,9 @@ from pcx_worker.records import migrations
 from pcx_worker.records.schema import system
 from pcx_worker.store import layout
 from pcx_worker.store.database import Database
+
+if TYPE_CHECKING:
+    from pcx_worker.context.service import ContextService
 
 Migrate = Literal["always", "if-empty", "never"]
 READ_ONLY_FLAG = "pocketcontextMaintenanceReadOnly"
@@ -31,7 +33,7 @@ class Runtime:
     app: App
     options: Options
     config: ContextConfig | None
-    context: ContextService | None
+    context: "ContextService | None"
     migrated: list[str]
     """The migrations that this start applied."""
     closing: ExitStack = field(default_factory=ExitStack)
@@ -73,7 +75,10 @@ def migration_loader(app: App, options: Options) -> migrations.Loader:
 
 
 def open_runtime(
-    options: Options, *, migrate: Migrate = "always", rehearsal: bool = False
+    options: Options, *, migrate: if TYPE_CHECKING:
+    from pcx_worker.context.service import ContextService
+
+Migrate = "always", rehearsal: bool = False
 ) -> Runtime:
     """Everything that a server needs. `closing.close()` ends it."""
     config = load_config(options.context_config) if options.context_config else None
@@ -89,8 +94,11 @@ def open_runtime(
             app, options.migrations_dir, migration_loader(app, options)
         )
         _refuse_unsupported(app)
-        context = ContextService(app, config) if config else None
-        if context:
+        context = None
+        if config:
+            from pcx_worker.context.service import ContextService
+
+            context = ContextService(app, config)
             closing.callback(context.close)
         with blaming(options.hooks_dir):
             app.on.serve.trigger(AppEvent(app))

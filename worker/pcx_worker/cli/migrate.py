@@ -98,10 +98,11 @@ def _collections(options: Options, _: argparse.Namespace) -> None:
     for definition in definitions:
         del definition["created"], definition["updated"]
         definition.get("oauth2", {}).pop("providers", None)
+    listed = pprint.pformat(definitions, width=100)
     _write(
         options,
         "collections_snapshot",
-        f"from pcx_worker.sdk import App\n\nCOLLECTIONS = {pprint.pformat(definitions, width=100)}\n"
+        f"from pcx_worker.sdk import App\n\nCOLLECTIONS = {listed}\n"
         "\n\ndef up(app: App) -> None:\n    app.import_collections(COLLECTIONS)\n",
     )
 
