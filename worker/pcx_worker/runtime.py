@@ -75,10 +75,7 @@ def migration_loader(app: App, options: Options) -> migrations.Loader:
 
 
 def open_runtime(
-    options: Options, *, migrate: if TYPE_CHECKING:
-    from pcx_worker.context.service import ContextService
-
-Migrate = "always", rehearsal: bool = False
+    options: Options, *, migrate: Migrate = "always", rehearsal: bool = False
 ) -> Runtime:
     """Everything that a server needs. `closing.close()` ends it."""
     config = load_config(options.context_config) if options.context_config else None
