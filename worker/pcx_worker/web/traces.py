@@ -30,17 +30,19 @@ _UNTRACED = ("/api/health", _RETRIEVAL)
 _CORRELATION_ID = re.compile(r"[A-Za-z0-9_-]{1,128}")
 _MAX_METHOD_LENGTH = 16
 
+Deliver = Callable[[Trace, Record], None]
+
 
 def install(runtime: "Runtime") -> None:
     config = runtime.config
-    if not config.tracing.enabled or runtime.app.rehearsal:
+    if config is None or not config.tracing.enabled or runtime.app.rehearsal:
         return
-    deliver = _to_buffer(runtime) if config.tracing.delivery == "buffer" else _to_spool(runtime)
+    open_delivery = _to_buffer if config.tracing.delivery == "buffer" else _to_spool
+    deliver = open_delivery(runtime, config)
     runtime.app.router.use(Middleware(_Tracer(config, deliver).around, _PRIORITY))
 
 
-def _to_spool(runtime: "Runtime") -> Callable[[Trace, Record], None]:
-    config = runtime.config
+def _to_spool(runtime: "Runtime", config: ContextConfig) -> Deliver:
     rotation = rotation_for(config.tracing, os.environ)
     path = spool_path(config.tracing, runtime.app.data_dir, supervised=rotation.keep is not None)
     spool = Spool(path, rotation)
@@ -53,8 +55,8 @@ def _to_spool(runtime: "Runtime") -> Callable[[Trace, Record], None]:
     return lambda trace, _: spool.add(trace)
 
 
-def _to_buffer(runtime: "Runtime") -> Callable[[Trace, Record], None]:
-    buffer = TraceBuffer(runtime.config.tracing.max_bytes)
+def _to_buffer(runtime: "Runtime", config: ContextConfig) -> Deliver:
+    buffer = TraceBuffer(config.tracing.max_bytes)
 
     def retrieve(event: RequestEvent) -> None:
         event.response.headers["cache-control"] = "no-store"
@@ -64,15 +66,13 @@ def _to_buffer(runtime: "Runtime") -> Callable[[Trace, Record], None]:
             raise NotFoundError("Trace not found.")
         event.blob(200, "application/json", trace.encode())
 
-    runtime.app.router.add(
-        "GET", _RETRIEVAL, retrieve, require_auth(runtime.config.auth_collection)
-    )
+    runtime.app.router.add("GET", _RETRIEVAL, retrieve, require_auth(config.auth_collection))
     runtime.app.store[DROPS_KEY] = buffer.drops
     return lambda trace, account: buffer.add(trace, account.get("tokenKey"))
 
 
 class _Tracer:
-    def __init__(self, config: ContextConfig, deliver: Callable[[Trace, Record], None]) -> None:
+    def __init__(self, config: ContextConfig, deliver: Deliver) -> None:
         self._settings = config.tracing
         self._auth_collection = config.auth_collection
         self._opt_in = config.tracing.delivery == "buffer"

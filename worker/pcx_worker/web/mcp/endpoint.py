@@ -27,7 +27,9 @@ _INSTRUCTIONS = (
 
 
 def install(runtime: "Runtime") -> None:
-    endpoint = _Endpoint(runtime)
+    if runtime.config is None:
+        return
+    endpoint = _Endpoint(runtime, has_search=runtime.config.search is not None)
     runtime.app.router.add(
         ANY_METHOD,
         "/mcp",
@@ -43,8 +45,9 @@ def install(runtime: "Runtime") -> None:
 
 
 class _Endpoint:
-    def __init__(self, runtime: "Runtime") -> None:
-        self._runtime = runtime
+    def __init__(self, runtime: "Runtime", *, has_search: bool) -> None:
+        self._app = runtime.app
+        self._has_search = has_search
         self._cors = CorsPolicy(runtime.options.origins)
 
     def guard(self, event: RequestEvent) -> None:
@@ -118,9 +121,7 @@ class _Endpoint:
         raise RpcError(protocol.METHOD_NOT_FOUND, problem, status=404 if stateless else 200)
 
     def _tools(self) -> dict[str, type[tools.Tool]]:
-        runtime = self._runtime
-        search = runtime.config.search is not None
-        return tools.available(search=search, batch=runtime.app.settings.batch.enabled)
+        return tools.available(search=self._has_search, batch=self._app.settings.batch.enabled)
 
     def _tool_named(self, name: object) -> type[tools.Tool]:
         known = self._tools()
@@ -130,4 +131,4 @@ class _Endpoint:
         return known[name]
 
     def _server_info(self) -> dict[str, str]:
-        return {"name": "pcx", "title": app_name(self._runtime.app), "version": __version__}
+        return {"name": "pcx", "title": app_name(self._app), "version": __version__}

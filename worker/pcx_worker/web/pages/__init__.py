@@ -22,10 +22,13 @@ _BUILT_IN_HEADERS = {
 
 
 def install(runtime: "Runtime") -> None:
-    public = runtime.options.public_dir
+    router, public = runtime.app.router, runtime.options.public_dir
+    if runtime.config:
+        router.add("GET", "/api/context/info", partial(send_info, runtime.config))
     if public.is_dir():
         folder = Folder(public, headers={}, index_fallback=True)
-    else:
+    elif runtime.config:
         folder = Folder(_BUILT_IN, headers=_BUILT_IN_HEADERS, index_fallback=False)
-    runtime.app.router.add("GET", "/{path...}", folder.serve)
-    runtime.app.router.add("GET", "/api/context/info", partial(send_info, runtime.config))
+    else:
+        return  # The built-in page reads through SQL, which needs pocketcontext.json.
+    router.add("GET", "/{path...}", folder.serve)

@@ -27,7 +27,11 @@ class Folder:
         if hidden or segments[:1] == ["api"]:
             raise NotFoundError
         path = self._file(*segments)
-        if path is None and (path := self._file(*segments, _INDEX)) and wanted[-1:] not in ("", "/"):
+        if (
+            path is None
+            and (path := self._file(*segments, _INDEX))
+            and wanted[-1:] not in ("", "/")
+        ):
             # Without the slash, the page's relative links would miss its folder.
             request = event.request
             query = request.query_string and f"?{request.query_string}"
