@@ -42,7 +42,7 @@ class SnapshotConfig(Section, frozen=True, kw_only=True):
     max_bytes: Annotated[int, Between(KIB, 2**40)] = 2 * GIB
     max_concurrent: Annotated[int, Between(1, 16)] = 4
     max_concurrent_per_requester: Annotated[int, Between(1, 16)] = 0
-    cache_bytes: Annotated[int, Between(4 * MIB, 2**40)] = 32 * MIB
+    cache_bytes: Annotated[int, Between(4 * MIB, 2**40)] = 64 * MIB
     disk_bytes: Annotated[int, Between(64 * KIB, 2**40)] = 8 * GIB
     track_changes: bool = False
     background: BackgroundConfig | None = None

@@ -1,0 +1,81 @@
+"""Shares a few slots between accounts, so that one cannot starve the others."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from pcx_worker.context.failures import DeadlinePassed, too_many_reads
+
+MAX_IN_FLIGHT_PER_ACCOUNT = 64
+
+
+@dataclass(eq=False, slots=True)
+class _Waiter:
+    account: str
+    granted: threading.Lock = field(default_factory=threading.Lock)
+
+
+class Admission:
+    def __init__(self, slots: int, per_account: int = 0) -> None:
+        self._free = slots
+        # One slot is always left for somebody else.
+        self._share = per_account or max(1, slots - 1)
+        self._max_in_flight = per_account or MAX_IN_FLIGHT_PER_ACCOUNT
+        self._mutex = threading.Lock()
+        self._in_flight: Counter[str] = Counter()
+        self._running: Counter[str] = Counter()
+        self._waiters: list[_Waiter] = []
+
+    @contextmanager
+    def slot(self, account: str, deadline: float) -> Iterator[None]:
+        self.enter(account, deadline)
+        try:
+            yield
+        finally:
+            self.leave(account)
+
+    def enter(self, account: str, deadline: float) -> None:
+        with self._mutex:
+            if self._in_flight[account] >= self._max_in_flight:
+                raise too_many_reads()
+            self._in_flight[account] += 1
+            if self._free and self._running[account] < self._share:
+                self._start(account)
+                return
+            waiter = _Waiter(account)
+            waiter.granted.acquire()
+            self._waiters.append(waiter)
+        if not waiter.granted.acquire(timeout=max(deadline - time.monotonic(), 0)):
+            with self._mutex:
+                if waiter in self._waiters:
+                    self._waiters.remove(waiter)
+                    _count_down(self._in_flight, account)
+                    raise DeadlinePassed
+
+    def leave(self, account: str) -> None:
+        with self._mutex:
+            self._free += 1
+            _count_down(self._in_flight, account)
+            _count_down(self._running, account)
+            if not self._waiters:
+                return
+            # The account that just had its turn goes to the back of the queue.
+            self._waiters.sort(key=lambda waiter: waiter.account == account)
+            chosen = min(self._waiters, key=lambda waiter: self._running[waiter.account])
+            if self._running[chosen.account] < self._share:
+                self._waiters.remove(chosen)
+                self._start(chosen.account)
+                chosen.granted.release()
+
+    def _start(self, account: str) -> None:
+        self._free -= 1
+        self._running[account] += 1
+
+
+def _count_down(counts: Counter[str], account: str) -> None:
+    counts[account] -= 1
+    if not counts[account]:
+        del counts[account]

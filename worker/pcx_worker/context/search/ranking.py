@@ -1,0 +1,130 @@
+"""From a request to a page of hits, whichever kind of index answers it."""
+
+from collections.abc import Container
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import apsw
+import msgspec
+
+from pcx_worker.config import ContextConfig, suggest
+from pcx_worker.context import failures
+from pcx_worker.context.requests import Answer, BadBody, SearchRequest
+from pcx_worker.context.search import limits
+from pcx_worker.context.search.definition import SearchIndex
+from pcx_worker.store.sql import quote
+
+EXCERPT_TOKENS = 32
+
+
+@dataclass(slots=True)
+class Search:
+    """A request that passed its checks."""
+
+    index: SearchIndex
+    request: SearchRequest
+    match: str
+    limit: int
+    max_bytes: int
+
+    def check_generation(self, generation: str) -> None:
+        if self.request.expected_generation not in ("", generation):
+            raise failures.plain(409, "Search generation changed; restart results")
+
+    def hits(
+        self,
+        connection: apsw.Connection,
+        schema: str,
+        table: str,
+        members: Container[str] | None = None,
+    ) -> list[dict[str, Any]]:
+        """The page, and one hit more if there is one."""
+        config, name = self.index.config, quote(table)
+        weights = ", ".join(map(repr, [0, *(config.weights or [1] * len(config.columns))]))
+        matching = f"FROM {schema}.{name} WHERE {name} MATCH ?"
+        end = self.request.offset + self.limit + 1
+        ranked: list[tuple[float, str, int]] = []
+        best_first = (
+            f"SELECT bm25({name}, {weights}) AS score, record_id, rowid {matching} ORDER BY 1, 2"
+        )
+        if members is None:
+            ranked = connection.execute(f"{best_first} LIMIT ?", (self.match, end)).fetchall()
+        else:
+            with closing(connection.execute(best_first, (self.match,))) as rows:
+                for row in rows:
+                    if row[1] in members:
+                        ranked.append(row)
+                        if len(ranked) == end:
+                            break
+        page = ranked[self.request.offset :]
+        column = config.columns.index(config.snippet_column) + 1
+        excerpts = dict(
+            connection.execute(
+                f"SELECT rowid, CAST(snippet({name}, {column}, '', '', ' … ', {EXCERPT_TOKENS}) "
+                f"AS BLOB) {matching} AND +rowid IN (SELECT value FROM json_each(?))",
+                (self.match, str([rowid for *_, rowid in page[: self.limit]])),
+            )
+            if page
+            else ()
+        )
+        return [
+            {
+                "id": key,
+                "score": score,
+                "excerpt": (excerpts.get(rowid) or b"").decode(errors="replace"),
+            }
+            for score, key, rowid in page
+        ]
+
+    def answer(
+        self,
+        hits: list[dict[str, Any]],
+        generation: str,
+        headers: dict[str, str],
+        snapshot: dict[str, Any] | None = None,
+    ) -> Answer:
+        more, hits = len(hits) > self.limit, hits[: self.limit]
+        optional = {"scope": self.request.scope, "generation": generation, "snapshot": snapshot}
+        body = msgspec.json.encode(
+            {"index": self.index.alias, "hits": hits, "hasMore": more, "truncated": more}
+            | {key: value for key, value in optional.items() if value}
+        )
+        if len(body) > self.max_bytes:
+            raise failures.result_too_large()
+        return Answer(body, headers, rows=len(hits), truncated=more)
+
+
+def checked(
+    request: SearchRequest, indexes: dict[str, SearchIndex], config: ContextConfig
+) -> Search:
+    index = indexes.get(request.index)
+    if index is None:
+        guess = suggest(request.index, indexes)
+        hint = f"did you mean {guess}?" if guess else f"use one of: {', '.join(sorted(indexes))}"
+        raise BadBody(f"there is no such index; {hint}")
+    terms = request.query.split()
+    if len(request.query.encode()) > limits.MAX_QUERY_BYTES or "\0" in request.query:
+        raise BadBody(f"query must be at most {limits.MAX_QUERY_BYTES} bytes, with no NUL")
+    if not 1 <= len(terms) <= limits.MAX_TERMS:
+        raise BadBody(f"query must have from 1 to {limits.MAX_TERMS} words")
+    most = min(limits.MAX_LIMIT, config.max_rows)
+    if not 0 <= request.limit <= most:
+        raise BadBody(f"limit must be from 1 to {most}")
+    if bool(request.scope) != bool(index.scope):
+        raise BadBody("this index needs a scope" if index.scope else "this index takes no scope")
+    if len(request.scope.encode()) > limits.MAX_ID_BYTES:
+        raise BadBody("scope must be a record's id")
+    if not 0 <= request.offset <= limits.MAX_OFFSET:
+        raise BadBody(f"offset must be from 0 to {limits.MAX_OFFSET}")
+    if not (config.snapshot or index.scope) and (request.offset or request.expected_generation):
+        raise BadBody("a shared index with no scope has no generations, and so no paging")
+    if request.offset and not request.expected_generation:
+        raise BadBody("offset needs expectedGeneration, from the first page")
+    background = config.snapshot and config.snapshot.background
+    if not background and (request.consistency or request.at_least or request.snapshot_generation):
+        raise BadBody("consistency and snapshot generations apply only to background snapshots")
+    # Quoted, nothing is syntax. FTS5 skips a phrase of mere punctuation when no AND is written.
+    match = " ".join('"' + term.replace('"', '""') + '"' for term in terms)
+    limit = request.limit or min(limits.DEFAULT_LIMIT, most)
+    return Search(index, request, match, limit, config.max_bytes)

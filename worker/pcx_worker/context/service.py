@@ -1,0 +1,170 @@
+"""Schema, query and search for one app. HTTP and MCP both come through here."""
+
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from pcx_worker.config import ConfigMistake, ContextConfig
+from pcx_worker.context import failures
+from pcx_worker.context.describe import describe_settings
+from pcx_worker.context.layout import Layout, Layouts
+from pcx_worker.context.queries import FilteredQueries, SharedQueries
+from pcx_worker.context.requests import (
+    Answer,
+    BadBody,
+    Body,
+    QueryRequest,
+    SearchRequest,
+    read_body,
+)
+from pcx_worker.context.search.private import PrivateSearch
+from pcx_worker.context.search.shared import SharedSearch
+from pcx_worker.context.search.upkeep import IndexUpkeep
+from pcx_worker.context.snapshots.manager import Snapshots
+from pcx_worker.context.sql.messages import Rejected
+from pcx_worker.context.sql.pool import RunnerPool
+from pcx_worker.context.sql.text import without_literals
+from pcx_worker.errors import BadRequestError, ForbiddenError, NotFoundError, UnauthorizedError
+from pcx_worker.log import log
+from pcx_worker.records.record import Record
+from pcx_worker.tracing import annotate
+
+if TYPE_CHECKING:
+    from pcx_worker.app import App
+
+ATTEMPTS = 3
+LOGGED_SQL_LENGTH = 2000
+T = TypeVar("T")
+
+
+class ContextService:
+    """Every failure of a request is an ApiError; a config that does not fit is a StartupError."""
+
+    def __init__(self, app: "App", config: ContextConfig) -> None:
+        self._config = config
+        self._layouts = Layouts(app, config)
+        self._runners = RunnerPool()
+        self._snapshots: Snapshots | None = None
+        self._queries: SharedQueries | FilteredQueries
+        self._searches: SharedSearch | PrivateSearch
+        shared_indexes = {} if config.snapshot else self._layouts.current().indexes
+        try:
+            upkeep = IndexUpkeep(app.db, shared_indexes)
+        except ConfigMistake as mistake:
+            raise mistake.in_file(config.source) from None
+        if config.snapshot:
+            self._snapshots = Snapshots(app.db, config, config.snapshot)
+            self._queries = FilteredQueries(self._snapshots, config, self._runners)
+            self._searches = PrivateSearch(self._snapshots, config)
+        else:
+            self._queries = SharedQueries(app.db, config, self._runners)
+            self._searches = SharedSearch(app.db, config, upkeep, self._queries.admission)
+
+    @property
+    def has_search(self) -> bool:
+        return self._config.search is not None
+
+    @property
+    def has_snapshot_status(self) -> bool:
+        return bool(self._config.snapshot and self._config.snapshot.background)
+
+    def exposure(self) -> dict[str, list[str]]:
+        tables = self._layouts.current().rules.tables
+        return {table.name: [column.name for column in table.columns] for table in tables}
+
+    def schema(self, auth: Record | None) -> dict[str, Any]:
+        self._account(auth)
+        layout = self._layouts.current()
+        return {"tables": layout.description} | describe_settings(self._config, layout.indexes)
+
+    def query(self, auth: Record | None, body: Body) -> Answer:
+        account = self._account(auth)
+        started = time.perf_counter()
+        request = QueryRequest()
+        try:
+            request = read_body(body, QueryRequest)
+            annotate(sql=request.sql)
+            answer = self._on_layout(lambda layout: self._queries.run(layout, account, request))
+        except Exception as error:
+            wording = failures.FILTERED_QUERY if self._snapshots else failures.SHARED_QUERY
+            failure = (
+                BadRequestError(f"SQL query rejected: {error}")
+                if isinstance(error, BadBody | Rejected)
+                else wording.answer_for(error)
+            )
+            # The cause of a rejection can quote the statement, literals included.
+            cause = "rejected" if failure.status == 400 else failure.message
+            log.warning("context sql", **self._audit(account, started, request), error=cause)
+            raise failure from None
+        annotate(rows=answer.rows, truncated=answer.truncated)
+        facts = self._audit(account, started, request)
+        log.info("context sql", **facts, rows=answer.rows, truncated=answer.truncated)
+        return answer
+
+    def search(self, auth: Record | None, body: Body) -> Answer:
+        if not self.has_search:
+            raise NotFoundError
+        account = self._account(auth)
+        started = time.perf_counter()
+        try:
+            request = read_body(body, SearchRequest)
+            answer = self._on_layout(lambda layout: self._searches.run(layout, account, request))
+        except BadBody as error:
+            raise failures.search_rejected(str(error)) from None
+        except Exception as error:
+            raise failures.SEARCH.answer_for(error) from None
+        annotate(rows=answer.rows, truncated=answer.truncated)
+        facts = self._caller(account, started)
+        log.info("context search", **facts, index=request.index, rows=answer.rows)
+        return answer
+
+    def snapshot_status(self, auth: Record | None) -> tuple[dict[str, Any], dict[str, str]]:
+        """The body and the headers."""
+        account = self._account(auth)
+        assert self._snapshots
+        view = self._snapshots.status(self._layouts.current(), account)
+        return view.meta or {}, view.headers()
+
+    def snapshot_metrics(self) -> dict[str, int]:
+        assert self._snapshots
+        return self._snapshots.metrics()
+
+    def release_database(self) -> None:
+        """Return once nothing here has the database file open. The next request reopens it."""
+        self._runners.retire_all()
+        if self._snapshots:
+            self._snapshots.cache.disconnect()
+
+    def close(self) -> None:
+        self._runners.retire_all()
+        if self._snapshots:
+            self._snapshots.close()
+
+    def _account(self, auth: Record | None) -> str:
+        if auth is None:
+            raise UnauthorizedError("The request requires valid record authorization token.")
+        if auth.collection.id != self._layouts.current().auth_collection_id:
+            raise ForbiddenError("The authorized record is not allowed to perform this action.")
+        return auth.id
+
+    def _on_layout(self, action: Callable[[Layout], T]) -> T:
+        for _ in range(ATTEMPTS):
+            try:
+                return action(self._layouts.current())
+            except failures.SchemaMoved:
+                self._layouts.reload()
+        raise failures.DatabaseBusy
+
+    def _caller(self, account: str, started: float) -> dict[str, Any]:
+        return {
+            "auth": account,
+            "collection": self._config.auth_collection,
+            "durationMs": round((time.perf_counter() - started) * 1000, 2),
+        }
+
+    def _audit(self, account: str, started: float, request: QueryRequest) -> dict[str, Any]:
+        return self._caller(account, started) | {
+            "format": request.format or "json",
+            "sqlBytes": len(request.sql.encode()),
+            "sql": without_literals(request.sql[:LOGGED_SQL_LENGTH]),
+        }

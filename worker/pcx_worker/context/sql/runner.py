@@ -1,0 +1,66 @@
+"""The child process. It answers jobs on its standard input, a socket, until that closes."""
+
+import resource
+import signal
+import socket
+from contextlib import suppress
+
+import apsw
+import msgspec
+
+from pcx_worker.context.sql import messages
+from pcx_worker.context.sql.engine import Engine
+from pcx_worker.context.sql.messages import Job, Rules
+
+MIN_HEAP_BYTES = 64 * 1024 * 1024
+HEAP_IN_LARGEST_VALUES = 16
+MAX_TEMPORARY_FILE_BYTES = 1024 * 1024 * 1024
+GRACE_SECONDS = 0.25
+
+
+def main() -> None:
+    # A signal to the worker's process group must not fail the requests that it is draining.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
+    # A limit that is already lower stays.
+    with suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (MAX_TEMPORARY_FILE_BYTES,) * 2)
+    with socket.socket(fileno=0) as channel, suppress(EOFError, ConnectionError):
+        channel.setblocking(True)
+        _serve(channel)
+
+
+def _serve(channel: socket.socket) -> None:
+    decode, encode = msgspec.msgpack.Decoder(Job).decode, msgspec.msgpack.Encoder().encode
+    engine, heap = None, 0
+
+    def arm() -> None:
+        # The alarm ends this process when SQLite is stuck where it looks at no clock.
+        signal.setitimer(signal.ITIMER_REAL, job.seconds + GRACE_SECONDS)
+
+    while True:
+        job = decode(messages.receive(channel))
+        if job.rules:
+            if engine:
+                engine.close_target()
+            heap = _heap_limit(job.rules)
+            apsw.hard_heap_limit(heap)
+            engine = Engine(job.rules)
+        assert engine, "the first job carries the rules"
+        if job.location:
+            engine.move_to(job.location)
+        reply = engine.answer(job, arm)
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        # Cached statements must not eat into the memory of the next account's query.
+        reply.retiring |= apsw.memory_used() > heap // 4
+        messages.send(channel, encode(reply))
+
+
+def _heap_limit(rules: Rules) -> int:
+    return max(MIN_HEAP_BYTES, HEAP_IN_LARGEST_VALUES * rules.max_bytes)
+
+
+if __name__ == "__main__":
+    main()
