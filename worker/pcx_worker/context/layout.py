@@ -56,7 +56,8 @@ class Layouts:
 
     def _read(self, report: Report) -> Layout:
         with self._app.db.reading() as connection, connection:
-            return _resolve(StoredSchema(connection), self._config, report)
+            layout = _resolve(StoredSchema(connection), self._config, report)
+        return layout
 
 
 def _resolve(schema: StoredSchema, config: ContextConfig, report: Report) -> Layout:

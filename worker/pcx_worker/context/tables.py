@@ -63,7 +63,7 @@ class StoredSchema:
                 report(mistake if listed else _needs_a_list(column, key))
         stored = self._connection.execute(
             "SELECT name, type FROM pragma_table_info(?)", (collection.name,)
-        ).fetchall()
+        )
         columns = tuple(
             ColumnShape(
                 column, kind, self._connection.column_metadata("main", collection.name, column)[1]
@@ -80,11 +80,13 @@ class StoredSchema:
 
     def _with_indexes(self, table: TableShape) -> TableShape:
         """An index is exposed if SQLite can create it with the exposed columns alone."""
-        stored = self._connection.execute(
-            "SELECT name, sql FROM sqlite_schema "
-            "WHERE type = 'index' AND tbl_name = ? COLLATE NOCASE ORDER BY rowid",
-            (table.name,),
-        ).fetchall()
+        stored = list(
+            self._connection.execute(
+                "SELECT name, sql FROM sqlite_schema "
+                "WHERE type = 'index' AND tbl_name = ? COLLATE NOCASE ORDER BY rowid",
+                (table.name,),
+            )
+        )
         exposed = []
         with closing(apsw.Connection(":memory:")) as scratch:
             scratch.config(apsw.SQLITE_DBCONFIG_DQS_DDL, 0)

@@ -49,7 +49,7 @@ class Search:
             f"SELECT bm25({name}, {weights}) AS score, record_id, rowid {matching} ORDER BY 1, 2"
         )
         if members is None:
-            ranked = connection.execute(f"{best_first} LIMIT ?", (self.match, end)).fetchall()
+            ranked = list(connection.execute(f"{best_first} LIMIT ?", (self.match, end)))
         else:
             with closing(connection.execute(best_first, (self.match,))) as rows:
                 for row in rows:

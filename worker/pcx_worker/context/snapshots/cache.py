@@ -18,7 +18,7 @@ _LONGEST_BUILD_SECONDS = 900
 
 class Key(NamedTuple):
     account: str
-    index: str = ""
+    alias: str = ""
     """The search index that the copy is for, if any."""
     scope: str = ""
 
@@ -88,9 +88,9 @@ class CopyCache:
 
     def _account_for(self, key: Key, entry: _Entry) -> None:
         copy = entry.copy
-        text = sum(held.amount.bytes for held in copy.held.values()) if key.index else 0
+        text = sum(held.amount.bytes for held in copy.held.values()) if key.alias else 0
         self._set_usage(
-            entry, Usage(copy.vault.memory_bytes, copy.vault.disk_bytes, text, not key.index)
+            entry, Usage(copy.vault.memory_bytes, copy.vault.disk_bytes, text, not key.alias)
         )
         self._connected.pop(key, None)
         if copy.vault.connected:

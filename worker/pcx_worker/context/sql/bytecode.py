@@ -1,4 +1,4 @@
-"""What a prepared statement opens. The authorizer misses `USING` and `NATURAL` joins; this cannot."""
+"""What a prepared statement opens, including the `USING` joins that the authorizer misses."""
 
 from dataclasses import dataclass, field
 

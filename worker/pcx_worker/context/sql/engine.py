@@ -17,6 +17,7 @@ from pcx_worker.context.sql.targets import PrivateCopy, SharedDatabase, StaleRul
 CACHED_STATEMENTS = 128
 STEPS_BETWEEN_CLOCK_CHECKS = 2000
 MAX_CAUSE_LENGTH = 1000
+_NO_ROOM = (apsw.SQLITE_FULL, apsw.SQLITE_IOERR_WRITE)
 _ADDRESS = re.compile(r"^vtab:[0-9A-Fa-f]+$")
 
 Spans = list[tuple[str, float, float]]
@@ -149,7 +150,7 @@ class Engine:
                 return f"params does not match the statement's placeholders ({error})"
             case apsw.TooBigError():
                 return f"a value or row is larger than {self._rules.max_bytes} bytes"
-            case apsw.FullError() | apsw.IOError(extendedresult=apsw.SQLITE_IOERR_WRITE):
+            case apsw.Error() if getattr(error, "extendedresult", 0) in _NO_ROOM:
                 return "the statement needs more temporary disk space than there is"
             case UnicodeDecodeError():
                 return "the statement failed on text that is not valid UTF-8"

@@ -90,7 +90,8 @@ def send(channel: socket.socket, payload: bytes) -> None:
 
 def receive(channel: socket.socket) -> memoryview:
     """One message. The two sides take turns, so a read never runs into the next one."""
-    chunks, missing = [], _LENGTH_BYTES
+    chunks: list[bytes] = []
+    missing = _LENGTH_BYTES
     while missing > 0:
         chunk = channel.recv(64 * 1024)
         if not chunk or (not chunks and len(chunk) < _LENGTH_BYTES):

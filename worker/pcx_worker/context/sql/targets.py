@@ -58,8 +58,9 @@ class SharedDatabase:
         self._checked: WeakKeyDictionary[Statement, dict[str, str]] = WeakKeyDictionary()
         for table in rules.tables:
             connection.execute(ddl.shadowing_view(table))
-        exposed = {part.name for table in rules.tables for part in (table, *table.indexes)}
-        objects = connection.execute("SELECT name, rootpage FROM main.sqlite_schema").fetchall()
+        exposed = {index.name for table in rules.tables for index in table.indexes}
+        exposed |= self._tables.keys()
+        objects = list(connection.execute("SELECT name, rootpage FROM main.sqlite_schema"))
         self._roots = {
             (bytecode.MAIN, page) for name, page in objects if mirror_name(name) in exposed
         }
@@ -82,7 +83,7 @@ class SharedDatabase:
 
     @contextmanager
     def _same_schema(self) -> Iterator[None]:
-        """A read transaction, in which SQLite cannot plan anew against a schema we have not seen."""
+        """A read transaction, so that SQLite cannot replan against a schema we have not seen."""
         try:
             if self._trusted("BEGIN; PRAGMA main.schema_version") != self._schema_version:
                 raise StaleRules

@@ -1,0 +1,241 @@
+import json
+
+import pytest
+
+from pcx_worker.errors import StartupError
+from support.workspace import failure
+
+TABLES = {"pages": ["id", "owner", "title", "body"], "issues": ["id", "owner", "manifest"]}
+INDEX = {
+    "collection": "pages",
+    "columns": ["title", "body"],
+    "weights": [8, 1],
+    "snippetColumn": "body",
+}
+SCOPE = {"collection": "issues", "field": "manifest"}
+GENERATION = {"collection": "state", "record": "s", "field": "token"}
+OWN_TABLE = (
+    'CREATE VIRTUAL TABLE "pages_fts" USING fts5("record_id" UNINDEXED, "title", "body", '
+    "tokenize='unicode61')"
+)
+
+
+@pytest.fixture
+def wiki(space, spill_dir):
+    space.collection("pages", "owner, title, body, secret:hidden")
+    space.collection("issues", "owner, manifest:json")
+    space.collection("state", "token")
+    space.insert(
+        "pages",
+        "id, owner, title, body, secret",
+        [
+            ("p2", "alice", "Tea", "Green tea from the Café in Hà Nội", "zebra"),
+            ("p1", "alice", "Notes", "We ran out of tea", ""),
+            ("p3", "bob", "Bob", "tea, of course", ""),
+        ],
+    )
+    space.insert("issues", "id, owner, manifest", [("i1", "alice", '{"a": "p1", "b": "p2"}')])
+    space.insert("state", "id, token", [("s", "one")])
+    return space
+
+
+def shared(space, top=None, **index):
+    return space.start(TABLES, search={"indexes": {"pages": INDEX | index}}, **(top or {}))
+
+
+def private(space, search=None, snapshot=None, **index):
+    filters = dict.fromkeys(TABLES, "owner = :requester")
+    indexes = {"pages": INDEX | {"isolation": "private"} | index}
+    return space.start(
+        TABLES,
+        snapshot={"filters": filters} | (snapshot or {}),
+        search={"indexes": indexes} | (search or {}),
+    )
+
+
+@pytest.mark.parametrize("start", [shared, private])
+def test_text_is_never_syntax_and_accents_do_not_matter(wiki, start):
+    start(wiki)
+    for text in ("CAFE", "cafe\u0301", "ha noi", "green - tea!", '"green', "(café) *", "tea:from"):
+        assert wiki.found(text) == ["p2"], text
+    for text in ("zebra", "?!", '"', "green OR ran", "NEAR(", "title:notes", "gre*"):
+        assert wiki.found(text) == [], text
+    page = wiki.search("tea", limit=1)
+    assert page["hits"][0]["excerpt"] == "Green tea from the Café in Hà Nội"
+    assert (page["index"], page["hasMore"], page["truncated"]) == ("pages", True, True)
+
+
+@pytest.mark.parametrize("start", [shared, private])
+def test_the_index_follows_every_write(wiki, start):
+    start(wiki)
+    assert wiki.found("ran") == ["p1"]
+    wiki.write("UPDATE pages SET body = 'coffee' WHERE id = 'p1'")
+    assert (wiki.found("ran"), wiki.found("coffee")) == ([], ["p1"])
+    with pytest.raises(ZeroDivisionError), wiki.db.transaction():
+        wiki.write("DELETE FROM pages")
+        raise ZeroDivisionError
+    wiki.write_from_outside(
+        "INSERT INTO pages (id, owner, title, body) VALUES ('p0', 'alice', 'Notes', 'coffee')"
+    )
+    assert wiki.found("coffee") == ["p0", "p1"]
+    wiki.write("DELETE FROM pages WHERE id = 'p1'; UPDATE pages SET id = 'p9' WHERE id = 'p0'")
+    assert wiki.found("coffee") == ["p9"]
+
+
+def test_the_shared_index_is_written_in_the_writes_transaction_and_hidden_from_sql(wiki):
+    shared(wiki)
+    wiki.write("UPDATE pages SET body = 'coffee' WHERE id = 'p1'")
+    table = "_pcx_search_pages_fts"
+    assert wiki.app.sql(f"SELECT record_id FROM {table}('coffee')") == [{"record_id": "p1"}]
+    for suffix in ("", "_data", "_idx", "_content", "_docsize", "_config"):
+        assert failure(wiki.ask, f"SELECT * FROM {table}{suffix}").status == 400
+    schema = wiki.service.schema(wiki.account("alice"))
+    assert (schema["search"]["indexes"], schema["search"]["limits"]["maxTerms"]) == (["pages"], 16)
+    assert table not in repr(schema)
+
+
+def test_the_shared_index_survives_migrations_and_leaves_with_its_config(wiki):
+    shared(wiki)
+    pages = wiki.app.find_collection("pages")
+    pages.remove_fields("title")
+    wiki.app.save(pages)
+    wiki.write("UPDATE pages SET body = 'coffee' WHERE id = 'p1'")
+    assert failure(wiki.search, "tea").status == 400
+    index = {"collection": "pages", "columns": ["body"], "snippetColumn": "body"}
+    wiki.start({"pages": ["id", "body"]}, search={"indexes": {"pages": index}})
+    assert wiki.found("coffee") == ["p1"]
+    wiki.start({"pages": ["id", "body"]})
+    assert wiki.app.sql("SELECT name FROM sqlite_schema WHERE name LIKE '%search_pages%'") == []
+    assert failure(wiki.search, "tea").status == 404
+
+
+def test_a_dropped_index_fails_searches_but_no_write_and_a_start_repairs_it(wiki):
+    shared(wiki)
+    wiki.write("DROP TABLE _pcx_search_pages_fts")
+    wiki.write("UPDATE pages SET body = 'coffee' WHERE id = 'p1'")
+    error = failure(wiki.search, "coffee")
+    assert (error.status, error.export()) == (503, {"message": "Search index unavailable"})
+    assert shared(wiki).found("coffee") == ["p1"]
+
+
+@pytest.mark.parametrize("bad_id", [None, 7, "x" * 129])
+def test_an_apps_own_table_is_used_and_checked(wiki, bad_id):
+    wiki.write(f"{OWN_TABLE}; INSERT INTO pages_fts VALUES ('p1', 'own', 'words')")
+    assert shared(wiki, table="pages_fts").found("words") == ["p1"]
+    wiki.write("INSERT INTO pages_fts VALUES (?, 'other', '')", (bad_id,))
+    assert failure(wiki.search, "words").status == 503
+    with pytest.raises(StartupError, match="a record_id is not text"):
+        shared(wiki, table="pages_fts")
+    wiki.write("DROP TABLE pages_fts")
+    assert failure(wiki.search, "words").status == 503
+    wiki.write(OWN_TABLE.replace("unicode61", "porter"))
+    with pytest.raises(StartupError, match="with exactly: CREATE VIRTUAL TABLE"):
+        shared(wiki, table="pages_fts")
+
+
+def test_bad_requests(wiki):
+    shared(wiki)
+    for keys in (
+        {"extra": 1},
+        {"limit": -1},
+        {"limit": 101},
+        {"limit": "1"},
+        {"query": " "},
+        {"query": "x" * 4097},
+        {"query": "a " * 17},
+        {"query": "a\0"},
+        {"index": "other"},
+        {"scope": "i1"},
+        {"offset": 1, "expectedGeneration": "x"},
+        {"consistency": "fresh"},
+    ):
+        error = failure(wiki.search, **{"query": "tea"} | keys)
+        assert (error.status, error.message) == (400, "Search request rejected."), keys
+        assert error.data["request"]["message"]
+
+
+def test_an_answer_is_never_cut_by_bytes(wiki):
+    wiki.write("UPDATE pages SET body = ? WHERE id = 'p1'", ("long " + "x" * 1800,))
+    shared(wiki, top={"maxBytes": 1024})
+    assert failure(wiki.search, "long").export()["code"] == "result_limit"
+
+
+@pytest.mark.parametrize(
+    ("index", "cause"),
+    [
+        ({"columns": ["secret", "body"]}, 'SQL cannot read "secret"'),
+        ({"collection": "users"}, '"users" is not in tables'),
+        ({"scope": SCOPE | {"field": "nothing"}, "generation": GENERATION}, "pages.scope"),
+        ({"scope": SCOPE, "generation": GENERATION | {"field": "nothing"}}, "pages.generation"),
+    ],
+)
+def test_an_index_over_what_sql_cannot_read_stops_the_start(wiki, index, cause):
+    with pytest.raises(StartupError, match=cause):
+        shared(wiki, **index)
+
+
+@pytest.mark.parametrize(
+    ("start", "keys", "change", "absent"),
+    [
+        (shared, {"generation": GENERATION}, "UPDATE state SET token = 'two'", 503),
+        (private, {}, "UPDATE pages SET body = 'more tea' WHERE id = 'p1'", 404),
+    ],
+)
+def test_scopes_and_paging(wiki, start, keys, change, absent):
+    start(wiki, scope=SCOPE, **keys)
+    first = wiki.search("tea", scope="i1", limit=1)
+    assert (first["scope"], len(first["generation"]), first["hasMore"]) == ("i1", 64, True)
+    paging = {"scope": "i1", "limit": 1, "offset": 1, "expectedGeneration": first["generation"]}
+    second = start(wiki, scope=SCOPE, **keys).search("tea", **paging)
+    assert [page["hits"][0]["id"] for page in (first, second)] == ["p2", "p1"]
+    assert not second["hasMore"]
+    wiki.write(change)
+    assert failure(wiki.search, "tea", **paging).status == 409
+    assert failure(wiki.search, "tea").status == 400
+    assert failure(wiki.search, "tea", scope="i1", offset=1).status == 400
+    assert failure(wiki.search, "tea", scope="nothing").status == absent
+    wiki.write("""UPDATE issues SET manifest = '{"a": "p1"}'""")
+    assert wiki.found("tea", scope="i1") == ["p1"]
+    too_many = json.dumps({str(n): "p1" for n in range(10_001)})
+    for malformed in ('["p1"]', '{"a": 1}', '{"a": "p1", "a": "p2"}', "{", None, too_many):
+        wiki.write("UPDATE issues SET manifest = ?", (malformed,))
+        assert failure(wiki.search, "tea", scope="i1").status == 503
+
+
+def test_a_private_scope_with_an_invisible_member(wiki):
+    wiki.write("""UPDATE issues SET manifest = '{"a": "p1", "c": "p3"}'""")
+    error = failure(private(wiki, scope=SCOPE).search, "tea", scope="i1")
+    assert (error.status, error.export()) == (503, {"message": "Search index unavailable"})
+    assert private(wiki, scope=SCOPE, members="visible").found("tea", scope="i1") == ["p1"]
+    assert failure(wiki.search, "tea", "bob", scope="i1").status == 404
+    wiki.write("UPDATE issues SET owner = 'bob'")
+    assert wiki.found("tea", "bob", scope="i1") == ["p3"]
+    assert failure(wiki.search, "tea", scope="i1").status == 404
+
+
+def test_where_narrows_a_private_index(wiki):
+    assert private(wiki, where="title != 'Tea' OR 0").found("tea") == ["p1"]
+    with pytest.raises(StartupError, match=r"pages\.where: no such column: secret"):
+        private(wiki, where="secret = ''")
+
+
+def test_one_accounts_text_past_the_limit_fails_only_that_account(wiki):
+    private(wiki, search={"maxIndexBytes": 1024})
+    assert wiki.found("ran") == ["p1"]
+    wiki.write("UPDATE pages SET body = ? WHERE id = 'p2'", ("word " * 300,))
+    error = failure(wiki.search, "tea")
+    assert error.export() == {"message": "Authorized search content exceeds configured limits"}
+    assert wiki.found("tea", "bob") == ["p3"]
+
+
+def test_a_large_private_index_and_the_background_keys(wiki, spill_dir):
+    rows = [("alice", f"page{n}", f"word{n} " * 60) for n in range(1500)]
+    wiki.insert("pages", "owner, title, body", rows)
+    first = private(wiki, snapshot={"background": {"minFreeBytes": 1}}).search("word77")
+    assert len(first["hits"]) == 1
+    assert len(list(spill_dir.glob("*/*"))) == 2
+    keys = {"snapshotGeneration": first["snapshot"]["generation"], "consistency": "fresh"}
+    assert wiki.search("word77", **keys) == first
+    wiki.write("DELETE FROM pages WHERE title = 'page77'")
+    assert failure(wiki.search, "word77", **keys).status == 409
+    assert wiki.found("word77") == []
