@@ -55,9 +55,12 @@ class Layouts:
             self._collections = collections
 
     def _read(self, report: Report) -> Layout:
-        with self._app.db.reading() as connection, connection:
-            layout = _resolve(StoredSchema(connection), self._config, report)
-        return layout
+        with self._app.db.reading() as connection:
+            connection.execute("SAVEPOINT layout")
+            try:
+                return _resolve(StoredSchema(connection), self._config, report)
+            finally:
+                connection.execute("RELEASE layout")
 
 
 def _resolve(schema: StoredSchema, config: ContextConfig, report: Report) -> Layout:

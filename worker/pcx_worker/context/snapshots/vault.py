@@ -137,7 +137,7 @@ class Vault:
         return connection
 
 
-def _toggle_digest(*arguments: apsw.SQLiteValue) -> bytes:
+def _toggle_digest(*arguments: object) -> bytes:
     """Add a row to a digest of a set of rows, or take it out again."""
     digest, *row = arguments
     assert isinstance(digest, bytes)
