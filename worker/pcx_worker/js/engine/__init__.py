@@ -1,0 +1,1 @@
+"""QuickJS, and the bridge by which JavaScript holds Python objects."""

@@ -1,0 +1,45 @@
+"""Runtimes for the threads that run handlers."""
+
+import threading
+from collections.abc import Callable, Sequence
+
+from pcx_worker.js.engine.vm import Handler, Vm
+
+MAX_IDLE = 8
+
+
+class _Borrowed(threading.local):
+    vm: Vm | None = None
+
+
+class Pool:
+    """A thread borrows a runtime for its outermost handler, and nested ones share it.
+
+    The pool grows on demand, so a handler never waits for another to end. The binding resets
+    QuickJS's stack limit at each call, which lets a runtime move between threads.
+    """
+
+    def __init__(self, create: Callable[[], Vm]) -> None:
+        self._create = create
+        self._idle: list[Vm] = []
+        self._borrowed = _Borrowed()
+
+    def run(
+        self, name: str, handler: Handler, app: object, arguments: Sequence[object], limited: bool
+    ) -> None:
+        if vm := self._borrowed.vm:
+            vm.run_handler(name, handler, app, arguments, limited)
+            return
+        try:
+            vm = self._idle.pop()
+        except IndexError:
+            vm = self._create()
+        self._borrowed.vm = vm
+        try:
+            vm.run_handler(name, handler, app, arguments, limited)
+        finally:
+            self._borrowed.vm = None
+            if vm.reusable and len(self._idle) < MAX_IDLE:
+                self._idle.append(vm)
+            elif not vm.keeps_functions:
+                vm.close()

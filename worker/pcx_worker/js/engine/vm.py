@@ -1,0 +1,279 @@
+"""One QuickJS runtime: calls into it, and the calls that it makes back."""
+
+import errno
+import sys
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+# The `quickjs` package around this module starts a thread when imported, and adds nothing we use.
+import _quickjs
+
+from pcx_worker.errors import MissingError, OperationError
+from pcx_worker.js.engine import sources
+from pcx_worker.js.engine.codec import Codec, Plain, Tag, dumps, loads
+from pcx_worker.js.engine.failures import (
+    ArgumentError,
+    RunawayError,
+    ScriptError,
+    UnsupportedError,
+)
+from pcx_worker.js.engine.host import UNDEFINED, Host, members
+from pcx_worker.js.engine.watchdog import Watch
+from pcx_worker.log import log
+
+HEAP_LIMIT = 256 * 1024 * 1024
+STACK_LIMIT = 2 * 1024 * 1024
+# Python frames kept free for the record engine below the innermost handler.
+SPARE_FRAMES = 200
+MIN_SWEEP_SIZE = 2000
+PRELUDE = ("bridge", "buffer", "modules", "globals")
+
+
+class Operation(IntEnum):
+    CALL = 0
+    GET = 1
+    SET = 2
+    HAS = 3
+    DELETE = 4
+    KEYS = 5
+    TEXT = 6
+    JSON = 7
+    SHAPE = 8
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Handler:
+    """A function's text. As on PocketBase it is compiled alone, away from its file's variables."""
+
+    text: str
+    line: int
+
+    @property
+    def source(self) -> str:
+        return sources.describe_line(self.line)
+
+
+@dataclass(slots=True)
+class Function:
+    """A JavaScript function, callable during the call that it was passed to."""
+
+    vm: "Vm"
+    number: int
+    text: str
+    line: int
+
+    def __call__(self, *arguments: object) -> Any:
+        return self.vm.enter(f"function at {self.source}", "callback", self.number, arguments)
+
+    @property
+    def source(self) -> str:
+        return sources.describe_line(self.line)
+
+    def keep(self) -> "Function":
+        """Make it callable later, from any thread. Its runtime then serves nothing else."""
+        self.vm.reusable = False
+        self.vm.keeps_functions = True
+        return self
+
+    def js_text(self) -> str:
+        return self.text
+
+
+@cache
+def _prelude() -> str:
+    folder = Path(__file__).parent.parent / "prelude"
+    parts = "\n".join((folder / f"{name}.js").read_text() for name in PRELUDE)
+    return f'(function (callPython) {{ "use strict"; {parts}\nreturn enter; }})'
+
+
+class Vm:
+    """Serves one thread at a time. Calls nest: a hook's `e.next()` comes back in for the next."""
+
+    def __init__(self, root: Host) -> None:
+        self.reusable = True
+        self.keeps_functions = False
+        self._lock = threading.RLock()
+        self._codec = Codec(lambda number, text, line: Function(self, number, text, line))
+        self._running: list[str] = []
+        self._thrown: dict[int, tuple[BaseException, int]] = {}
+        self._abort: BaseException | None = None
+        self._compiled: dict[Handler, object] = {}
+        self._sweep_at = MIN_SWEEP_SIZE
+        self._context: Any = _quickjs.Context()
+        self._context.set_memory_limit(HEAP_LIMIT)
+        self._context.set_max_stack_size(STACK_LIMIT)
+        self._context.add_callable("callPython", self._serve)
+        self._entry: Any = self._context.eval(_prelude())(self._context.get("callPython"))
+        self.enter("start", "install", root)
+
+    def run_file(self, path: Path) -> None:
+        source = sources.read_source(path)
+        self.enter(path.name, "script", sources.placed(source.text, source.first_line))
+
+    def run_handler(
+        self, name: str, handler: Handler, app: object, arguments: Sequence[object], limited: bool
+    ) -> None:
+        if handler not in self._compiled:
+            text = sources.placed(f'"use strict"; ({handler.text}\n)', handler.line)
+            self._compiled[handler] = self.enter(name, "compile", text)
+        self.enter(name, "handle", self._compiled[handler], app, arguments, limited=limited)
+
+    def enter(self, name: str, entry: str, *arguments: object, limited: bool = False) -> Any:
+        """Call one of the prelude's entries. The outermost call decides if there are limits."""
+        with self._lock:
+            running = self._running
+            running.append(name)
+            try:
+                if len(running) > 1:
+                    self._refuse_deep_nesting()
+                    return self._call(entry, arguments)
+                with Watch(lambda: "".join(running[-1:]), self._stop if limited else None):
+                    try:
+                        return self._call(entry, arguments)
+                    finally:
+                        self._tidy()
+            finally:
+                running.pop()
+
+    def close(self) -> None:
+        """Free the heap now. Python's collector would not know how large it is."""
+        self._codec.hosts.clear()
+        self._entry = self._context = None
+
+    def current_line(self) -> int:
+        return sources.innermost_line(self._entry("stack"))
+
+    def _call(self, entry: str, arguments: Sequence[object]) -> Any:
+        try:
+            reply = loads(self._entry(entry, dumps(self._codec.encode(arguments)).decode()))
+        except _quickjs.JSException as error:
+            # Only an interrupt or a full heap gets past the prelude's own `catch`.
+            self._give_up(f"failed: {str(error).strip()}")
+        if self._abort:
+            raise self._abort
+        if reply[0]:
+            return self._codec.decode(reply[1])
+        raise self._as_exception(*reply[1:])
+
+    def _as_exception(self, token: int, value: Any, text: str, stack: str) -> BaseException:
+        error = self._codec.decode(value)
+        if text.startswith("InternalError: out of memory") or text == "null":
+            self._give_up("ran out of memory")
+            error = self._abort
+        if not isinstance(error, BaseException):
+            where = sources.describe_line(sources.innermost_line(stack)) or self._running[-1]
+            error = ScriptError(f"{text} at {where}")
+        if token:
+            self._thrown[id(error)] = error, token
+        return error
+
+    def _refuse_deep_nesting(self) -> None:
+        try:
+            sys._getframe(sys.getrecursionlimit() - SPARE_FRAMES)
+        except ValueError:
+            return
+        self._give_up("is nested too deeply: does it trigger itself?")
+        raise self._abort or RunawayError
+
+    def _give_up(self, reason: str) -> None:
+        self.reusable = False
+        if not self._abort:
+            name = "".join(self._running[-1:])
+            log.error("JavaScript was stopped", hook=name, reason=reason)
+            self._abort = RunawayError(f"{name} {reason}")
+
+    def _stop(self, reason: str) -> None:
+        from pcx_worker.js.engine.interrupt import interrupt
+
+        self._give_up(reason)
+        if not interrupt(self._context):
+            log.error("this build of QuickJS cannot be interrupted; restart the worker")
+
+    def _tidy(self) -> None:
+        self._thrown.clear()
+        if self._abort:
+            self.reusable = False
+            return
+        try:
+            while self._context.execute_pending_job():
+                pass
+            self._codec.release(loads(self._entry("finish", self.keeps_functions)))
+        except _quickjs.JSException as error:
+            self._give_up(f"failed: {str(error).strip()}")
+
+    def _serve(self, request: str) -> str:
+        """Answer JavaScript. The binding cannot carry an exception, so none may leave here."""
+        try:
+            if self._abort:
+                raise self._abort
+            operation, handle, key, *encoded = loads(request)
+            host = self._codec.hosts[handle]
+            arguments = [self._codec.decode(item) for item in encoded]
+            if len(self._codec.hosts) > self._sweep_at:
+                self._codec.release(loads(self._entry("sweep")))
+                self._sweep_at = max(MIN_SWEEP_SIZE, 2 * len(self._codec.hosts))
+            if operation == Operation.SHAPE:
+                return dumps(self._codec.encode(self._codec.shape(handle))).decode()
+            try:
+                result = _operate(operation, host, key, arguments)
+            except host.js_expected as error:
+                raise _as_operation_error(error) from error
+            return dumps(self._codec.encode(result)).decode()
+        except BaseException as error:
+            return self._throw(error)
+
+    def _throw(self, error: BaseException) -> str:
+        if not isinstance(error, Exception):
+            # The worker is unwinding this thread, and a script's `catch` must not stop that.
+            self._abort = error
+        if self._abort:
+            return f'[{Tag.THROW:d},"GoError","the script was stopped",null]'
+        try:
+            if id(error) in self._thrown:
+                return f"[{Tag.RETHROW:d},{self._thrown[id(error)][1]}]"
+            if isinstance(error, UnsupportedError) and not error.where:
+                error.where = sources.describe_line(self.current_line()) or self._running[-1]
+                # A script may catch it, and it must never pass unnoticed.
+                log.error("unsupported JavaScript", name=error.name, at=error.where)
+            if isinstance(error, ArgumentError):
+                return dumps([Tag.THROW, "TypeError", str(error), None]).decode()
+            message = "sql: no rows in result set" if isinstance(error, MissingError) else None
+            host: Any = self._codec.encode(error)
+            message = message or self._codec.hosts[host[1]].js_text()
+            return dumps([Tag.THROW, "GoError", message, host]).decode()
+        except Exception as second:
+            self._abort = second
+            return self._throw(second)
+
+
+def _operate(operation: int, host: Host, key: str, arguments: list[Any]) -> object:
+    match operation:
+        case Operation.CALL:
+            return members(type(host)).methods[key].call(host, arguments)
+        case Operation.GET:
+            return host.js_get(key)
+        case Operation.SET:
+            return host.js_set(key, arguments[0])
+        case Operation.HAS:
+            return key not in host.js_missing and host.js_get(key) is not UNDEFINED
+        case Operation.DELETE:
+            return host.js_delete(key)
+        case Operation.KEYS:
+            return list(host.js_keys())
+        case Operation.TEXT:
+            return host.js_text()
+    return Plain(host.js_json())
+
+
+def _as_operation_error(error: Exception) -> Exception:
+    if not isinstance(error, OSError) or not error.strerror:
+        return OperationError(str(error))
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return OSError(*error.args)
+    subject = f"open {error.filename}: " if error.filename else ""
+    return OperationError(subject + error.strerror.lower())
