@@ -21,7 +21,7 @@ V = TypeVar("V", bound="type[View[Any]]")
 UNDEFINED: Final = object()
 _ACRONYMS = {
     word.lower(): word
-    for word in ("DB", "FS", "IP", "JSON", "JWT", "MFA", "MFAs", "OTP", "OTPs", "PK", "URI", "URL")
+    for word in ("DB", "DST", "FS", "IP", "JSON", "JWT", "MFA", "MFAs", "OTP", "OTPs", "PK", "URI", "URL")
 } | {"oauth2": "OAuth2"}
 
 
