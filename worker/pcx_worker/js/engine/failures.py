@@ -1,6 +1,8 @@
 """What can go wrong between Python and JavaScript."""
 
-from pcx_worker.errors import OperationError
+import errno
+
+from pcx_worker.errors import MissingError, OperationError
 
 
 class ScriptError(OperationError):
@@ -25,3 +27,17 @@ class UnsupportedError(OperationError):
 
 class RunawayError(Exception):
     """A script was stopped for the time or the memory that it took."""
+
+
+class NoSuchFileError(MissingError):
+    """As on PocketBase, a request that fails with it answers 404."""
+
+
+def as_operation_error(error: Exception) -> Exception:
+    """A failed call of a script's, worded as Go words it."""
+    if not isinstance(error, OSError) or not error.strerror:
+        return OperationError(str(error))
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return OSError(*error.args)
+    kind = NoSuchFileError if error.errno == errno.ENOENT else OperationError
+    return kind((f"open {error.filename}: " if error.filename else "") + error.strerror.lower())

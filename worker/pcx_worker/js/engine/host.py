@@ -16,12 +16,12 @@ from pcx_worker.js.engine.coercion import Converter, Signature, converter
 from pcx_worker.js.engine.failures import UnsupportedError
 
 T = TypeVar("T")
-V = TypeVar("V", bound="type[View[Any]]")
+V = TypeVar("V", bound="Callable[[Any], Host]")
 
 UNDEFINED: Final = object()
 _ACRONYMS = {
     word.lower(): word
-    for word in ("DB", "DST", "FS", "IP", "JSON", "JWT", "MFA", "MFAs", "OTP", "OTPs", "PK", "URI", "URL")
+    for word in ("DB", "DST", "FS", "IP", "JSON", "JWT", "MFA", "MFAs", "OTP", "OTPs", "PK", "TLS", "URI", "URL")
 } | {"oauth2": "OAuth2"}
 
 
@@ -123,7 +123,7 @@ _views: dict[type, Callable[[Any], Host]] = {}
 
 
 def view_of(*kinds: type) -> Callable[[V], V]:
-    """Show every instance of `kinds` to JavaScript through the decorated class."""
+    """Show every instance of `kinds` to JavaScript through the decorated class or function."""
 
     def register(view: V) -> V:
         _views.update(dict.fromkeys(kinds, view))
@@ -172,7 +172,7 @@ class Members:
 @cache
 def members(kind: type[Host]) -> Members:
     def public(name: str) -> bool:
-        return not name.startswith(("_", "js_")) and name != "export"
+        return not name.startswith(("_", "js_")) and name not in ("export", "target")
 
     found = Members({}, {}, {})
     for name, hint in get_type_hints(kind).items():

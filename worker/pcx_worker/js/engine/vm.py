@@ -1,6 +1,5 @@
 """One QuickJS runtime: calls into it, and the calls that it makes back."""
 
-import errno
 import sys
 import threading
 from collections.abc import Sequence
@@ -13,7 +12,6 @@ from typing import Any
 # The `quickjs` package around this module starts a thread when imported, and adds nothing we use.
 import _quickjs
 
-from pcx_worker.errors import MissingError, OperationError
 from pcx_worker.js.engine import sources
 from pcx_worker.js.engine.codec import Codec, Plain, Tag, dumps, loads
 from pcx_worker.js.engine.failures import (
@@ -21,8 +19,9 @@ from pcx_worker.js.engine.failures import (
     RunawayError,
     ScriptError,
     UnsupportedError,
+    as_operation_error,
 )
-from pcx_worker.js.engine.host import UNDEFINED, Host, members
+from pcx_worker.js.engine.host import UNDEFINED, Host, as_host, members
 from pcx_worker.js.engine.watchdog import Watch
 from pcx_worker.log import log
 
@@ -145,6 +144,11 @@ class Vm:
         self._codec.hosts.clear()
         self._entry = self._context = None
 
+    def run_jobs(self) -> None:
+        """Settle the promises that can be settled."""
+        while self._context.execute_pending_job():
+            pass
+
     def current_line(self) -> int:
         return sources.innermost_line(self._entry("stack"))
 
@@ -200,8 +204,7 @@ class Vm:
             self.reusable = False
             return
         try:
-            while self._context.execute_pending_job():
-                pass
+            self.run_jobs()
             self._codec.release(loads(self._entry("finish", self.keeps_functions)))
         except _quickjs.JSException as error:
             self._give_up(f"failed: {str(error).strip()}")
@@ -222,7 +225,7 @@ class Vm:
             try:
                 result = _operate(operation, host, key, arguments)
             except host.js_expected as error:
-                raise _as_operation_error(error) from error
+                raise as_operation_error(error) from error
             return dumps(self._codec.encode(result)).decode()
         except BaseException as error:
             return self._throw(error)
@@ -242,10 +245,8 @@ class Vm:
                 log.error("unsupported JavaScript", name=error.name, at=error.where)
             if isinstance(error, ArgumentError):
                 return dumps([Tag.THROW, "TypeError", str(error), None]).decode()
-            message = "sql: no rows in result set" if isinstance(error, MissingError) else None
-            host: Any = self._codec.encode(error)
-            message = message or self._codec.hosts[host[1]].js_text()
-            return dumps([Tag.THROW, "GoError", message, host]).decode()
+            thrown = [Tag.THROW, "GoError", as_host(error).js_text(), self._codec.encode(error)]
+            return dumps(thrown).decode()
         except Exception as second:
             self._abort = second
             return self._throw(second)
@@ -268,12 +269,3 @@ def _operate(operation: int, host: Host, key: str, arguments: list[Any]) -> obje
         case Operation.TEXT:
             return host.js_text()
     return Plain(host.js_json())
-
-
-def _as_operation_error(error: Exception) -> Exception:
-    if not isinstance(error, OSError) or not error.strerror:
-        return OperationError(str(error))
-    if error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return OSError(*error.args)
-    subject = f"open {error.filename}: " if error.filename else ""
-    return OperationError(subject + error.strerror.lower())

@@ -6,6 +6,7 @@ from typing import IO, Any
 
 import msgspec
 
+from pcx_worker.errors import OperationError
 from pcx_worker.js.engine.containers import Indexed
 from pcx_worker.js.engine.host import Host, as_host, names
 from pcx_worker.records.values import to_text
@@ -77,13 +78,25 @@ def plain(value: Any) -> Any:
     return plain((value if hasattr(value, "export") else as_host(value)).export())
 
 
+def unmarshal(data: Any, target: Any) -> None:
+    """Load plain data into `target`, which is what JavaScript passed for a host."""
+    if isinstance(target, dict):
+        target.update(data or {})
+    elif isinstance(target, list):
+        target[:] = data or []
+    elif load := getattr(as_host(target), "js_unmarshal", None):
+        load(data)
+    else:
+        raise OperationError("json: cannot unmarshal into this value")
+
+
 def cast_text(value: object) -> str | None:
     """The text of a scalar or of anything that prints itself, and None for the rest."""
     if isinstance(value, dict | list):
         return None
     if value is None or isinstance(value, str | int | float | bytes):
         return to_text(value)
-    return value.js_text() if hasattr(value, "js_text") else as_host(value).js_text()
+    return (value if hasattr(value, "js_text") else as_host(value)).js_text()
 
 
 def to_string(value: object, limit: int = 0) -> str:

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from pcx_worker.errors import ApiError, FieldError, ValidationError
+from pcx_worker.errors import ApiError, FieldError, MissingError, ValidationError
+from pcx_worker.js.engine.failures import NoSuchFileError
 from pcx_worker.js.engine.host import UNDEFINED, View, live, view_of
 
 
@@ -13,6 +14,8 @@ def error_text(error: object) -> str:
         error = error.errors
     if isinstance(error, Mapping):
         return "; ".join(_entry(name, item) for name, item in sorted(error.items())) + "."
+    if isinstance(error, MissingError) and not isinstance(error, NoSuchFileError):
+        return "sql: no rows in result set"
     if isinstance(error, FieldError) and error.code == "validation_required":
         return error.message.replace("Cannot be blank.", "cannot be blank")
     return str(error)

@@ -162,3 +162,12 @@ class ModelArray(Slice):
 
     def export(self) -> object:
         return self.target
+
+    def js_unmarshal(self, data: Any) -> None:
+        self.target.clear()
+        for item in converter(list[Any])(data):
+            if isinstance(self.model, DynamicModel):
+                self.target.append(DynamicModel(self.model.shape))
+                self.target[-1].js_unmarshal(item)
+            else:
+                self.target.append(item)
