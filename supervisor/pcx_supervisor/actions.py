@@ -89,7 +89,13 @@ async def upgrade_app(
     app: App, dialogue: Dialogue, *, dry_run: bool = False, force: bool = False
 ) -> None:
     async with _operation(app, "upgrade --dry-run" if dry_run else "upgrade"):
-        await upgrade.upgrade(app, dialogue, dry_run=dry_run, force=force)
+        if dry_run or _has_had_data(app):
+            await upgrade.upgrade(app, dialogue, dry_run=dry_run, force=force)
+            return
+        app.remember(release=(await app.stage()).id)
+        dialogue.say(f"{app.name} has no data to migrate; it has release {app.record.release} now")
+        await app.progress.interrupt(Event.START)
+    await await_start(app, dialogue)
 
 
 async def rollback(app: App, dialogue: Dialogue, *, force: bool = False) -> None:
@@ -147,9 +153,13 @@ async def _ensure_database(app: App) -> None:
     if app.state is State.IDLE and not app.record.proven:
         await _wake(app)
         await app.progress.settled()
-    if not app.record.proven and not (app.config.data_dir / "data.db").exists():
+    if not _has_had_data(app):
         why = app.progress.reason or f"run `pcx-supervisor start {app.name}`"
         raise SupervisorError(f"{app.name} has no database yet: {why}")
+
+
+def _has_had_data(app: App) -> bool:
+    return app.record.proven or (app.config.data_dir / "data.db").exists()
 
 
 async def _set_lock(app: App, op: str) -> None:

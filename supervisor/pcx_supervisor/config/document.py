@@ -13,6 +13,7 @@ KeyPath = tuple[str, ...]
 
 _HEADER = re.compile(r"\s*\[+([^\]]+)\]")
 _ASSIGNMENT = re.compile(r"""\s*([\w."' -]+?)\s*=""")
+_KEY_PART = re.compile(r"""([\w-]+)|"([^"]*)"|'([^']*)'""")
 
 
 class Document:
@@ -56,7 +57,7 @@ class Document:
 
 
 def _split_key(dotted: str) -> KeyPath:
-    return tuple(part.strip().strip("\"'") for part in dotted.split("."))
+    return tuple("".join(groups) for groups in _KEY_PART.findall(dotted))
 
 
 def _remedy(reason: str, line: str, character: str) -> str:
