@@ -1,0 +1,58 @@
+# Needs Python 3.11 or later, make and git. Everything else goes into .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: demo install test lint bench soak pins
+
+demo: install
+	$(BIN)/pcx-supervisor demo
+
+install: .venv/has-pcx
+
+test: .venv/has-dev .venv/has-programs
+	$(BIN)/pytest -n auto --dist loadfile $(ARGS)
+
+lint: .venv/has-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/has-bench .venv/has-wrk
+	$(BIN)/python -m benchmarks $(ARGS)
+
+soak: .venv/has-dev
+	$(BIN)/python -m benchmarks.soak $(ARGS)
+
+# Needs uv. The files name versions only, so they work with any package index.
+COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
+pins:
+	$(COMPILE) pyproject.toml -o requirements.txt
+	$(COMPILE) pyproject.toml --group dev -c requirements.txt -o requirements-dev.txt
+	$(COMPILE) pyproject.toml --group bench -c requirements-dev.txt -o requirements-bench.txt
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/has-pcx: pyproject.toml requirements.txt | $(BIN)/python
+	$(PIP) -r requirements.txt
+	$(PIP) --no-deps --editable .
+	@touch $@
+
+.venv/has-dev: requirements-dev.txt .venv/has-pcx
+	$(PIP) -r requirements-dev.txt
+	@touch $@
+
+.venv/has-bench: requirements-bench.txt .venv/has-dev
+	$(PIP) -r requirements-bench.txt
+	@touch $@
+
+.venv/has-programs: | $(BIN)/python
+	scripts/need-program chromium chromium
+	scripts/need-program systemd-analyze systemd
+	@touch $@
+
+.venv/has-wrk: | $(BIN)/python
+	scripts/need-program wrk wrk
+	@touch $@
