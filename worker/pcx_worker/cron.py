@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import TypeVar
 
 from pcx_worker.activity import Activity
@@ -54,14 +54,18 @@ class Cron:
     def remove(self, name: str) -> None:
         self.jobs.pop(name, None)
 
-    def run_due(self, at: datetime) -> None:
-        """Internal. A failure is logged, and the job runs again at its next time."""
+    def due(self, minute: int) -> list[Job]:
+        """Internal. `minute` counts from the Unix epoch."""
+        at = datetime.fromtimestamp(minute * 60, UTC)
         moment = at.minute, at.hour, at.day, at.month, at.isoweekday() % 7
-        for job in list(self.jobs.values()):
-            if all(value in allowed for value, allowed in zip(moment, job.allowed, strict=True)):
-                self._run(job)
+        return [
+            job
+            for job in list(self.jobs.values())
+            if all(value in allowed for value, allowed in zip(moment, job.allowed, strict=True))
+        ]
 
-    def _run(self, job: Job) -> None:
+    def run(self, job: Job) -> None:
+        """Internal. A failure is logged, and the job runs again at its next time."""
         try:
             self._db.poll()
             with Activity(f"job {job.name}"):

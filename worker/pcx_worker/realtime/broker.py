@@ -46,7 +46,9 @@ class Broker:
         if not self.clients:
             return
         if action == "delete":
-            ready = list(self._deliveries(action, record))
+            # In a cascade, the rows that a rule refers to may be gone from this transaction.
+            with self._app.db.as_committed():
+                ready = list(self._deliveries(action, record))
             transaction.after_commit(lambda: _send(iter(ready)))
         else:
             transaction.after_commit(lambda: _send(self._deliveries(action, record)))

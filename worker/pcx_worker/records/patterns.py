@@ -44,9 +44,9 @@ def generate(pattern: str) -> str:
     import random
     import re
 
-    import rstr
+    from rstr.xeger import Xeger
 
     try:
-        return rstr.Rstr(random.SystemRandom()).xeger(pattern)
+        return Xeger(random.SystemRandom()).xeger(pattern)
     except (re.error, KeyError, IndexError) as error:
         raise ValueError(f"cannot generate text from {pattern!r}: {error}") from None

@@ -31,7 +31,7 @@ class RecordRequestEvent(CollectionRequestEvent):
 
 
 class RecordsListRequestEvent(CollectionRequestEvent):
-    def __init__(self, parent: RequestEvent, collection: Collection, page: "Page") -> None:
+    def __init__(self, parent: RequestEvent, collection: Collection, page: "Page[Record]") -> None:
         super().__init__(parent, collection)
         self.page = page
 

@@ -123,7 +123,8 @@ class Router:
     def _place(self, pattern: str) -> tuple[_Ends, list[str]]:
         if not pattern.startswith("/"):
             raise StartupError(f"the route pattern {pattern!r} must start with a slash")
-        node, names = self._root, []
+        node = self._root
+        names: list[str] = []
         segments = pattern.split("/")[1:]
         for position, segment in enumerate(segments, 1):
             last = position == len(segments)

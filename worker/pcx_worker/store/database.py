@@ -23,6 +23,7 @@ WAL_SIZE_LIMIT = 64 * 1024 * 1024
 
 class _ThreadState(threading.local):
     transaction: Transaction | None = None
+    reads_committed = False
 
 
 class Database:
@@ -62,7 +63,7 @@ class Database:
     @contextmanager
     def reading(self) -> Iterator[apsw.Connection]:
         """The write connection inside a transaction, a pooled read-only one outside."""
-        if transaction := self._thread.transaction:
+        if (transaction := self._thread.transaction) and not self._thread.reads_committed:
             yield transaction.connection
             return
         generation, connection = self._take_reader()
@@ -75,6 +76,15 @@ class Database:
                 self._readers.append((generation, connection))
             else:
                 connection.close(force=True)
+
+    @contextmanager
+    def as_committed(self) -> Iterator[None]:
+        """Within the block, `reading` does not show the thread's open transaction."""
+        outer, self._thread.reads_committed = self._thread.reads_committed, True
+        try:
+            yield
+        finally:
+            self._thread.reads_committed = outer
 
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
