@@ -1,0 +1,65 @@
+"""Deals agree with their closing fields, and contacts with their organizations."""
+
+from pcx_worker.sdk import App, now
+from pcx_worker.sdk import conventions as c
+
+HISTORY = ("activities", "notes", "messages")
+TABLES = ("organizations", "people", "pipelines", "stages", "deals", *HISTORY, "enquiries")
+
+
+def setup(app: App) -> None:
+    c.accounts(app)
+    c.strict(app, *TABLES)
+    c.revisions(app, *TABLES, required=False)
+    c.attribution(app, *TABLES)
+    c.audit(app, *TABLES)
+    c.currencies(app, "deals")
+    c.defaults(app, "deals", status="open")
+    c.defaults(app, "enquiries", status="new")
+    c.immutable(app, "stages", "pipeline")
+    c.immutable(app, "enquiries", "name", "email", "company", "message")
+    c.server_set(app, "activities", "completed_at")
+
+    @c.before_save(app, "deals", "activities")
+    def default_to_the_creator(write: c.Write) -> None:
+        if not write.before:
+            write.record["owner"] = write.record["owner"] or write.actor
+
+    @c.invariant(app, "deals")
+    def match_status_and_closing_fields(write: c.Write) -> None:
+        deal, status = write.record, write.record["status"]
+        c.require(status, "status", "A deal needs a status")
+        c.require(
+            bool(deal["closed_at"]) == (status != "open"),
+            "closed_at",
+            "A won or lost deal needs closed_at, and an open one must have it empty",
+        )
+        c.require(
+            bool(deal["lost_reason"]) == (status == "lost"),
+            "lost_reason",
+            "A lost deal needs lost_reason, and any other must have it empty",
+        )
+
+    @c.invariant(app, "deals", *HISTORY)
+    def match_contact_and_organization(write: c.Write) -> None:
+        """Checked when the pair is set: people change jobs, and old records stay true."""
+        record = write.record
+        if record["person"] and record["organization"] and write.changed("person", "organization"):
+            works_there = write.related("person")["organization"] == record["organization"]
+            c.require(works_there, "person", "That person does not work at that organization")
+
+    @c.invariant(app, *HISTORY)
+    def name_a_subject(write: c.Write) -> None:
+        """Only when new: the operator may later delete the subject, which clears the relation."""
+        named = any(write.record[name] for name in ("deal", "person", "organization"))
+        c.require(named or write.before, "deal", "Give a deal, a person or an organization")
+
+    @c.invariant(app, "activities")
+    def stamp_completion(write: c.Write) -> None:
+        if write.changed("done"):
+            write.record["completed_at"] = now() if write.record["done"] else ""
+
+    @c.invariant(app, "enquiries")
+    def qualify_into_a_deal(write: c.Write) -> None:
+        if write.became("status", "qualified"):
+            c.require(write.record["deal"], "deal", "A qualified enquiry needs its deal")

@@ -1,0 +1,82 @@
+"""Rules that many apps share. An app opts in to each with a line.
+
+docs/apps.md is the reference.
+"""
+
+from pcx_worker.sdk.conventions.accounts import accounts, create_accounts, drop_accounts
+from pcx_worker.sdk.conventions.actor import acting_as
+from pcx_worker.sdk.conventions.audit import audit, create_audit_log
+from pcx_worker.sdk.conventions.files import hashed_file, hashed_file_fields
+from pcx_worker.sdk.conventions.integrity import (
+    acyclic,
+    append_only,
+    defaults,
+    exactly_one,
+    immutable,
+    no_deletes,
+    transitions,
+)
+from pcx_worker.sdk.conventions.money import amount_field, currencies, currency_field, total
+from pcx_worker.sdk.conventions.requests import accept, owned, server_set, strict
+from pcx_worker.sdk.conventions.sample import Sample
+from pcx_worker.sdk.conventions.schema import (
+    SIGNED_IN,
+    account_field,
+    allow,
+    configure,
+    create_collection,
+    drop_collections,
+    relation_field,
+)
+from pcx_worker.sdk.conventions.tracking import (
+    attribution,
+    attribution_fields,
+    revisions,
+    tracked,
+    tracked_fields,
+)
+from pcx_worker.sdk.conventions.writes import Write, after_save, before_save, invariant, require
+
+__all__ = [
+    "SIGNED_IN",
+    "Sample",
+    "Write",
+    "accept",
+    "account_field",
+    "accounts",
+    "acting_as",
+    "acyclic",
+    "after_save",
+    "allow",
+    "amount_field",
+    "append_only",
+    "attribution",
+    "attribution_fields",
+    "audit",
+    "before_save",
+    "configure",
+    "create_accounts",
+    "create_audit_log",
+    "create_collection",
+    "currencies",
+    "currency_field",
+    "defaults",
+    "drop_accounts",
+    "drop_collections",
+    "exactly_one",
+    "hashed_file",
+    "hashed_file_fields",
+    "immutable",
+    "invariant",
+    "no_deletes",
+    "owned",
+    "relation_field",
+    "require",
+    "revisions",
+    "server_set",
+    "strict",
+    "total",
+    "tracked",
+    "tracked_fields",
+    "transitions",
+]

@@ -1,0 +1,98 @@
+"""Invariants that many collections need. They bind superusers and hooks too."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from pcx_worker.app import App
+from pcx_worker.errors import ForbiddenError
+from pcx_worker.records.hooks import RecordEvent
+from pcx_worker.records.record import Record
+from pcx_worker.sdk.conventions.writes import PRIORITY, Write, before_save, invariant, require
+from pcx_worker.store.sql import quote
+
+
+def no_deletes(app: App, *collections: str) -> None:
+    def refuse(e: RecordEvent) -> None:
+        raise ForbiddenError(f"Records of {e.record.collection.name} are never deleted")
+
+    for name in collections:
+        app.on.record_delete.bind(refuse, name, priority=PRIORITY - 1)
+
+
+def append_only(app: App, *collections: str) -> None:
+    def refuse(e: RecordEvent) -> None:
+        raise ForbiddenError(f"Records of {e.record.collection.name} never change once written")
+
+    no_deletes(app, *collections)
+    for name in collections:
+        app.on.record_update.bind(refuse, name, priority=PRIORITY - 1)
+
+
+def defaults(app: App, collection: str, /, **values: Any) -> None:
+    """Values for the fields that a new record leaves blank."""
+
+    @before_save(app, collection)
+    def fill(write: Write) -> None:
+        for name, value in values.items():
+            # False and 0 are values in their own right, when somebody gave them.
+            given = name in write.record.touched and write.record[name] != ""
+            if not write.before and not given:
+                write.record[name] = value
+
+
+def immutable(
+    app: App,
+    collection: str,
+    *names: str,
+    when: Callable[[Record], object] | None = None,
+    reason: str = "",
+) -> None:
+    """The fields keep their first values, or freeze once `when` holds for the stored row."""
+
+    @invariant(app, collection)
+    def check(write: Write) -> None:
+        if write.before and (when is None or when(write.before)):
+            for name in names:
+                require(not write.changed(name), name, f"{name} cannot be changed {reason}")
+
+
+def exactly_one(app: App, collection: str, *names: str) -> None:
+    @invariant(app, collection)
+    def check(write: Write) -> None:
+        given = [name for name in names if write.record[name]]
+        require(len(given) == 1, names[0], f"Give exactly one of {', '.join(names)}")
+
+
+def transitions(app: App, collection: str, name: str, moves: Mapping[str, Sequence[str]]) -> None:
+    """`moves` maps a state to those that may follow. Under `""` are the states of a new record."""
+    defaults(app, collection, **{name: moves[""][0]})
+
+    @invariant(app, collection)
+    def check(write: Write) -> None:
+        if write.changed(name):
+            old, new = write.before[name] if write.before else "", write.record[name]
+            allowed = moves.get(old, ())
+            options = f"it can be {' or '.join(allowed)}" if allowed else "that is final"
+            move = f"go from {old} to {new}" if old else f"start as {new}"
+            require(new in allowed, name, f"{name} cannot {move}; {options}")
+
+
+def acyclic(app: App, collection: str, parent: str = "parent", *, node: str = "id") -> None:
+    """No row is its own ancestor. In a table of edges, `node` is the field at the lower end."""
+    up, down = quote(parent), quote(node)
+    reaches_node = f"""
+        WITH RECURSIVE above(node) AS (
+            VALUES (:parent)
+            UNION
+            SELECT edge.{up} FROM {quote(collection)} AS edge
+            JOIN above ON edge.{down} = above.node WHERE edge.id != :id
+        )
+        SELECT 1 FROM above WHERE node = :node LIMIT 1
+    """
+
+    @invariant(app, collection)
+    def check(write: Write) -> None:
+        record = write.record
+        if record[parent] and write.changed(parent, node):
+            ends = {"id": record.id, "parent": record[parent], "node": record[node]}
+            require(not app.sql(reaches_node, ends), parent, f"That {parent} would make a loop")

@@ -1,0 +1,104 @@
+"""What a client may put in a request body. Hooks and migrations are not bound by these."""
+
+import difflib
+from collections.abc import Iterable
+from typing import Any
+
+from pcx_worker.app import App
+from pcx_worker.errors import BadRequestError, FieldError
+from pcx_worker.records.fields import BoolField, DateField, Field, NumberField
+from pcx_worker.records.values import to_datetime
+from pcx_worker.routing.hooks import RecordRequestEvent
+from pcx_worker.sdk.conventions.writes import Write, before_save, require, stages
+
+# Clients often send back a record as they got it.
+_ECHOED_KEYS = frozenset({"collectionId", "collectionName", "expand"})
+_MOST_ERRORS = 10
+_LONGEST_KEY = 100
+
+
+def strict(app: App, *collections: str) -> None:
+    """Refuse unknown keys and unreadable values, which the record API would silently drop."""
+    for name in collections:
+        steps = stages(app, name).on_request
+        if _check_body not in steps:
+            steps.insert(0, _check_body)
+
+
+def accept(app: App, collection: str, *keys: str) -> None:
+    """Take body keys that are not fields. Steps read each as `record.get("_<key>")`."""
+    stages(app, collection).extra_keys.update(keys)
+
+
+def server_set(app: App, collection: str, *names: str) -> None:
+    """Refuse a request that gives one of these fields a new value."""
+
+    def check(e: RecordRequestEvent) -> None:
+        for name in names:
+            require(not e.record.changed(name), name, f"{name} is set by the server; leave it out")
+
+    stages(app, collection).on_request.append(check)
+
+
+def owned(app: App, collection: str, name: str = "owner") -> None:
+    """The field names the account that created the record, for good."""
+
+    @before_save(app, collection)
+    def set_owner(write: Write) -> None:
+        record = write.record
+        if write.before:
+            require(not write.changed(name), name, f"{name} cannot be changed")
+        elif write.actor:
+            require(record[name] in ("", write.actor), name, f"{name} must be your own account")
+            record[name] = write.actor
+
+
+def _check_body(e: RecordRequestEvent) -> None:
+    extra_keys = stages(e.app, e.collection.name).extra_keys
+    fields = {
+        key: field
+        for key, (field, _) in e.collection.layout.setters.items()
+        if e.has_superuser_auth or not field.hidden
+    }
+    errors: dict[str, FieldError] = {}
+    for key, value in {**e.payload.values, **e.payload.files}.items():
+        if key in extra_keys or key in _ECHOED_KEYS:
+            continue
+        if key not in fields:
+            known = {field.name for field in fields.values()} | extra_keys
+            errors[key[:_LONGEST_KEY]] = _unknown(e.collection.name, key[:_LONGEST_KEY], known)
+        elif wanted := _misfit(fields[key], value):
+            errors[key] = FieldError("validation_invalid_value", f"Expected {wanted} for {key}")
+        if len(errors) == _MOST_ERRORS:
+            break
+    if errors:
+        raise BadRequestError(next(iter(errors.values())).message, errors)
+
+
+def _unknown(collection: str, key: str, known: Iterable[str]) -> FieldError:
+    near = difflib.get_close_matches(key, known, n=1)
+    hint = f". Did you mean {near[0]}?" if near else ""
+    return FieldError("validation_unknown_field", f"There is no field {key} in {collection}{hint}")
+
+
+def _misfit(field: Field, value: Any) -> str:
+    """What the field wants, if coercing `value` would lose it."""
+    if value is None or value == "" or field.type in ("json", "geoPoint", "file"):
+        return ""
+    if isinstance(field, DateField):
+        return "" if to_datetime(value) else "a date such as 2026-01-31 or 2026-01-31 09:30:00Z"
+    if isinstance(field, BoolField):
+        return "" if value in (True, False, "true", "false") else "true or false"
+    if isinstance(field, NumberField):
+        return "" if _is_number(field, value) else "a number"
+    listed = field.type in ("select", "relation") and isinstance(value, list)
+    items = value if listed else [value]
+    if any(isinstance(item, list | dict) for item in items):
+        return "text"
+    return "one value" if len(items) > 1 and not field.multiple else ""
+
+
+def _is_number(field: NumberField, value: Any) -> bool:
+    if isinstance(value, str):
+        return field.coerce(value) != 0 or set(value) <= set("0.")
+    return isinstance(value, int | float) and not isinstance(value, bool)
