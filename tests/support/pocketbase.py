@@ -1,6 +1,5 @@
 """Running the real PocketBase, or pcx-worker with the same command line, on loopback."""
 
-import socket
 import subprocess
 import sys
 import time
@@ -8,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
+
+from support.worker import free_port
 
 POCKETBASE = Path(sys.executable).with_name("pocketbase")
 PCX_WORKER = Path(sys.executable).with_name("pcx-worker")
@@ -23,7 +24,7 @@ class Server:
         self.url = url
         self.folder = folder
         self.tokens = {}
-        self.http = httpx.Client(base_url=url, trust_env=False, timeout=60)
+        self.http = httpx.Client(base_url=url, trust_env=False, verify=False, timeout=60)
 
     def request(self, method, path, account=None, *, headers=None, **options):
         headers = dict(headers or {})
@@ -62,8 +63,7 @@ def add_superuser(program, folder):
 @contextmanager
 def serving(program, folder, tokens=None):
     """Serves an app folder: its pb_data, and its pb_hooks and pb_migrations if it has them."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    address = f"127.0.0.1:{free_port()}"
     log = folder / "server.log"
     with log.open("ab") as output:
         command = _command(program, folder, "serve", f"--http={address}")
