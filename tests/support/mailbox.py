@@ -49,6 +49,12 @@ class Mailbox:
     def take_link(self, address):
         return re.search(r"http\S+", body_of(self.take(address)))[0]
 
+    def take_token(self, address):
+        return self.take_link(address).rpartition("/")[2]
+
+    def take_code(self, address):
+        return re.search(r"\b\d{8}\b", body_of(self.take(address)))[0]
+
 
 def body_of(message, kind="plain"):
     return message.get_body((kind,)).get_content()

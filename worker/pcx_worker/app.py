@@ -10,6 +10,7 @@ import apsw
 from pcx_worker.auth.environment import overlay_settings
 from pcx_worker.auth.hooks import AuthHooks
 from pcx_worker.auth.settings_rules import validate_settings
+from pcx_worker.auth.support import refuse_unsupported
 from pcx_worker.cron import Cron
 from pcx_worker.errors import MissingError
 from pcx_worker.events import Event, Hook, source_of, watched
@@ -157,6 +158,7 @@ class App:
         if isinstance(model, Record):
             writes.save(self, model, checked=validate, hooks=hooks)
         elif isinstance(model, Collection):
+            refuse_unsupported([model])
             changes.resolve_relation_names(self, model)
             changes.save_collection(self, model, checked=validate)
         else:
@@ -176,7 +178,9 @@ class App:
         self, definitions: Iterable[Mapping[str, Any]], *, delete_missing: bool = False
     ) -> None:
         """Create or update collections from PocketBase's JSON form, in one transaction."""
-        changes.import_collections(self, list(definitions), delete_missing=delete_missing)
+        with self.db.transaction():
+            changes.import_collections(self, list(definitions), delete_missing=delete_missing)
+            refuse_unsupported(self.collections.all())
 
     def file_path(self, record: Record, name: str) -> Path:
         """Where one of the record's stored files lies."""

@@ -113,10 +113,5 @@ def _is_unused(app: App) -> bool:
 
 
 def _refuse_unsupported(app: App) -> None:
-    features = unsupported_features(app)
-    if app.settings.s3.enabled:
-        features.append(
-            "S3 file storage (copy the files to storage/ and turn S3 off in PocketBase)"
-        )
-    if features:
+    if features := unsupported_features(app):
         raise StartupError(f"{app.data_dir} relies on what pcx lacks: {'; '.join(features)}")

@@ -1,29 +1,24 @@
 """Accounts that are kept but may not log in.
 
 A collection's own bool field `disabled` says so. For a collection without one, pcx keeps a list in
-a row of `_params` that PocketBase never reads.
+a table of its own, which is made when the first such account is disabled.
 """
 
-from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from pcx_worker.errors import StartupError
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.record import Record
-from pcx_worker.records.wire import decode_json, encode_stored
 
 if TYPE_CHECKING:
     from pcx_worker.app import App
 
 FIELD = "disabled"
-LIST_ROW = "pcxDisabledAccounts"
-LIST_VERSION = 1
-
-_Listed = frozenset[tuple[str, ...]]
+TABLE = "_pcx_disabled_accounts_v1"
+_IS_ACCOUNT = "collectionRef = ? AND recordRef = ?"
 
 
 def is_disabled(app: "App", record: Record) -> bool:
-    return is_flagged(record) or (record.collection.id, record.id) in _listed(app)
+    return is_flagged(record) or _is_listed(app, record)
 
 
 def is_flagged(record: Record) -> bool:
@@ -32,18 +27,19 @@ def is_flagged(record: Record) -> bool:
 
 def set_disabled(app: "App", record: Record, disabled: bool) -> None:
     """Either way, the tokens issued so far are void."""
+    key = record.collection.id, record.id
     with app.transaction() as transaction:
-        listed = _listed(app)
-        changed = listed - {(record.collection.id, record.id)}
+        execute = transaction.connection.execute
+        if _is_listed(app, record):
+            execute(f"DELETE FROM {TABLE} WHERE {_IS_ACCOUNT}", key)
         if _has_field(record.collection):
             record.set(FIELD, disabled)
         elif disabled:
-            changed |= {(record.collection.id, record.id)}
-        if changed != listed:
-            transaction.connection.execute(
-                "INSERT OR REPLACE INTO _params (id, value) VALUES (?, ?)",
-                (LIST_ROW, encode_stored({"version": LIST_VERSION, "accounts": sorted(changed)})),
+            execute(
+                f"CREATE TABLE IF NOT EXISTS {TABLE} "
+                "(collectionRef TEXT, recordRef TEXT, PRIMARY KEY (collectionRef, recordRef))"
             )
+            execute(f"INSERT INTO {TABLE} VALUES (?, ?)", key)
         record.refresh_token_key()
         # An old account that no longer passes validation must still be easy to lock out.
         app.save(record, validate=False)
@@ -54,16 +50,11 @@ def _has_field(collection: Collection) -> bool:
     return field is not None and field.type == "bool"
 
 
-def _listed(app: "App") -> _Listed:
+def _is_listed(app: "App", record: Record) -> bool:
     with app.db.reading() as connection:
-        return _parse(connection.execute("SELECT value FROM _params WHERE id = ?", (LIST_ROW,)).get)
-
-
-@lru_cache(maxsize=1)
-def _parse(stored: str | None) -> _Listed:
-    if stored is None:
-        return frozenset()
-    document = decode_json(stored)
-    if document["version"] != LIST_VERSION:
-        raise StartupError("the list of disabled accounts was written by a newer pcx")
-    return frozenset(map(tuple, document["accounts"]))
+        return bool(
+            connection.execute("SELECT 1 FROM sqlite_schema WHERE name = ?", (TABLE,)).get
+            and connection.execute(
+                f"SELECT 1 FROM {TABLE} WHERE {_IS_ACCOUNT}", (record.collection.id, record.id)
+            ).get
+        )

@@ -23,6 +23,9 @@ def respond_with_token(
     app = event.app
     refuse_unlisted_superuser(event, record)
     refuse_disabled(event, record)
+    # The start refuses MFA, but a hook or another process could turn it on later.
+    if record.collection.mfa.enabled:
+        raise ForbiddenError("The collection requires MFA, which this server does not support.")
     if not can_access(app, record, record.collection.auth_rule, event.info):
         raise ForbiddenError(NOT_ADMITTED)
     login = AuthEvent(event, record, token or tokens.auth_token(record), method, meta)

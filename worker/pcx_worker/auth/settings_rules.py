@@ -23,11 +23,6 @@ def validate_settings(settings: Settings) -> None:
             "smtp": _smtp(settings.smtp),
             "s3": _s3(settings.s3),
             "backups": {
-                "cron": checks.unless(
-                    not backups.cron,
-                    "validation_unsupported",
-                    "pcx does not run this schedule; set backups in apps.toml instead.",
-                ),
                 "cronMaxKeep": checks.at_least(backups.cron_max_keep, 1),
                 "s3": _s3(backups.s3),
             },

@@ -1,8 +1,10 @@
-"""Login features of PocketBase that pcx lacks. Ignoring one would let in, or lock out, someone."""
+"""Features of PocketBase that pcx lacks. Ignoring one would let someone in, or lose data."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from pcx_worker.auth.oauth2.providers import SUPPORTED
+from pcx_worker.errors import OperationError
 from pcx_worker.records.collection import Collection
 
 if TYPE_CHECKING:
@@ -10,10 +12,26 @@ if TYPE_CHECKING:
 
 
 def unsupported_features(app: "App") -> list[str]:
-    return [name for collection in app.collections.all() for name in unsupported_in(collection)]
+    """Each is named with its remedy."""
+    features = [
+        f"{name} (turn it off in PocketBase)"
+        for collection in app.collections.all()
+        for name in _unsupported_in(collection)
+    ]
+    if app.settings.s3.enabled:
+        features.append("S3 file storage (copy the files to storage/, turn S3 off in PocketBase)")
+    if app.settings.backups.s3.enabled:
+        features.append("S3 storage of backups (turn it off in PocketBase)")
+    return features
 
 
-def unsupported_in(collection: Collection) -> list[str]:
+def refuse_unsupported(collections: Iterable[Collection]) -> None:
+    """For a change of schema: once it was stored, the next start would be refused."""
+    if lacking := [name for each in collections for name in _unsupported_in(each)]:
+        raise OperationError(f"pcx does not support {'; '.join(lacking)}")
+
+
+def _unsupported_in(collection: Collection) -> list[str]:
     if not collection.is_auth:
         return []
     features = ["multi-factor authentication (MFA)"] if collection.mfa.enabled else []

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from pcx_worker.errors import BadRequestError, FieldError, ValidationError
+from pcx_worker.errors import BadRequestError, FieldError, OperationError, ValidationError
 from pcx_worker.records import lookup
 from pcx_worker.records.record import Record
 
@@ -25,6 +25,10 @@ def before_save(app: "App", account: Record) -> None:
     def changes(name: str) -> bool:
         return name in account.touched and account.columns[name] != stored.columns[name]
 
+    # Or a password change that began before a revocation would undo it.
+    revoked = stored.columns["tokenKey"] != account.original().columns["tokenKey"]
+    if changes("password") and revoked and "tokenKey" not in account.touched:
+        raise OperationError(f"the tokens of {account!r} were revoked after it was loaded")
     disabled = changes("disabled") and account.get("disabled") is True
     if (changes("password") or changes("email") or disabled) and not changes("tokenKey"):
         account.refresh_token_key()

@@ -1,11 +1,14 @@
 """bcrypt, with a way to do its slow work before a transaction begins."""
 
+import hmac
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import bcrypt
+
+from pcx_worker.records.values import random_string
 
 DEFAULT_COST = 10
 _MAX_BYTES = 72
@@ -15,6 +18,7 @@ _MAX_BYTES = 72
 class _Memo:
     hashes: dict[tuple[str, int], list[str]] = field(default_factory=dict)
     checks: dict[tuple[str, str], bool] = field(default_factory=dict)
+    plain_of: dict[str, bytes] = field(default_factory=dict)
 
 
 class _ThreadState(threading.local):
@@ -41,6 +45,7 @@ def prepare_hash(plain: str, cost: int = 0) -> str:
     hashed = bcrypt.hashpw(plain.encode()[:_MAX_BYTES], salt).decode()
     if _thread.memo:
         _thread.memo.hashes.setdefault((plain, cost), []).append(hashed)
+        _thread.memo.plain_of[hashed] = plain.encode()[:_MAX_BYTES]
     return hashed
 
 
@@ -49,7 +54,16 @@ def hash_password(plain: str, cost: int = 0) -> str:
     return ready.pop() if ready else prepare_hash(plain, cost)
 
 
+def unusable_hash() -> str:
+    """A well-formed hash that no known password has. Making it takes no bcrypt work."""
+    salt = bcrypt.gensalt(DEFAULT_COST, prefix=b"2a").decode()
+    return f"{salt}{random_string(30)}."
+
+
 def verify_password(plain: str, hashed: str) -> bool:
+    # A batch may ask for the old password that one of its earlier requests has set.
+    if _thread.memo and hashed in _thread.memo.plain_of:
+        return hmac.compare_digest(plain.encode()[:_MAX_BYTES], _thread.memo.plain_of[hashed])
     checks = _thread.memo.checks if _thread.memo else {}
     if (plain, hashed) not in checks:
         try:

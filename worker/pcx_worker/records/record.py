@@ -220,6 +220,11 @@ class Record:
         self.refresh_token_key()
         return plain
 
+    def discard_password(self) -> None:
+        """As `set_random_password`, but it runs no bcrypt and returns no password."""
+        self.set_raw("password", passwords.unusable_hash())
+        self.refresh_token_key()
+
     def refresh_token_key(self) -> None:
         """Once saved, every token issued to the account is void."""
         self.set("tokenKey", random_string(50))

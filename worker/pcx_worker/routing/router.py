@@ -13,7 +13,7 @@ ANY_METHOD = ""
 SAFE_METHODS = frozenset({"GET", "HEAD", "OPTIONS"})
 
 RouteHandler = Callable[[RequestEvent], object]
-Lane = Literal["read", "write", "sql", "login", "health"]
+Lane = Literal["read", "write", "sql", "login", "outbound", "health"]
 """The thread pool of a route. Requests of the `write` lane wait for the maintenance lock."""
 BodyLimit = int | Callable[[Mapping[str, str]], int]
 """Bytes, or a quick function of the path's parameters. It is called on the event loop."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from pcx_worker.app import App
-from pcx_worker.auth.support import unsupported_in
+from pcx_worker.auth.support import refuse_unsupported
 from pcx_worker.errors import BadRequestError, FieldError, OperationError, ValidationError
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields.base import blank
@@ -132,8 +132,7 @@ def _saving(app: App, failure: str) -> Iterator[None]:
     try:
         with app.transaction():
             yield
-            if lacking := [name for each in app.collections.all() for name in unsupported_in(each)]:
-                raise OperationError(f"pcx does not support {'; '.join(lacking)}")
+            refuse_unsupported(app.collections.all())
     except ValidationError as error:
         raise BadRequestError(failure, error) from error
     except OperationError as error:

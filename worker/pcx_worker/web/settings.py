@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 from pcx_worker.auth import checks
 from pcx_worker.auth.hooks import SettingsListEvent, SettingsUpdateEvent
 from pcx_worker.auth.mail import notices
-from pcx_worker.auth.settings_rules import validate_settings
-from pcx_worker.errors import BadRequestError, OperationError
+from pcx_worker.errors import BadRequestError, FieldError, OperationError
+from pcx_worker.log import log
 from pcx_worker.records.collection import SUPERUSERS
 from pcx_worker.records.record import Record
 from pcx_worker.records.settings import load_settings
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from pcx_worker.app import App
     from pcx_worker.runtime import Runtime
 
+NOT_SAVED = "An error occurred while saving the new settings."
+NO_BACKUP_SCHEDULE = "the schedule in backups.cron is not run; set backups in apps.toml instead"
 TEST_FAILED = "Failed to send the test email."
 _SAMPLES: dict[str, Callable[["App", Record], None]] = {
     "verification": notices.send_verification,
@@ -31,10 +33,14 @@ _SAMPLES: dict[str, Callable[["App", Record], None]] = {
 
 
 def install(runtime: "Runtime") -> None:
+    if runtime.app.settings.backups.cron:
+        log.warning(NO_BACKUP_SCHEDULE)
     router = runtime.app.router
     router.add("GET", "/api/settings", _show, require_superuser())
     router.add("PATCH", "/api/settings", _update, require_superuser())
-    router.add("POST", "/api/settings/test/email", _send_sample, require_superuser(), lane="read")
+    router.add(
+        "POST", "/api/settings/test/email", _send_sample, require_superuser(), lane="outbound"
+    )
 
 
 def _show(event: RequestEvent) -> None:
@@ -59,11 +65,14 @@ def _update(event: RequestEvent) -> None:
 
 
 def _save(event: SettingsUpdateEvent) -> None:
+    # A schedule that came with the data may stay, for the day it moves back to PocketBase.
+    if event.new_settings.backups.cron not in ("", event.old_settings.backups.cron):
+        mistake = FieldError("validation_unsupported", NO_BACKUP_SCHEDULE)
+        raise BadRequestError(NOT_SAVED, {"backups": {"cron": mistake}})
     try:
-        validate_settings(event.new_settings)
         event.app.save(event.new_settings)
     except OperationError as error:
-        raise BadRequestError("An error occurred while saving the new settings.", error) from error
+        raise BadRequestError(NOT_SAVED, error) from error
     event.json(200, event.app.settings.export())
 
 

@@ -9,6 +9,7 @@ from pcx_worker.auth.hooks import MailerEvent
 from pcx_worker.auth.mail.message import Address, Message
 from pcx_worker.errors import OperationError
 from pcx_worker.log import log
+from pcx_worker.records.settings import SMTP
 
 if TYPE_CHECKING:
     from pcx_worker.app import App
@@ -19,7 +20,7 @@ MAX_SENDERS = 4
 
 def can_send(app: "App") -> bool:
     """Whether a mail has anywhere to go."""
-    return app.settings.smtp.enabled or bool(app.on.mailer_send)
+    return _is_set_up(app.settings.smtp) or bool(app.on.mailer_send)
 
 
 def send(app: "App", message: Message) -> None:
@@ -39,10 +40,15 @@ def send_later(app: "App", message: Message) -> None:
     outbox.add(app, lambda: send(app, message))
 
 
+def _is_set_up(smtp: SMTP) -> bool:
+    """The host of new settings is a placeholder, which must get neither mail nor a password."""
+    return smtp.enabled and smtp.host != SMTP().host
+
+
 def _deliver(event: MailerEvent) -> None:
     settings = event.app.settings
-    if not settings.smtp.enabled:
-        raise OperationError("mail is not set up: set SMTP_ADDRESS, or enable smtp in the settings")
+    if not _is_set_up(settings.smtp):
+        raise OperationError("mail is not set up: set SMTP_ADDRESS, or smtp in the settings")
     from pcx_worker.auth.mail.smtp import deliver
 
     deliver(settings, event.message)

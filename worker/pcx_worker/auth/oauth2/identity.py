@@ -1,6 +1,5 @@
 """Exchanging an authorization code for the identity of the person who granted it."""
 
-import json
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ from urllib.parse import quote_plus, urlsplit
 
 from pcx_worker.auth.oauth2.providers import Provider
 from pcx_worker.errors import BadRequestError, OperationError
+from pcx_worker.records.wire import decode_json
 
 if TYPE_CHECKING:
     import ssl
@@ -183,8 +183,8 @@ def _tls_context() -> "ssl.SSLContext":
 def _read_object(provider: Provider, answer: tuple[int, bytes]) -> dict[str, Any]:
     status, content = answer
     try:
-        value = json.loads(content)
-    except (ValueError, RecursionError):
+        value = decode_json(content)
+    except ValueError:
         value = None
     if not isinstance(value, dict):
         raise OperationError(f"{provider.name} answered {status} with no JSON object")

@@ -21,7 +21,7 @@ LINKS = "_externalAuths"
 
 
 def check_workspace(provider: Provider, user: OAuth2User) -> None:
-    """Anyone can make a personal Google account under a work address: only `hd` shows membership."""
+    """A personal Google account can have a work address: only `hd` shows membership."""
     domain = provider.workspace_domain
     claimed = user.email.rpartition("@")[2], user.raw_user.get("hd")
     if domain and not ("@" in user.email and all(_same(each, domain) for each in claimed)):
@@ -68,9 +68,12 @@ def take_over(app: "App", record: Record, user: OAuth2User, *, by_itself: bool) 
     for its owner. So its password, tokens and earlier links all end here, unless the request is
     made `by_itself`, with the account's own token.
     """
+    stored = app.find_record(record.collection, record.id)
+    if stored["tokenKey"] not in (record["tokenKey"], record.original()["tokenKey"]):
+        raise OperationError("the account's address or password changed during the login")
     if not record["verified"]:
         if not by_itself:
-            record.set_random_password()
+            record.discard_password()
         for earlier in app.find_all_by(LINKS, **_owner(record)):
             app.delete(earlier)
     if user.email and not record["email"]:

@@ -29,18 +29,19 @@ def install(runtime: "Runtime") -> None:
     failures, codes, mailed = FailedLogins(), CodeLogin(), links.MailedLinks()
     router.use(Middleware(sessions.load_account, LOAD_ACCOUNT_PRIORITY, "pbLoadAuthToken"))
     router.add("GET", PREFIX + "auth-methods", partial(methods.list_methods, app_accounts))
-    # Only routes that cannot finish without a write wait for the maintenance lock.
+    # What lets a guest run bcrypt has the login lane, so that a flood of it holds up no write.
+    # What waits for another server has the outbound lane, so that its outage holds up no login.
     posts: dict[str, tuple[RouteHandler, Lane]] = {
         "auth-with-password": (partial(password.log_in, failures), "login"),
-        "auth-with-oauth2": (partial(oauth2.log_in, app_accounts, failures), "login"),
+        "auth-with-oauth2": (partial(oauth2.log_in, app_accounts, failures), "outbound"),
         "auth-refresh": (sessions.refresh, "read"),
-        "request-otp": (codes.request, "write"),
-        "auth-with-otp": (codes.log_in, "write"),
+        "request-otp": (codes.request, "login"),
+        "auth-with-otp": (codes.log_in, "login"),
         "request-verification": (mailed.request_verification, "read"),
         "confirm-verification": (links.confirm_verification, "write"),
         "request-password-reset": (mailed.request_password_reset, "read"),
         "confirm-password-reset": (links.confirm_password_reset, "write"),
-        "request-email-change": (mailed.request_email_change, "login"),
+        "request-email-change": (mailed.request_email_change, "outbound"),
         "confirm-email-change": (links.confirm_email_change, "write"),
     }
     add = partial(router.add, lane="read", body_limit=BODY_LIMIT)

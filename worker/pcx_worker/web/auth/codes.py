@@ -19,7 +19,7 @@ from pcx_worker.records.collection import Collection
 from pcx_worker.records.record import Record
 from pcx_worker.records.values import to_date
 from pcx_worker.routing.event import RequestEvent
-from pcx_worker.web.auth.forms import Form, auth_collection, read_email, validate
+from pcx_worker.web.auth.forms import Form, auth_collection, claim_writing, read_email, validate
 
 if TYPE_CHECKING:
     from pcx_worker.app import App
@@ -41,6 +41,7 @@ class CodeLogin:
     def request(self, event: RequestEvent) -> None:
         app, collection = event.app, _collection(event)
         email, code = read_email(event), otp.new_code(collection)
+        claim_writing(event)
 
         def issue(request: OTPRequestEvent) -> None:
             record = request.record
@@ -60,6 +61,7 @@ class CodeLogin:
         app, collection, form = event.app, _collection(event), Form(event)
         otp_id, code = form.text("otpId"), form.text("password")
         validate(otpId=checks.text(otp_id), password=checks.text(code, 71))
+        claim_writing(event)
         event.exchange.context = "otp"
         decoys = (each for each in self._decoys.copy() if each.id == otp_id)
         stored = app.get_record(otp.OTPS, otp_id) or next(decoys, None)
@@ -135,7 +137,7 @@ def _redeem(event: OTPLoginEvent) -> None:
     if proves_address:
         record["verified"] = True
         # Whoever registered this address before its owner arrived must not keep a way in.
-        record.set_random_password()
+        record.discard_password()
     with app.transaction():
         # Of two requests with the same code, only one finds it here.
         if app.get_record(otp.OTPS, event.otp.id) is None:

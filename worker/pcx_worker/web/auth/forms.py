@@ -33,7 +33,10 @@ class Form:
         return str(self._typed(key, str))
 
     def integer(self, key: str) -> int:
-        return int(self._typed(key, int))
+        number: int = self._typed(key, int)
+        if abs(number) >= 2**63:
+            raise BadRequestError(UNREADABLE)
+        return number
 
     def mapping(self, key: str) -> dict[str, Any]:
         return dict(self._typed(key, dict))
@@ -75,6 +78,15 @@ def own_account(event: RequestEvent) -> Record:
             f"The request requires auth record from {caller.collection.name} collection."
         )
     return caller
+
+
+def claim_writing(event: RequestEvent) -> None:
+    """Meet the maintenance lock now, before using up a code or a try.
+
+    A request that meets it is run again from its start once the lock has lifted.
+    """
+    with event.app.db.gate.passing():
+        return
 
 
 def _named_collection(event: RequestEvent) -> Collection:

@@ -139,7 +139,7 @@ def confirm_verification(event: RequestEvent) -> None:
             account["verified"] = True
             if not collection.password_auth.enabled:
                 # Ends the sessions of anyone who registered this address before its owner.
-                account.set_random_password()
+                account.discard_password()
             link.save(account, "An error occurred while saving the verified state.")
         confirmation.no_content()
 

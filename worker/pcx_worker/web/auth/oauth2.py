@@ -16,8 +16,8 @@ from pcx_worker.records.record import Record
 from pcx_worker.records.values import to_text
 from pcx_worker.records.wire import encode_json
 from pcx_worker.routing.event import RequestEvent
-from pcx_worker.store.gate import WriteGate
-from pcx_worker.web.auth.forms import UNREADABLE, Form, auth_collection, validate
+from pcx_worker.web.auth.forms import UNREADABLE, Form, auth_collection, claim_writing, validate
+from pcx_worker.web.records.writing import create_record
 
 TOPIC = "@oauth2"
 FAILED = "Failed to authenticate."
@@ -44,9 +44,10 @@ def log_in(app_accounts: str, failures: FailedLogins, event: RequestEvent) -> No
     )
     provider = providers[name]
     failures.check(event, collection)
-    _wait_out_upgrade(app.db.gate)
+    verifier, redirect_url = form.text("codeVerifier"), form.text("redirectURL")
+    claim_writing(event)
     try:
-        user = identify(provider, code, form.text("codeVerifier"), form.text("redirectURL"))
+        user = identify(provider, code, verifier, redirect_url)
     except BadRequestError:
         failures.count(event, collection)
         raise
@@ -68,16 +69,6 @@ def log_in(app_accounts: str, failures: FailedLogins, event: RequestEvent) -> No
             OAuth2LoginEvent(event, collection, record, name, user, create_data),
             lambda login: _finish(login, provider, profile),
         )
-
-
-def _wait_out_upgrade(gate: WriteGate) -> None:
-    """A code works once, so a login must not be parked and run again after it has used its code.
-
-    Under the operator's lock it goes on regardless, and succeeds if it needs no write.
-    """
-    if not gate.try_pass() and gate.held:
-        with gate.passing():
-            return
 
 
 def _finish(event: OAuth2LoginEvent, provider: Provider, profile: dict[str, Any]) -> None:
@@ -107,13 +98,13 @@ def _sign_up(event: OAuth2LoginEvent, provider: Provider, profile: dict[str, Any
     if provider.workspace_domain and collection.create_rule is None:
         # The operator has invited the domain, but no rule says what a client may set.
         record = app.new_record(collection, profile | {"email": email})
-        record.set_random_password()
+        record.discard_password()
         app.save(record)
         return record
     body = profile | event.create_data
     if provider.workspace_domain or not to_text(body.get("email")):
         body["email"] = email
-    return create_as_request(event, collection, body)
+    return create_record(event, collection, body)
 
 
 def _caller(event: RequestEvent, collection_id: str) -> Record | None:

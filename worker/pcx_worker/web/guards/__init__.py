@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.router import Middleware
 from pcx_worker.web.guards.cors import CorsPolicy
-from pcx_worker.web.guards.rate_limits import RateLimiter
+from pcx_worker.web.guards.rate_limits import limit_rate
 
 if TYPE_CHECKING:
     from pcx_worker.runtime import Runtime
@@ -23,7 +23,7 @@ def install(runtime: "Runtime") -> None:
     router = runtime.app.router
     router.use(Middleware(CorsPolicy(runtime.options.origins), -1041, "pbCors"))
     router.use(Middleware(_add_security_headers, -1030, "pbSecurityHeaders"))
-    router.use(Middleware(RateLimiter(), -1000, "pbRateLimit"))
+    router.use(Middleware(limit_rate, -1000, "pbRateLimit"))
 
 
 def _add_security_headers(event: RequestEvent) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from urllib.parse import unquote
+from weakref import WeakKeyDictionary
 
 from pcx_worker.auth.windows import Windows, client_key, is_listed
 from pcx_worker.errors import TooManyRequestsError
@@ -36,38 +37,42 @@ _ACTIONS = {
         )
     },
 }
+_counts: WeakKeyDictionary[object, Windows] = WeakKeyDictionary()
+"""By app."""
 
 
-class RateLimiter:
-    def __init__(self) -> None:
-        self._windows = Windows()
-
-    def __call__(self, event: RequestEvent) -> None:
-        if event.app.settings.rate_limits.enabled:
-            self.count(event)
-        event.next()
-
-    def count(self, event: RequestEvent) -> None:
-        """Raises TooManyRequestsError if the request is over its rule's limit."""
-        limits, ip = event.app.settings.rate_limits, event.real_ip
-        if not limits.enabled or event.has_superuser_auth or is_listed(ip, limits.excluded_ips):
-            return
-        collection, actions = _collection_action(event)
-        owners = (collection.name, "*") if collection else ()
-        labels = [f"{owner}:{action}" for owner in owners for action in actions]
-        audience = "@auth" if event.auth else "@guest"
-        rules = [rule for rule in limits.rules if rule.audience in ("", audience)]
-        rule = find_rule(rules, labels, event.request.method, unquote(event.request.path))
-        if rule is None:
-            return
-        # Each action of each collection has a count of its own, whichever rule sets its limit.
-        scope = (collection.id, actions) if collection else None
-        key = scope, rule.label, rule.audience, rule.max_requests, rule.duration, client_key(ip)
-        if wait := self._windows.take(key, rule.max_requests, max(rule.duration, 1)):
-            raise TooManyRequestsError(headers={"retry-after": str(wait)})
+def limit_rate(event: RequestEvent) -> None:
+    if event.app.settings.rate_limits.enabled:
+        _count(event, *_collection_action(event))
+    event.next()
 
 
-def find_rule(
+def count_write(event: RequestEvent, action: str) -> None:
+    """For a request inside a batch, which passes no middleware. Raises TooManyRequestsError."""
+    if event.app.settings.rate_limits.enabled:
+        _count(event, event.app.collections.get(event.request.params["collection"]), (action,))
+
+
+def _count(event: RequestEvent, collection: Collection | None, actions: tuple[str, ...]) -> None:
+    limits, ip = event.app.settings.rate_limits, event.real_ip
+    if event.has_superuser_auth or is_listed(ip, limits.excluded_ips):
+        return
+    owners = (collection.name, "*") if collection else ()
+    labels = [f"{owner}:{action}" for owner in owners for action in actions]
+    audience = "@auth" if event.auth else "@guest"
+    rules = [rule for rule in limits.rules if rule.audience in ("", audience)]
+    rule = _find_rule(rules, labels, event.request.method, unquote(event.request.path))
+    if rule is None:
+        return
+    # Each action of each collection has a count of its own, whichever rule sets its limit.
+    scope = (collection.id, actions) if collection else None
+    key = scope, rule.label, rule.audience, rule.max_requests, rule.duration, client_key(ip)
+    windows = _counts.get(event.app) or _counts.setdefault(event.app, Windows())
+    if wait := windows.take(key, rule.max_requests, max(rule.duration, 1)):
+        raise TooManyRequestsError(headers={"retry-after": str(wait)})
+
+
+def _find_rule(
     rules: Sequence[RateLimitRule], labels: Sequence[str], method: str, path: str
 ) -> RateLimitRule | None:
     """An action's label wins over a path, and a path with a method over one without."""

@@ -27,6 +27,7 @@ from pcx_worker.routing.event import Exchange, RequestEvent
 from pcx_worker.routing.hooks import BatchItem, BatchRequestEvent
 from pcx_worker.routing.messages import Body, Request
 from pcx_worker.routing.payload import Payload
+from pcx_worker.web.guards import rate_limits
 from pcx_worker.web.records.writing import Write
 
 DEFAULT_BODY_SIZE = 128 * 1024 * 1024
@@ -105,6 +106,7 @@ class _Batch:
             try:
                 request, action = self._sub_request(self._event.batch[position])
                 self._done.append(request)
+                rate_limits.count_write(request, action)
                 write = Write(request, action, in_batch=True)
                 write.run(self._run_rest if write.has_request_hooks else None)
             except Exception as error:

@@ -137,7 +137,7 @@ class Write:
         submission.load(request, record)
         info = request.info
         if creating and info.context == "oauth2" and "password" not in info.body:
-            record.set_random_password()
+            record.discard_password()
         admits = admits_draft if creating else can_access
         refusal = BadRequestError(_FAILURES["create"]) if creating else NotFoundError()
         try:

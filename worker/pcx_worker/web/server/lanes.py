@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 # Threads start on demand. Writers mostly wait for the write connection or a shared fsync. SQL
 # threads only wait: queries are admitted account by account further in, which must see them all.
-LANE_THREADS = {"read": 8, "sql": 128, "write": 16, "login": 4, "health": 2}
+LANE_THREADS = {"read": 8, "sql": 128, "write": 16, "login": 4, "outbound": 16, "health": 2}
 MAX_QUEUED = 256
 # Work that has queued this long is refused: its client has probably given up.
 MAX_QUEUE_SECONDS = 10.0
