@@ -1,0 +1,71 @@
+import pytest
+
+from pcx_worker.sdk import File, FileField, MissingError, ValidationError
+
+
+@pytest.fixture
+def stored(app, define):
+    define(FileField("docs", max_select=2, max_size=10))
+    root = app.data_dir / "storage"
+    return lambda: sorted(path.read_bytes() for path in root.rglob("*.txt"))
+
+
+def test_a_replaced_file_goes_only_after_the_commit(app, stored):
+    record = app.create("notes", {"docs": File(b"old", "a.txt")})
+    with app.transaction():
+        record["docs"] = File(b"new", "a.txt")
+        app.save(record)
+        assert stored() == [b"new", b"old"]
+    assert stored() == [b"new"]
+    app.delete(record)
+    assert not [path for path in (app.data_dir / "storage").rglob("*") if path.is_file()]
+
+
+def test_a_rollback_removes_the_new_file_and_keeps_the_old(app, stored):
+    record = app.create("notes", {"docs": File(b"old", "a.txt")})
+    with pytest.raises(ZeroDivisionError), app.transaction():
+        record["docs"] = File(b"new", "a.txt")
+        app.save(record)
+        raise ZeroDivisionError
+    assert stored() == [b"old"]
+
+
+def test_a_create_that_repeats_an_id_leaves_that_records_files_alone(app, stored):
+    record = app.create("notes", {"docs": File(b"old", "a.txt")})
+    with pytest.raises(ValidationError):
+        app.create("notes", {"id": record.id, "docs": File(b"new", "a.txt")})
+    assert stored() == [b"old"]
+
+
+@pytest.mark.parametrize(
+    ("docs", "code"),
+    [
+        ([File(b"x" * 11, "a.txt")], "file_size_limit"),
+        ([File(b"x", "a.txt") for _ in range(3)], "too_many_files"),
+        (["../../data.db"], "invalid_file"),
+    ],
+)
+def test_a_refused_upload_stores_nothing(app, stored, docs, code):
+    with pytest.raises(ValidationError) as refusal:
+        app.create("notes", {"docs": docs})
+    assert refusal.value.errors["docs"].code == f"validation_{code}"
+    assert stored() == []
+
+
+def test_a_name_written_by_another_program_cannot_leave_storage(app, stored):
+    with pytest.raises(MissingError):
+        app.file_path(app.create("notes", {}), "../../../data.db")
+
+
+@pytest.mark.parametrize(
+    ("given", "start", "end"),
+    [
+        ("My Report.tar.gz", "my_report_", ".tar.gz"),
+        ("..\\..\\evil\r\n.txt", "evil_", ".txt"),
+        ("no extension", "no_extension_", ".txt"),
+    ],
+)
+def test_a_stored_name_is_safe_and_recognisable(given, start, end):
+    name = File(b"text", given).name
+    assert name.startswith(start)
+    assert name.endswith(end)
