@@ -6,7 +6,7 @@ from typing import Any
 
 from pcx_worker.records import passwords
 from pcx_worker.records.collection import SUPERUSERS, Collection
-from pcx_worker.records.fields import AutodateField, FileField, PasswordField
+from pcx_worker.records.fields import AutodateField, Field, FileField, PasswordField
 from pcx_worker.records.files.upload import File
 from pcx_worker.records.values import random_string, to_datetime, to_text, to_text_list
 
@@ -32,6 +32,7 @@ class Record:
         "show_email",
         "stored_id",
         "touched",
+        "unconfirmed",
     )
 
     def __init__(self, collection: Collection, values: Mapping[str, Any] | None = None) -> None:
@@ -63,6 +64,7 @@ class Record:
         self.new_files: dict[str, File] = {}
         self.new_passwords: dict[str, str] = {}
         self.pinned_dates: tuple[str, ...] = ()
+        self.unconfirmed: tuple[tuple[Field, Any], ...] = ()
         self._unhashed: tuple[str, ...] = ()
         self._visibility: dict[str, bool] = {}
 

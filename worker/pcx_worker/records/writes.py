@@ -15,6 +15,8 @@ import apsw
 from pcx_worker.errors import FieldError, MissingError, OperationError, ValidationError
 from pcx_worker.events import Hook
 from pcx_worker.records import accounts, lookup, patterns
+from pcx_worker.records.cascade import Cascade
+from pcx_worker.records.fields import Field, RelationField
 from pcx_worker.records.files import attachments
 from pcx_worker.records.hooks import RecordErrorEvent, RecordEvent
 from pcx_worker.records.record import Record
@@ -96,10 +98,27 @@ def _generate_values(record: Record) -> None:
 
 
 def _check_fields(event: RecordEvent) -> None:
+    app, record = event.app, event.record
+    _check(app, record, record.collection.fields)
+    if not app.db.current:
+        record.unconfirmed = tuple(
+            (field, record.columns[field.name])
+            for field in record.collection.fields
+            if isinstance(field, RelationField) and field.name in record.touched
+        )
+
+
+def _confirm_relations(app: "App", record: Record) -> None:
+    """A target that validation found outside the transaction may have been deleted since."""
+    found, record.unconfirmed = record.unconfirmed, ()
+    _check(app, record, [field for field, column in found if record.columns[field.name] == column])
+
+
+def _check(app: "App", record: Record, fields: list[Field]) -> None:
     errors = {}
-    for field in event.record.collection.fields:
+    for field in fields:
         try:
-            field.validate(event.app, event.record)
+            field.validate(app, record)
         except FieldError as error:
             errors[field.name] = error
     if errors:
@@ -114,6 +133,8 @@ def _store(event: RecordEvent) -> None:
     record.hash_passwords()
     uploads = attachments.uploading(app, record) if record.new_files else nullcontext()
     with uploads, app.db.transaction() as transaction:
+        if record.unconfirmed:
+            _confirm_relations(app, record)
         _stamp(record)
         if record.collection.is_auth:
             accounts.before_save(app, record)
@@ -172,7 +193,8 @@ def _erase(event: RecordEvent, hooks: bool) -> None:
             attachments.release_replaced(app, record)
         statement = f"DELETE FROM {layout.table} WHERE id = ?"
         _execute(transaction.connection, record, statement, [record.stored_id])
-        _release_references(app, record, hooks)
+        cascade = transaction.state.setdefault(Cascade, Cascade())
+        cascade.run(lambda: _release_references(app, record, hooks))
 
 
 def _release_references(app: "App", deleted: Record, hooks: bool) -> None:
