@@ -50,21 +50,25 @@ async def _stream(event: RealtimeConnectRequestEvent) -> AsyncIterator[AsyncIter
     client.send("PB_CONNECT", encode_json({"clientId": client.id}))
     clients[client.id] = client
     try:
-        async with aclosing(_chunks(event)) as chunks:
-            yield chunks
+        with trio.CancelScope() as sending:
+            async with aclosing(_chunks(event, sending)) as chunks:
+                yield chunks
     finally:
         del clients[client.id]
         client.drop()
 
 
-async def _chunks(event: RealtimeConnectRequestEvent) -> AsyncGenerator[bytes, None]:
+async def _chunks(
+    event: RealtimeConnectRequestEvent, sending: trio.CancelScope
+) -> AsyncGenerator[bytes, None]:
     client, token = event.client, trio.lowlevel.current_trio_token()
     arrived = trio.Event()
     ends = trio.current_time() + STREAM_SECONDS
 
     def wake() -> None:
         with suppress(trio.RunFinishedError):
-            token.run_sync_soon(arrived.set, idempotent=True)
+            # A client that was dropped for being slow is in the middle of a send.
+            token.run_sync_soon(sending.cancel if client.dropped else arrived.set, idempotent=True)
 
     client.wake = wake
     while not client.dropped and trio.current_time() < ends:

@@ -70,7 +70,7 @@ def test_a_hooks_crash_is_logged_and_not_shown(notebook):
     [
         ("application/json", b'{"title": ', "truncated"),
         ("application/json", b"[1]", "expected a JSON object"),
-        ("application/json", b'{"title": "\xff"}', "utf-8"),
+        ("application/json", b'{"title": "\xff"}', "UTF-8"),
         ("application/json", b'{"title":' + b"[" * 200_000, "nested"),
         ("application/json", b'{"title":' + b"[" * 150 + b"]" * 150 + b"}", "nested"),
         ("multipart/form-data", b"x", "boundary"),

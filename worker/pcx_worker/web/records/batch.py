@@ -158,6 +158,8 @@ class _Batch:
 
 def _blame(position: int, error: Exception) -> Exception:
     """The client's mistakes are reported by position; the server's troubles as themselves."""
+    if isinstance(error, RecursionError):
+        error = BadRequestError("The hooks of this many requests nest too deep; split the batch.")
     answer = as_api_error(error)
     if answer.status >= 500 and answer is not error:
         return error
