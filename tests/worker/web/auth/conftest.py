@@ -1,0 +1,132 @@
+import re
+
+import pytest
+
+from support import mailbox as smtp
+from support.club import DOMAIN, GOOGLE_SECRET, MISPLACED, Club, google_environment
+from support.oidc import oidc_provider
+from support.worker import PASSWORD
+
+# Every request hook of the collection `wrapped` runs the rest of its request in a transaction.
+HOOKS = """
+from pcx_worker.sdk import ForbiddenError
+
+WRAPPED = '''
+    create update auth auth_refresh auth_with_password auth_with_oauth2 request_otp auth_with_otp
+    request_verification confirm_verification request_password_reset confirm_password_reset
+    confirm_email_change
+'''
+
+def setup(app):
+    def wrap(e):
+        with app.transaction():
+            e.next()
+
+    for name in WRAPPED.split():
+        getattr(app.on, f"record_{name}_request").bind(wrap, "wrapped")
+
+    @app.on.record_auth_request("hooked")
+    def screen(e):
+        if e.record["name"] == "banned":
+            raise ForbiddenError("Not you")
+        e.meta = {"method": e.auth_method}
+        e.next()
+
+    @app.on.record_auth_with_password_request("hooked")
+    def find_by_name(e):
+        e.record = e.record or app.find_by("hooked", name=e.identity)
+        e.next()
+
+    @app.on.mailer_record_otp_send("hooked")
+    def divert(e):
+        e.message.to = ["gateway@example.com"]
+        e.next()
+
+    @app.on.record_update_request("raced")
+    def revoke_meanwhile(e):
+        other = app.find_record("raced", e.record.id)
+        other.discard_password()
+        app.save(other)
+        e.next()
+
+    app.on.record_auth_with_oauth2_request.bind(revoke_meanwhile, "raced")
+
+    @app.middleware()
+    def note_attempts(e):
+        try:
+            e.next()
+        finally:
+            if e.request.path.endswith("auth-with-oauth2"):
+                app.log.info("oauth2 attempt")
+"""
+
+
+@pytest.fixture(scope="session")
+def mail():
+    with smtp.mailbox() as box:
+        yield box
+
+
+@pytest.fixture(scope="session")
+def provider():
+    with oidc_provider() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def served_club(tmp_path_factory, mail, provider):
+    users = {
+        "oauth2": {"providers": [provider.options()]},
+        "otp": {"enabled": True},
+        "authAlert": {"enabled": False},
+    }
+    env = {**mail.environment, **google_environment(DOMAIN), "BASE_URL": "http://127.0.0.1/club"}
+    folder = tmp_path_factory.mktemp("club")
+    with Club(folder, "--dev", users=users, files={"pb_hooks/own.py": HOOKS}, env=env) as club:
+        yield club
+
+
+@pytest.fixture
+def club(served_club):
+    """Each test also checks what it made the server log."""
+    before = len(served_club.log())
+    yield served_club
+    logged = served_club.log()[before:]
+    assert MISPLACED not in logged, logged
+    assert "Traceback" not in logged, logged
+    for secret in (PASSWORD, GOOGLE_SECRET, smtp.PASSWORD):
+        assert secret not in logged
+    assert not re.search(r"eyJ[\w-]+\.eyJ|\$2a\$", logged)
+
+
+@pytest.fixture
+def users(club):
+    return club.collection("users")
+
+
+@pytest.fixture(scope="session")
+def special_collections(served_club, provider):
+    oauth2 = {"enabled": True, "providers": [provider.options("oidc")]}
+    for name in ("wrapped", "hooked", "raced"):
+        served_club.new_collection(name, oauth2=oauth2, otp={"enabled": True})
+
+
+@pytest.fixture
+def wrapped(club, special_collections):
+    return club.collection("wrapped")
+
+
+@pytest.fixture
+def hooked(club, special_collections):
+    return club.collection("hooked")
+
+
+@pytest.fixture
+def raced(club, special_collections):
+    return club.collection("raced")
+
+
+@pytest.fixture(params=["users", "wrapped"])
+def members(request):
+    """A collection without hooks, then one whose hooks open a transaction."""
+    return request.getfixturevalue(request.param)

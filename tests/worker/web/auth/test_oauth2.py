@@ -1,0 +1,300 @@
+import json
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+
+from support.club import (
+    DOMAIN,
+    GOOGLE_SECRET,
+    PROXY_HEADER,
+    Club,
+    google_environment,
+    mistakes,
+    new_email,
+    succeeded,
+)
+from support.oidc import PICTURE
+from support.worker import PASSWORD, wait_for
+
+NEW_PASSWORD = {"password": "another-horse-2", "passwordConfirm": "another-horse-2"}
+
+
+@pytest.fixture
+def body_for(provider):
+    """The body of a login by a person of the workspace, unless `claims` say otherwise."""
+
+    def make(members, email, subject=None, **claims):
+        provider.add_user(subject or email, **{"email": email, "hd": DOMAIN, **claims})
+        return provider.login_body(members.invitation(), subject or email)
+
+    return make
+
+
+@pytest.fixture
+def log_in(body_for):
+    def run(members, email, *, token=None, create=None, **claims):
+        body = body_for(members, email, **claims)
+        return members.post("auth-with-oauth2", token, createData=create, **body)
+
+    return run
+
+
+def stored_provider(club, provider, **changes):
+    providers = [provider.options("oidc", **changes)]
+    return club.new_collection(oauth2={"enabled": True, "providers": providers})
+
+
+def test_the_invitation_has_the_apps_own_client_and_a_fresh_challenge(users):
+    first, second = users.invitation(), users.invitation()
+    query = parse_qs(urlsplit(first["authURL"]).query)
+    assert query["client_id"] == ["own-client"]
+    assert query["hd"] == [DOMAIN]
+    assert query["code_challenge_method"] == ["S256"]
+    assert first["state"] != second["state"]
+    assert first["codeVerifier"] != second["codeVerifier"]
+
+
+def test_the_first_login_creates_a_verified_account_and_the_next_finds_it(members, log_in):
+    email = new_email()
+    first = succeeded(log_in(members, email))
+    assert (first["record"]["email"], first["record"]["verified"]) == (email, True)
+    assert first["meta"]["isNew"]
+    again = succeeded(log_in(members, new_email(), subject=email))
+    assert (again["record"]["id"], again["meta"]["isNew"]) == (first["record"]["id"], False)
+    assert members.accepts(first["token"])
+    assert members.log_in(email).status_code == 400
+
+
+def test_the_profile_fills_the_mapped_fields(users, provider, log_in):
+    login = log_in(users, new_email(), name="Ada L.", picture=f"{provider.url}/picture")
+    record = succeeded(login)["record"]
+    assert record["name"] == "Ada L."
+    assert (
+        users.call("GET", f"/api/files/users/{record['id']}/{record['avatar']}").content == PICTURE
+    )
+
+
+def test_a_picture_on_another_server_is_not_fetched(club, users, log_in):
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        other.setblocking(False)
+        url = f"http://127.0.0.1:{other.getsockname()[1]}/picture"
+        record = succeeded(log_in(users, new_email(), picture=url, name="x" * 300))["record"]
+        with pytest.raises(BlockingIOError):
+            other.accept()
+    assert (record["avatar"], record["name"]) == ("", "")
+
+
+def test_a_code_needs_its_verifier_and_works_once(users, body_for):
+    body = body_for(users, new_email())
+    for verifier in ("", users.invitation()["codeVerifier"]):
+        refused = users.post("auth-with-oauth2", **body | {"codeVerifier": verifier})
+        assert refused.json()["message"] == "Failed to fetch OAuth2 token."
+    succeeded(users.post("auth-with-oauth2", **body))
+    assert users.post("auth-with-oauth2", **body).status_code == 400
+
+
+@pytest.mark.parametrize(
+    ("domain", "claims"),
+    [
+        (DOMAIN, {"email_verified": False}),
+        (DOMAIN, {"email_verified": "false"}),
+        (DOMAIN, {"hd": None}),
+        (DOMAIN, {"hd": "example.org"}),
+        (DOMAIN, {"hd": [DOMAIN]}),
+        ("example.org", {}),
+        (f"sub.{DOMAIN}", {}),
+        (f"{DOMAIN}.example.org", {}),
+        (f"not{DOMAIN}", {}),
+    ],
+)
+def test_only_verified_members_of_the_workspace_get_in(club, users, log_in, domain, claims):
+    existing, stranger = users.add(new_email(domain)), new_email(domain)
+    for email in (existing.email, stranger):
+        assert log_in(users, email, **claims).status_code == 403
+    search = {"filter": f"email = '{stranger}'"}
+    assert not succeeded(users.call("GET", "records", club.root.token, params=search))["items"]
+    assert users.accepts(existing.token)
+
+
+def test_someone_who_left_the_workspace_is_refused(users, log_in):
+    email = new_email()
+    succeeded(log_in(users, email))
+    assert log_in(users, email, hd=None).status_code == 403
+
+
+def test_a_sign_up_cannot_claim_another_address(users, wrapped, log_in):
+    own, claimed = new_email(), new_email()
+    record = succeeded(log_in(users, own, create={"email": claimed, "name": "Ada"}))["record"]
+    assert (record["email"], record["name"]) == (own, "Ada")
+    forged = log_in(wrapped, own, create={"email": claimed, "verified": True})
+    assert "verified" in mistakes(forged)
+    assert not succeeded(log_in(wrapped, own, create={"email": claimed}))["record"]["verified"]
+
+
+def test_a_sign_up_may_choose_a_password(members, log_in):
+    email = new_email()
+    succeeded(log_in(members, email, create=NEW_PASSWORD))
+    succeeded(members.log_in(email, NEW_PASSWORD["password"]))
+
+
+@pytest.mark.parametrize(
+    ("rule", "status"),
+    [(None, 200), ("@request.context = 'oauth2'", 200), ("@request.body.name = 'nobody'", 400)],
+)
+def test_a_workspace_sign_up_obeys_the_create_rule_if_there_is_one(users, log_in, rule, status):
+    users.configure(createRule=rule)
+    try:
+        assert log_in(users, new_email()).status_code == status
+        assert not users.post("records", email=new_email(), **NEW_PASSWORD).is_success
+    finally:
+        users.configure(createRule="")
+
+
+def test_the_owner_takes_over_an_account_that_another_registered(members, log_in, mail):
+    squatted, squatter = members.add(), new_email()
+    linked = succeeded(log_in(members, squatter, token=squatted.token))
+    assert (linked["record"]["id"], linked["record"]["verified"]) == (squatted.id, False)
+    succeeded(members.post("request-email-change", squatted.token, newEmail=squatter))
+    pending = mail.take_token(squatter)
+
+    owner = succeeded(log_in(members, squatted.email))
+
+    assert (owner["record"]["id"], owner["record"]["verified"]) == (squatted.id, True)
+    assert members.accepts(owner["token"])
+    assert not members.accepts(squatted.token)
+    assert not members.accepts(linked["token"])
+    assert members.log_in(squatted.email).status_code == 400
+    assert "token" in mistakes(
+        members.post("confirm-email-change", token=pending, password=PASSWORD)
+    )
+    assert succeeded(log_in(members, squatter))["record"]["id"] != squatted.id
+
+
+def test_a_password_reset_also_ends_a_squatters_link(users, log_in, mail):
+    squatted, squatter = users.add(), new_email()
+    succeeded(log_in(users, squatter, token=squatted.token))
+    succeeded(users.post("request-password-reset", email=squatted.email))
+    token = mail.take_token(squatted.email)
+    succeeded(users.post("confirm-password-reset", token=token, **NEW_PASSWORD))
+    assert succeeded(log_in(users, squatter))["record"]["id"] != squatted.id
+
+
+def test_a_link_under_way_does_not_outlive_a_revocation(raced, log_in):
+    squatted, squatter = raced.add(), new_email()
+    assert log_in(raced, squatter, token=squatted.token).status_code == 400
+
+
+def test_a_verified_account_keeps_its_password_and_tokens(members, log_in):
+    ada = members.add(new_email().title(), verified=True)
+    assert succeeded(log_in(members, ada.email.lower()))["record"]["id"] == ada.id
+    assert members.accepts(ada.token)
+    succeeded(members.log_in(ada.email))
+
+
+def test_an_address_that_the_provider_has_not_verified_opens_no_account(wrapped, log_in):
+    ada = wrapped.add(verified=True)
+    assert mistakes(log_in(wrapped, ada.email, email_verified=False)) == {
+        "email": "validation_required"
+    }
+
+
+def test_the_id_token_serves_when_there_is_no_user_info(club, provider, log_in):
+    members, email = stored_provider(club, provider, userInfoURL=""), new_email()
+    assert succeeded(log_in(members, email))["record"]["email"] == email
+    elsewhere = stored_provider(club, provider, userInfoURL="", extra={"issuers": ["another"]})
+    assert log_in(elsewhere, email).json()["message"] == "Failed to fetch OAuth2 user."
+
+
+def test_a_wrong_client_secret_is_logged_without_the_secret(club, provider, log_in):
+    client_id, secret = provider.strict_client
+    right = stored_provider(club, provider, clientId=client_id, clientSecret=secret)
+    succeeded(log_in(right, new_email()))
+    wrong = stored_provider(club, provider, clientId=client_id, clientSecret="wrong-2291")
+    assert log_in(wrong, new_email()).status_code == 400
+    assert "invalid_client" in club.log()
+    assert "wrong-2291" not in club.log() + club.root.get("/api/collections?perPage=500").text
+
+
+def test_a_provider_that_hangs_holds_up_no_password_login(club, users, provider):
+    ada = users.add()
+    with ThreadPoolExecutor(6) as pool, socket.create_server(("127.0.0.1", 0)) as silent:
+        silent.settimeout(60)
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}/token"
+        members = stored_provider(club, provider, tokenURL=url)
+        body = {"provider": "oidc", "code": "any"}
+        logins = [pool.submit(members.post, "auth-with-oauth2", **body) for _ in range(6)]
+        calls = [silent.accept()[0] for _ in logins]
+        succeeded(users.log_in(ada.email))
+        for call in calls:
+            call.close()
+    assert {login.result().status_code for login in logins} == {400}
+
+
+def test_a_login_waits_out_the_maintenance_lock_with_its_code_unused(club, users, body_for):
+    def set_lock(read_only):
+        generation = succeeded(club.root.get("/api/context/maintenance"))["generation"]
+        change = {"readOnly": read_only, "expectedGeneration": generation}
+        succeeded(club.root.put("/api/context/maintenance", json=change))
+
+    def attempts():
+        return club.log().count("oauth2 attempt")
+
+    ada, body, before = users.add(), body_for(users, new_email()), attempts()
+    with ThreadPoolExecutor(1) as pool:
+        set_lock(True)
+        try:
+            login = pool.submit(users.post, "auth-with-oauth2", **body)
+            wait_for(lambda: attempts() > before, "the login to meet the lock")
+            succeeded(users.log_in(ada.email))
+            assert users.accepts(ada.token)
+            assert not login.done()
+        finally:
+            set_lock(False)
+    assert succeeded(login.result())["meta"]["isNew"]
+
+
+def test_the_redirect_hands_the_code_to_the_page_that_asked(club, users):
+    def redirect(caller, state):
+        response = caller.call("GET", "/api/oauth2-redirect", params={"state": state, "code": "c"})
+        assert response.status_code == 307
+        return response.headers["location"].rpartition("-")[2]
+
+    with club.guest.stream("GET", "/api/realtime", headers={PROXY_HEADER: users.address}) as stream:
+        events = (json.loads(line[5:]) for line in stream.iter_lines() if line.startswith("data:"))
+        state = next(events)["clientId"]
+        assert redirect(users, state) == "failure"
+        for caller, outcome in ((club.collection("users"), "failure"), (users, "success")):
+            succeeded(users.post("/api/realtime", clientId=state, subscriptions=["@oauth2"]))
+            assert redirect(caller, state) == outcome
+        assert next(events) == {"state": state, "code": "c"}
+        assert redirect(users, state) == "failure"
+
+
+def test_the_client_secret_is_neither_stored_nor_shown(club, users, log_in):
+    shown = [
+        log_in(users, new_email()),
+        users.call("GET", "auth-methods"),
+        *map(club.root.get, ("/api/collections", "/api/settings")),
+    ]
+    assert not any(GOOGLE_SECRET in response.text for response in shown)
+    stored = b"".join(path.read_bytes() for path in club.data_dir.glob("data.db*"))
+    assert GOOGLE_SECRET.encode() not in stored
+
+
+def test_without_a_domain_only_existing_accounts_get_in(tmp_path, provider, log_in):
+    client_id, secret = provider.strict_client
+    env = {"TASKCONTEXT_GOOGLE_CLIENT_ID": client_id, "TASKCONTEXT_GOOGLE_CLIENT_SECRET": secret}
+    env |= dict.fromkeys(google_environment(), "")
+    options = {"oauth2": {"providers": [provider.options()]}}
+    with Club(tmp_path / "taskcontext", users=options, env=env) as club:
+        users = club.collection("users")
+        ada = users.add(new_email("example.org"), verified=True)
+        assert log_in(users, ada.email, email_verified=False).status_code == 403
+        assert log_in(users, new_email()).status_code == 403
+        assert succeeded(log_in(users, ada.email, hd=None))["record"]["id"] == ada.id
+        club.run("account", "disable", ada.email)
+        assert log_in(users, ada.email).status_code == 403
+        others = club.new_collection()
+        assert not succeeded(others.call("GET", "auth-methods"))["oauth2"]["enabled"]
