@@ -208,6 +208,8 @@ class Collection(AuthOptions, dict=True, eq=False):
         """Add a system field, or reset the options of it that may not change."""
         field = self.field(default.name)
         if field is None or field.type != default.type:
+            # With an id of its own it does not replace its namesake, which the checks then refuse.
+            default.id = self._unused_field_id(default)
             self.add_fields(field := default, at=at)
         field.system = True
         for option in fixed:

@@ -5,16 +5,16 @@ import re
 from urllib.parse import urlsplit
 
 _WIDE = "\u00a0-\ud7ff\uf900-\ufdcf\ufdf0-\uffef"
-_MAX_EMAIL = 320
 _MAX_URL = 2082
+_SCHEMES = ("http", "https", "ftp", "tcp", "udp", "ws", "wss")
+_PORT = re.compile(r"(^|@)[^:]*$|\]$|:[0-9]{1,5}$")
 
 
 def is_email(text: str) -> bool:
     local, _, domain = text.rpartition("@")
     labels = domain.removesuffix(".").split(".")
     return (
-        len(text) <= _MAX_EMAIL
-        and (
+        (
             all(_only(part, r"A-Za-z0-9!#$%&'*+/=?^_`{|}~-") for part in local.split("."))
             or re.fullmatch(r'"([ !#-\[\]-~]|\\[ -~])*"', local) is not None
         )
@@ -34,14 +34,16 @@ def is_domain(text: str) -> bool:
 
 def is_url(text: str) -> bool:
     """The scheme may be left out, as in `example.com/page`."""
-    if not 3 < len(text) <= _MAX_URL or re.search(r"[\s\x00-\x1f\x7f]", text):
+    if not 3 < len(text) <= _MAX_URL or re.search(r"[\x00-\x20\x7f]", text):
         return False
     try:
         parts = urlsplit(text if re.match(r"[A-Za-z0-9+.-]+://", text) else f"http://{text}")
-        host, _ = parts.hostname or "", parts.port
     except ValueError:
         return False
-    if parts.scheme not in ("http", "https", "ftp", "tcp", "udp", "ws", "wss"):
+    host = parts.hostname or ""
+    # PocketBase reads `ssh://git@host` as a user named ssh, and so lets any scheme have a user.
+    known = parts.scheme in _SCHEMES or (parts.username and "script" not in parts.scheme)
+    if not known or not _PORT.search(parts.netloc) or re.search("%(?![0-9A-Fa-f]{2})", parts.path):
         return False
     try:
         ipaddress.ip_address(host)

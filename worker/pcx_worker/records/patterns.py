@@ -1,5 +1,6 @@
 """The regular expressions of field options, in Go's dialect."""
 
+import re
 from functools import lru_cache
 from typing import Any
 
@@ -11,6 +12,27 @@ TOKEN_KEY_GENERATOR = "[a-zA-Z0-9]{50}"
 _COMMON_GENERATORS = {
     ID_GENERATOR: (15, LOWERCASE_ALPHABET),
     TOKEN_KEY_GENERATOR: (50, MIXED_ALPHABET),
+}
+BUILT_IN = frozenset({ID_PATTERN, *_COMMON_GENERATORS})
+"""Known to be well formed, which spares most starts the import of RE2."""
+
+_PIECE = re.compile(r"\\p\{\w+\}|\\p\w|\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]])*\]|\{\d+,\}|[.*+]")
+_OPEN_REPEAT = 5
+_TAMED = {
+    ".": "[A-Za-z0-9]",
+    "*": f"{{0,{_OPEN_REPEAT}}}",
+    "+": f"{{1,{_OPEN_REPEAT}}}",
+    r"\pL": "[A-Za-z]",
+    r"\p{L}": "[A-Za-z]",
+}
+_NAMED_CLASSES = {
+    "[:alnum:]": "A-Za-z0-9",
+    "[:alpha:]": "A-Za-z",
+    "[:digit:]": "0-9",
+    "[:lower:]": "a-z",
+    "[:upper:]": "A-Z",
+    "[:word:]": r"\w",
+    "[:xdigit:]": "0-9A-Fa-f",
 }
 
 
@@ -42,11 +64,25 @@ def generate(pattern: str) -> str:
     if pattern in _COMMON_GENERATORS:
         return random_string(*_COMMON_GENERATORS[pattern])
     import random
-    import re
 
     from rstr.xeger import Xeger
 
     try:
-        return Xeger(random.SystemRandom()).xeger(pattern)
+        return Xeger(random.SystemRandom()).xeger(_PIECE.sub(_tame, pattern))
     except (re.error, KeyError, IndexError) as error:
         raise ValueError(f"cannot generate text from {pattern!r}: {error}") from None
+
+
+def _tame(piece: re.Match[str]) -> str:
+    """Left alone, the generator draws control characters and a hundred repeats, unlike Go's."""
+    text = piece[0]
+    if text[0] == "{":
+        least = int(text[1:-2])
+        return f"{{{least},{max(least, _OPEN_REPEAT)}}}"
+    return _TAMED.get(text) or re.sub(r"\[:\w+:\]", _spell_out, text)
+
+
+def _spell_out(name: re.Match[str]) -> str:
+    if name[0] not in _NAMED_CLASSES:
+        raise ValueError(f"cannot generate text from the class {name[0]}")
+    return _NAMED_CLASSES[name[0]]

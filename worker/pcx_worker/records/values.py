@@ -9,16 +9,21 @@ from typing import Any
 
 from pcx_worker.records.wire import decode_json
 
-_LARGEST_EXACT = 2**53
+_INTEGER_LIMIT = 2**63
 _TRUE_WORDS = frozenset({"1", "t", "T", "true", "TRUE", "True"})
 _FLOAT = re.compile(r"[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|inf(inity)?|nan)", re.I)
 _ISO_DATE = re.compile(
     r"([0-9]{4}-[0-9]{2}-[0-9]{2})"
-    r"(?:[T ]([0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]+)?)"
+    r"(?:[T ]([0-9]{1,2})(:[0-9]{2}:[0-9]{2}(?:[.,][0-9]+)?)"
     r" ?(Z|[+-][0-9]{2}:?[0-9]{2})?(?: [A-Z]{3,4})?)?"
 )
+# A zone's abbreviation is ambiguous, and PocketBase reads every one as UTC.
+_ZONE_NAME = re.compile(r"(?<=[0-9] )[A-Z]{2,4}T\b")
 _WORDY_DATES = (
     "%a, %d %b %Y %H:%M:%S %Z",
+    "%A, %d-%b-%y %H:%M:%S %Z",
+    "%a %b %d %H:%M:%S %Z %Y",
+    "%a %b %d %H:%M:%S %z %Y",
     "%a, %d %b %Y %H:%M:%S %z",
     "%a %b %d %H:%M:%S %Y",
     "%d %b %y %H:%M %Z",
@@ -68,7 +73,7 @@ def to_number(raw: object) -> int | float:
         number = float(raw)
     except OverflowError:
         return math.inf
-    return int(number) if number.is_integer() and abs(number) <= _LARGEST_EXACT else number
+    return int(number) if number.is_integer() and abs(number) < _INTEGER_LIMIT else number
 
 
 def to_bool(raw: object) -> bool:
@@ -117,10 +122,11 @@ def now() -> str:
 
 def _parse_date(text: str) -> datetime | None:
     if found := _ISO_DATE.fullmatch(text):
-        return datetime.fromisoformat(f"{found[1]}T{found[2] or '00:00:00'}{found[3] or ''}")
+        day, hour, rest, zone = found.groups("")
+        return datetime.fromisoformat(f"{day}T{hour:0>2}{rest}{zone}")
     for layout in _WORDY_DATES if text else ():
         try:
-            return datetime.strptime(text, layout)
+            return datetime.strptime(_ZONE_NAME.sub("UTC", text), layout)
         except ValueError:
             continue
     return None

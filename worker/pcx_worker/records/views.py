@@ -1,6 +1,7 @@
 """View collections: the fields that a SELECT implies, and the SQL view behind them."""
 
 import copy
+import re
 import zlib
 from typing import TYPE_CHECKING
 
@@ -34,6 +35,11 @@ def view_fields(app: "App", query: str) -> list[Field]:
     parts = outline(query)
     with app.db.reading() as connection:
         names = list(_column_types(connection, parts))
+    for position, name in enumerate(names):
+        if not re.fullmatch(r"\w+", name, re.ASCII):
+            raise ValueError(
+                f'invalid field "{name}" ({position}): name: must be in a valid format'
+            )
     if "id" not in names:
         raise ValueError(
             "missing required id column "

@@ -1,6 +1,7 @@
 """Numbers, booleans and dates."""
 
 import math
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 from pcx_worker.errors import FieldError
@@ -121,7 +122,10 @@ class AutodateField(_DateColumn, kw_only=True, tag="autodate"):
 
 def _shown(number: float) -> str:
     """As Go prints a float, since the message is part of the wire format."""
-    return str(to_number(number))
+    if abs(number) < 1e6:
+        return str(to_number(number))
+    digits, _, exponent = f"{Decimal(repr(number)).normalize():e}".partition("e")
+    return f"{digits}e{int(exponent):+03}"
 
 
 def _outside(code: str, relation: str, bound: str) -> FieldError:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import apsw
 
@@ -58,10 +58,10 @@ def list_records(app: "App", collection: Collection, info: RequestInfo) -> Page[
     return Page(records, paging.page, paging.per_page, total)
 
 
-def list_collections(app: "App", info: RequestInfo) -> Page[Collection]:
-    """For superusers. Raises ApiError."""
+def list_collections(app: "App", info: RequestInfo) -> Page[dict[str, Any]]:
+    """Exported definitions, for superusers. Raises ApiError."""
     rows = list_records(app, _collections_table(), info)
-    found = [each for row in rows.items if (each := app.collections.get(row.id))]
+    found = [each.export() for row in rows.items if (each := app.collections.get(row.id))]
     return Page(found, rows.page, rows.per_page, rows.total_items)
 
 

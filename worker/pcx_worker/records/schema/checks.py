@@ -23,7 +23,6 @@ _WRITE_RULES = {
     "deleteRule": "delete_rule",
 }
 _AUTH_RULES = {"authRule": "auth_rule", "manageRule": "manage_rule"}
-_ID_SHAPE = r"[^\\/.|\"'`<>:?*%$\s\x00]+"
 
 
 def check_collection(app: "App", new: Collection, old: Collection | None) -> None:
@@ -57,7 +56,7 @@ def _id(app: "App", new: Collection, old: Collection | None) -> Problem:
         return unless(new.id == old.id, "values_mismatch", "Values don't match.")
     return (
         limits.length(new.id, 1, 100)
-        or limits.shaped(new.id, _ID_SHAPE)
+        or limits.shaped(new.id, r"\w+")
         or unless(
             all(each.id != new.id for each in app.collections.all()),
             "invalid_or_existing_id",

@@ -9,7 +9,6 @@ from pcx_worker.records.fields.scalar import below, not_whole
 from pcx_worker.records.fields.text import BCRYPT_LENGTH
 from pcx_worker.records.schema import limits
 from pcx_worker.records.schema.limits import Problem, between, found, required, unless
-from pcx_worker.records.values import to_date
 
 if TYPE_CHECKING:
     from pcx_worker.app import App
@@ -38,7 +37,7 @@ def _own_problems(
 ) -> dict[str, Any]:
     match field:
         case fields.TextField():
-            return _text(field)
+            return _text(field) | (_primary_key(collection, field) if field.primary_key else {})
         case fields.PasswordField():
             return found(
                 min=between(field.min, 1, BCRYPT_LENGTH),
@@ -61,9 +60,6 @@ def _own_problems(
             )
         case fields.EditorField() | fields.JSONField():
             return found(maxSize=between(field.max_size))
-        case fields.DateField():
-            ordered = not to_date(field.max) or to_date(field.min) <= to_date(field.max)
-            return found(max=unless(ordered, "date_out_of_range", "The date is out of range."))
         case fields.AutodateField():
             never = unless(
                 field.on_create or field.on_update,
@@ -93,9 +89,7 @@ def _own_problems(
 
 
 def _text(field: fields.TextField) -> dict[str, Any]:
-    misnamed = field.primary_key and field.name != "id"
     return found(
-        name=unless(not misnamed, "in_invalid", 'The primary key must be named "id".'),
         min=between(field.min),
         max=between(field.max, field.min),
         pattern=limits.regular_expression(field.pattern),
@@ -103,14 +97,30 @@ def _text(field: fields.TextField) -> dict[str, Any]:
     )
 
 
+def _primary_key(collection: Collection, field: fields.TextField) -> dict[str, Any]:
+    keys = sum(
+        isinstance(each, fields.TextField) and each.primary_key for each in collection.fields
+    )
+    return found(
+        name=unless(field.name == "id", "in_invalid", 'The primary key must be named "id".'),
+        primaryKey=unless(
+            keys == 1,
+            "unsupported_composite_pk",
+            "Composite PKs are not supported and the collection must have only 1 PK.",
+        ),
+        pattern=required(field.pattern),
+        required=required(field.required),
+    )
+
+
 def _generator(field: fields.TextField) -> FieldError | None:
+    if malformed := limits.regular_expression(field.autogenerate_pattern):
+        return malformed
     for _ in range(10 if field.autogenerate_pattern else 0):
         try:
             sample = patterns.generate(field.autogenerate_pattern)
         except ValueError as error:
-            return limits.regular_expression(field.autogenerate_pattern) or FieldError(
-                "validation_invalid_autogenerate_pattern", str(error)
-            )
+            return FieldError("validation_invalid_autogenerate_pattern", str(error))
         try:
             field.check_text(sample)
         except FieldError:
@@ -131,7 +141,9 @@ def _domains(domains: list[str], opposite: list[str]) -> Problem:
         return unless(not domains, "empty", "Must be blank.")
     return limits.each(
         domains,
-        lambda name: unless(formats.is_domain(name), "is_domain", "Must be a valid domain."),
+        lambda name: unless(
+            not name or formats.is_domain(name), "is_domain", "Must be a valid domain."
+        ),
     )
 
 

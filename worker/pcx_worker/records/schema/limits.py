@@ -68,7 +68,7 @@ def without_via(name: str) -> FieldError | None:
 
 def regular_expression(pattern: str) -> FieldError | None:
     try:
-        if pattern and pattern != patterns.ID_PATTERN:
+        if pattern and pattern not in patterns.BUILT_IN:
             patterns.compiled(pattern)
     except ValueError as error:
         return FieldError("validation_invalid_regex", f"Error parsing regexp: {error}")

@@ -11,10 +11,10 @@ from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.hooks import RecordRequestEvent, RecordsListRequestEvent
 
 
-def collection_of(event: RequestEvent) -> Collection:
+def collection_of(event: RequestEvent, missing: str = "Missing collection context.") -> Collection:
     collection = event.app.collections.get(event.request.params["collection"])
     if collection is None:
-        raise NotFoundError("Missing collection context.")
+        raise NotFoundError(missing)
     return collection
 
 

@@ -71,7 +71,11 @@ class Write:
         self._app = request.app
         self._action = action
         self._in_batch = in_batch
-        self._collection = collection_of(request)
+        self._collection = (
+            collection_of(request)
+            if in_batch or action == "delete"
+            else collection_of(request, "Missing or invalid collection context.")
+        )
         self._rule: str | None = getattr(self._collection, f"{action}_rule")
         self._form: submission.AccountForm | None = None
         self._tags = self._collection.name, self._collection.id
