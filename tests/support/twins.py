@@ -17,7 +17,8 @@ _GENERATED = [
     (re.compile(r"^eyJ[\w-]+\.[\w-]+\.[\w-]+$"), "<token>"),
     (re.compile(r"^(?!.*000)[a-z0-9]{15}$"), "<id>"),
     (re.compile(r"^_clone_\w+$"), "<field id>"),
-    (re.compile(r"_[a-z0-9]{10}(?=\.\w+$)"), "_<suffix>"),
+    # The random end of a file's name. PocketBase adds it twice in a batch; a short name has more.
+    (re.compile(r"([a-z0-9]{10})?(_[a-z0-9]{10})+(?=\.\w)"), "_<suffix>"),
 ]
 
 
@@ -59,6 +60,9 @@ def twins(folder, scratch, tokens=None):
 
 
 def differences(theirs, ours, ignore=(), where=""):
+    """`ignore` names keys at any depth, or whole paths such as `.body.message`."""
+    if where in ignore:
+        return
     if isinstance(theirs, dict) and isinstance(ours, dict):
         for name in sorted((theirs.keys() | ours.keys()) - set(ignore)):
             pair = theirs.get(name, ...), ours.get(name, ...)

@@ -1,0 +1,85 @@
+"""A pb_data moves from PocketBase to pcx and back, with no migrations folder."""
+
+import shutil
+
+from support.magazine import collection, field, key, relation
+from support.pocketbase import PASSWORD, PCX_WORKER, POCKETBASE, add_superuser, serving
+from support.twins import differences
+
+PAPERS = collection(
+    "papers",
+    [
+        field("text", "name"),
+        field("file", "scan"),
+        field("json", "data"),
+        relation("tag", "c_tags"),
+    ],
+    indexes=["CREATE UNIQUE INDEX one_name ON papers (name)"],
+)
+NEW_ACCOUNT = {"email": "eve@example.com", "password": PASSWORD, "passwordConfirm": PASSWORD}
+
+
+def add_paper(server, name):
+    values = {"name": name, "data": '{"by": "<me>"}', "tag": key("tag", 1)}
+    files = {"scan": ("scan.txt", name.encode())}
+    return server.expect("POST", "/api/collections/papers/records", data=values, files=files)
+
+
+def scan_of(server, paper):
+    return server.request("GET", f"/api/files/papers/{paper['id']}/{paper['scan']}").text
+
+
+def everything(server):
+    definitions = server.expect("GET", "/api/collections?perPage=100")["items"]
+    records = {
+        name: server.expect("GET", f"/api/collections/{name}/records?perPage=100")
+        for name in (definition["name"] for definition in definitions)
+    }
+    return {"schema": definitions, "settings": server.expect("GET", "/api/settings"), **records}
+
+
+def whoami(server, account):
+    return server.expect("POST", "/api/collections/users/auth-refresh", account)["record"]["email"]
+
+
+def test_there_and_back_again(original, tmp_path):
+    folder = shutil.copytree(original.folder, tmp_path / "app")
+    with serving(POCKETBASE, folder, original.tokens) as server:
+        server.expect("POST", "/api/collections", json=PAPERS)
+        old_paper = add_paper(server, "old")
+        before = everything(server)
+
+    with serving(PCX_WORKER, folder, original.tokens) as server:
+        assert list(differences(before, everything(server))) == []
+        assert scan_of(server, old_paper) == "old"
+        assert whoami(server, "ben") == "ben@example.com"
+        assert server.log_in("users", "ada@example.com")
+
+        new_paper = add_paper(server, "new")
+        server.expect("POST", "/api/collections/users/records", json=NEW_ACCOUNT)
+        server.expect("DELETE", f"/api/collections/tags/records/{key('tag', 2)}")
+        server.expect("PATCH", "/api/settings", json={"meta": {"appName": "Moved"}})
+        view = {"name": "names", "type": "view", "viewQuery": "SELECT rowid id, name FROM papers"}
+        for definition in (view, {"name": "members", "type": "auth"}):
+            server.expect("POST", "/api/collections", json=definition)
+        tokens = {**original.tokens, "eve": server.log_in("users", "eve@example.com")}
+        after = everything(server)
+
+    with serving(POCKETBASE, folder, tokens) as server:
+        assert list(differences(everything(server), after)) == []
+        assert scan_of(server, new_paper) == "new"
+        assert whoami(server, "eve") == "eve@example.com"
+        assert server.log_in("users", "eve@example.com")
+        add_paper(server, "newer")
+        server.expect("POST", "/api/collections/members/records", json=NEW_ACCOUNT)
+        server.expect("PATCH", "/api/collections/papers", json={"listRule": "name != ''"})
+
+
+def test_pocketbase_opens_a_folder_that_pcx_created(tmp_path):
+    add_superuser(PCX_WORKER, tmp_path)
+    with serving(PCX_WORKER, tmp_path) as server:
+        server.expect("POST", "/api/collections", json=collection("tags", [field("text", "name")]))
+        server.expect("POST", "/api/collections/tags/records", json={"name": "first"})
+        written, tokens = everything(server), server.tokens
+    with serving(POCKETBASE, tmp_path, tokens) as server:
+        assert list(differences(everything(server), written)) == []

@@ -1,0 +1,179 @@
+"""Uploads, downloads, thumbnails and protected files."""
+
+import io
+import json
+
+import pytest
+from PIL import Image
+
+from support.magazine import collection, field, key
+
+RECORDS = "/api/collections/albums/records"
+THUMBS = ["20x10", "20x10t", "20x10b", "20x20f", "0x15", "16x0"]
+TEXT = b"0123456789" * 5
+
+
+def picture(kind="PNG", size=(80, 60)):
+    buffer = io.BytesIO()
+    Image.new("RGB", size, "teal").save(buffer, kind)
+    return buffer.getvalue()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def albums(both):
+    fields = [
+        field("text", "title", max=5),
+        field("file", "photo", thumbs=THUMBS, mimeTypes=["image/png", "image/jpeg"]),
+        field("file", "papers", maxSelect=3, maxSize=100),
+        field("file", "deed", protected=True),
+    ]
+    view = {
+        "name": "shelf",
+        "type": "view",
+        "viewRule": "",
+        "viewQuery": "SELECT id, papers AS files FROM albums",
+    }
+    for server in (both.pocketbase, both.pcx):
+        definition = collection(
+            "albums", fields, viewRule="title != 'mine' || @request.auth.level = 1"
+        )
+        server.expect("POST", "/api/collections", json=definition)
+        server.expect("POST", "/api/collections", json=view)
+
+
+def upload(both, record, files, **values):
+    both.same("POST", RECORDS, data={"id": record, **values}, files=files, status=200)
+
+
+def download(both, record, name, *, source="albums", account=None, headers=None, **query):
+    """Each server's answer for the first file in a field. The servers name their files apart."""
+    responses = []
+    for server in (both.pocketbase, both.pcx):
+        stored = server.expect("GET", f"{RECORDS}/{record}")[name]
+        filename = stored[0] if isinstance(stored, list) else stored
+        if account:
+            query["token"] = server.expect("POST", "/api/files/token", account)["token"]
+        path = f"/api/files/{source}/{record}/{filename}"
+        responses.append(server.request("GET", path, params=query, headers=headers))
+    return responses
+
+
+def essentials(response):
+    names = ("content-type", "content-range", "cache-control", "content-security-policy")
+    disposition = response.headers.get("content-disposition", "").partition(";")[0]
+    body = response.json() if response.status_code == 404 else response.content
+    # pcx keeps protected files out of shared caches.
+    headers = [response.headers.get(name, "").removeprefix("private, ") for name in names]
+    return response.status_code, disposition, body, headers
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "notes.txt",
+        "My Notes (final).TXT",
+        "camelCaseName.tar.gz",
+        "../../up.txt",
+        "x" * 300 + ".txt",
+    ],
+)
+def test_stored_names(both, name):
+    both.same("POST", RECORDS, files=[("papers", (name, TEXT))], status=200)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        [("photo", ("fake.png", TEXT))],
+        [("photo", ("real.gif", picture("GIF")))],
+        [("papers", ("big.txt", TEXT * 3))],
+        [("papers", (f"many{n}.txt", TEXT)) for n in range(4)],
+        [("papers", ("empty.txt", b""))],
+        [("title", ("title.txt", TEXT))],
+        [("photo", ("one.png", picture())), ("photo", ("two.png", picture()))],
+    ],
+    ids=[
+        "fake type",
+        "wrong type",
+        "too big",
+        "too many",
+        "empty",
+        "not a file field",
+        "two for one",
+    ],
+)
+def test_upload_checks(both, files):
+    both.same("POST", RECORDS, files=files)
+
+
+def test_changing_the_files_of_a_record(both):
+    path = f"{RECORDS}/{key('change')}"
+    upload(both, key("change"), [("papers", ("middle.txt", TEXT))])
+    both.same("PATCH", path, files=[("papers+", ("last.txt", TEXT))], status=200)
+    both.same("PATCH", path, files=[("+papers", ("first.txt", TEXT))], status=200)
+    both.same("PATCH", path, files=[("papers+", ("extra.txt", TEXT))], status=400)
+    both.same("PATCH", path, json={"papers": ["invented.txt"]}, status=400)
+    for server in (both.pocketbase, both.pcx):
+        removed = server.expect("GET", path)["papers"][1]
+        server.expect("PATCH", path, json={"papers-": removed})
+        assert (
+            server.request("GET", f"/api/files/albums/{key('change')}/{removed}").status_code == 404
+        )
+    assert len(both.same("GET", path)["papers"]) == 2
+    both.same("PATCH", path, files=[("papers", ("only.txt", TEXT))], status=200)
+    assert both.same("PATCH", path, json={"papers": None})["papers"] == []
+
+
+def test_files_in_a_batch(both):
+    requests = [{"method": "POST", "url": RECORDS, "body": {"title": str(n)}} for n in range(2)]
+    files = [("requests.0.papers", ("one.txt", TEXT)), ("requests[1].papers", ("two.txt", TEXT))]
+    payload = {"@jsonPayload": json.dumps({"requests": requests})}
+    both.same("POST", "/api/batch", data=payload, files=files, status=200)
+
+
+def test_downloads_and_ranges(both):
+    record = key("download")
+    upload(both, record, [("papers", ("digits.txt", TEXT)), ("photo", ("photo.png", picture()))])
+    for name, options in [
+        ("papers", {}),
+        ("photo", {}),
+        ("photo", {"download": "1"}),
+        ("papers", {"source": "shelf"}),
+        ("papers", {"source": "tags"}),
+        ("papers", {"thumb": "100x100"}),
+        *(("papers", {"headers": {"Range": f"bytes={span}"}}) for span in ("2-5", "45-", "-3")),
+    ]:
+        theirs, ours = download(both, record, name, **options)
+        assert essentials(ours) == essentials(theirs), (name, options)
+    beyond = download(both, record, "papers", headers={"Range": "bytes=99-"})
+    assert [response.status_code for response in beyond] == [416, 416]
+    both.same("GET", f"/api/files/albums/{record}/missing.txt", status=404)
+
+
+@pytest.mark.parametrize("kind", ["PNG", "JPEG"])
+def test_thumbnails(both, kind):
+    record = key(kind.lower())
+    upload(both, record, [("photo", (f"photo.{kind.lower()}", picture(kind)))])
+    for thumb in [*THUMBS, "100x100", "33x33", "nonsense"]:
+        theirs, ours = (
+            (image.format, image.size)
+            for response in download(both, record, "photo", thumb=thumb)
+            for image in [Image.open(io.BytesIO(response.content))]
+        )
+        assert ours == theirs, thumb
+
+
+@pytest.mark.parametrize(
+    ("account", "status"), [(None, 404), ("ada", 404), ("ben", 200), ("root", 200)]
+)
+def test_protected_files(both, account, status):
+    record = key(f"deed{account}".lower())
+    upload(both, record, [("deed", ("deed.txt", TEXT))], title="mine")
+    theirs, ours = download(both, record, "deed", account=account)
+    assert essentials(ours) == essentials(theirs)
+    assert ours.status_code == status
+
+
+def test_file_tokens_need_an_account(both):
+    both.same("POST", "/api/files/token", status=401)
+    both.same("POST", "/api/files/token", "ben", status=200)
