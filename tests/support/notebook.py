@@ -15,7 +15,8 @@ def up(app):
     ], list_rule=mine, view_rule=mine, create_rule=mine, delete_rule=mine,
        update_rule=f"{mine} && @request.body.owner:changed = false"))
     through = "note.owner = @request.auth.id"
-    app.save(Collection("lines", [RelationField("note", collection_id="notes", cascade_delete=True)],
+    note = RelationField("note", collection_id="notes", cascade_delete=True)
+    app.save(Collection("lines", [note],
         list_rule=through, view_rule=through, create_rule=through))
     app.save(Collection("hooked", [TextField("title"), NumberField("n"), FileField("doc")],
         list_rule="", view_rule="", create_rule="", update_rule=""))
