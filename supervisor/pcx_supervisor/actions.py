@@ -82,7 +82,7 @@ async def account(
     # It waits for its turn but does not keep it: under the lock, `unlock` must get through.
     async with app.operation("account", background=True):
         await settle(app)
-    return await app.run_command(_release_of(app), "account", "--json", *arguments, stdin=password)
+    return await app.run_command(_release_of(app), "account", *arguments, stdin=password)
 
 
 async def upgrade_app(

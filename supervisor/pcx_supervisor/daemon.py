@@ -50,12 +50,12 @@ _LOCK_PATIENCE = 1
 _OPEN_FILES = 10240
 
 
-def run(config: Config, on_started: OnStarted | None = None) -> None:
+def run(config: Config, on_started: OnStarted | None = None, *, log_level: str = "info") -> None:
     """Supervises until SIGTERM or SIGINT."""
     layout = StateLayout(config.supervisor.state_dir)
     layout.create()
     _raise_open_file_limit()
-    with _sole_supervisor(layout), logging_to_stderr():
+    with _sole_supervisor(layout), logging_to_stderr(log_level):
         trio.run(_Daemon(layout).run, config, on_started)
 
 

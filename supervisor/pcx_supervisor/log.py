@@ -43,7 +43,7 @@ class _BackgroundWriter:
 
 
 @contextlib.contextmanager
-def logging_to_stderr() -> Iterator[None]:
+def logging_to_stderr(level: str) -> Iterator[None]:
     processors: list[structlog.typing.Processor] = [structlog.processors.add_log_level]
     if sys.stderr.isatty():
         processors += [
@@ -57,7 +57,11 @@ def logging_to_stderr() -> Iterator[None]:
             structlog.processors.JSONRenderer(),
         ]
     writer = _BackgroundWriter(sys.stderr)
-    structlog.configure(processors=processors, logger_factory=lambda *_: writer)
+    structlog.configure(
+        processors=processors,
+        logger_factory=lambda *_: writer,
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+    )
     try:
         yield
     finally:

@@ -60,7 +60,8 @@ class ImaginedWorker:
 
 
 @pytest.fixture
-async def world(tmp_path, monkeypatch, autojump_clock, nursery):
+async def world(tmp_path, monkeypatch, nursery):
+    """Each test must name `autojump_clock` itself: pytest-trio looks for a clock nowhere else."""
     (tmp_path / "apps.toml").write_text(
         '[apps.a]\npath = "a"\nlisten = "127.0.0.1:1"\nmemory_limit = "1GiB"'
     )
@@ -108,7 +109,7 @@ def test_delays_double_up_to_the_cap_and_are_jittered():
     assert len(set(found)) == len(found)
 
 
-async def test_a_broken_app_is_retried_at_the_cap_and_never_given_up(world):
+async def test_a_broken_app_is_retried_at_the_cap_and_never_given_up(world, autojump_clock):
     world.broken = True
     world.app.worker.die()
     await trio.sleep(24 * HOUR)
@@ -121,7 +122,7 @@ async def test_a_broken_app_is_retried_at_the_cap_and_never_given_up(world):
     assert (world.app.state, world.app.progress.reason) == (State.READY, None)
 
 
-async def test_only_stable_uptime_resets_the_backoff(world):
+async def test_only_stable_uptime_resets_the_backoff(world, autojump_clock):
     async def crash_after(seconds):
         await trio.sleep(seconds)
         worker = world.app.worker
@@ -136,7 +137,7 @@ async def test_only_stable_uptime_resets_the_backoff(world):
     assert world.app.progress.restarts == 11
 
 
-async def test_a_hung_worker_is_unhealthy_and_then_replaced(world):
+async def test_a_hung_worker_is_unhealthy_and_then_replaced(world, autojump_clock):
     hung = world.app.worker
     hung.delay = HOUR
     await trio.sleep(8)
@@ -147,7 +148,7 @@ async def test_a_hung_worker_is_unhealthy_and_then_replaced(world):
     assert world.app.state is State.READY
 
 
-async def test_a_busy_worker_is_not_a_dead_one(world):
+async def test_a_busy_worker_is_not_a_dead_one(world, autojump_clock):
     busy = world.app.worker
     busy.answer = {"inFlight": 5000, "shed": 10**6, "writer": {"name": "batch", "seconds": 10}}
     for _ in range(100):
@@ -159,7 +160,9 @@ async def test_a_busy_worker_is_not_a_dead_one(world):
 
 
 @pytest.mark.parametrize(("key", "seconds"), [("writer", 31), ("oldest", 121)])
-async def test_code_that_never_returns_is_named_and_costs_a_restart(world, key, seconds):
+async def test_code_that_never_returns_is_named_and_costs_a_restart(
+    world, autojump_clock, key, seconds
+):
     wedged = world.app.worker
     wedged.answer = {key: {"name": "hook loop.py", "seconds": seconds - 2}}
     await trio.sleep(60)
@@ -170,7 +173,9 @@ async def test_code_that_never_returns_is_named_and_costs_a_restart(world, key, 
     assert "hook loop.py has" in world.app.layout.history.read_text()
 
 
-async def test_nothing_is_probed_or_restarted_while_an_operation_has_taken_over(world):
+async def test_nothing_is_probed_or_restarted_while_an_operation_has_taken_over(
+    world, autojump_clock
+):
     async with world.app.taken_over():
         world.app.worker.die()
         await trio.sleep(HOUR)
@@ -178,7 +183,9 @@ async def test_nothing_is_probed_or_restarted_while_an_operation_has_taken_over(
     assert await world.app.progress.settled() is State.READY
 
 
-async def test_a_second_command_is_refused_but_background_work_waits(world, nursery):
+async def test_a_second_command_is_refused_but_background_work_waits(
+    world, autojump_clock, nursery
+):
     async def hold(name, **options):
         async with world.app.operation(name, **options):
             await trio.sleep(60)

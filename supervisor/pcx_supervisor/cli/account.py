@@ -31,6 +31,11 @@ def account(arguments: Namespace) -> None:
 def _worker_arguments(arguments: Namespace) -> list[str]:
     if arguments.action != "list" and not arguments.email:
         raise SupervisorError(f"name the account: account {arguments.app} {arguments.action} EMAIL")
+    if arguments.action == "list" and arguments.email:
+        raise SupervisorError("`list` takes no EMAIL")
+    for flag, action in (("name", "add"), ("password_stdin", "add"), ("duration", "token")):
+        if getattr(arguments, flag) not in (None, False) and arguments.action != action:
+            raise SupervisorError(f"--{flag.replace('_', '-')} goes with `{action}` only")
     flags = ["--superuser"] * arguments.superuser + ["--password-stdin"] * arguments.password_stdin
     if arguments.name is not None:
         flags.append(f"--name={arguments.name}")
@@ -40,7 +45,12 @@ def _worker_arguments(arguments: Namespace) -> list[str]:
         except ValueError as error:
             raise SupervisorError(f"--duration: {error}") from None
     # After `--`, an address that begins with a hyphen is not taken for a flag.
-    return [*flags, "--", arguments.action, *([arguments.email] if arguments.email else [])]
+    return [
+        arguments.action,
+        "--json",
+        *flags,
+        *(["--", arguments.email] if arguments.email else []),
+    ]
 
 
 def _read_password() -> str:

@@ -6,13 +6,13 @@ import shlex
 import shutil
 import sys
 from argparse import Namespace
-from pathlib import Path
 from typing import Literal
 
 import msgspec
 import trio
 
 from pcx_supervisor import daemon, durable
+from pcx_supervisor.cli.hints import command_line, supervisor_line
 from pcx_supervisor.cli.init import bundled_ports, write_deployment
 from pcx_supervisor.cli.printing import print_table
 from pcx_supervisor.config.loader import LOCAL_CONFIG, load_config
@@ -51,7 +51,8 @@ def demo(arguments: Namespace) -> None:
     layout = StateLayout(config.supervisor.state_dir)
     layout.create()
     trio.run(_load_samples, config, layout)
-    daemon.run(config, functools.partial(_welcome, layout))
+    # Routine lines would push the logins off the screen; `history` has them.
+    daemon.run(config, functools.partial(_welcome, layout), log_level="warning")
 
 
 def _first_free_port() -> int:
@@ -108,38 +109,30 @@ async def _load_sample(app: AppConfig, layout: StateLayout) -> None:
 
 async def _welcome(layout: StateLayout, fleet: Fleet) -> None:
     rows: list[tuple[str, ...]] = []
-    example = None
+    example: list[str] = []
     for app in fleet:
-        state = await app.progress.settled()
+        about = (app.name, app.config.url, await app.progress.settled())
         sample = durable.read_json(layout.app(app.name).root / _SAMPLE_FILE, _Sample)
-        about = (app.name, app.config.url, state)
-        accounts = sample.accounts if sample else []
-        rows += [(*about, a.email, a.password, a.role) for a in accounts] or [(*about, "", "", "")]
-        if sample and accounts and not example:
-            example = (app.config.url, accounts[0], sample.query)
+        logins = [(a.email, a.password, a.role) for a in sample.accounts] if sample else []
+        for login in logins or [("", "", "")]:
+            rows.append((*about, *login))
+            about = (" ", " ", " ")
+        if sample and logins and not example:
+            example = _first_steps(app.config.url, sample)
     print()
     print_table(("APP", "URL", "STATE", "EMAIL", "PASSWORD", "ROLE"), rows)
     print("\nOpen a URL in a browser and sign in. An idle app starts at its first request.")
-    if example:
-        url, account, query = example
-        pcx = _command("pcx")
-        print("Or paste this into another terminal, to read as an assistant does:\n")
-        print(f"  export PCX_URL={url}")
-        login = shlex.join([pcx, "login", "--email", account.email, "--password-stdin"])
-        print(f"  echo {shlex.quote(account.password)} | {login}")
-        print(f"  {shlex.quote(pcx)} sql {_double_quoted(' '.join(query.split()))}")
-    config = os.path.relpath(fleet.config.file)
-    config = str(fleet.config.file) if config.startswith("..") else config
-    print(f"  {shlex.join([_command('pcx-supervisor'), '--config', config, 'status'])}")
+    print("Or paste this into another terminal, to read as an assistant does:\n")
+    for line in (*example, supervisor_line(fleet.config.file, "status")):
+        print(f"  {line}")
     print("\nCtrl-C stops the demo. Its data is kept for the next one.\n", flush=True)
 
 
-def _command(name: str) -> str:
-    """The bare name if the shell finds it, as it does not in an inactive virtual environment."""
-    sibling = Path(sys.argv[0]).absolute().with_name(name)
-    return name if shutil.which(name) == str(sibling) or not sibling.exists() else str(sibling)
-
-
-def _double_quoted(sql: str) -> str:
-    """SQL is full of single quotes, which `shlex.quote` renders unreadable."""
-    return shlex.quote(sql) if set(sql) & set('"$`\\!') else f'"{sql}"'
+def _first_steps(url: str, sample: _Sample) -> list[str]:
+    account = sample.accounts[0]
+    login = command_line("pcx", "login", "--email", account.email, "--password-stdin")
+    return [
+        f"export PCX_URL={shlex.quote(url)}",
+        f"echo {shlex.quote(account.password)} | {login}",
+        command_line("pcx", "sql", sample.query),
+    ]

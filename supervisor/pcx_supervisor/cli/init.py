@@ -8,6 +8,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from pcx_supervisor import source
+from pcx_supervisor.cli.hints import command_line
 from pcx_supervisor.config.loader import LOCAL_CONFIG
 from pcx_supervisor.errors import SupervisorError
 
@@ -19,8 +20,9 @@ def init(arguments: Namespace) -> None:
     write_deployment(arguments.dir, arguments.first_port)
     print(f"Wrote {arguments.dir / LOCAL_CONFIG} and the apps in {arguments.dir / 'apps'}. Next:\n")
     print(f"  cd {shlex.quote(str(arguments.dir))}")
-    print("  pcx-supervisor run")
-    print("  pcx-supervisor account tasks add you@example.com    # in another terminal")
+    print(f"  {command_line('pcx-supervisor', 'run')}")
+    account = command_line("pcx-supervisor", "account", "tasks", "add", "you@example.com")
+    print(f"  {account}    # in another terminal")
 
 
 def bundled_folder() -> Path:
@@ -54,7 +56,7 @@ def write_deployment(folder: Path, first_port: int | None) -> None:
     for copy, original in copies.items():
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(original, copy)
-    _ignore_data_and_secrets(folder / ".gitignore")
+    ignore_data_and_secrets(folder)
     (folder / LOCAL_CONFIG).parent.mkdir(exist_ok=True)
     (folder / LOCAL_CONFIG).write_text(config, encoding="utf-8")
 
@@ -63,7 +65,8 @@ def _bundled_config() -> str:
     return (bundled_folder() / LOCAL_CONFIG).read_text(encoding="utf-8")
 
 
-def _ignore_data_and_secrets(file: Path) -> None:
+def ignore_data_and_secrets(folder: Path) -> None:
+    file = folder / ".gitignore"
     before = file.read_bytes() if file.exists() else b""
     if missing := [line for line in _IGNORED if line.encode() not in before.splitlines()]:
         addition = "\n".join(["# Data and secrets stay out of Git.", *missing, ""])

@@ -8,10 +8,10 @@ from pcx_supervisor.errors import ConfigError
 _MAX_BYTES = 4 * 1024 * 1024
 # UTF-32 first: its little-endian mark begins with UTF-16's.
 _MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
 )
 
 
@@ -35,6 +35,17 @@ def read_text(path: Path) -> str:
         ) from None
     # Ctrl-Z is the end-of-file mark that `copy a+b` appends on Windows.
     return text.lstrip("\ufeff").removesuffix("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def append_text(path: Path, text: str) -> None:
+    """Adds lines at the end, in the encoding and with the line ends that the file has."""
+    data = path.read_bytes()
+    encoding = _encoding_of(data)
+    before = data.decode(encoding)
+    if before and not before.endswith(("\n", "\r")):
+        text = "\n" + text
+    with path.open("ab") as file:
+        file.write(text.replace("\n", "\r\n" if "\r\n" in before else "\n").encode(encoding))
 
 
 def _encoding_of(data: bytes) -> str:
