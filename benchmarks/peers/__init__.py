@@ -1,0 +1,1 @@
+"""pcx beside PocketBase, Datasette and a bare Quart handler, on copies of one database."""
