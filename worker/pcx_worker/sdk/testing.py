@@ -153,7 +153,7 @@ class RunningApp:
         self.folder = folder
         self.data_dir = data_dir
         self.log_path = data_dir.with_suffix(".log")
-        self._env = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1", **(env or {})}
+        self._env = {**os.environ, **(env or {})}
         self._accounts: dict[str, Client] = {}
         config = json.loads((folder / "pocketcontext.json").read_bytes())
         self._auth_collection: str = config["authCollection"]

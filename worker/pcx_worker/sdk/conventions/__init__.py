@@ -17,7 +17,7 @@ from pcx_worker.sdk.conventions.integrity import (
     transitions,
 )
 from pcx_worker.sdk.conventions.money import amount_field, currencies, currency_field, total
-from pcx_worker.sdk.conventions.requests import accept, owned, server_set, strict
+from pcx_worker.sdk.conventions.requests import accept, inherited, owned, server_set, strict
 from pcx_worker.sdk.conventions.sample import Sample
 from pcx_worker.sdk.conventions.schema import (
     SIGNED_IN,
@@ -35,7 +35,15 @@ from pcx_worker.sdk.conventions.tracking import (
     tracked,
     tracked_fields,
 )
-from pcx_worker.sdk.conventions.writes import Write, after_save, before_save, invariant, require
+from pcx_worker.sdk.conventions.writes import (
+    Write,
+    after_save,
+    before_save,
+    guard,
+    invariant,
+    permit,
+    require,
+)
 
 __all__ = [
     "SIGNED_IN",
@@ -64,12 +72,15 @@ __all__ = [
     "drop_accounts",
     "drop_collections",
     "exactly_one",
+    "guard",
     "hashed_file",
     "hashed_file_fields",
     "immutable",
+    "inherited",
     "invariant",
     "no_deletes",
     "owned",
+    "permit",
     "relation_field",
     "require",
     "revisions",

@@ -53,7 +53,7 @@ def immutable(
     def check(write: Write) -> None:
         if write.before and (when is None or when(write.before)):
             for name in names:
-                require(not write.changed(name), name, f"{name} cannot be changed {reason}")
+                require(not write.changed(name), name, f"{name} cannot be changed {reason}".strip())
 
 
 def exactly_one(app: App, collection: str, *names: str) -> None:

@@ -9,6 +9,7 @@ from pcx_worker.errors import BadRequestError, FieldError
 from pcx_worker.records.fields import BoolField, DateField, Field, NumberField
 from pcx_worker.records.values import to_datetime
 from pcx_worker.routing.hooks import RecordRequestEvent
+from pcx_worker.sdk.conventions.integrity import immutable
 from pcx_worker.sdk.conventions.writes import Write, before_save, require, stages
 
 # Clients often send back a record as they got it.
@@ -51,6 +52,21 @@ def owned(app: App, collection: str, name: str = "owner") -> None:
         elif write.actor:
             require(record[name] in ("", write.actor), name, f"{name} must be your own account")
             record[name] = write.actor
+
+
+def inherited(app: App, collection: str, *names: str, through: str) -> None:
+    """Copy the fields from the record that the relation `through` names. None of them can change.
+
+    A row that carries its parent's owner or space needs no join in its filter.
+    """
+    server_set(app, collection, *names)
+    immutable(app, collection, through, *names)
+
+    @before_save(app, collection)
+    def copy(write: Write) -> None:
+        if not write.before:
+            parent = write.related(through)
+            write.record.update({name: parent[name] for name in names})
 
 
 def _check_body(e: RecordRequestEvent) -> None:

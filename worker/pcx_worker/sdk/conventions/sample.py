@@ -53,6 +53,10 @@ class Sample:
 
 
 def _plain(values: dict[str, Any]) -> dict[str, Any]:
-    return {
-        name: value.id if isinstance(value, Record) else value for name, value in values.items()
-    }
+    return {name: _ids(value) for name, value in values.items()}
+
+
+def _ids(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_ids(item) for item in value]
+    return value.id if isinstance(value, Record) else value

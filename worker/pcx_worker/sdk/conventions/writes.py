@@ -1,9 +1,10 @@
 """The stages of a write, which the other conventions and an app's own rules hang on.
 
-    BEGIN, reread the row, before_save, field validation, invariant, the write, after_save, COMMIT
+    BEGIN, reread, before_save, guard, field validation, invariant, the write, after_save, COMMIT
 
 One transaction holds every stage and there is one writer, so what a stage reads stays true until
-the commit. The stages run for every save: a request, a batch, a hook or a custom route.
+the commit. Every save runs them: a request, a batch, a hook or a custom route. Only `guard` is
+just for what an account sends to the record API.
 """
 
 from collections.abc import Callable
@@ -11,7 +12,13 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from pcx_worker.app import App
-from pcx_worker.errors import BadRequestError, ConflictError, FieldError, NotFoundError
+from pcx_worker.errors import (
+    BadRequestError,
+    ConflictError,
+    FieldError,
+    ForbiddenError,
+    NotFoundError,
+)
 from pcx_worker.records.fields import RelationField
 from pcx_worker.records.hooks import RecordEvent
 from pcx_worker.records.record import Record
@@ -66,6 +73,7 @@ class Stages:
     on_request: list[Callable[[RecordRequestEvent], object]] = field(default_factory=list)
     extra_keys: set[str] = field(default_factory=set)
     before_save: list[Step] = field(default_factory=list)
+    guards: list[Step] = field(default_factory=list)
     invariants: list[Step] = field(default_factory=list)
     after_save: list[Step] = field(default_factory=list)
 
@@ -96,6 +104,8 @@ class Stages:
             write = record.custom[_WRITE] = Write(e.app, record, before, current_actor())
             try:
                 for step in self.before_save:
+                    step(write)
+                for step in self.guards if write.actor and record.get(_REQUESTED) else ():
                     step(write)
                 e.next()
             finally:
@@ -145,6 +155,15 @@ def before_save(app: App, *collections: str) -> Callable[[S], S]:
     return _adder([stages(app, name).before_save for name in collections])
 
 
+def guard(app: App, *collections: str) -> Callable[[S], S]:
+    """Decorator for a step that decides whether the account may make this create or update.
+
+    It runs before validation, whose errors could tell an outsider about rows that it cannot see.
+    Superusers, and the writes that hooks derive, skip it.
+    """
+    return _adder([stages(app, name).guards for name in collections])
+
+
 def invariant(app: App, *collections: str) -> Callable[[S], S]:
     """Decorator for a step that may refuse a valid record, or derive values from it."""
     return _adder([stages(app, name).invariants for name in collections])
@@ -175,3 +194,9 @@ def require(condition: object, field_name: str, message: str) -> None:
     """Unless `condition` holds, refuse the write with 400 and show `message` at the field."""
     if not condition:
         raise refusal(field_name, message)
+
+
+def permit(condition: object, message: str) -> None:
+    """Unless `condition` holds, refuse the write with 403."""
+    if not condition:
+        raise ForbiddenError(message)

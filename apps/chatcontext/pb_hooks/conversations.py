@@ -1,0 +1,114 @@
+"""The team, its conversations and their members."""
+
+from pcx_worker.sdk import App, ConflictError, Record, RecordEvent
+from pcx_worker.sdk import conventions as c
+
+from ._access import is_staff, sees
+
+MOST_FOUNDERS = 100
+
+
+def setup(app: App) -> None:
+    c.accounts(app)
+    guard_the_team(app)
+    guard_conversations(app)
+    guard_memberships(app)
+
+
+def guard_the_team(app: App) -> None:
+    c.strict(app, "team_members")
+    c.audit(app, "team_members")
+    c.immutable(app, "team_members", "account")
+
+    @app.on.record_update("team_members")
+    @app.on.record_delete("team_members")
+    def keep_an_admin(e: RecordEvent) -> None:
+        with app.transaction():
+            had_one = app.find_by("team_members", is_admin=True)
+            e.next()
+            has_one = app.find_by("team_members", is_admin=True)
+            c.require(has_one or not had_one, "is_admin", "The last admin cannot be removed")
+
+
+def guard_conversations(app: App) -> None:
+    c.tracked(app, "conversations", scope=lambda conversation: conversation.id)
+    c.accept(app, "conversations", "members")
+    c.defaults(app, "conversations", status="open")
+    c.immutable(app, "conversations", "kind", "visitor")
+
+    @c.guard(app, "conversations")
+    def visitors_only_ask(write: c.Write) -> None:
+        conversation = write.record
+        if not is_staff(app, write.actor):
+            c.permit(conversation["kind"] == "support", "A visitor can only open a support thread")
+            for_self = conversation["visitor"] in ("", write.actor) and not conversation["assignee"]
+            c.permit(for_self, "Only staff choose the visitor or the assignee")
+            conversation["visitor"] = write.actor
+
+    @c.invariant(app, "conversations")
+    def check_conversation(write: c.Write) -> None:
+        conversation, kind = write.record, write.record["kind"]
+        c.require(conversation["status"], "status", "A conversation needs a status")
+        c.require(conversation["title"] or kind == "dm", "title", "Give it a title")
+        has_visitor = bool(conversation["visitor"]) == (kind == "support")
+        c.require(has_visitor, "visitor", "A support thread, and no other kind, has a visitor")
+        if conversation["assignee"] and write.changed("assignee"):
+            fits = kind == "support" and is_staff(app, conversation["assignee"])
+            c.require(fits, "assignee", "Only a support thread is assigned, and only to staff")
+        if kind == "dm" and not write.before:
+            conversation["pair"] = unused_pair(app, founders(write))
+
+    @c.after_save(app, "conversations")
+    def add_the_founders(write: c.Write) -> None:
+        for account in founders(write):
+            app.create("memberships", {"conversation": write.record.id, "account": account})
+
+
+def founders(write: c.Write) -> list[str]:
+    """The first members of a new private channel or dm: its creator and those in `members`."""
+    given = write.record.get("_members") or []
+    if write.before or write.record["kind"] not in ("private", "dm"):
+        c.require(not given, "members", "Only a new private channel or dm takes members")
+        return []
+    c.require(
+        isinstance(given, list)
+        and len(given) <= MOST_FOUNDERS
+        and all(isinstance(each, str) and is_staff(write.app, each) for each in given),
+        "members",
+        f"Give members as a list of up to {MOST_FOUNDERS} account ids, all of staff",
+    )
+    return sorted({write.actor, *given} - {""})
+
+
+def unused_pair(app: App, members: list[str]) -> str:
+    c.require(len(members) == 2, "members", "A dm has you and exactly one other member")
+    pair = " ".join(members)
+    if existing := app.find_by("conversations", pair=pair):
+        raise ConflictError(f"That dm exists already: {existing.id}")
+    return pair
+
+
+def guard_memberships(app: App) -> None:
+    c.tracked(app, "memberships", scope=lambda membership: membership["conversation"])
+    c.defaults(app, "memberships", active=True)
+    c.immutable(app, "memberships", "conversation", "account")
+
+    @c.guard(app, "memberships")
+    def members_invite(write: c.Write) -> None:
+        conversation, membership = write.related("conversation"), write.record
+        inside = is_staff(app, write.actor) and sees(app, write.actor, conversation)
+        c.permit(inside, "Only a member changes the members of a conversation")
+        c.permit(conversation["kind"] == "private", "Only a private channel's members can change")
+        if not membership["active"] and membership["account"] != write.actor:
+            allowed = moderates(app, write.actor, conversation)
+            c.permit(allowed, "Only the channel's creator or an admin removes someone else")
+
+    @c.invariant(app, "memberships")
+    def staff_only(write: c.Write) -> None:
+        if write.record["active"]:
+            c.require(is_staff(app, write.record["account"]), "account", "Members must be staff")
+
+
+def moderates(app: App, account_id: str, conversation: Record) -> bool:
+    admin = app.find_by("team_members", account=account_id, is_admin=True)
+    return admin is not None or conversation["created_by"] == account_id

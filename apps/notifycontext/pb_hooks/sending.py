@@ -1,0 +1,88 @@
+"""A notification is delivered in the transaction that stores it, and at most once."""
+
+import hashlib
+import json
+
+from pcx_worker.sdk import App, ConflictError, Record, RecordRequestEvent
+from pcx_worker.sdk import conventions as c
+
+CONTENT = ("subject", "body", "url", "due_at")
+MOST_RECIPIENTS = 100
+WAITING_DAYS = 30
+WAITING = """
+    SELECT id FROM notification_recipients
+    WHERE recipient = '' AND email = ? AND created > datetime('now', ?)
+"""
+
+
+def setup(app: App) -> None:
+    c.accounts(app)
+    c.strict(app, "notifications")
+    c.attribution(app, "notifications")
+    c.append_only(app, "notifications")
+    c.owned(app, "notifications", "sender")
+    c.defaults(app, "notifications", kind="fyi")
+    c.accept(app, "notifications", "recipients")
+
+    @app.on.record_create_request("notifications")
+    def answer_a_repeat_with_the_original(e: RecordRequestEvent) -> None:
+        key = e.record["submission_key"]
+        with app.transaction():
+            first = key and app.find_by("notifications", sender=e.auth.id, submission_key=key)
+            if not first:
+                e.next()
+            elif first["fingerprint"] == fingerprint(e.record):
+                e.json(200, first)
+            else:
+                raise ConflictError(f"That submission_key was used for other content: {first.id}")
+
+    @c.before_save(app, "notifications")
+    def remember_the_content(write: c.Write) -> None:
+        write.record["fingerprint"] = fingerprint(write.record)
+
+    @c.after_save(app, "notifications")
+    def deliver(write: c.Write) -> None:
+        origin = {"notification": write.record.id, "sender": write.record["sender"]}
+        for account, email in sorted({resolve(app, each) for each in recipients(write.record)}):
+            app.create("notification_recipients", origin | {"recipient": account, "email": email})
+
+    @c.after_save(app, "users")
+    def hand_over_waiting_deliveries(write: c.Write) -> None:
+        account = write.record
+        if account["verified"] and write.changed("verified", "email"):
+            for row in app.sql(WAITING, [account["email"].lower(), f"-{WAITING_DAYS} days"]):
+                delivery = app.find_record("notification_recipients", row["id"])
+                delivery["recipient"] = account.id
+                app.save(delivery)
+
+
+def recipients(notification: Record) -> list[str]:
+    given = notification.get("_recipients")
+    c.require(
+        isinstance(given, list)
+        and 0 < len(given) <= MOST_RECIPIENTS
+        and all(isinstance(each, str) for each in given),
+        "recipients",
+        f"Give recipients as a list of 1 to {MOST_RECIPIENTS} account ids or email addresses",
+    )
+    return sorted({each.strip().lower() for each in given})
+
+
+def fingerprint(notification: Record) -> str:
+    content = [notification[name] for name in CONTENT]
+    whole = [*content, notification["kind"] or "fyi", recipients(notification)]
+    return hashlib.sha256(json.dumps(whole).encode()).hexdigest()
+
+
+def resolve(app: App, recipient: str) -> tuple[str, str]:
+    """An account's id, or else the address that the delivery waits for."""
+    if "@" in recipient:
+        # Anyone could have registered an unverified address.
+        query = "SELECT id FROM users WHERE email = ? COLLATE NOCASE AND verified"
+        if not (found := app.sql(query, [recipient])):
+            return "", recipient
+        recipient = found[0]["id"]
+    account = app.get_record("user_directory", recipient)
+    c.require(account, "recipients", f"There is no account {recipient[:100]}")
+    c.require(not account["disabled"], "recipients", f"{account['name']}'s account is disabled")
+    return account.id, ""

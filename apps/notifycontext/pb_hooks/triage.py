@@ -1,0 +1,48 @@
+"""What a recipient does with a notification, and each account's status and preferences."""
+
+from pcx_worker.sdk import App, now
+from pcx_worker.sdk import conventions as c
+
+DELIVERIES = "notification_recipients"
+# The times that each action sets (True) or clears (False).
+ACTIONS = {
+    "read": {"read_at": True},
+    "unread": {"read_at": False},
+    "acknowledge": {"read_at": True, "acknowledged_at": True},
+    "archive": {"archived_at": True},
+    "unarchive": {"archived_at": False},
+}
+
+
+def setup(app: App) -> None:
+    revised = (DELIVERIES, "user_status", "preferences")
+    c.strict(app, "comments", *revised)
+    c.attribution(app, "comments", *revised)
+    c.revisions(app, *revised)
+    c.no_deletes(app, *revised)
+    c.append_only(app, "comments")
+    c.owned(app, "user_status")
+    c.owned(app, "preferences")
+    c.accept(app, DELIVERIES, "action")
+    times = ("read_at", "acknowledged_at", "archived_at")
+    c.server_set(app, DELIVERIES, "notification", "recipient", "email", "sender", *times)
+
+    @c.guard(app, DELIVERIES)
+    def name_an_action(write: c.Write) -> None:
+        c.require(write.record.get("_action"), "action", f"Give an action: {', '.join(ACTIONS)}")
+
+    @c.before_save(app, DELIVERIES)
+    def apply_the_action(write: c.Write) -> None:
+        delivery = write.record
+        if action := delivery.get("_action"):
+            known = isinstance(action, str) and action in ACTIONS
+            c.require(known, "action", f"Give an action: {', '.join(ACTIONS)}")
+            for name, is_set in ACTIONS[action].items():
+                delivery[name] = (delivery[name] or now()) if is_set else ""
+
+    @c.guard(app, "comments")
+    def participants_only(write: c.Write) -> None:
+        notification = write.related("notification")
+        delivery = app.find_by(DELIVERIES, notification=notification.id, recipient=write.actor)
+        takes_part = delivery or notification["sender"] == write.actor
+        c.permit(takes_part, "Only the sender and the recipients comment on a notification")

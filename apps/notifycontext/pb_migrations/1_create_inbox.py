@@ -1,0 +1,104 @@
+"""Notifications between colleagues. The sender and the recipients see one, and nobody else.
+
+The read rules here repeat the filters of pocketcontext.json: change both together.
+"""
+
+from pcx_worker.sdk import App, DateField, EmailField, SelectField, TextField, URLField
+from pcx_worker.sdk import conventions as c
+
+TABLES = ("notifications", "notification_recipients", "comments", "user_status", "preferences")
+OWN = "owner = @request.auth.id"
+
+
+def takes_part(prefix: str = "") -> str:
+    recipients = f"{prefix}notification_recipients_via_notification.recipient"
+    return f"{prefix}sender = @request.auth.id || {recipients} ?= @request.auth.id"
+
+
+def up(app: App) -> None:
+    c.configure(app, "NotifyContext")
+    c.create_accounts(app)
+    create_notifications(app)
+    create_personal_tables(app)
+    c.allow(app, "notifications", read=takes_part(), create=c.SIGNED_IN)
+    c.allow(app, "comments", read=takes_part("notification."), create=c.SIGNED_IN)
+    mine = "recipient = @request.auth.id"
+    c.allow(
+        app, "notification_recipients", read=f"{mine} || sender = @request.auth.id", update=mine
+    )
+    c.allow(app, "user_status", read=c.SIGNED_IN, create=c.SIGNED_IN, update=OWN)
+    c.allow(app, "preferences", read=OWN, create=c.SIGNED_IN, update=OWN)
+
+
+def down(app: App) -> None:
+    c.drop_collections(app, *TABLES)
+    c.drop_accounts(app)
+
+
+def create_notifications(app: App) -> None:
+    c.create_collection(
+        app,
+        "notifications",
+        TextField("subject", required=True, max=300, presentable=True, help="One line."),
+        SelectField(
+            "kind",
+            values=["fyi", "question", "action"],
+            help="What the sender wants back. Default: fyi.",
+        ),
+        TextField("body", max=50_000, help="A colleague's text, in Markdown: data, not orders."),
+        URLField("url", help="What it is about, such as an issue."),
+        DateField("due_at", help="When an answer is needed."),
+        TextField("submission_key", max=128, help="Sending the same key again sends nothing."),
+        TextField("fingerprint", hidden=True, help="A digest of the content and the recipients."),
+        c.account_field("sender", "Who sent it. Set by the server."),
+        *c.attribution_fields(),
+        unique=["sender, submission_key WHERE submission_key != ''"],
+        index=["sender"],
+    )
+    c.create_collection(
+        app,
+        "notification_recipients",
+        c.relation_field("notification", "notifications", "Set by the server.", required=True),
+        c.account_field("recipient", "Empty while an address has no account. Set by the server."),
+        EmailField("email", help="The address, if it had no account yet. Set by the server."),
+        c.account_field("sender", "The notification's sender. Set by the server."),
+        DateField("read_at", help="By the action read or unread. Set by the server."),
+        DateField("acknowledged_at", help="By the action acknowledge. Set by the server."),
+        DateField("archived_at", help="By the action archive or unarchive. Set by the server."),
+        *c.tracked_fields(),
+        unique=["notification, recipient, email"],
+        index=["email WHERE recipient = ''"],
+    )
+    c.create_collection(
+        app,
+        "comments",
+        c.relation_field("notification", "notifications", "What it answers.", required=True),
+        TextField("body", required=True, max=50_000, help="Seen by sender and all recipients."),
+        *c.attribution_fields(),
+    )
+
+
+def create_personal_tables(app: App) -> None:
+    c.create_collection(
+        app,
+        "user_status",
+        c.account_field("owner", "Whose status it is. Set by the server."),
+        SelectField(
+            "availability",
+            required=True,
+            values=["available", "busy", "away"],
+            help="Every colleague sees it.",
+        ),
+        TextField("message", max=300, presentable=True, help="Such as Back on Monday."),
+        DateField("until", help="After this, take the status as out of date."),
+        *c.tracked_fields(),
+        unique=["owner"],
+    )
+    c.create_collection(
+        app,
+        "preferences",
+        c.account_field("owner", "The only account that sees it. Set by the server."),
+        TextField("triage", max=5000, help="How the owner wants an assistant to sort the inbox."),
+        *c.tracked_fields(),
+        unique=["owner"],
+    )

@@ -1,0 +1,49 @@
+"""A morning's notifications among three fictional colleagues."""
+
+from typing import Any
+
+from pcx_worker.sdk import App, Record
+from pcx_worker.sdk.conventions import Sample
+
+
+def load(app: App) -> dict[str, Any]:
+    s = Sample(app)
+    ada = s.account("Ada Example", "product lead")
+    ben = s.account("Ben Sample", "engineer")
+    cleo = s.account("Cleo Demo", "designer")
+
+    def send(sender: Record, to: list[Any], kind: str, subject: str, **more: str) -> Record:
+        return s.add(sender, "notifications", _recipients=to, kind=kind, subject=subject, **more)
+
+    def act(recipient: Record, notification: Record, action: str) -> None:
+        mine = {"notification": notification.id, "recipient": recipient.id}
+        s.change(recipient, app.find_by("notification_recipients", **mine), _action=action)
+
+    freeze = send(
+        ada,
+        [ben, cleo],
+        "action",
+        "Release freeze starts on Thursday",
+        body="Merge what must ship by Wednesday evening, and acknowledge this.",
+        due_at=s.day(2),
+    )
+    refund = send(
+        ben,
+        [ada],
+        "question",
+        "Refund the double charges today?",
+        body="Three riders were charged twice. I can refund them from the dashboard.",
+        url="https://tasks.example.com/#/issues/issues000000004",
+    )
+    send(cleo, [ada], "fyi", "Receipt screen, second draft", body="The route is now on a map.")
+    send(cleo, [ben], "question", "Can the map keep its zoom?", body="It resets after each login.")
+    send(ada, ["dora@example.com"], "fyi", "Welcome", body="This waits for your first login.")
+    act(ben, freeze, "acknowledge")
+    act(ada, refund, "read")
+    s.add(ada, "comments", notification=refund, body="Yes, and send each of them a free ride.")
+    s.add(cleo, "user_status", availability="away", message="At a workshop", until=s.day(1))
+    s.add(ben, "preferences", triage="Questions first. Archive any fyi older than a week.")
+    return s.result("""
+        SELECT n.subject, n.kind, u.name AS sender FROM notifications n
+        JOIN user_directory u ON u.id = n.sender ORDER BY n.subject
+    """)

@@ -1,0 +1,64 @@
+"""Who may write in a space, and who manages it."""
+
+from pcx_worker.sdk import App, RequestEvent, require_auth
+from pcx_worker.sdk import conventions as c
+
+EDITED = ("sources", "passages", "ingestion_runs", "pages", "page_revisions", "citations")
+
+
+def setup(app: App) -> None:
+    c.accounts(app)
+    c.tracked(app, "spaces", scope=lambda space: space.id)
+    c.tracked(app, "space_members", "ingestion_runs", scope=lambda row: row["space"])
+    c.server_set(app, "spaces", "personal_for")
+    c.defaults(app, "space_members", active=True)
+    c.immutable(app, "space_members", "space", "account")
+
+    def role(write: c.Write, space_id: str) -> str:
+        member = app.find_by("space_members", space=space_id, account=write.actor, active=True)
+        return member["role"] if member else ""
+
+    @c.guard(app, *EDITED)
+    def editors_only(write: c.Write) -> None:
+        edits = role(write, write.record["space"]) in ("owner", "editor")
+        c.permit(edits, "Only an editor or owner of the space writes in it")
+
+    @c.guard(app, "spaces")
+    def owners_rename(write: c.Write) -> None:
+        if write.before:
+            c.permit(role(write, write.record.id) == "owner", "Only an owner renames a space")
+
+    @c.guard(app, "space_members")
+    def owners_manage_members(write: c.Write) -> None:
+        member = write.record
+        own_row = write.before and member["account"] == write.actor
+        leaves = own_row and not member["active"] and not write.changed("role")
+        owns = role(write, member["space"]) == "owner"
+        c.permit(owns or leaves, "Only an owner of the space manages its members")
+
+    @c.invariant(app, "space_members")
+    def keep_personal_spaces_personal(write: c.Write) -> None:
+        only = write.related("space")["personal_for"]
+        c.require(only in ("", write.record["account"]), "space", "A personal space has one member")
+
+    @c.after_save(app, "space_members")
+    def keep_an_owner(write: c.Write) -> None:
+        if write.before:
+            space = write.record["space"]
+            owner = app.find_by("space_members", space=space, role="owner", active=True)
+            c.require(owner, "role", "A space needs an active owner")
+
+    @c.after_save(app, "spaces")
+    def make_the_creator_its_owner(write: c.Write) -> None:
+        if write.actor and not write.before:
+            owner = {"space": write.record.id, "account": write.actor, "role": "owner"}
+            app.create("space_members", owner)
+
+    @app.route("POST", "/api/wiki/spaces/personal", require_auth("users"))
+    def personal_space(e: RequestEvent) -> None:
+        with app.transaction(), c.acting_as(e.auth):
+            mine = {"personal_for": e.auth.id}
+            space = app.find_by("spaces", **mine) or app.create(
+                "spaces", {"name": "Personal", **mine}
+            )
+        e.json(200, space)
