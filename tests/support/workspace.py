@@ -65,6 +65,7 @@ class Workspace:
         return self
 
     def account(self, name, collection="users"):
+        self.db.poll()  # As every request does before its token is checked.
         return self.app.new_record(collection, {"id": name})
 
     def ask(self, sql, who="alice", **keys):

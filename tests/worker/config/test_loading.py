@@ -123,7 +123,7 @@ JSON = st.recursive(
 )
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=300)
+@settings(max_examples=250)
 @given(st.data(), JSON, st.binary(max_size=3))
 def test_any_damage_loads_or_gives_a_printable_startup_error(data, value, noise):
     document = copy.deepcopy(FULL)

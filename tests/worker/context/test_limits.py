@@ -52,6 +52,18 @@ def test_bytes_are_counted_exactly_with_the_envelope(notes):
     assert failure(space.ask, wide).export()["code"] == "result_limit"
 
 
+def test_csv_that_is_longer_than_its_json_is_cut_too(notes):
+    answer = notes(maxBytes=1024).ask(COUNTING.format(50) + "SELECT 1e300 FROM n", format="csv")
+    assert (answer.rows, answer.truncated) == (3, True)
+    assert answer.body.count(b"\n") == 4
+
+
+def test_a_row_that_cannot_fit_is_left_out_whole(notes):
+    sql = "SELECT " + ", ".join(f"printf('%.*c', 1000000 - {n}, char(1))" for n in range(20))
+    answer = notes().ask(sql)
+    assert (answer.rows, answer.truncated) == (0, True)
+
+
 def test_a_large_hidden_value_or_schema_does_not_trip_the_limits(notes, space):
     space.collection("wide", ", ".join(f"field{n}" for n in range(300)))
     space.insert("notes", "id, secret, title", [("n1", "x" * 50_000, "a")])
@@ -87,8 +99,9 @@ def doubling_expressions():
         "SELECT " + ", ".join(f"printf('%.*c', 1000000 - {n}, 'x')" for n in range(250)),
         COUNTING.format(10**9) + "SELECT median(i), median(i + 1), median(i + 2) FROM n",
         doubling_expressions(),
+        "SELECT " + ", ".join(f"printf('😀%.*c', 1000000 - {n}, 'x')" for n in range(25)),
     ],
-    ids=["wide row", "aggregate", "while preparing"],
+    ids=["wide row", "aggregate", "while preparing", "outside SQLite"],
 )
 def test_a_greedy_query_is_refused_and_writes_go_on(notes, sql):
     space = notes()
@@ -126,7 +139,7 @@ def test_an_idle_runner_is_ended(notes, monkeypatch):
 
 
 def test_one_account_cannot_take_every_slot():
-    admission, now = Admission(4), time.monotonic()
+    admission, now = Admission("queries", 4), time.monotonic()
     for _ in range(3):
         admission.enter("alice", now)
     with pytest.raises(DeadlinePassed):
@@ -135,7 +148,7 @@ def test_one_account_cannot_take_every_slot():
 
 
 def test_a_newcomer_goes_before_a_queue_and_a_flood_is_shed():
-    admission, served = Admission(1), []
+    admission, served = Admission("queries", 1), []
 
     def read(account):
         with admission.slot(account, time.monotonic() + 60):

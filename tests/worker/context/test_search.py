@@ -109,6 +109,23 @@ def test_the_shared_index_survives_migrations_and_leaves_with_its_config(wiki):
     assert failure(wiki.search, "tea").status == 404
 
 
+@pytest.mark.parametrize("restart", [False, True])
+def test_the_shared_index_notices_a_column_that_was_made_anew(wiki, restart):
+    assert shared(wiki).found("ran") == ["p1"]
+    wiki.write("ALTER TABLE pages DROP body; ALTER TABLE pages ADD body TEXT DEFAULT 'fresh'")
+    if restart:
+        shared(wiki)
+    assert (wiki.found("ran"), len(wiki.found("fresh"))) == ([], 3)
+
+
+@pytest.mark.parametrize("start", [shared, private])
+def test_a_record_with_countless_matches_and_a_term_of_countless_words(wiki, start):
+    wiki.write("UPDATE pages SET body = ? WHERE id = 'p1'", ("Log: " + "échec, " * 100_000,))
+    (hit,) = start(wiki).search("echec")["hits"]
+    assert hit["excerpt"] == " … " + ", ".join(["échec"] * 32) + " … "
+    assert wiki.found("échec-" * 500) == ["p1"]
+
+
 def test_a_dropped_index_fails_searches_but_no_write_and_a_start_repairs_it(wiki):
     shared(wiki)
     wiki.write("DROP TABLE _pcx_search_pages_fts")

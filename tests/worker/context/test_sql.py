@@ -68,7 +68,7 @@ def test_reads(crm, sql, rows):
 
 
 def test_a_star_gives_the_exposed_columns(crm):
-    assert crm.result("SELECT * FROM deals")["columns"] == TABLES["deals"]
+    assert crm.result("SELECT * FROM deals")["columns"] == sorted(TABLES["deals"])
 
 
 def test_values_are_encoded_as_the_go_server_does(crm):

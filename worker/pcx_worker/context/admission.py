@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from pcx_worker.context.failures import DeadlinePassed, too_many_reads
+from pcx_worker.context.failures import DeadlinePassed, too_many
 
 MAX_IN_FLIGHT_PER_ACCOUNT = 64
 
@@ -19,7 +19,8 @@ class _Waiter:
 
 
 class Admission:
-    def __init__(self, slots: int, per_account: int = 0) -> None:
+    def __init__(self, what: str, slots: int, per_account: int = 0) -> None:
+        self._what = what
         self._free = slots
         # One slot is always left for somebody else.
         self._share = per_account or max(1, slots - 1)
@@ -40,7 +41,7 @@ class Admission:
     def enter(self, account: str, deadline: float) -> None:
         with self._mutex:
             if self._in_flight[account] >= self._max_in_flight:
-                raise too_many_reads()
+                raise too_many(self._what)
             self._in_flight[account] += 1
             if self._free and self._running[account] < self._share:
                 self._start(account)

@@ -41,8 +41,8 @@ def coded(status: int, code: str, message: str) -> ApiError:
     return ShapedError(status, {"code": code, "message": message}, headers=headers)
 
 
-def too_many_reads() -> ApiError:
-    message = "Too many concurrent snapshot reads for this account"
+def too_many(what: str) -> ApiError:
+    message = f"Too many concurrent {what} for this account"
     return ShapedError(429, {"message": message}, headers=_RETRY)
 
 

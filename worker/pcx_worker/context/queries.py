@@ -2,17 +2,20 @@
 
 import os
 import time
+from typing import TYPE_CHECKING
 
 from pcx_worker.config import ContextConfig
 from pcx_worker.context import failures
 from pcx_worker.context.admission import Admission
 from pcx_worker.context.layout import Layout
 from pcx_worker.context.requests import Answer, BadBody, QueryRequest
-from pcx_worker.context.snapshots.manager import Snapshots
 from pcx_worker.context.sql.messages import Job, Location, Rejected, Reply, Rules
 from pcx_worker.context.sql.pool import RunnerPool
 from pcx_worker.store.database import Database
 from pcx_worker.tracing import record_span
+
+if TYPE_CHECKING:
+    from pcx_worker.context.snapshots.manager import Snapshots
 
 SHARED_SLOTS = 4
 REMEMBERED_STATEMENTS = 512
@@ -21,7 +24,7 @@ LONGEST_REMEMBERED = 4096
 
 class SharedQueries:
     def __init__(self, db: Database, config: ContextConfig, runners: RunnerPool) -> None:
-        self.admission = Admission(SHARED_SLOTS)
+        self.admission = Admission("queries", SHARED_SLOTS)
         self._db = db
         self._seconds = config.timeout_ms / 1000
         self._runners = runners
@@ -42,7 +45,7 @@ class SharedQueries:
 
 
 class FilteredQueries:
-    def __init__(self, snapshots: Snapshots, config: ContextConfig, runners: RunnerPool) -> None:
+    def __init__(self, snapshots: "Snapshots", config: ContextConfig, runners: RunnerPool) -> None:
         self._snapshots = snapshots
         self._seconds = config.timeout_ms / 1000
         self._runners = runners

@@ -17,10 +17,7 @@ from pcx_worker.context.requests import (
     SearchRequest,
     read_body,
 )
-from pcx_worker.context.search.private import PrivateSearch
-from pcx_worker.context.search.shared import SharedSearch
 from pcx_worker.context.search.upkeep import IndexUpkeep
-from pcx_worker.context.snapshots.manager import Snapshots
 from pcx_worker.context.sql.messages import Rejected
 from pcx_worker.context.sql.pool import RunnerPool
 from pcx_worker.context.sql.text import without_literals
@@ -31,6 +28,8 @@ from pcx_worker.tracing import annotate
 
 if TYPE_CHECKING:
     from pcx_worker.app import App
+    from pcx_worker.context.search.private import PrivateSearch
+    from pcx_worker.context.search.shared import SharedSearch
 
 ATTEMPTS = 3
 LOGGED_SQL_LENGTH = 2000
@@ -44,25 +43,35 @@ class ContextService:
         self._config = config
         self._layouts = Layouts(app, config)
         self._runners = RunnerPool()
-        self._snapshots: Snapshots | None = None
+        self._snapshots = None
         self._queries: SharedQueries | FilteredQueries
-        self._searches: SharedSearch | PrivateSearch
+        self._searches: SharedSearch | PrivateSearch | None = None
         shared_indexes = {} if config.snapshot else self._layouts.current().indexes
         try:
             upkeep = IndexUpkeep(app.db, shared_indexes)
         except ConfigMistake as mistake:
             raise mistake.in_file(config.source) from None
+        # Each part is imported only by an app that configures it.
         if config.snapshot:
+            from pcx_worker.context.snapshots.manager import Snapshots
+
             self._snapshots = Snapshots(app.db, config, config.snapshot)
             self._queries = FilteredQueries(self._snapshots, config, self._runners)
-            self._searches = PrivateSearch(self._snapshots, config)
+            if config.search:
+                from pcx_worker.context.search import private
+
+                self._searches = private.PrivateSearch(self._snapshots, config)
         else:
             self._queries = SharedQueries(app.db, config, self._runners)
-            self._searches = SharedSearch(app.db, config, upkeep, self._queries.admission)
+            if config.search:
+                from pcx_worker.context.search import shared
+
+                admission = self._queries.admission
+                self._searches = shared.SharedSearch(app.db, config, upkeep, admission)
 
     @property
     def has_search(self) -> bool:
-        return self._config.search is not None
+        return self._searches is not None
 
     @property
     def has_snapshot_status(self) -> bool:
@@ -102,13 +111,13 @@ class ContextService:
         return answer
 
     def search(self, auth: Record | None, body: Body) -> Answer:
-        if not self.has_search:
+        if (searches := self._searches) is None:
             raise NotFoundError
         account = self._account(auth)
         started = time.perf_counter()
         try:
             request = read_body(body, SearchRequest)
-            answer = self._on_layout(lambda layout: self._searches.run(layout, account, request))
+            answer = self._on_layout(lambda layout: searches.run(layout, account, request))
         except BadBody as error:
             raise failures.search_rejected(str(error)) from None
         except Exception as error:

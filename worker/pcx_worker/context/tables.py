@@ -18,6 +18,9 @@ from pcx_worker.store.sql import quote
 Report = Callable[[ConfigMistake], None]
 """Raises at start-up. Later it only logs, and what is at fault is left out."""
 
+# An automatic index that needs one column past these takes them all, and sorts by them.
+_COLUMNS_TRACKED_BY_PLANNER = 63
+
 
 class StoredSchema:
     """Collections and tables as one read transaction sees them.
@@ -27,7 +30,7 @@ class StoredSchema:
 
     def __init__(self, connection: apsw.Connection) -> None:
         self._connection = connection
-        self.version: int = connection.execute("PRAGMA schema_version").get
+        self.version = schema_version(connection)
         self._rows: dict[str, tuple[Any, ...]] = {
             row[1].lower(): row
             for row in connection.execute("SELECT id, name, type, system, fields FROM _collections")
@@ -61,8 +64,10 @@ class StoredSchema:
                 wanted.add(readable_field(collection, column, key).lower())
             except ConfigMistake as mistake:
                 report(mistake if listed else _needs_a_list(column, key))
-        stored = self._connection.execute(
-            "SELECT name, type FROM pragma_table_info(?)", (collection.name,)
+        stored = list(
+            self._connection.execute(
+                "SELECT name, type FROM pragma_table_info(?)", (collection.name,)
+            )
         )
         columns = tuple(
             ColumnShape(
@@ -76,7 +81,8 @@ class StoredSchema:
             report(ConfigMistake(key, problem))
         if not columns:
             raise ConfigMistake(key, "none of its columns can be read. List others.")
-        return self._with_indexes(TableShape(collection.name, columns))
+        wide = len(columns) < len(stored) > _COLUMNS_TRACKED_BY_PLANNER
+        return self._with_indexes(TableShape(collection.name, columns, has_hidden_index=wide))
 
     def _with_indexes(self, table: TableShape) -> TableShape:
         """An index is exposed if SQLite can create it with the exposed columns alone."""
@@ -98,7 +104,8 @@ class StoredSchema:
                 except apsw.SQLError:
                     continue
                 exposed.append(index)
-        return TableShape(table.name, table.columns, tuple(exposed), len(exposed) < len(stored))
+        hidden = table.has_hidden_index or len(exposed) < len(stored)
+        return TableShape(table.name, table.columns, tuple(exposed), hidden)
 
     def _key_index(self, name: str, table: str) -> IndexShape:
         parts = self._connection.execute(
@@ -110,6 +117,11 @@ class StoredSchema:
         )
         name = mirror_name(name)
         return IndexShape(name, True, f"{quote(name)} ON {quote(table)} ({columns})")
+
+
+def schema_version(connection: apsw.Connection) -> int:
+    version: int = connection.execute("PRAGMA schema_version").get
+    return version
 
 
 def readable_field(collection: Collection, name: str, key: str) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Container
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import apsw
@@ -13,9 +14,8 @@ from pcx_worker.context import failures
 from pcx_worker.context.requests import Answer, BadBody, SearchRequest
 from pcx_worker.context.search import limits
 from pcx_worker.context.search.definition import SearchIndex
+from pcx_worker.context.search.excerpts import excerpts
 from pcx_worker.store.sql import quote
-
-EXCERPT_TOKENS = 32
 
 
 @dataclass(slots=True)
@@ -24,7 +24,7 @@ class Search:
 
     index: SearchIndex
     request: SearchRequest
-    match: str
+    terms: list[str]
     limit: int
     max_bytes: int
 
@@ -43,37 +43,22 @@ class Search:
         config, name = self.index.config, quote(table)
         weights = ", ".join(map(repr, [0, *(config.weights or [1] * len(config.columns))]))
         matching = f"FROM {schema}.{name} WHERE {name} MATCH ?"
+        match = _match_expression(connection, self.terms)
         end = self.request.offset + self.limit + 1
-        ranked: list[tuple[float, str, int]] = []
         best_first = (
             f"SELECT bm25({name}, {weights}) AS score, record_id, rowid {matching} ORDER BY 1, 2"
         )
         if members is None:
-            ranked = list(connection.execute(f"{best_first} LIMIT ?", (self.match, end)))
+            ranked = list(connection.execute(f"{best_first} LIMIT ?", (match, end)))
         else:
-            with closing(connection.execute(best_first, (self.match,))) as rows:
-                for row in rows:
-                    if row[1] in members:
-                        ranked.append(row)
-                        if len(ranked) == end:
-                            break
+            with closing(connection.execute(best_first, (match,))) as rows:
+                ranked = list(islice((row for row in rows if row[1] in members), end))
         page = ranked[self.request.offset :]
         column = config.columns.index(config.snippet_column) + 1
-        excerpts = dict(
-            connection.execute(
-                f"SELECT rowid, CAST(snippet({name}, {column}, '', '', ' … ', {EXCERPT_TOKENS}) "
-                f"AS BLOB) {matching} AND +rowid IN (SELECT value FROM json_each(?))",
-                (self.match, str([rowid for *_, rowid in page[: self.limit]])),
-            )
-            if page
-            else ()
-        )
+        rowids = [rowid for *_, rowid in page[: self.limit]]
+        texts = excerpts(connection, schema, table, column, match, rowids) if rowids else {}
         return [
-            {
-                "id": key,
-                "score": score,
-                "excerpt": (excerpts.get(rowid) or b"").decode(errors="replace"),
-            }
+            {"id": key, "score": score, "excerpt": texts.get(rowid, "")}
             for score, key, rowid in page
         ]
 
@@ -124,7 +109,22 @@ def checked(
     background = config.snapshot and config.snapshot.background
     if not background and (request.consistency or request.at_least or request.snapshot_generation):
         raise BadBody("consistency and snapshot generations apply only to background snapshots")
-    # Quoted, nothing is syntax. FTS5 skips a phrase of mere punctuation when no AND is written.
-    match = " ".join('"' + term.replace('"', '""') + '"' for term in terms)
     limit = request.limit or min(limits.DEFAULT_LIMIT, most)
-    return Search(index, request, match, limit, config.max_bytes)
+    return Search(index, request, terms, limit, config.max_bytes)
+
+
+def _match_expression(connection: apsw.Connection, terms: list[str]) -> str:
+    """Quoted, nothing is syntax. FTS5 skips a phrase of mere punctuation when no AND is written."""
+    phrases = (_shortened(connection, term).replace('"', '""') for term in terms)
+    return " ".join(f'"{phrase}"' for phrase in phrases)
+
+
+def _shortened(connection: apsw.Connection, term: str) -> str:
+    """Punctuation makes a term a phrase, and FTS5 reads the index once for each of its words."""
+    if len(term) <= limits.MAX_WORDS_IN_TERM:
+        return term
+    encoded = term.encode()
+    words: Any = connection.fts5_tokenizer("unicode61")(encoded, apsw.FTS5_TOKENIZE_QUERY, None)
+    if len(words) <= limits.MAX_WORDS_IN_TERM:
+        return term
+    return encoded[: words[limits.MAX_WORDS_IN_TERM][0]].decode()

@@ -58,6 +58,14 @@ def has_strays(connection: apsw.Connection, index: SearchIndex) -> bool:
     return bool(connection.execute(f"SELECT ({entries}) != ({records})", (index.alias,)).get)
 
 
+def differs(connection: apsw.Connection, index: SearchIndex) -> bool:
+    """Reads all the text. A change of schema can rewrite a column without firing a trigger."""
+    unmatched = (
+        f"SELECT 1 FROM {quote(index.table.name)} p WHERE NOT EXISTS ({_same_text(index)}) LIMIT 1"
+    )
+    return bool(connection.execute(unmatched, {"alias": index.alias}).get)
+
+
 def build(connection: apsw.Connection, index: SearchIndex) -> None:
     alias, source = index.alias, quote(index.table.name)
     drop(connection, alias)
@@ -90,14 +98,10 @@ def catch_up(connection: apsw.Connection, index: SearchIndex) -> None:
     """Index the noted records. One whose text is the same is left alone."""
     fts, source = table_name(index.alias), quote(index.table.name)
     noted = f"SELECT id FROM {_PENDING} WHERE alias = :alias"
-    stored = ", ".join(f"f.{name}" for name in index.fts_columns().split(", "))
     entries = f"SELECT entry FROM {_ROWS} WHERE alias = :alias AND id IN ({noted})"
     connection.execute(
         f"""
-        DELETE FROM {_PENDING} AS p WHERE alias = :alias AND EXISTS (
-            SELECT 1 FROM {_ROWS} r CROSS JOIN {fts} f CROSS JOIN {source} s
-            WHERE r.alias = :alias AND r.id = p.id AND f.rowid = r.entry AND s.id = p.id
-            AND ({stored}) IS ({index.text_of("s")}));
+        DELETE FROM {_PENDING} AS p WHERE alias = :alias AND EXISTS ({_same_text(index)});
         DELETE FROM {fts} WHERE rowid IN ({entries});
         DELETE FROM {_ROWS} WHERE entry IN ({entries});
         INSERT INTO {_ROWS} (alias, id) SELECT :alias, id FROM {source} WHERE id IN ({noted});
@@ -116,6 +120,16 @@ def drop(connection: apsw.Connection, alias: str) -> None:
     for table in (_REGISTRY, _PENDING, _ROWS):
         if connection.table_exists("main", table):
             connection.execute(f"DELETE FROM {table} WHERE alias = ?", (alias,))
+
+
+def _same_text(index: SearchIndex) -> str:
+    """Selects a row if the record `p.id` is indexed as it now reads."""
+    stored = ", ".join(f"f.{name}" for name in index.fts_columns().split(", "))
+    return (
+        f"SELECT 1 FROM {_ROWS} r CROSS JOIN {table_name(index.alias)} f "
+        f"CROSS JOIN {quote(index.table.name)} s WHERE r.alias = :alias AND r.id = p.id "
+        f"AND f.rowid = r.entry AND s.id = p.id AND ({stored}) IS ({index.text_of('s')})"
+    )
 
 
 def _trigger_name(alias: str, event: str) -> str:

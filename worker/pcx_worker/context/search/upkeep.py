@@ -1,5 +1,6 @@
 """Keeps shared indexes fit to search: the server's by updating them, an app's by checking them."""
 
+import threading
 from contextlib import suppress
 
 import apsw
@@ -8,6 +9,7 @@ from pcx_worker.config import ConfigMistake
 from pcx_worker.context.search import stored
 from pcx_worker.context.search.definition import SearchIndex
 from pcx_worker.context.search.limits import MAX_ID_BYTES
+from pcx_worker.context.tables import schema_version
 from pcx_worker.store.database import Database
 from pcx_worker.store.gate import ReadOnlyError
 from pcx_worker.store.sql import quote
@@ -20,6 +22,10 @@ class IndexUpkeep:
         """Raises ConfigMistake. Stored indexes that are no longer configured are dropped."""
         self._db = db
         self._commits = 0
+        self._version_written = self._version_committed = 0
+        """Of the schema, as this process's last transaction left it."""
+        self._verifying = threading.Lock()
+        self._compared: dict[str, int] = {}
         self._maintained: dict[str, SearchIndex] = {}
         self._verified: dict[str, object] = {}
         with db.reading() as connection:
@@ -38,19 +44,24 @@ class IndexUpkeep:
                     stored.drop(transaction.connection, alias)
         for index in indexes.values():
             with suppress(ReadOnlyError):
-                self.ready(index, starting=True)
+                if index.alias in self._by_app:
+                    self._check_own_table(index)
+                else:
+                    self._bring_up_to_date(index, starting=True)
 
-    def ready(self, index: SearchIndex, *, starting: bool = False) -> str:
+    def ready(self, index: SearchIndex) -> str:
         """The name of the FTS5 table. Raises ConfigMistake if an app's own is broken."""
-        by_app = index.alias in self._by_app
-        state = index, self._db.epoch, self._commits if by_app else 0
-        if self._verified.get(index.alias) != state:
-            if by_app:
-                self._check_own_table(index)
-            else:
-                self._bring_up_to_date(index, starting)
-            self._verified[index.alias] = state
-        return index.config.table if by_app else stored.table_name(index.alias)
+        alias, by_app = index.alias, index.alias in self._by_app
+        state = index, self._db.poll(), self._commits if by_app else self._version_committed
+        if self._verified.get(alias) != state:
+            with self._verifying:
+                if self._verified.get(alias) != state:
+                    if by_app:
+                        self._check_own_table(index)
+                    else:
+                        self._bring_up_to_date(index)
+                    self._verified[alias] = state
+        return index.config.table if by_app else stored.table_name(alias)
 
     def began(self, connection: apsw.Connection) -> None:
         return
@@ -64,31 +75,39 @@ class IndexUpkeep:
             except apsw.SQLError:
                 # A broken index must not fail the write. The ids stay noted for its repair.
                 self._verified.pop(alias, None)
+        self._version_written = schema_version(connection)
 
     def ended(self, connection: apsw.Connection, committed: bool) -> None:
-        self._commits += 1
+        if committed:
+            self._commits += 1
+            self._version_committed = self._version_written
 
-    def _bring_up_to_date(self, index: SearchIndex, starting: bool) -> None:
-        def is_sound(connection: apsw.Connection) -> bool:
-            present = not starting or connection.table_exists(
-                "main", stored.table_name(index.alias)
-            )
-            return present and stored.is_intact(connection, index)
-
+    def _bring_up_to_date(self, index: SearchIndex, *, starting: bool = False) -> None:
+        self._maintained = self._maintained | {index.alias: index}
         with self._db.reading() as connection, connection:
-            up_to_date = is_sound(connection) and not (
-                stored.is_behind(connection, index.alias) or stored.has_strays(connection, index)
-            )
-        if up_to_date:
-            self._maintained = self._maintained | {index.alias: index}
-            return
+            if (
+                _is_present(connection, index, starting)
+                and not stored.is_behind(connection, index.alias)
+                and self._agrees(connection, index, starting)
+            ):
+                return
         with self._db.transaction() as transaction:
             connection = transaction.connection
-            if sound := is_sound(connection):
+            if present := _is_present(connection, index, starting):
                 stored.catch_up(connection, index)
-            if not sound or stored.has_strays(connection, index):
+            if not (present and self._agrees(connection, index, starting)):
                 stored.build(connection, index)
-            self._maintained = self._maintained | {index.alias: index}
+
+    def _agrees(self, connection: apsw.Connection, index: SearchIndex, starting: bool) -> bool:
+        """The text is compared once for each schema. That waits for a search, to start quickly."""
+        if stored.has_strays(connection, index):
+            return False
+        version = schema_version(connection)
+        if not starting and self._compared.get(index.alias) != version:
+            if stored.differs(connection, index):
+                return False
+            self._compared[index.alias] = version
+        return True
 
     def _check_own_table(self, index: SearchIndex) -> None:
         table, key = index.config.table, f"{index.key}.table"
@@ -113,3 +132,9 @@ class IndexUpkeep:
             raise ConfigMistake(
                 key, f"a record_id is not text of 1 to {MAX_ID_BYTES} bytes. Rebuild the table."
             )
+
+
+def _is_present(connection: apsw.Connection, index: SearchIndex, starting: bool) -> bool:
+    """A table that somebody dropped fails searches until the next start, which builds it anew."""
+    dropped = starting and not connection.table_exists("main", stored.table_name(index.alias))
+    return not dropped and stored.is_intact(connection, index)

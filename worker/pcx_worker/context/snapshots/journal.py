@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 import apsw
 
 from pcx_worker.context.sql import text
+from pcx_worker.context.tables import schema_version
 
 # Past this many rows of one table, comparing the whole table is as cheap as remembering them.
 MAX_REMEMBERED_ROWS = 10_000
@@ -86,7 +87,7 @@ class Journal:
             # Expires cached statements: a DELETE prepared without the hook skips it.
             authorizer, connection.authorizer = connection.authorizer, lambda *_: apsw.SQLITE_OK
             connection.authorizer = authorizer
-        version = _schema_version(connection)
+        version = schema_version(connection)
         if version != self._schema_version:
             self._schema_version = version
             self._deciding_positions = {
@@ -101,7 +102,7 @@ class Journal:
             }
 
     def committing(self, connection: apsw.Connection) -> None:
-        reshaped = _schema_version(connection) != self._schema_version
+        reshaped = schema_version(connection) != self._schema_version
         self.observed_changes += 1
         if not (self._rowids or reshaped):
             self.unrelated_changes += 1
@@ -153,8 +154,3 @@ def _names_in_filters(table: str, predicates: list[str]) -> set[str] | None:
                 return None
             names |= words
     return names
-
-
-def _schema_version(connection: apsw.Connection) -> int:
-    version: int = connection.execute("PRAGMA schema_version").get
-    return version

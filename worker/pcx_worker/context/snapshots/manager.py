@@ -58,7 +58,9 @@ class Snapshots:
             ),
             background.idle_timeout_ms / 1000 if background else 0,
         )
-        self._admission = Admission(snapshot.max_concurrent, snapshot.max_concurrent_per_requester)
+        self._admission = Admission(
+            "snapshot reads", snapshot.max_concurrent, snapshot.max_concurrent_per_requester
+        )
         self._builders = Builders(background.max_builders if background else 0)
         self._seconds = snapshot.timeout_ms / 1000
         self._limit = UNLIMITED if background else Amount(snapshot.max_rows, snapshot.max_bytes)

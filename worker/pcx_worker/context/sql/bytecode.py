@@ -1,6 +1,8 @@
 """What a prepared statement opens, including the `USING` joins that the authorizer misses."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import apsw
 
@@ -23,9 +25,7 @@ def opened_by(connection: apsw.Connection, sql: str, params: Params) -> Opened:
     opened = Opened()
     cursors: dict[int, Root] = {}
     filling_index = False
-    for _, opcode, p1, p2, p3, p4, *_ in connection.execute(
-        sql, params, explain=1, can_cache=False
-    ):
+    for _, opcode, p1, p2, p3, p4, *_ in _instructions(connection, sql, params):
         if opcode in ("OpenRead", "ReopenIdx", "OpenWrite"):
             cursors[p1] = p3, p2
             opened.roots.add((p3, p2))
@@ -38,6 +38,18 @@ def opened_by(connection: apsw.Connection, sql: str, params: Params) -> Opened:
             if opcode == "Rewind" and p1 in cursors:
                 opened.auto_indexed.add(cursors[p1])
     return opened
+
+
+def _instructions(connection: apsw.Connection, sql: str, params: Params) -> Iterator[Any]:
+    cursor = connection.execute(sql, params, explain=1, can_cache=False)
+    while True:
+        try:
+            yield next(cursor)
+        except UnicodeDecodeError:
+            # EXPLAIN shows a blob literal as text. Loading a constant opens nothing.
+            continue
+        except StopIteration:
+            return
 
 
 def table_function_handles(connection: apsw.Connection) -> set[str]:

@@ -78,7 +78,7 @@ class Engine:
             spans.append(("sql.prepare", started, perf_counter()))
         if job.vet_only:
             return Reply("ok", tables=frozenset(() if statement.explains else statement.indexes))
-        result = Result(statement, self._rules, job.suffix)
+        result = Result(statement, self._rules, job)
         if statement.explains:
             with closing(self._mirror.connection.execute(statement.sql, job.params)) as plan:
                 result.read(_without_addresses(plan))
@@ -86,15 +86,15 @@ class Engine:
             try:
                 self._read(statement, job.params, result.read, spans)
             except UnicodeDecodeError:
-                result = Result(statement, self._rules, job.suffix)
+                result = Result(statement, self._rules, job)
                 tagged = self._vet(results.as_bytes(statement), job.params)
                 self._read(
                     tagged, job.params, lambda rows: result.read(results.from_bytes(rows)), spans
                 )
         started = perf_counter()
-        body = result.as_csv(raw=job.raw) if job.csv else result.as_json()
+        body = result.encoded()
         spans.append(("response.encode", started, perf_counter()))
-        return Reply("ok", body=body, rows=len(result.rows), truncated=result.truncated)
+        return Reply("ok", body=body, rows=result.rows, truncated=result.truncated)
 
     def _vet(self, sql: str, params: Params) -> Statement:
         statement = self._vetted.pop(sql, None) or self._mirror.vet(sql, params)

@@ -35,7 +35,7 @@ class TableShape(Struct, frozen=True):
     columns: tuple[ColumnShape, ...]
     indexes: tuple[IndexShape, ...] = ()
     has_hidden_index: bool = False
-    """Whether some index, left out of `indexes`, involves an unexposed column."""
+    """Whether an index with an unexposed column exists, or could be made up by the planner."""
 
 
 class Rules(Struct, frozen=True):

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from pcx_worker.context.sql.messages import Rejected, Rules
+from pcx_worker.context.sql.messages import Job, Rejected, Rules
 from pcx_worker.context.sql.mirror import Statement
 
 Row = Sequence[Any]
@@ -25,44 +25,63 @@ class TooLarge(Exception):
 class Result:
     """Both formats are cut at the same row: the one at which the JSON would grow too large."""
 
-    def __init__(self, statement: Statement, rules: Rules, suffix: bytes) -> None:
-        self.rows: list[Row] = []
+    def __init__(self, statement: Statement, rules: Rules, job: Job) -> None:
         self.truncated = False
         self._statement = statement
         self._rules = rules
-        self._encoded: list[bytes] = []
+        self._job = job
+        self._json_lines: list[bytes] = []
+        self._csv_lines: list[bytes] = []
         self._head = b'{"columns":%b,"rows":[' % _encode(statement.columns)
-        self._tail = b'],"truncated":false%b}' % suffix
-        self._suffix = suffix
+        self._tail = b'],"truncated":false%b}' % job.suffix
+
+    @property
+    def rows(self) -> int:
+        return len(self._json_lines)
 
     def read(self, source: Iterable[Row]) -> None:
-        rows, encoded, booleans = self.rows, self._encoded, self._statement.boolean_columns
-        max_rows = self._rules.max_rows
+        lines, booleans, csv = self._json_lines, self._statement.boolean_columns, self._job.csv
+        max_rows, max_bytes = self._rules.max_rows, self._rules.max_bytes
         # Each row is charged a comma, which the first one does not need.
-        room = self._rules.max_bytes - len(self._head) - len(self._tail) + 1
+        room = csv_room = max_bytes - len(self._head) - len(self._tail) + 1
         for row in source:
-            if len(rows) == max_rows:
+            if len(lines) == max_rows:
                 return self._cut(f"{max_rows} rows")
-            if booleans or float in map(type, row):
-                row = _normalised(row, booleans)
+            length, has_floats = 0, False
+            for value in row:
+                kind = type(value)
+                if kind is str or kind is bytes:
+                    length += len(value)
+                elif kind is float:
+                    has_floats = True
+            # Escapes can make a row six times as long, so one that cannot fit is never encoded.
+            if length > room:
+                return self._cut(f"{max_bytes} bytes")
+            if has_floats:
+                row = [_json_number(value) if type(value) is float else value for value in row]
+            if booleans:
+                row = list(row)
+                for position in booleans:
+                    if type(row[position]) is int:
+                        row[position] = row[position] > 0
             line = _encode(row)
             room -= len(line) + 1
-            if room < 0:
-                return self._cut(f"{self._rules.max_bytes} bytes")
-            rows.append(row)
-            encoded.append(line)
-        if room < 1 and not rows:
+            if csv and room >= 0:
+                # Only numbers that are written out in full make CSV the longer of the two.
+                self._csv_lines.append(_csv_line(row, self._job.raw))
+                csv_room -= len(self._csv_lines[-1])
+            if room < 0 or csv_room < 0:
+                return self._cut(f"{max_bytes} bytes")
+            lines.append(line)
+        if room < 1 and not lines:
             raise TooLarge
         return None
 
-    def as_json(self) -> bytes:
-        return b"".join((self._head, b",".join(self._encoded), self._tail))
-
-    def as_csv(self, *, raw: bool) -> bytes:
-        return b"".join(
-            b",".join([_csv_field(value, raw) for value in row]) + b"\n"
-            for row in (self._statement.columns, *self.rows)
-        )
+    def encoded(self) -> bytes:
+        if self._job.csv:
+            header = _csv_line(self._statement.columns, self._job.raw)
+            return b"".join((header, *self._csv_lines[: self.rows]))
+        return b"".join((self._head, b",".join(self._json_lines), self._tail))
 
     def _cut(self, limit: str) -> None:
         self.truncated = True
@@ -70,13 +89,12 @@ class Result:
             f"This answer is incomplete because it reached the limit of {limit}; "
             "filter, aggregate, or page with ORDER BY, LIMIT and OFFSET to get the rest."
         )
-        self._tail = b'],"truncated":true,"notice":%b%b}' % (_encode(notice), self._suffix)
-        size = len(self._head) + len(self._tail) + sum(map(len, self._encoded))
-        while size + max(len(self.rows) - 1, 0) > self._rules.max_bytes:
+        self._tail = b'],"truncated":true,"notice":%b%b}' % (_encode(notice), self._job.suffix)
+        size = len(self._head) + len(self._tail) + sum(map(len, self._json_lines))
+        while size + max(self.rows - 1, 0) > self._rules.max_bytes:
             if not self.rows:
                 raise TooLarge
-            self.rows.pop()
-            size -= len(self._encoded.pop())
+            size -= len(self._json_lines.pop())
 
 
 def as_bytes(statement: Statement) -> str:
@@ -103,20 +121,14 @@ def _untagged(value: bytes) -> str | bytes:
     return value[4:].decode(errors="replace") if value.startswith(b"text") else value[4:]
 
 
-def _normalised(row: Row, booleans: Sequence[int]) -> Row:
-    values = list(row)
-    for position in booleans:
-        if type(values[position]) is int:
-            values[position] = values[position] > 0
-    if float in map(type, row):
-        for position, value in enumerate(row):
-            if type(value) is not float:
-                continue
-            if math.isinf(value):
-                raise Rejected("the result holds an infinite number, which JSON cannot carry")
-            if value.is_integer() and abs(value) < _WHOLE_FLOATS_BELOW:
-                values[position] = int(value)
-    return values
+def _json_number(value: float) -> float:
+    if math.isinf(value):
+        raise Rejected("the result holds an infinite number, which JSON cannot carry")
+    return int(value) if value.is_integer() and abs(value) < _WHOLE_FLOATS_BELOW else value
+
+
+def _csv_line(row: Row, raw: bool) -> bytes:
+    return b",".join([_csv_field(value, raw) for value in row]) + b"\n"
 
 
 def _csv_field(value: Any, raw: bool) -> bytes:

@@ -14,6 +14,8 @@ from pcx_worker.context.sql.messages import Job, Rules
 
 MIN_HEAP_BYTES = 64 * 1024 * 1024
 HEAP_IN_LARGEST_VALUES = 16
+INTERPRETER_BYTES = 24 * 1024 * 1024
+COPIES_OF_AN_ANSWER = 6
 MAX_TEMPORARY_FILE_BYTES = 1024 * 1024 * 1024
 GRACE_SECONDS = 0.25
 
@@ -24,9 +26,7 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
-    # A limit that is already lower stays.
-    with suppress(ValueError):
-        resource.setrlimit(resource.RLIMIT_FSIZE, (MAX_TEMPORARY_FILE_BYTES,) * 2)
+    _lower_limit(resource.RLIMIT_FSIZE, MAX_TEMPORARY_FILE_BYTES)
     with socket.socket(fileno=0) as channel, suppress(EOFError, ConnectionError):
         channel.setblocking(True)
         _serve(channel)
@@ -45,21 +45,32 @@ def _serve(channel: socket.socket) -> None:
         if job.rules:
             if engine:
                 engine.close_target()
-            heap = _heap_limit(job.rules)
-            apsw.hard_heap_limit(heap)
+            heap = _limit_memory(job.rules)
             engine = Engine(job.rules)
         assert engine, "the first job carries the rules"
         if job.location:
             engine.move_to(job.location)
         reply = engine.answer(job, arm)
         signal.setitimer(signal.ITIMER_REAL, 0)
-        # Cached statements must not eat into the memory of the next account's query.
-        reply.retiring |= apsw.memory_used() > heap // 4
+        # Cached statements must not eat into the memory of the next account's query, and what a
+        # greedy one took goes back to the system only when the process ends.
+        reply.retiring |= apsw.memory_used() > heap // 4 or apsw.memory_high_water() > heap // 2
         messages.send(channel, encode(reply))
 
 
-def _heap_limit(rules: Rules) -> int:
-    return max(MIN_HEAP_BYTES, HEAP_IN_LARGEST_VALUES * rules.max_bytes)
+def _limit_memory(rules: Rules) -> int:
+    """Returns SQLite's share. Python's copies of a row, as values and as JSON, can be larger."""
+    heap = max(MIN_HEAP_BYTES, HEAP_IN_LARGEST_VALUES * rules.max_bytes)
+    apsw.hard_heap_limit(heap)
+    total = heap + INTERPRETER_BYTES + COPIES_OF_AN_ANSWER * rules.max_bytes
+    _lower_limit(resource.RLIMIT_DATA, total)
+    return heap
+
+
+def _lower_limit(kind: int, value: int) -> None:
+    # A limit that is already lower stays, and macOS refuses some.
+    with suppress(ValueError, OSError):
+        resource.setrlimit(kind, (value, value))
 
 
 if __name__ == "__main__":
