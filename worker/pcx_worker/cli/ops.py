@@ -4,6 +4,7 @@ import argparse
 import json
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -32,7 +33,7 @@ def register(subparsers: Any) -> None:
     def labels(parser: Any) -> None:
         parser.add_argument("--kind", type=_word, default="manual", help="a label (%(default)s)")
         parser.add_argument("--release", default="", help="the release that wrote the data")
-        parser.add_argument("--keep", type=int, metavar="N", help="keep only N of this kind")
+        parser.add_argument("--keep", type=_count, metavar="N", help="keep only N of this kind")
         parser.add_argument("--protect", action="append", default=[], metavar="ID")
 
     named = {"metavar": "BACKUP", "help": "a backup's id, or its folder"}
@@ -104,6 +105,7 @@ def _verify(options: Options, arguments: argparse.Namespace) -> Result:
 
 def _restore(options: Options, arguments: argparse.Namespace) -> Result:
     from pcx_worker.ops.backups.changeover import restore_stopped
+    from pcx_worker.ops.outside import ServerLock
 
     backup = _find(options, arguments)
     if not arguments.yes and (options.data_dir / "data.db").exists():
@@ -111,9 +113,9 @@ def _restore(options: Options, arguments: argparse.Namespace) -> Result:
         print(question, end="", file=sys.stderr, flush=True)
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
             raise StartupError("nothing was restored; answer y or pass --yes")
-    result, note = _saved(
-        restore_stopped(options.data_dir, backup, _backups_dir(options, arguments))
-    )
+    with ServerLock(options.data_dir).claimed(0):
+        saved = restore_stopped(options.data_dir, backup, _backups_dir(options, arguments))
+    result, note = _saved(saved)
     return result, f"Restored {backup.folder.name}. {note}"
 
 
@@ -123,13 +125,12 @@ def _maintenance(options: Options, arguments: argparse.Namespace) -> Result:
 
     if not options.data_dir.is_dir():
         raise StartupError(f"there is no data folder at {options.data_dir}")
-    if arguments.action != "status":
-        ServerLock(options.data_dir).claim(0)
-    gate = WriteGate(options.data_dir)
-    if arguments.action == "lock":
-        gate.lock()
-    elif arguments.action == "unlock":
-        gate.unlock()
+    with nullcontext() if arguments.action == "status" else ServerLock(options.data_dir).claimed(0):
+        gate = WriteGate(options.data_dir)
+        if arguments.action == "lock":
+            gate.lock()
+        elif arguments.action == "unlock":
+            gate.unlock()
     return gate.status(), f"The app is {'locked' if gate.locked else 'not locked'}."
 
 
@@ -153,6 +154,7 @@ def _rehearse(options: Options, arguments: argparse.Namespace) -> Result:
 def _settle(options: Options, arguments: argparse.Namespace) -> Result:
     from pcx_worker.ops.backups.catalog import Backup
     from pcx_worker.ops.backups.changeover import Changeover
+    from pcx_worker.ops.outside import ServerLock
 
     changeover = Changeover(options.data_dir)
     if arguments.action == "drop":
@@ -160,7 +162,8 @@ def _settle(options: Options, arguments: argparse.Namespace) -> Result:
     elif arguments.folder is None:
         raise StartupError(f"`settle {arguments.action}` needs the backup's folder")
     elif arguments.action == "undo":
-        changeover.undo_alone(arguments.folder)
+        with ServerLock(options.data_dir).claimed():
+            changeover.undo(arguments.folder)
     else:
         saved = changeover.finish(arguments.folder, kind=arguments.kind, release=arguments.release)
         if isinstance(saved, Backup):
@@ -191,7 +194,16 @@ def _find(options: Options, arguments: argparse.Namespace) -> "Backup":
 
 
 def _backups_dir(options: Options, arguments: argparse.Namespace) -> Path:
-    return Path(arguments.backupsDir or options.data_dir.parent / "pb_backups").absolute()
+    # Two data folders side by side must not prune each other's backups.
+    name = options.data_dir.name
+    beside = options.data_dir.parent / ("pb_backups" if name == "pb_data" else f"{name}_backups")
+    return Path(arguments.backupsDir or beside).absolute()
+
+
+def _count(text: str) -> int:
+    if not (text.isdecimal() and int(text)):
+        raise argparse.ArgumentTypeError("use a whole number, 1 or more")
+    return int(text)
 
 
 def _word(text: str) -> str:

@@ -1,6 +1,5 @@
 """Copying, checking and replacing database files."""
 
-import errno
 import hashlib
 import shutil
 from contextlib import closing
@@ -11,9 +10,8 @@ import apsw
 from pcx_worker.ops.errors import OpsError
 from pcx_worker.store.database import BUSY_SECONDS
 from pcx_worker.store.durability import sync_directory, sync_file
+from pcx_worker.store.faults import DAMAGE, is_disk_full
 from pcx_worker.store.layout import database_files
-
-DAMAGE = (apsw.CorruptError, apsw.NotADBError)
 
 
 def connect(path: Path, *, writable: bool = False) -> "closing[apsw.Connection]":
@@ -30,8 +28,11 @@ def copy_online(database: Path, target: Path) -> None:
     with connect(database) as source, closing(apsw.Connection(str(target))) as copy:
         copy.execute("PRAGMA journal_mode = OFF").fetchall()
         # One step: between steps, any commit would make the copy start again.
-        with copy.backup("main", source, "main") as backup:
-            backup.step(-1)
+        try:
+            with copy.backup("main", source, "main") as backup:
+                backup.step(-1)
+        except DAMAGE as error:
+            raise OpsError(f"the database {database} is damaged: {error}") from error
     _make_standalone(target)
 
 
@@ -83,7 +84,7 @@ def put_back(copy: Path, database: Path) -> None:
     try:
         copy_durably(copy, staged)
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+        if not is_disk_full(error):
             raise
         # What filled the disk is most likely the very migration being undone.
         remove_database(database)

@@ -1,12 +1,9 @@
 """The failure of an operation, in the form that the supervisor expects."""
 
-import errno
-
-import apsw
-
 from pcx_worker.errors import StartupError
 from pcx_worker.log import log
 from pcx_worker.store.durability import DurabilityError
+from pcx_worker.store.faults import DAMAGE, is_disk_full
 from pcx_worker.store.gate import DrainTimeoutError
 
 
@@ -31,11 +28,9 @@ def describe_failure(error: Exception, code: str = "failed") -> dict[str, str]:
 def _cause(error: Exception) -> str:
     if isinstance(error, StartupError | DurabilityError):
         return str(error)
-    if isinstance(error, apsw.FullError) or (
-        isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
-    ):
+    if is_disk_full(error):
         return "the disk is full"
-    if isinstance(error, apsw.CorruptError | apsw.NotADBError):
+    if isinstance(error, DAMAGE):
         return f"the database is damaged ({error}); restore a backup"
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror

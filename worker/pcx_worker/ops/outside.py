@@ -29,6 +29,14 @@ class ServerLock(FileLock):
             message = f"another pcx-worker is serving {self._data_dir}; stop it first"
             raise OpsError(message, "data_in_use")
 
+    @contextmanager
+    def claimed(self, seconds: float = PREDECESSOR_SECONDS) -> Iterator[None]:
+        self.claim(seconds)
+        try:
+            yield
+        finally:
+            self.release()
+
 
 @contextmanager
 def writing(data_dir: Path, wait_ms: int | None = None) -> Iterator[None]:

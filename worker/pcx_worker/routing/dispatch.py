@@ -1,6 +1,5 @@
 """Running one request, from its middleware to its final response, on the calling thread."""
 
-import errno
 from typing import TYPE_CHECKING
 
 import apsw
@@ -20,6 +19,7 @@ from pcx_worker.routing.event import Exchange, RequestEvent
 from pcx_worker.routing.messages import FileBody, Request, Response
 from pcx_worker.routing.router import Match
 from pcx_worker.store.durability import DurabilityError
+from pcx_worker.store.faults import DAMAGE, is_disk_full
 
 if TYPE_CHECKING:
     from pcx_worker.app import App
@@ -49,10 +49,10 @@ def as_api_error(error: Exception) -> ApiError:
         return NotFoundError()
     if isinstance(error, OperationError):
         return BadRequestError(data=error)
-    if isinstance(error, apsw.FullError) or (
-        isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
-    ):
+    if is_disk_full(error):
         return ApiError(507, "The server's disk is full; the write was not applied")
+    if isinstance(error, DAMAGE):
+        return InternalServerError("The database is damaged; its operator must restore a backup")
     if isinstance(error, apsw.BusyError):
         return ApiError(503, "The database is busy; try again", headers={"retry-after": "1"})
     return InternalServerError()

@@ -10,15 +10,15 @@ import apsw
 
 from pcx_worker.activity import Activity
 from pcx_worker.errors import OperationError
+from pcx_worker.store.checkpoints import WAL_SIZE_LIMIT, WalLimit
 from pcx_worker.store.durability import WalSync
+from pcx_worker.store.faults import NO_ROOM
 from pcx_worker.store.gate import ReadOnlyError, WriteGate
 from pcx_worker.store.transaction import Observer, Transaction
 from pcx_worker.tracing import span
 
 BUSY_SECONDS = 10.0
 IDLE_READERS = 8
-# A WAL that a long read let grow is cut back to this size at the next checkpoint.
-WAL_SIZE_LIMIT = 64 * 1024 * 1024
 
 
 class _ThreadState(threading.local):
@@ -44,6 +44,7 @@ class Database:
         self._writer = _open_writer(path)
         self._data_version = self._read_data_version()
         self._wal = WalSync(path)
+        self._wal_limit = WalLimit()
         self._home = path
         self.writer_activity: Activity | None = None
         """The open transaction, named after the request or job that it belongs to."""
@@ -107,17 +108,23 @@ class Database:
                         yield transaction
                         if before and before != self._changes():
                             raise ReadOnlyError
-                        ticket = self._commit()
+                        wal, ticket = self._wal, self._commit()
                     committed = True
+                except apsw.IOError as error:
+                    # SQLite itself says "full" only for ENOSPC on a write to the file or the log.
+                    if self._writer.system_errno in NO_ROOM:
+                        raise apsw.FullError("database or disk is full") from error
+                    raise
                 finally:
                     self.writer_activity = None
                     self._end(committed)
+                self._wal_limit.enforce(wal.size(), self._truncate_wal)
         except BaseException as failure:
             if transaction:
                 transaction.report(failure)
             raise
         with span("commit"):
-            self._wal.wait(ticket)
+            wal.wait(ticket)
         transaction.report(None)
 
     def poll(self) -> int:
@@ -223,6 +230,10 @@ class Database:
                     self._writer.execute("ROLLBACK")
         for observer in self._observers:
             observer.ended(self._writer, committed)
+
+    def _truncate_wal(self) -> None:
+        with self._boundary:
+            self._writer.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
 
     def _notice_outside_commits(self) -> None:
         try:

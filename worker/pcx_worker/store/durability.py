@@ -9,6 +9,7 @@ import fcntl
 import os
 import sys
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -75,11 +76,17 @@ class WalSync:
             self.check()
             self._synced = covered
 
+    def size(self) -> int:
+        return os.lseek(self._descriptor, 0, os.SEEK_END)
+
     def check(self) -> None:
         if self.failure is not None:
             raise DurabilityError(f"cannot sync the write-ahead log: {self.failure}")
 
     def close(self) -> None:
+        """Whoever has yet to call `wait` finds the sync done, or its failure."""
+        with suppress(DurabilityError):
+            self.wait(self._committed)
         with self._mutex:
             if self._descriptor >= 0:
                 os.close(self._descriptor)

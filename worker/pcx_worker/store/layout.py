@@ -10,6 +10,7 @@ PRIVATE = ".pcx"
 # Names under PRIVATE.
 SERVER_LOCK = "server.lock"
 WRITERS_LOCK = "writers.lock"
+BACKUP_LOCK = "backup.lock"
 HOLD_MARKER = "hold"
 RETAINED = "retained"
 REHEARSAL = "rehearsal"

@@ -13,10 +13,10 @@ from pcx_worker.ops import copies
 from pcx_worker.ops.backups.catalog import MANIFEST, Backup
 from pcx_worker.ops.backups.making import free_name, remove_folders, seal, store_files
 from pcx_worker.ops.errors import OpsError
-from pcx_worker.ops.outside import ServerLock
 from pcx_worker.ops.space import require_space
 from pcx_worker.store import layout
 from pcx_worker.store.durability import sync_directory, write_atomically
+from pcx_worker.store.gate import WriteGate
 from pcx_worker.store.retention import discard, files_under, link_or_copy
 
 
@@ -56,12 +56,13 @@ class Changeover:
         return copy if readable else None
 
     def install(self, backup: Backup) -> None:
-        """File by file: `storage` may be a mount point, which cannot be renamed."""
+        """File by file: `storage` may be a mount point, which cannot be renamed.
+
+        Files are added first and deleted last, so whichever database is there has all of its own.
+        """
         wanted = backup.files()
         present = {str(path.relative_to(self._storage)) for path in files_under(self._storage)}
         write_atomically(self._added, msgspec.json.encode(sorted(wanted.keys() - present)))
-        for name in present - wanted.keys():
-            discard(self._data_dir, self._storage / name)
         for name in wanted:
             staged = self._incoming / layout.STORAGE / name
             if not staged.exists() and name not in present:
@@ -70,6 +71,8 @@ class Changeover:
                 discard(self._data_dir, self._storage / name)
                 self._place(staged, name)
         copies.put_in_place(self._incoming / layout.DATABASE, self._database)
+        for name in present - wanted.keys():
+            discard(self._data_dir, self._storage / name)
 
     def undo(self, folder: Path) -> None:
         if not folder.is_dir():
@@ -85,15 +88,6 @@ class Changeover:
             if (name := str(path.relative_to(self._retained))) not in added:
                 self._place(path, name)
 
-    def undo_alone(self, folder: Path) -> None:
-        """`undo`, from a process that does not hold the server's lock yet."""
-        lock = ServerLock(self._data_dir)
-        lock.claim()
-        try:
-            self.undo(folder)
-        finally:
-            lock.release()
-
     def drop(self, folder: Path | None) -> None:
         layout.private(self._data_dir, layout.HOLD_MARKER).unlink(missing_ok=True)
         remove_folders(
@@ -103,6 +97,11 @@ class Changeover:
             remove_folders(folder)
 
     def finish(self, folder: Path, *, kind: str, release: str) -> Backup | Path | None:
+        saved = self.seal(folder, kind=kind, release=release)
+        self.drop(folder)
+        return saved
+
+    def seal(self, folder: Path, *, kind: str, release: str) -> Backup | Path | None:
         """Returns the backup; or where damaged data was set aside; or None if there was none."""
         aside = folder.with_name(f"{folder.name}.damaged")
         if folder.is_dir() and not (folder / MANIFEST).exists():
@@ -114,8 +113,9 @@ class Changeover:
             except OpsError:
                 if files or database.exists():
                     folder.rename(aside)
-        self.drop(folder)
-        return Backup(folder) if folder.exists() else aside if aside.exists() else None
+        if (folder / MANIFEST).exists():
+            return Backup(folder)
+        return aside if aside.exists() else None
 
     def _added_files(self) -> set[str]:
         if not self._added.exists():
@@ -133,23 +133,22 @@ class Changeover:
 
 
 def restore_stopped(data_dir: Path, backup: Backup, backups_dir: Path) -> Backup | Path | None:
-    """Restore with no server running. Returns what `finish` made of the replaced data."""
-    lock = ServerLock(data_dir)
-    lock.claim(0)
+    """Call with the server's lock held. Returns what `seal` made of the replaced data."""
+    changeover, folder = Changeover(data_dir), free_name(backups_dir, "restore")
     try:
-        changeover = Changeover(data_dir)
         changeover.stage(backup)
-        folder = free_name(backups_dir, "restore")
+        WriteGate(data_dir).hold()
         changeover.snapshot(folder)
+        # No journal covers a crash here, so the earlier data is made safe before it is touched.
+        saved = changeover.seal(folder, kind="restore", release="")
         try:
             changeover.install(backup)
         except BaseException:
-            changeover.undo(folder)
-            changeover.drop(folder)
+            changeover.undo(saved if isinstance(saved, Path) else folder)
             raise
-        return changeover.finish(folder, kind="restore", release="")
+        return saved
     finally:
-        lock.release()
+        changeover.drop(folder)
 
 
 def _holds(path: Path, sha256: str) -> bool:

@@ -44,7 +44,7 @@ def back_up(data_dir: Path, backups_dir: Path, *, kind: str, release: str) -> Ba
     if not database.is_file():
         raise OpsError(f"there is no database at {database}", "missing_database")
     backups_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    lock = FileLock(layout.private(data_dir, "backup.lock"))
+    lock = FileLock(layout.private(data_dir, layout.BACKUP_LOCK))
     if not lock.acquire():
         raise OpsError(f"another backup of {data_dir} is running")
     draft, retained = backups_dir / ".draft", layout.private(data_dir, layout.RETAINED) / "backup"
@@ -54,10 +54,7 @@ def back_up(data_dir: Path, backups_dir: Path, *, kind: str, release: str) -> Ba
         draft.mkdir(mode=0o700)
         retained.mkdir(parents=True)
         taken = time.time()
-        try:
-            copies.copy_online(database, draft / layout.DATABASE)
-        except copies.DAMAGE as error:
-            raise OpsError(f"the database {database} is damaged: {error}") from error
+        copies.copy_online(database, draft / layout.DATABASE)
         files = store_files(draft, [data_dir / layout.STORAGE, retained])
         seal(draft, files, taken=taken, kind=kind, release=release)
         folder = draft.rename(free_name(backups_dir, kind))

@@ -44,7 +44,6 @@ Send = Callable[[Any], Awaitable[None]]
 class HypercornConfig(Config):
     accesslog = None
     errorlog = None
-    h11_max_incomplete_size = MAX_HEAD_BYTES
 
     def __init__(self) -> None:
         super().__init__()
@@ -60,6 +59,14 @@ class HypercornConfig(Config):
     def end_keep_alive(self) -> None:
         """From now on every response says `Connection: close`."""
         self.keep_alive_max_requests = 0
+
+
+class _Parser(h11.Connection):
+    def next_event(self) -> h11.Event | type[h11.NEED_DATA] | type[h11.PAUSED]:
+        # Bytes after a connection's last request would get a 400 while that request is being run.
+        if self.their_state is h11.MUST_CLOSE and self.trailing_data[0]:
+            return h11.PAUSED
+        return super().next_event()
 
 
 class _Protocol(H11Protocol):
@@ -112,7 +119,8 @@ class Connection:
     ) -> None:
         self.corked = False
         self.closed = False
-        self.idle_since: float | None = trio.current_time()
+        self.idle_since = trio.current_time()
+        """Infinity while a request is being served."""
         self._socket = sock
         self._app = app
         self._unsent = b""
@@ -133,6 +141,7 @@ class Connection:
             self._on_protocol_event,
         )
         self._protocol.owner = self
+        self._parser = self._protocol.connection = _Parser(h11.SERVER, MAX_HEAD_BYTES)
 
     async def run(self) -> None:
         try:
@@ -148,11 +157,10 @@ class Connection:
 
     def close_when_quiet(self, seconds: float) -> None:
         self._idle_limit = seconds if self._used else max(seconds, FIRST_REQUEST_SECONDS)
-        if self.idle_since is not None:
-            self._reading.deadline = self.idle_since + self._idle_limit
+        self._reading.deadline = self.idle_since + self._idle_limit
 
     def evict(self) -> None:
-        self.idle_since = None
+        self.idle_since = math.inf
         self._reading.cancel()
 
     async def spawn_app(
@@ -193,12 +201,8 @@ class Connection:
             await self._write(event.data)
         elif isinstance(event, Updated):
             self._used = True
-            if event.idle:
-                self.idle_since = trio.current_time()
-                self._reading.deadline = self.idle_since + self._idle_limit
-            else:
-                self.idle_since = None
-                self._reading.deadline = math.inf
+            self.idle_since = trio.current_time() if event.idle else math.inf
+            self._reading.deadline = self.idle_since + self._idle_limit
         else:
             self._close()
 
@@ -241,7 +245,8 @@ class Connection:
         self._reading.cancel()
 
     def _client_is_sending(self) -> bool:
-        return self._protocol.connection.their_state in (h11.SEND_BODY, h11.ERROR)
+        state, unparsed = self._parser.their_state, self._parser.trailing_data[0]
+        return state in (h11.SEND_BODY, h11.ERROR) or bool(unparsed and state is not h11.IDLE)
 
     async def _discard_input(self) -> None:
         with suppress(OSError), trio.move_on_after(DISCARD_SECONDS):

@@ -15,7 +15,7 @@ T = TypeVar("T")
 # Threads start on demand. Writers mostly wait for the write connection or a shared fsync. SQL
 # threads only wait: queries are admitted account by account further in, which must see them all.
 LANE_THREADS = {"read": 8, "sql": 128, "write": 16, "login": 4, "outbound": 16, "health": 2}
-MAX_QUEUED = 256
+MAX_QUEUED = 1024
 # Work that has queued this long is refused: its client has probably given up.
 MAX_QUEUE_SECONDS = 10.0
 
@@ -77,9 +77,19 @@ class Lane:
         else:
             thread = threading.get_ident()
             self._running[thread] = (began, name)
-            result = outcome.capture(work)
+            result = outcome.capture(_contained, work)
             del self._running[thread]
         self._token.run_sync_soon(trio.lowlevel.reschedule, task, result)
+
+
+def _contained(work: Callable[[], object]) -> object:
+    try:
+        return work()
+    except Exception:
+        raise
+    except BaseException as error:
+        # On the event loop, a hook's `sys.exit()` would end the worker.
+        raise RuntimeError(f"the app's code raised {type(error).__name__}") from error
 
 
 def _refuse_to_abort(_: object) -> trio.lowlevel.Abort:

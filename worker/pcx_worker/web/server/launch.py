@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 import trio
-from pcx_worker.web.installers import install_all
 
 from pcx_worker.log import log
 from pcx_worker.ops.control import ControlChannel, Message
@@ -16,6 +15,7 @@ from pcx_worker.options import Options
 from pcx_worker.runtime import Migrate, Runtime, open_runtime
 from pcx_worker.store.gate import Passage, WriteGate
 from pcx_worker.store.marker import read_marker
+from pcx_worker.web.installers import install_all
 from pcx_worker.web.server.service import BACKLOG, Service
 from pcx_worker.web.server.supervised import Supervised
 
@@ -128,6 +128,8 @@ def inherit(descriptor: int) -> socket.socket:
         sock = socket.socket(fileno=descriptor)
     except OSError as error:
         raise OpsError(f"--listenFd {descriptor} is not a socket: {error.strerror}") from error
+    if sock.family not in (socket.AF_INET, socket.AF_INET6) or sock.type != socket.SOCK_STREAM:
+        raise OpsError(f"--listenFd {descriptor} is not a TCP socket")
     sock.set_inheritable(False)
     return sock
 

@@ -17,6 +17,8 @@ MAX_CONNECTIONS = 4096
 RESERVED_DESCRIPTORS = 256
 OUT_OF_RESOURCES = {errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM}
 RETRY_ACCEPT_SECONDS = 0.05
+# One at a time, a busy event loop would let in only a few new clients a second.
+ACCEPT_BATCH = 64
 # A connection younger than this is about to send its request, and is not evicted as idle.
 EVICTABLE_AFTER_SECONDS = 1.0
 
@@ -56,7 +58,10 @@ class Listener:
                     await trio.lowlevel.wait_readable(self._socket)
                     await self._make_room()
                     await trio.lowlevel.checkpoint_if_cancelled()
-                    if (connection := await self._accept()) is not None:
+                    room = max(self._limit - len(self.connections), 1)
+                    for _ in range(min(room, ACCEPT_BATCH)):
+                        if (connection := await self._accept()) is None:
+                            break
                         self.connections.add(connection)
                         nursery.start_soon(self._run, connection)
 
@@ -91,8 +96,8 @@ class Listener:
     async def _make_room(self) -> None:
         while len(self.connections) >= self._limit:
             cutoff = trio.current_time() - EVICTABLE_AFTER_SECONDS
-            idle = [c for c in self.connections if c.idle_since and c.idle_since < cutoff]
-            if idle:
-                min(idle, key=lambda connection: connection.idle_since or 0).evict()
+            longest = min(self.connections, key=lambda connection: connection.idle_since)
+            if longest.idle_since < cutoff:
+                longest.evict()
                 return
             await trio.sleep(RETRY_ACCEPT_SECONDS)

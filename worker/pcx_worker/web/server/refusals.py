@@ -14,6 +14,7 @@ from pcx_worker.store.gate import ReadOnlyError
 class Refusal(Enum):
     TOO_LARGE = auto()
     TOO_SLOW = auto()
+    TWO_LENGTHS = auto()
     DISK_FULL = auto()
     READ_ONLY = auto()
     OVERLOADED = auto()
@@ -24,7 +25,7 @@ class Refusal(Enum):
         if self is Refusal.READ_ONLY:
             return ReadOnlyError()
         status, message = _ANSWERS[self]
-        return ApiError(status, message, headers={"retry-after": "1"} if status == 503 else None)
+        return ApiError(status, message, headers=_HEADERS.get(status))
 
     def response(self) -> Response:
         """The answer without any middleware, for when there is no thread to run it on."""
@@ -36,11 +37,13 @@ class Refusal(Enum):
 _ANSWERS = {
     Refusal.TOO_LARGE: (413, "Request entity too large"),
     Refusal.TOO_SLOW: (408, "The request body arrived too slowly"),
+    Refusal.TWO_LENGTHS: (400, "Send Content-Length or Transfer-Encoding, not both"),
     Refusal.DISK_FULL: (507, "The server's disk is full; the write was not applied"),
     Refusal.OVERLOADED: (503, "The server is overloaded and did not run the request; try again"),
     Refusal.SUCCESSOR_UNREACHABLE: (503, "The server is restarting and did not run the request"),
     Refusal.SUCCESSOR_LOST: (502, "The server stopped while it was running the request"),
 }
+_HEADERS = {400: {"connection": "close"}, 503: {"retry-after": "1"}}
 
 
 class Refused(Exception):

@@ -1,6 +1,5 @@
 """Turning what arrived into a `Request`, within limits of size and time."""
 
-import errno
 import tempfile
 from pathlib import Path
 from typing import IO
@@ -10,6 +9,7 @@ import trio
 from hypercorn.typing import HTTPScope
 
 from pcx_worker.routing.messages import Body, Request
+from pcx_worker.store.faults import is_disk_full
 from pcx_worker.web.server.inbox import Inbox
 from pcx_worker.web.server.refusals import Refusal, Refused
 
@@ -53,8 +53,12 @@ class BodyReader:
         self._spooled = 0
 
     async def read(self, inbox: Inbox, request: Request, limit: int) -> Body:
-        if int(request.headers.get("content-length", 0)) > limit:
-            raise Refused(Refusal.TOO_LARGE)
+        if declared := request.headers.get("content-length"):
+            # A proxy in front may believe the other header, and see a second request in the body.
+            if "transfer-encoding" in request.headers:
+                raise Refused(Refusal.TWO_LENGTHS)
+            if int(declared) > limit:
+                raise Refused(Refusal.TOO_LARGE)
         chunks: list[bytes] = []
         size = 0
         # The usual body is already here, and needs neither a deadline nor a file.
@@ -94,7 +98,7 @@ class BodyReader:
         except trio.TooSlowError:
             raise Refused(Refusal.TOO_SLOW) from None
         except OSError as error:
-            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            if is_disk_full(error):
                 raise Refused(Refusal.DISK_FULL) from error
             raise
         finally:

@@ -66,6 +66,8 @@ class Scheduler:
         except Overloaded:
             self._app.db.gate.leave(passage)
             log.warning("scheduled job skipped: earlier ones are still running", job=job.name)
+        except Exception:
+            log.exception("scheduled job failed", job=job.name)
 
 
 def _this_minute() -> int:

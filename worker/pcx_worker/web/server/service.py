@@ -11,6 +11,7 @@ import trio
 from pcx_worker.log import log
 from pcx_worker.runtime import Runtime
 from pcx_worker.web.server.bridge import PublicApp, RelayApp
+from pcx_worker.web.server.connection import IDLE_SECONDS
 from pcx_worker.web.server.listener import Listener
 from pcx_worker.web.server.pipeline import Pipeline
 from pcx_worker.web.server.relay import RELAY_HOST, Relay
@@ -19,9 +20,6 @@ from pcx_worker.web.server.scheduler import Scheduler
 BACKLOG = 4096
 # After a signal, requests get this long. A supervisor that sends `stop` keeps its own time.
 SIGNAL_DRAIN_SECONDS = 30.0
-# After a hand-over, a kept-alive connection is closed once it has been quiet this long, which is
-# when most clients stop reusing one.
-HAND_OVER_LINGER_SECONDS = 5.0
 
 
 class Service:
@@ -71,7 +69,8 @@ class Service:
     async def hand_over(self, relay: Relay) -> None:
         self._lease = await relay.lease()
         self.pipeline.relay = relay
-        self.stop(HAND_OVER_LINGER_SECONDS)
+        # No kept-alive connection is closed sooner than it would have been without a hand-over.
+        self.stop(IDLE_SECONDS)
 
     def stop(self, linger: float = 0.0) -> None:
         self.pipeline.responder.end_streams()

@@ -18,6 +18,8 @@ from pcx_worker.web.server.service import Service
 
 # How long `yield` waits for reads that began on the real file, before the migration may start.
 SETTLE_SECONDS = 0.25
+# Forwarded writes arrive just before `activate`. They wait for it even if `waitMs` is 0.
+ACTIVATION_SECONDS = 30.0
 
 
 class _Request(msgspec.Struct, rename="camel"):
@@ -72,6 +74,7 @@ class Supervised:
             channel.announce("ready", settings)
         else:
             self._own_relay = service.open_relay()
+            self._gate.wait_seconds = max(self._wait_seconds, ACTIVATION_SECONDS)
             channel.answer(boot_request, {"relay": self._own_relay, **settings})
         async with trio.open_nursery() as nursery:
             while True:
@@ -163,6 +166,7 @@ class Supervised:
         standing_by = self._own_relay is not None and not self._service.stopping.is_set()
         _require(standing_by, "`activate` comes once, after `boot`")
         self._own_relay = None
+        self._gate.wait_seconds = self._wait_seconds
         self._service.activate(request.cron_minute)
 
 
