@@ -1,0 +1,53 @@
+from contextlib import closing
+
+import pytest
+
+from pcx_worker.store import checkpoints
+
+LIMIT = 200_000
+ROW = bytes(20_000)
+
+
+@pytest.fixture(autouse=True)
+def small_limit(monkeypatch):
+    monkeypatch.setattr(checkpoints, "WAL_SIZE_LIMIT", LIMIT)
+
+
+def log_size(db):
+    return db.path.with_name("data.db-wal").stat().st_size
+
+
+def begin_reading(connection):
+    connection.execute("BEGIN; SELECT count(*) FROM items").fetchall()
+
+
+def test_the_log_stays_short_though_some_read_is_always_open(db, insert, values, monkeypatch):
+    with closing(db.connect_read_only()) as first, closing(db.connect_read_only()) as second:
+        readers = [first, second]
+        begin_reading(first)
+
+        def next_read_overlaps(*_):
+            begin_reading(readers[1])
+            readers[0].execute("COMMIT")
+            readers.reverse()
+
+        monkeypatch.setattr(checkpoints.time, "sleep", next_read_overlaps)
+        monkeypatch.setattr(checkpoints, "PAUSE_SECONDS", 60)
+        for _ in range(50):
+            insert(ROW)
+            next_read_overlaps()
+            assert log_size(db) <= LIMIT
+    assert len(values()) == 50
+
+
+def test_a_long_read_fails_no_write_and_the_log_shrinks_after_it(db, insert, monkeypatch):
+    monkeypatch.setattr(checkpoints, "PAUSE_SECONDS", 0.02)
+    with closing(db.connect_read_only()) as backup:
+        begin_reading(backup)
+        for _ in range(30):
+            insert(ROW)
+        assert log_size(db) > 2 * LIMIT
+    monkeypatch.setattr(checkpoints, "PAUSE_SECONDS", 60)
+    for _ in range(10):
+        insert(ROW)
+    assert log_size(db) <= LIMIT

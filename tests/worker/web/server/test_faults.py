@@ -1,0 +1,93 @@
+"""A full disk, a damaged database, and a worker that is killed as it writes."""
+
+from contextlib import contextmanager
+
+from support.control_peer import Peer
+from support.ops_app import NOTES, damage, log_in, query, titles, upload
+from support.traffic import Traffic
+
+FULL = {
+    "data": {},
+    "message": "The server's disk is full; the write was not applied.",
+    "status": 507,
+}
+
+# The kernel then refuses to let any of the worker's files grow, as it does on a full disk.
+QUOTA_HOOK = """
+import resource
+
+def setup(app):
+    @app.route("GET", "/quota/{size}")
+    def set_quota(e):
+        hard = resource.getrlimit(resource.RLIMIT_FSIZE)[1]
+        resource.setrlimit(resource.RLIMIT_FSIZE, (int(e.request.params["size"]) or hard, hard))
+        e.no_content()
+"""
+
+
+@contextmanager
+def full_disk(worker):
+    assert worker.http.get("/quota/1").status_code == 204
+    yield
+    assert worker.http.get("/quota/0").status_code == 204
+
+
+def test_on_a_full_disk_writes_say_so_and_reads_go_on_until_space_returns(notes):
+    notes.config["tracing"] = {"enabled": True, "service": "notes", "path": "pb_data/traces.jsonl"}
+    notes.save_config()
+    notes.write("pb_hooks/quota.py", QUOTA_HOOK)
+    with Peer(notes) as worker:
+        http, auth = worker.http, log_in(worker.http)
+        kept = upload(http, "kept", b"content")
+        with full_disk(worker):
+            refused = [
+                http.post(NOTES, json={"title": "refused"}, headers=auth),
+                http.patch(f"{NOTES}/{kept['id']}", json={"title": "refused"}),
+                http.delete(f"{NOTES}/{kept['id']}"),
+                http.get("/sneak/refused"),
+                *(
+                    http.post(NOTES, files={"attachment": ("file.bin", bytes(size))})
+                    for size in (100, 1_000_000)
+                ),
+            ]
+            assert [answer.json() for answer in refused] == [FULL] * len(refused)
+
+            sql = {"sql": "SELECT title FROM notes"}
+            rows = http.post("/api/context/query", json=sql, headers=log_in(http)).json()["rows"]
+            assert rows == [["kept"]]
+            assert http.get(kept["url"]).content == b"content"
+            assert http.get(NOTES, headers=auth).json()["totalItems"] == 1
+            assert worker.call("probe")["writer"] is None
+
+        assert http.post(NOTES, json={"title": "after"}).status_code == 200
+        assert titles(worker.data) == ["after", "kept"]
+        assert query(worker.data, "PRAGMA integrity_check") == [("ok",)]
+        stored = [path.name for path in (worker.data / "storage").rglob("*.bin")]
+        assert stored == [kept["attachment"]]
+
+
+def test_damage_to_one_table_is_named_and_spares_the_rest(notes):
+    damage(notes.data)
+    with Peer(notes) as worker:
+        for answer in (worker.http.get(NOTES), worker.http.post(NOTES, json={"title": "x"})):
+            assert answer.status_code == 500
+            assert "database is damaged" in answer.json()["message"]
+        assert log_in(worker.http)
+
+
+def test_a_database_that_is_no_database_stops_the_start_and_is_left_alone(notes):
+    database = notes.data / "data.db"
+    database.write_bytes(garbage := b"not a database " * 1000)
+    with Peer(notes) as worker:
+        assert worker.hello["code"] == "boot_failed"
+        assert "not a database" in worker.hello["message"]
+    assert database.read_bytes() == garbage
+
+
+def test_every_write_acknowledged_before_a_kill_is_there(notes):
+    with Peer(notes) as first, Traffic(first.address[1]) as traffic:
+        first.process.kill()
+        with Peer(notes, listener=first.listener):
+            traffic.await_more()
+            traffic.end()
+    traffic.check_writes(notes.data)
