@@ -152,6 +152,21 @@ def test_import(both):
     both.same("GET", f"{COLLECTIONS}/first", "root", status=200)
 
 
+def test_import_renames_and_extends(both):
+    indexes = ["CREATE INDEX by_id ON before (id)"]
+    both.same("POST", COLLECTIONS, "root", json=collection("before", [], indexes=indexes))
+    change = {"id": "c_before", "name": "after", "fields": [field("text", "more")]}
+    both.same("PUT", f"{COLLECTIONS}/import", "root", json={"collections": [change]}, status=204)
+    both.same("GET", f"{COLLECTIONS}/after", "root", status=200)
+
+
+def test_oauth2_providers_keep_their_secret(both):
+    both.send("POST", COLLECTIONS, "root", json={"name": "linked", "type": "auth"})
+    for provider in ({"clientId": "a", "clientSecret": "b"}, {"clientId": "c"}):
+        options = {"oauth2": {"enabled": True, "providers": [{"name": "google", **provider}]}}
+        both.same("PATCH", f"{COLLECTIONS}/linked?fields=oauth2", "root", json=options, status=200)
+
+
 VIEWS = [
     "SELECT id, title, labels, meta, place, due, live, author, secret, created FROM posts",
     'select p.id, `p`.`title` heading, "t"."name" AS [team], t.id as \'ref\'\n'
@@ -227,3 +242,11 @@ def test_views_follow_their_sources(both):
 def test_settings(both, change):
     both.same("PATCH", "/api/settings", "root", json=change)
     both.same("GET", "/api/settings", "root")
+
+
+def test_import_can_delete_what_it_does_not_name(both):
+    """Last in the module, since little is left afterwards."""
+    body = {"collections": [{"name": "tags"}, {"name": "only"}], "deleteMissing": True}
+    both.same("PUT", f"{COLLECTIONS}/import", "root", json=body, status=204)
+    both.same("GET", f"{COLLECTIONS}?fields=name", "root", status=200)
+    both.same("GET", f"{COLLECTIONS}/tags/records", status=200)

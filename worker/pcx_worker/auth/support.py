@@ -38,6 +38,6 @@ def _unsupported_in(collection: Collection) -> list[str]:
     for provider in collection.oauth2.providers if collection.oauth2.enabled else ():
         if provider.name not in SUPPORTED:
             features.append(f"the OAuth2 provider {provider.name}")
-        elif (provider.extra or {}).get("jwksURL") and not provider.user_info_url:
+        elif provider.extra.get("jwksURL") and not provider.user_info_url:
             features.append(f"checking the ID tokens of {provider.name} against a jwksURL")
     return [f"{feature} in the collection {collection.name}" for feature in features]

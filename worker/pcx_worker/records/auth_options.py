@@ -52,7 +52,7 @@ class OAuth2Provider(_Options):
     user_info_url: str = field(default="", name="userInfoURL")
     display_name: str = ""
     pkce: bool | None = None
-    extra: dict[str, Any] | None = None
+    extra: dict[str, Any] = {}
 
 
 class MappedFields(_Options):

@@ -36,9 +36,7 @@ def _named(event: RequestEvent) -> Collection:
 
 
 def _list(event: RequestEvent) -> None:
-    page = list_collections(event.app, event.info)
-    # A collection is a struct, which the encoder would write whole, with its secrets.
-    event.json(200, page.export() | {"items": [each.export() for each in page.items]})
+    event.json(200, list_collections(event.app, event.info))
 
 
 def _view(event: RequestEvent) -> None:

@@ -105,7 +105,7 @@ def _complete(
         token_url=stored.token_url or default.token_url,
         user_info_url=stored.user_info_url or default.user_info_url,
         pkce=stored.pkce is not False,
-        issuers=to_text_list((stored.extra or {}).get("issuers")),
+        issuers=to_text_list(stored.extra.get("issuers")),
         workspace_domain=domain,
         existing_accounts_only=client is not None and not domain,
     )

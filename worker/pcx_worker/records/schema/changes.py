@@ -117,7 +117,7 @@ def _imported(app: "App", definition: Mapping[str, Any], delete_missing: bool) -
         if stored is None:
             return Collection.from_json(definition)
         collection = stored.copy()
-        collection.update(definition)
+        collection.update({"fields": [], **definition} if delete_missing else definition)
     except ValueError as error:
         raise OperationError(str(error)) from error
     for field in stored.copy().fields:

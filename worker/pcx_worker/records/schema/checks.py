@@ -68,7 +68,6 @@ def _id(app: "App", new: Collection, old: Collection | None) -> Problem:
 def _name(app: "App", new: Collection, old: Collection | None) -> Problem:
     name = new.name
     others = [each for each in app.collections.all() if not old or each.id != old.id]
-    renamed = not old or old.name.lower() != name.lower()
     return (
         required(name)
         or limits.length(name, 1, 255)
@@ -90,12 +89,18 @@ def _name(app: "App", new: Collection, old: Collection | None) -> Problem:
             "The name must not match an existing collection id.",
         )
         or unless(
-            not renamed
+            name.lower() == _table(app, old).lower()
             or not app.sql("SELECT 1 FROM sqlite_schema WHERE name = ? COLLATE NOCASE", [name]),
             "collection_name_invalid",
             "The name shouldn't match with an existing internal table.",
         )
     )
+
+
+def _table(app: "App", old: Collection | None) -> str:
+    """The table's name at this moment: an import renames it before it is checked."""
+    stored = app.collections.get(old.id) if old else None
+    return stored.name if stored else ""
 
 
 def _fields(app: "App", new: Collection, old: Collection | None) -> Problem:
@@ -169,7 +174,7 @@ def _indexes(app: "App", new: Collection, old: Collection | None) -> Problem:
         if index is None:
             message = "Invalid CREATE INDEX expression."
             return {str(position): FieldError("validation_invalid_index_expression", message)}
-        if problem := _index(app, index, seen, (old or new).name):
+        if problem := _index(app, index, seen, _table(app, old) or new.name):
             return {str(position): problem}
         seen.append(index)
     for statement in old.indexes if old else ():
