@@ -47,7 +47,7 @@ class Mailbox:
             return found[0]
 
     def take_link(self, address):
-        return re.search(r"http\S+", body_of(self.take(address)))[0]
+        return re.search(r"http[^\s)]+", body_of(self.take(address)))[0]
 
     def take_token(self, address):
         return self.take_link(address).rpartition("/")[2]

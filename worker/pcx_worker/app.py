@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import apsw
 
-from pcx_worker.auth.environment import overlay_settings
+from pcx_worker.auth.environment import overlay_settings, without_overlay
 from pcx_worker.auth.hooks import AuthHooks
 from pcx_worker.auth.settings_rules import validate_settings
 from pcx_worker.auth.support import refuse_unsupported
@@ -162,10 +162,11 @@ class App:
             changes.resolve_relation_names(self, model)
             changes.save_collection(self, model, checked=validate)
         else:
-            if validate:
-                validate_settings(model)
             with self.db.transaction() as transaction:
-                store_settings(transaction.connection, model)
+                settings = without_overlay(model, load_settings(transaction.connection))
+                if validate:
+                    validate_settings(settings)
+                store_settings(transaction.connection, settings)
                 self.settings_cache.invalidate()
 
     def delete(self, model: Record | Collection, *, hooks: bool = True) -> None:

@@ -67,7 +67,7 @@ class Accounts:
         if name and not field:
             raise AccountError("bad_request", f"{self.collection.name} has no field for a name")
         if name or getattr(field, "required", False):
-            record["name"] = name or email.partition("@")[0]
+            record["name"] = _utf8(name, "name") or email.partition("@")[0]
         self.set_password(record, password)
         return record
 
@@ -78,7 +78,7 @@ class Accounts:
         return random_string(min(length, most or length))
 
     def set_password(self, record: Record, password: str) -> None:
-        record["password"] = password
+        record["password"] = _utf8(password, "password")
         record.hash_passwords()
         try:
             self._app.save(record)
@@ -111,3 +111,12 @@ class Accounts:
     def enable(self, record: Record) -> None:
         if is_disabled(self._app, record):
             set_disabled(self._app, record, False)
+
+
+def _utf8(argument: str, what: str) -> str:
+    """Python passes on the other bytes of a command line as surrogates."""
+    try:
+        argument.encode()
+    except UnicodeEncodeError:
+        raise AccountError("bad_request", f"the {what} is not UTF-8") from None
+    return argument

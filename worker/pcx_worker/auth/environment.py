@@ -1,7 +1,7 @@
 """Settings that the operator gives in the environment.
 
-They are laid over the stored settings in memory. The two secrets never enter the settings at all,
-so no hook that saves the settings can write them to the database.
+They are laid over the stored settings in memory, and never stored. The two secrets do not enter the
+settings at all.
 """
 
 import os
@@ -100,6 +100,18 @@ def overlay_settings(settings: "Settings") -> None:
     if environment.trusted_proxy_header:
         settings.trusted_proxy.headers = [environment.trusted_proxy_header]
         settings.trusted_proxy.use_leftmost_ip = False
+
+
+def without_overlay(settings: "Settings", stored: "Settings") -> "Settings":
+    """What to store of `settings`. A value that came from the environment must end with it."""
+    effective, result = stored.copy(), settings.copy()
+    overlay_settings(effective)
+    for section in ("meta", "smtp", "rate_limits", "trusted_proxy"):
+        new, shown, old = (getattr(each, section) for each in (result, effective, stored))
+        for name in new.__struct_fields__:
+            if getattr(new, name) == getattr(shown, name):
+                setattr(new, name, getattr(old, name))
+    return result
 
 
 def _app_prefix(given: Mapping[str, str], folder_name: str) -> str:

@@ -8,6 +8,7 @@ from pcx_worker.auth.checks import Mistake
 from pcx_worker.auth.windows import parse_network
 from pcx_worker.errors import FieldError, ValidationError
 from pcx_worker.records import formats
+from pcx_worker.records.schema.limits import LARGEST, between, required, unless
 from pcx_worker.records.settings import S3, SMTP, Batch, Meta, RateLimitRule, RateLimits, Settings
 
 AUDIENCES = ("@guest", "@auth")
@@ -23,13 +24,14 @@ def validate_settings(settings: Settings) -> None:
             "smtp": _smtp(settings.smtp),
             "s3": _s3(settings.s3),
             "backups": {
-                "cronMaxKeep": checks.at_least(backups.cron_max_keep, 1),
+                "cronMaxKeep": between(backups.cron_max_keep, 1),
                 "s3": _s3(backups.s3),
             },
             "batch": _batch(settings.batch),
             "logs": {
-                "maxDataSize": checks.at_least(settings.logs.max_data_size, 0),
-                "maxDays": checks.at_least(settings.logs.max_days, 0),
+                "maxDataSize": between(settings.logs.max_data_size, 0),
+                "minLevel": between(settings.logs.min_level, -LARGEST),
+                "maxDays": between(settings.logs.max_days, 0),
             },
             "rateLimits": _rate_limits(settings.rate_limits),
             "superuserIPs": _networks(settings.superuser_ips),
@@ -42,22 +44,26 @@ def validate_settings(settings: Settings) -> None:
 def _meta(meta: Meta) -> dict[str, Mistake]:
     is_colour = not meta.accent_color or re.fullmatch(r"#[0-9a-fA-F]{6}", meta.accent_color)
     return {
-        "accentColor": checks.length(meta.accent_color, 7, 7)
-        or checks.unless(
-            is_colour, "validation_is_hex_color", "Must be a valid hexadecimal color code."
-        ),
+        "accentColor": unless(
+            len(meta.accent_color.encode()) in (0, 7),
+            "length_invalid",
+            "The length must be exactly 7.",
+            min=7,
+            max=7,
+        )
+        or unless(is_colour, "is_hex_color", "Must be a valid hexadecimal color code."),
         "appName": checks.text(meta.app_name),
-        "appURL": checks.required(meta.app_url)
-        or checks.unless(formats.is_url(meta.app_url), "validation_is_url", "Must be a valid URL."),
+        "appURL": required(meta.app_url)
+        or unless(formats.is_url(meta.app_url), "is_url", "Must be a valid URL."),
         "senderName": checks.text(meta.sender_name),
-        "senderAddress": checks.required(meta.sender_address) or checks.email(meta.sender_address),
+        "senderAddress": checks.email(meta.sender_address),
     }
 
 
 def _smtp(smtp: SMTP) -> dict[str, Mistake]:
     return {
         "host": _required_if(smtp.enabled, smtp.host) or _host(smtp.host),
-        "port": _required_if(smtp.enabled, smtp.port) or checks.at_least(smtp.port, 0),
+        "port": _required_if(smtp.enabled, smtp.port) or between(smtp.port, 0, 65535),
         "authMethod": checks.one_of(smtp.auth_method, ("LOGIN", "PLAIN")),
         "localName": _host(smtp.local_name),
     }
@@ -65,15 +71,15 @@ def _smtp(smtp: SMTP) -> dict[str, Mistake]:
 
 def _s3(s3: S3) -> dict[str, Mistake]:
     message = "pcx does not support S3 storage."
-    return {"enabled": checks.unless(not s3.enabled, "validation_unsupported", message)}
+    return {"enabled": unless(not s3.enabled, "unsupported", message)}
 
 
 def _batch(batch: Batch) -> dict[str, Mistake]:
     return {
         "maxRequests": _required_if(batch.enabled, batch.max_requests)
-        or checks.at_least(batch.max_requests, 0),
-        "timeout": _required_if(batch.enabled, batch.timeout) or checks.at_least(batch.timeout, 0),
-        "maxBodySize": checks.at_least(batch.max_body_size, 0),
+        or between(batch.max_requests, 0),
+        "timeout": _required_if(batch.enabled, batch.timeout) or between(batch.timeout, 0),
+        "maxBodySize": between(batch.max_body_size, 0),
     }
 
 
@@ -88,13 +94,11 @@ def _rate_limits(limits: RateLimits) -> dict[str, Any]:
 
 def _rule(rule: RateLimitRule) -> dict[str, Mistake]:
     return {
-        "label": checks.required(rule.label)
-        or checks.unless(
-            _LABEL.fullmatch(rule.label), "validation_match_invalid", "Must be in a valid format."
-        ),
+        "label": required(rule.label)
+        or unless(_LABEL.fullmatch(rule.label), "match_invalid", "Must be in a valid format."),
         "audience": checks.one_of(rule.audience, AUDIENCES),
-        "duration": checks.required(rule.duration) or checks.at_least(rule.duration, 1),
-        "maxRequests": checks.required(rule.max_requests) or checks.at_least(rule.max_requests, 1),
+        "duration": required(rule.duration) or between(rule.duration, 1),
+        "maxRequests": required(rule.max_requests) or between(rule.max_requests, 1),
     }
 
 
@@ -117,17 +121,17 @@ def _conflict(rules: list[RateLimitRule]) -> dict[str, Any]:
 
 def _networks(texts: list[str]) -> dict[str, Mistake]:
     # The misspelt code is PocketBase's.
-    code, message = "validation_invlaid_ip_or_subnet", "Invalid IP or CIDR subnet."
+    code, message = "invlaid_ip_or_subnet", "Invalid IP or CIDR subnet."
     return {
-        str(position): checks.required(text) or checks.unless(parse_network(text), code, message)
+        str(position): required(text) or unless(parse_network(text), code, message)
         for position, text in enumerate(texts)
     }
 
 
 def _host(text: str) -> Mistake:
     valid = not text or _HOST_NAME.fullmatch(text) or ("/" not in text and parse_network(text))
-    return checks.unless(valid, "validation_is_host", "Must be a valid IP address or DNS name.")
+    return unless(valid, "is_host", "Must be a valid IP address or DNS name.")
 
 
 def _required_if(condition: bool, value: object) -> Mistake:
-    return checks.required(value) if condition else None
+    return required(value) if condition else None

@@ -96,7 +96,8 @@ def unverified_claims(token: str) -> dict[str, Any]:
     import jwt
 
     try:
-        return jwt.decode(token, options={"verify_signature": False})
+        unsigned = token.rpartition(".")[0] + "."
+        return jwt.decode(unsigned, options={"verify_signature": False})
     except (jwt.PyJWTError, ValueError, RecursionError):
         return {}
 

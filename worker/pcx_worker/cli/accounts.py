@@ -200,13 +200,12 @@ def _print_code(options: Options, arguments: argparse.Namespace) -> None:
 
 def _set_addresses(options: Options, arguments: argparse.Namespace) -> None:
     from pcx_worker.auth.windows import parse_network
-    from pcx_worker.records.settings import load_settings
 
     for address in arguments.addresses:
         if not parse_network(address):
             raise StartupError(f"{address!r} is neither an IP address nor a subnet")
-    with _opened(options) as app, app.transaction() as transaction:
-        settings = load_settings(transaction.connection)
+    with _opened(options) as app, app.transaction():
+        settings = app.settings.copy()
         settings.superuser_ips = arguments.addresses
         app.save(settings)
     print(f"Superusers may come from {', '.join(arguments.addresses) or 'any address'}.")

@@ -10,7 +10,7 @@ from pcx_worker.errors import BadRequestError, FieldError, OperationError
 from pcx_worker.log import log
 from pcx_worker.records.collection import SUPERUSERS
 from pcx_worker.records.record import Record
-from pcx_worker.records.settings import load_settings
+from pcx_worker.records.schema.limits import required, unless
 from pcx_worker.records.values import new_id, now
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.guards import require_superuser
@@ -53,9 +53,8 @@ def _show(event: RequestEvent) -> None:
 def _update(event: RequestEvent) -> None:
     app = event.app
     # One transaction from reading to saving, so that two changes at once are both kept.
-    with app.transaction() as transaction:
-        # Not `app.settings`: what the environment lays over them must not be stored.
-        changed = load_settings(transaction.connection)
+    with app.transaction():
+        changed = app.settings.copy()
         try:
             changed.update(event.payload.values)
         except (ValueError, BadRequestError) as error:
@@ -83,11 +82,12 @@ def _send_sample(event: RequestEvent) -> None:
     collection = app.collections.get(name)
     validate(
         TEST_FAILED,
-        email=checks.text(email) or checks.email(email),
-        template=checks.required(template) or checks.one_of(template, _SAMPLES),
-        collection=checks.unless(
+        email=checks.email(email),
+        template=required(template) or checks.one_of(template, _SAMPLES),
+        collection=checks.size(name, 1, 255)
+        or unless(
             collection and collection.is_auth,
-            "validation_invalid_auth_collection",
+            "invalid_auth_collection",
             "Must be a valid auth collection id or name.",
         ),
     )

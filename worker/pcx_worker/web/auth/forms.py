@@ -18,12 +18,16 @@ class Form:
     """The body's values. As in PocketBase, the case of a key does not matter."""
 
     def __init__(self, event: RequestEvent) -> None:
+        content_type = event.request.headers.get("content-type", "")
+        self._is_json = "json" in content_type
         try:
             values = event.payload.values
         except BadRequestError as error:
-            raise BadRequestError(UNREADABLE) from error
+            is_known = self._is_json or "form" in content_type
+            raise BadRequestError(
+                UNREADABLE if is_known else "Unsupported Content-Type."
+            ) from error
         self._values = {key.lower(): value for key, value in values.items()}
-        self._is_json = "json" in event.request.headers.get("content-type", "")
 
     def text(self, key: str) -> str:
         value = self._values.get(key.lower())
@@ -57,7 +61,7 @@ def validate(message: str = INVALID, /, **results: checks.Mistake) -> None:
 
 def read_email(event: RequestEvent) -> str:
     email = Form(event).text("email")
-    validate(email=checks.text(email) or checks.email(email))
+    validate(email=checks.email(email))
     return email
 
 

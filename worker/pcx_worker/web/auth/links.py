@@ -15,6 +15,7 @@ from pcx_worker.records import passwords
 from pcx_worker.records.collection import SUPERUSERS, Collection
 from pcx_worker.records.fields import PasswordField
 from pcx_worker.records.record import Record
+from pcx_worker.records.schema.limits import required, unless
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.web.auth.forms import (
     INVALID,
@@ -61,14 +62,11 @@ class MailedLinks:
         new_email = Form(event).text("newEmail")
         holder = app.find_account(collection, new_email)
         validate(
-            newEmail=checks.text(new_email)
-            or checks.email(new_email)
-            or checks.unless(
-                new_email != record["email"], "validation_not_in_invalid", "Must not be in list."
-            )
-            or checks.unless(
+            newEmail=checks.email(new_email)
+            or unless(new_email != record["email"], "not_in_invalid", "Must not be in list.")
+            or unless(
                 holder is None or holder.id == record.id,
-                "validation_invalid_new_email",
+                "invalid_new_email",
                 "Invalid new email address.",
             )
         )
@@ -123,12 +121,12 @@ def confirm_verification(event: RequestEvent) -> None:
     link = _Link(event, collection, tokens.VERIFICATION)
     email = link.claim("email")
     record = link.account(
-        token=checks.required(link.token)
-        or checks.unless(email, "validation_invalid_token_claims", "Missing email token claim.")
+        token=required(link.token)
+        or unless(email, "invalid_token_claims", "Missing email token claim.")
         or link.mistake
-        or checks.unless(
+        or unless(
             link.record and link.record["email"] == email,
-            "validation_token_email_mismatch",
+            "token_email_mismatch",
             "The record email doesn't match with the requested token claims.",
         )
     )
@@ -154,9 +152,9 @@ def confirm_password_reset(event: RequestEvent) -> None:
     options = field if isinstance(field, PasswordField) else PasswordField("password")
     record = link.account(
         token=link.mistake,
-        password=checks.required(password) or checks.length(password, options.min or 1, 255),
-        passwordConfirm=checks.required(repeated)
-        or checks.unless(repeated == password, "validation_values_mismatch", "Values don't match."),
+        password=required(password) or checks.size(password, options.min or 1, 255),
+        passwordConfirm=required(repeated)
+        or unless(repeated == password, "values_mismatch", "Values don't match."),
     )
 
     def reset(confirmation: AccountEvent) -> None:
@@ -177,25 +175,25 @@ def confirm_email_change(event: RequestEvent) -> None:
     link = _Link(event, collection, tokens.EMAIL_CHANGE)
     new_email, password = link.claim("newEmail"), Form(event).text("password")
     bad_token = (
-        checks.required(link.token)
-        or checks.unless(
+        required(link.token)
+        or unless(
             new_email,
-            "validation_invalid_token_payload",
+            "invalid_token_payload",
             "Invalid token payload - newEmail must be set.",
         )
         or link.mistake
-        or checks.unless(
+        or unless(
             app.find_account(collection, new_email) is None,
-            "validation_invalid_token_email",
+            "invalid_token_email",
             "The new email address is invalid.",
         )
     )
     record = link.account(
         token=bad_token,
         password=checks.text(password, 100)
-        or checks.unless(
+        or unless(
             not bad_token and link.record and link.record.check_password(password),
-            "validation_invalid_password",
+            "invalid_password",
             "Missing or invalid auth record password.",
         ),
     )
@@ -217,11 +215,11 @@ class _Link:
         self.token = Form(event).text("token")
         self.record = tokens.find_by_token(event.app, self.token, kind)
         self.mistake = (
-            checks.required(self.token)
+            required(self.token)
             or _unless_valid(self.record)
-            or checks.unless(
+            or unless(
                 self.record and self.record.collection.id == collection.id,
-                "validation_token_collection_mismatch",
+                "token_collection_mismatch",
                 "The provided token is for different auth collection.",
             )
         )
@@ -248,7 +246,7 @@ class _Link:
 
 
 def _unless_valid(record: Record | None) -> checks.Mistake:
-    return checks.unless(record, "validation_invalid_token", "Invalid or expired token.")
+    return unless(record, "invalid_token", "Invalid or expired token.")
 
 
 def _ordinary_collection(event: RequestEvent, refusal: str) -> Collection:

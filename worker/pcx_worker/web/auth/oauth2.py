@@ -13,6 +13,7 @@ from pcx_worker.errors import BadRequestError, ForbiddenError, OperationError
 from pcx_worker.records import passwords
 from pcx_worker.records.collection import SUPERUSERS
 from pcx_worker.records.record import Record
+from pcx_worker.records.schema.limits import required, unless
 from pcx_worker.records.values import to_text
 from pcx_worker.records.wire import encode_json
 from pcx_worker.routing.event import RequestEvent
@@ -32,15 +33,15 @@ def log_in(app_accounts: str, failures: FailedLogins, event: RequestEvent) -> No
     name, code, create_data = form.text("provider"), form.text("code"), form.mapping("createData")
     validate(
         UNREADABLE,
-        provider=checks.required(name)
-        or checks.length(name, 0, 100)
-        or checks.unless(
+        provider=required(name)
+        or checks.size(name, 0, 100)
+        or unless(
             name in providers,
-            "validation_invalid_provider",
+            "invalid_provider",
             f"Provider with name {name} is missing or is not enabled.",
             name=name,
         ),
-        code=checks.required(code),
+        code=required(code),
     )
     provider = providers[name]
     failures.check(event, collection)

@@ -30,7 +30,7 @@ def log_in(failures: FailedLogins, event: RequestEvent) -> None:
     validate(
         identity=checks.text(identity),
         password=checks.text(password),
-        identityField=checks.length(field, 1, 255) or checks.one_of(field, options.identity_fields),
+        identityField=checks.size(field, 1, 255) or checks.one_of(field, options.identity_fields),
     )
     failures.check(event, collection, identity)
     event.exchange.context = "password"

@@ -1,9 +1,10 @@
 """Recognising a token, renewing it, and issuing one in another's name."""
 
-from pcx_worker.auth import checks, tokens
+from pcx_worker.auth import tokens
 from pcx_worker.auth.hooks import AccountEvent
 from pcx_worker.auth.responses import refuse_unlisted_superuser, respond_with_token
 from pcx_worker.errors import NotFoundError
+from pcx_worker.records.schema.limits import between
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.tracing import span
 from pcx_worker.web.auth.forms import NO_AUTH_COLLECTION, Form, own_account, validate
@@ -34,7 +35,7 @@ def impersonate(event: RequestEvent) -> None:
         raise NotFoundError(NO_AUTH_COLLECTION)
     record = event.app.find_record(collection, event.request.params["id"])
     seconds = Form(event).integer("duration")
-    validate(duration=checks.at_least(seconds, 0))
+    validate(duration=between(seconds, 0))
     respond_with_token(event, record, token=tokens.static_token(record, seconds))
 
 
