@@ -1,6 +1,7 @@
 """Runs a tool as a request through the router, so that it meets every guard that HTTP does."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import Any
 
 import msgspec
@@ -22,12 +23,14 @@ def call_tool(event: RequestEvent, tool: type[Tool], arguments: object) -> dict[
     except msgspec.ValidationError as error:
         names = ", ".join(tool.__struct_encode_fields__) or "no arguments"
         return failure({"message": f"Invalid arguments: {error}."}, f"{tool.name} takes {names}.")
-    response = _send(event, wanted)
+    # As for the write routes: no hook of a write starts while the gate is closed.
+    with nullcontext() if tool.read_only else event.app.db.gate.passing():
+        response = _send(event, wanted)
     if request_id := response.headers.get(REQUEST_ID_HEADER):
         event.response.headers[REQUEST_ID_HEADER] = request_id
     answer = _as_object(response)
     if response.status >= 400:
-        hint = retry_hint(response.headers) or tool.hints.get(response.status)
+        hint = retry_hint(response.headers) or tool.hints.get(_status_at_fault(response, answer))
         return failure({**answer, "status": response.status}, hint)
     result = _result(answer, failed=False)
     if tool.read_only and response.headers.get("x-context-truncated") == "true":
@@ -45,6 +48,15 @@ def failure(error: dict[str, Any], hint: str | None) -> dict[str, Any]:
 def retry_hint(headers: Mapping[str, str]) -> str | None:
     seconds = headers.get("retry-after")
     return seconds and f"Nothing was changed. Try again in {seconds} s."
+
+
+def _status_at_fault(response: Response, answer: dict[str, Any]) -> int:
+    """A batch answers 400 whatever its failed request got."""
+    try:
+        (failed,) = answer["data"]["requests"].values()
+        return int(failed["response"]["status"])
+    except (KeyError, TypeError, ValueError, AttributeError):
+        return response.status
 
 
 def _result(answer: dict[str, Any], *, failed: bool) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from pcx_worker.records.wire import encode_json
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.guards import require_auth
 from pcx_worker.routing.router import ANY_METHOD, Middleware
+from pcx_worker.store.gate import ReadOnlyError
 from pcx_worker.web.guards.cors import CorsPolicy
 from pcx_worker.web.mcp import calls, protocol, tools
 from pcx_worker.web.mcp.protocol import Message, RpcError
@@ -17,7 +18,10 @@ from pcx_worker.web.pages.info import app_name
 if TYPE_CHECKING:
     from pcx_worker.runtime import Runtime
 
+PATH = "/mcp"
 MAX_BODY_BYTES = 4 << 20
+# Outside the token loader, to see its refusals too.
+_GUARD_PRIORITY = -1025
 _CACHING = {"ttlMs": 60_000, "cacheScope": "private"}
 _INSTRUCTIONS = (
     "This app is a shared memory. Call `schema` once, read with `query`, and write with the record "
@@ -30,15 +34,15 @@ def install(runtime: "Runtime") -> None:
     if runtime.config is None:
         return
     endpoint = _Endpoint(runtime, has_search=runtime.config.search is not None)
+    # Not on the route: the server's own refusals pass only the middleware of every route.
+    runtime.app.router.use(Middleware(endpoint.guard, _GUARD_PRIORITY))
     runtime.app.router.add(
         ANY_METHOD,
-        "/mcp",
+        PATH,
         endpoint.answer,
-        # Outside the token loader, to see its refusals too.
-        Middleware(endpoint.guard, priority=-1025),
         require_auth(runtime.config.auth_collection),
         # Not the write lane: reads must go on under the maintenance lock. A tool that writes is
-        # turned away at the write connection, and the server repeats it when the lock lifts.
+        # turned away at the write gate, and the server repeats it when the lock lifts.
         lane="sql",
         body_limit=MAX_BODY_BYTES,
     )
@@ -51,6 +55,9 @@ class _Endpoint:
         self._cors = CorsPolicy(runtime.options.origins)
 
     def guard(self, event: RequestEvent) -> None:
+        if event.exchange.pattern != PATH:
+            event.next()
+            return
         event.response.headers["cache-control"] = "no-store"
         self._check_origin(event)
         try:
@@ -58,9 +65,7 @@ class _Endpoint:
         except UnauthorizedError:
             event.response.headers["www-authenticate"] = "Bearer"
             raise
-        except ApiError as error:
-            if error.export().get("code") != "maintenance_read_only":
-                raise
+        except ReadOnlyError as error:
             # A write waited out the lock. Tell the model, as for any other failed write.
             refusal = calls.failure(error.export(), calls.retry_hint(error.headers))
             self._reply(event, lambda *_: refusal)
@@ -74,8 +79,9 @@ class _Endpoint:
         """The protocol asks that a foreign page be refused, so `--origins *` is not enough."""
         headers = event.request.headers
         origin = headers.get("origin")
-        own = origin is None or origin.partition("://")[2] == headers.get("host")
-        if not own and self._cors.allowed(origin or "") != origin:
+        if origin is None or origin.partition("://")[2] == headers.get("host"):
+            return
+        if self._cors.allowed(origin) in ("", "*"):
             raise ForbiddenError("This origin may not call /mcp; name it in the app's origins")
 
     def _reply(

@@ -1,0 +1,49 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pcx_worker.tracing import redact_sql
+
+
+@pytest.mark.parametrize(
+    ("sql", "expected"),
+    [
+        (
+            "SELECT a FROM t WHERE b = 'it''s' AND c > 1.5e3",
+            "SELECT a FROM t WHERE b = ? AND c > ?",
+        ),
+        ("SELECT x'ab', 0xFF, 1_000", "SELECT ?, ?, ?"),
+        (
+            "SELECT a -- secret\nFROM t /* secret */ ORDER /* secret */ BY a",
+            "SELECT a FROM t ORDER BY a",
+        ),
+        ("SELECT /*+ secret */ a FROM t", "SELECT a FROM t"),
+        ("EXPLAIN SELECT replace(a, 'x', 'y') FROM t", "EXPLAIN SELECT replace(a, ?, ?) FROM t"),
+        ('SELECT "a", "t"."b" FROM "t"', 'SELECT "a", "t"."b" FROM "t"'),
+        (
+            'SELECT a FROM t WHERE b = "Ann" OR c IN ("x", "y")',
+            "SELECT a FROM t WHERE b = ? OR c IN (?, ?)",
+        ),
+        (
+            "SELECT a FROM t WHERE b = :name AND c = 'never closed",
+            "SELECT a FROM t WHERE b = :name AND c = ?",
+        ),
+        (r"SELECT '\', 'secret'", "SELECT ?, ?"),
+        ("", ""),
+    ],
+)
+def test_literals_and_comments_go_and_the_shape_stays(sql, expected):
+    assert redact_sql(sql) == expected
+
+
+NOISE = st.text("'\"`[]\\-/*+;{}#$ \nx0é", max_size=6)
+
+
+@settings(derandomize=True, deadline=None, max_examples=300)
+@given(NOISE, NOISE, st.integers(0, 150))
+def test_no_literal_survives_wherever_the_text_is_cut(before, after, length):
+    literal = f"{before}§§§{after}".replace("'", "''")
+    sql = f"SELECT a, '{literal}' FROM t WHERE b LIKE '{literal}' /* §§§ */ AND c = 7777 -- §§§"
+    redacted = redact_sql(sql[:length])
+    assert "§" not in redacted
+    assert "7" not in redacted

@@ -1,0 +1,114 @@
+"""What the official client never sends."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+META = {
+    "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+    "io.modelcontextprotocol/clientCapabilities": {},
+}
+
+
+def message(method, **params):
+    return {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+
+
+def stateless(account, method, headers=(), meta=META, **params):
+    mirrored = {"MCP-Protocol-Version": "2026-07-28", "Mcp-Method": method}
+    body = message(method, _meta=meta, **params)
+    return account.post("/mcp", json=body, headers=mirrored | dict(headers))
+
+
+def refusal(response):
+    return response.status_code, response.json()["error"]["code"]
+
+
+def test_only_the_apps_own_accounts_get_in(notebook, alice):
+    for stranger in (notebook.guest, notebook.client("Bearer not-a-token")):
+        response = stranger.post("/mcp", json=message("ping"))
+        assert (response.status_code, response.headers["www-authenticate"]) == (401, "Bearer")
+    in_address = notebook.guest.post("/mcp", params={"token": alice.token}, json=message("ping"))
+    assert in_address.status_code == 401
+    assert notebook.superuser().post("/mcp", json=message("ping")).status_code == 403
+
+
+def test_a_foreign_origin_is_refused(notebook, alice):
+    def status(origin):
+        return alice.post("/mcp", json=message("ping"), headers={"Origin": origin}).status_code
+
+    assert [status(notebook.url), status("https://assistant.example.com")] == [200, 200]
+    assert [status("https://other.example.com"), status("null"), status("")] == [403] * 3
+
+
+def test_there_is_no_stream_and_no_session(alice):
+    assert {alice.request(method, "/mcp").status_code for method in ("GET", "DELETE")} == {405}
+    notification = alice.post(
+        "/mcp", json={"jsonrpc": "2.0", "method": "notifications/initialized"}
+    )
+    assert (notification.status_code, notification.content) == (202, b"")
+
+
+@pytest.mark.parametrize(("asked", "agreed"), [("2025-06-18", "2025-06-18"), ("1", "2025-11-25")])
+def test_the_handshake_agrees_on_a_revision(alice, asked, agreed):
+    response = alice.post("/mcp", json=message("initialize", protocolVersion=asked))
+    assert response.json()["result"]["protocolVersion"] == agreed
+
+
+def test_a_stateless_call_needs_no_discovery(alice):
+    result = stateless(alice, "tools/call", {"Mcp-Name": "schema"}, name="schema").json()["result"]
+    assert (result["resultType"], result["isError"]) == ("complete", False)
+    assert stateless(alice, "tools/list").json()["result"].keys() >= {"ttlMs", "cacheScope"}
+
+
+def test_headers_must_agree_with_the_body(alice):
+    assert refusal(stateless(alice, "tools/list", {"Mcp-Method": "ping"})) == (400, -32020)
+    wrong_name = stateless(alice, "tools/call", {"Mcp-Name": "schema"}, name="delete_record")
+    assert refusal(wrong_name) == (400, -32020)
+
+
+def test_an_unknown_revision_or_method_is_named(alice):
+    future = META | {"io.modelcontextprotocol/protocolVersion": "2099-01-01"}
+    response = stateless(alice, "tools/list", {"MCP-Protocol-Version": "2099-01-01"}, future)
+    assert refusal(response) == (400, -32022)
+    assert "2026-07-28" in response.json()["error"]["data"]["supported"]
+    assert refusal(stateless(alice, "prompts/list")) == (404, -32601)
+    assert refusal(alice.post("/mcp", json=message("prompts/list"))) == (200, -32601)
+
+
+@pytest.mark.parametrize(
+    ("body", "code"),
+    [(b"", -32700), (b"\xff", -32700), (b"[" * 100_000, -32700), (b"[]", -32600), (b"{}", -32600)],
+    ids=["empty", "binary", "deep", "array", "no version"],
+)
+def test_a_malformed_message_is_refused(alice, body, code):
+    assert refusal(alice.post("/mcp", content=body)) == (400, code)
+
+
+def test_arguments_past_a_limit_are_refused(alice):
+    call = message("tools/call", name="query", arguments={"sql": "x" * (3 << 20)})
+    assert alice.post("/mcp", json=call).json()["result"]["isError"]
+
+
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.text(max_size=8) | st.just("notes"),
+    lambda inner: (
+        st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=5), inner, max_size=2)
+    ),
+    max_leaves=4,
+)
+ARGUMENTS = {
+    "query": ["sql", "params"],
+    "search": ["index", "query", "limit"],
+    "get_record": ["collection", "id", "expand"],
+    "create_record": ["collection", "data"],
+    "batch": ["requests"],
+}
+
+
+@settings(max_examples=100)
+@given(st.sampled_from(list(ARGUMENTS)), st.lists(VALUES, max_size=3))
+def test_no_arguments_cause_a_server_error(alice, tool, values):
+    arguments = dict(zip(ARGUMENTS[tool], values, strict=False))
+    response = alice.post("/mcp", json=message("tools/call", name=tool, arguments=arguments))
+    assert response.json()["result"]["structuredContent"].get("status", 200) < 500
