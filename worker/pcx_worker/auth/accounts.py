@@ -79,7 +79,6 @@ class Accounts:
 
     def set_password(self, record: Record, password: str) -> None:
         record["password"] = _utf8(password, "password")
-        record.hash_passwords()
         try:
             self._app.save(record)
         except ValidationError as error:

@@ -40,6 +40,8 @@ def validate(app: "App", record: Record, *, hooks: bool = True) -> None:
 def save(app: "App", record: Record, *, checked: bool = True, hooks: bool = True) -> None:
     creating = record.is_new
     _generate_values(record)
+    # Before any hook can open a transaction: bcrypt would hold up every other write.
+    record.hash_passwords()
 
     def check(event: RecordEvent) -> None:
         if checked:

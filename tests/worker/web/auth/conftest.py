@@ -25,6 +25,12 @@ def setup(app):
     for name in WRAPPED.split():
         getattr(app.on, f"record_{name}_request").bind(wrap, "wrapped")
 
+    app.on.record_create.bind(wrap, "wrapped")
+
+    @app.route("POST", "/api/enrol")
+    def enrol(e):
+        e.json(200, app.create("wrapped", e.payload.values))
+
     @app.on.record_auth_request("hooked")
     def screen(e):
         if e.record["name"] == "banned":

@@ -154,8 +154,6 @@ def test_a_workspace_sign_up_obeys_the_create_rule_if_there_is_one(users, log_in
 
 def test_the_owner_takes_over_an_account_that_another_registered(members, log_in, mail):
     squatted, squatter = members.add(), new_email()
-    linked = succeeded(log_in(members, squatter, token=squatted.token))
-    assert (linked["record"]["id"], linked["record"]["verified"]) == (squatted.id, False)
     succeeded(members.post("request-email-change", squatted.token, newEmail=squatter))
     pending = mail.take_token(squatter)
 
@@ -164,21 +162,30 @@ def test_the_owner_takes_over_an_account_that_another_registered(members, log_in
     assert (owner["record"]["id"], owner["record"]["verified"]) == (squatted.id, True)
     assert members.accepts(owner["token"])
     assert not members.accepts(squatted.token)
-    assert not members.accepts(linked["token"])
     assert members.log_in(squatted.email).status_code == 400
     assert "token" in mistakes(
         members.post("confirm-email-change", token=pending, password=PASSWORD)
     )
-    assert succeeded(log_in(members, squatter))["record"]["id"] != squatted.id
 
 
-def test_a_password_reset_also_ends_a_squatters_link(users, log_in, mail):
-    squatted, squatter = users.add(), new_email()
-    succeeded(log_in(users, squatter, token=squatted.token))
-    succeeded(users.post("request-password-reset", email=squatted.email))
-    token = mail.take_token(squatted.email)
-    succeeded(users.post("confirm-password-reset", token=token, **NEW_PASSWORD))
-    assert succeeded(log_in(users, squatter))["record"]["id"] != squatted.id
+@pytest.mark.parametrize("proof", ["provider", "password reset"])
+def test_the_owners_arrival_ends_a_squatters_link(wrapped, log_in, mail, proof):
+    squatted, squatter = wrapped.add(), new_email()
+    linked = succeeded(log_in(wrapped, squatter, token=squatted.token))
+    assert (linked["record"]["id"], linked["record"]["verified"]) == (squatted.id, False)
+    if proof == "provider":
+        succeeded(log_in(wrapped, squatted.email))
+    else:
+        succeeded(wrapped.post("request-password-reset", email=squatted.email))
+        token = mail.take_token(squatted.email)
+        succeeded(wrapped.post("confirm-password-reset", token=token, **NEW_PASSWORD))
+    assert not wrapped.accepts(linked["token"])
+    assert succeeded(log_in(wrapped, squatter))["record"]["id"] != squatted.id
+
+
+def test_a_token_cannot_add_a_google_login_to_its_account(users, log_in):
+    ada = users.add(verified=True)
+    assert succeeded(log_in(users, new_email(), token=ada.token))["record"]["id"] != ada.id
 
 
 def test_a_link_under_way_does_not_outlive_a_revocation(raced, log_in):
@@ -292,7 +299,7 @@ def test_without_a_domain_only_existing_accounts_get_in(tmp_path, provider, log_
         users = club.collection("users")
         ada = users.add(new_email("example.org"), verified=True)
         assert log_in(users, ada.email, email_verified=False).status_code == 403
-        assert log_in(users, new_email()).status_code == 403
+        assert log_in(users, new_email(), token=ada.token).status_code == 403
         assert succeeded(log_in(users, ada.email, hd=None))["record"]["id"] == ada.id
         club.run("account", "disable", ada.email)
         assert log_in(users, ada.email).status_code == 403

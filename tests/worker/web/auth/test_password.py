@@ -100,6 +100,11 @@ def test_a_batch_hashes_and_checks_passwords_before_its_transaction(members, old
     succeeded(members.log_in(ada.email, last["password"] if status == 200 else PASSWORD))
 
 
+def test_an_apps_own_save_hashes_before_the_transaction_of_a_hook(wrapped):
+    succeeded(wrapped.post("/api/enrol", email=(email := new_email()), password=PASSWORD))
+    succeeded(wrapped.log_in(email))
+
+
 def test_hooks_can_find_the_account_add_to_the_answer_and_refuse(hooked):
     hooked.add(name="grace")
     assert succeeded(hooked.log_in("grace"))["meta"] == {"method": "password"}

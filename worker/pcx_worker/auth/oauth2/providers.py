@@ -39,6 +39,11 @@ class Provider:
     workspace_domain: str
     """Only this Google Workspace's members get in, and their first login makes an account."""
     existing_accounts_only: bool
+    links_callers: bool
+    """Whether an unknown user joins the account whose token the request carries.
+
+    Not for the operator's client: whoever held a token could add a login that outlives it.
+    """
 
     @property
     def is_google(self) -> bool:
@@ -108,4 +113,5 @@ def _complete(
         issuers=to_text_list(stored.extra.get("issuers")),
         workspace_domain=domain,
         existing_accounts_only=client is not None and not domain,
+        links_callers=client is None and not domain,
     )

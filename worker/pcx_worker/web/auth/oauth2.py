@@ -57,9 +57,8 @@ def log_in(app_accounts: str, failures: FailedLogins, event: RequestEvent) -> No
     if link := linking.find_link(app, collection, provider, user):
         record = app.get_record(collection, link["recordRef"])
     else:
-        record = _caller(event, collection.id) or linking.find_by_address(
-            app, collection, user.email
-        )
+        caller = _caller(event, collection.id) if provider.links_callers else None
+        record = caller or linking.find_by_address(app, collection, user.email)
     may_sign_up = record is None and not provider.existing_accounts_only
     # Downloads and hashes come first: a hook may open a transaction around the rest.
     profile = linking.profile_values(app, collection, provider, user) if may_sign_up else {}

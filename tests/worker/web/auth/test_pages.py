@@ -1,0 +1,72 @@
+"""The page behind the mailed links, in a real browser."""
+
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from support.club import new_email, succeeded
+from support.worker import PASSWORD
+
+WAIT = {"timeout": 60_000}
+
+
+@pytest.fixture(scope="module")
+def page():
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        tab = browser.new_page()
+        tab.set_default_timeout(WAIT["timeout"])
+        yield tab
+        browser.close()
+
+
+@pytest.fixture
+def follow(club, page):
+    def open_link(link):
+        page.goto("about:blank")
+        page.goto(f"{club.url}/_/#{link.partition('#')[2]}")
+
+    return open_link
+
+
+def submit(page, outcome, **values):
+    for name, value in values.items():
+        page.fill(f"input[name={name}]", value)
+    page.get_by_role("button").click()
+    expect(page.get_by_role("status")).to_contain_text(outcome, **WAIT)
+
+
+def test_opening_a_link_verifies_nothing_until_the_click(users, mail, page, follow):
+    ada = users.add()
+    succeeded(users.post("request-verification", email=ada.email))
+    follow(mail.take_link(ada.email))
+    expect(page.locator("#about")).to_contain_text(ada.email, **WAIT)
+    assert not users.stored(ada.id)["verified"]
+    submit(page, "is verified")
+    assert users.stored(ada.id)["verified"]
+
+
+def test_a_reset_shows_mistakes_and_works_once(users, mail, page, follow):
+    ada, password = users.add(), "another-horse-2"
+    succeeded(users.post("request-password-reset", email=ada.email))
+    follow(link := mail.take_link(ada.email))
+    submit(page, "don't match", password=password, passwordConfirm="other")
+    submit(page, "is changed", passwordConfirm=password)
+    succeeded(users.log_in(ada.email, password))
+    follow(link)
+    submit(page, "used or has expired", password=password, passwordConfirm=password)
+
+
+def test_a_new_address_is_shown_as_text_and_confirmed(users, mail, page, follow):
+    ada, address = users.add(), f"a&lt{new_email()}"
+    succeeded(users.post("request-email-change", ada.token, newEmail=address))
+    follow(mail.take_link(address))
+    expect(page.locator("#about")).to_contain_text(address, **WAIT)
+    submit(page, "is changed", password=PASSWORD)
+    assert users.stored(ada.id)["email"] == address
+
+
+def test_a_cut_link_says_so(page, follow):
+    follow("#/auth/confirm-verification/eyJ")
+    expect(page.get_by_role("heading")).to_have_text("Broken link", **WAIT)
