@@ -113,6 +113,12 @@ class Deployment:
         self.apps[name] = {"path": f"../apps/{name}", "listen": f"127.0.0.1:{free_ports(1)}"} | keys
         self.save()
 
+    def add_scaffold(self, name, **keys):
+        """A real app, as `new` writes it."""
+        self.save()
+        self.do("new", name)
+        self.add(name, **keys)
+
     def add_stand_in(self, name, fault=None, python=sys.executable, **keys):
         worker = self.root / "stand-in-worker"
         if not worker.exists():
@@ -193,6 +199,17 @@ class Deployment:
 
     def history(self, name):
         return json.loads(self.do("history", name, "--json"))["history"]
+
+    def sign_up(self, name, email="ada@example.com"):
+        """Adds an account, and returns the token of its login."""
+        added = json.loads(self.do("account", name, "add", email, "--json"))
+        login = {"identity": email, "password": added["password"]}
+        return self.http(name, "/api/collections/users/auth-with-password", login)[1]["token"]
+
+    def sql(self, name, token, statement):
+        status, body = self.http(name, "/api/context/query", {"sql": statement}, token=token)
+        assert status == 200, body
+        return body["rows"]
 
     def http(self, name, path, body=None, *, token=None, method=None):
         """The status and the JSON of an answer, over a new connection."""

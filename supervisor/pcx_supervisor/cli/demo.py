@@ -130,7 +130,7 @@ async def _welcome(layout: StateLayout, fleet: Fleet) -> None:
 
 def _first_steps(url: str, sample: _Sample) -> list[str]:
     account = sample.accounts[0]
-    login = command_line("pcx", "login", "--email", account.email, "--password-stdin")
+    login = command_line("pcx", "login", "--email", account.email)
     return [
         f"export PCX_URL={shlex.quote(url)}",
         f"echo {shlex.quote(account.password)} | {login}",

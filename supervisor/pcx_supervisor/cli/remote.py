@@ -47,7 +47,7 @@ def backups(arguments: Namespace) -> None:
         print(f"{arguments.app} has no backups; make one with `backup {arguments.app}`")
     else:
         rows = [
-            (b["id"], local_time(b["created"]), b["kind"], b["release"], format_size(b["size"]))
+            (b["id"], local_time(b["created"]), b["kind"], b["release"], format_size(b["bytes"]))
             for b in found
         ]
         print_table(("BACKUP", "TIME", "KIND", "RELEASE", "SIZE"), rows)
