@@ -1,5 +1,6 @@
 """The `pcx` command line."""
 
+import io
 import os
 import sys
 from argparse import SUPPRESS, ArgumentParser, Namespace
@@ -48,6 +49,7 @@ def build_parser() -> ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    _set_encoding()
     trace = os.environ.get("PCX_TRACE", "")
     defaults = Namespace(
         url=None,
@@ -64,6 +66,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     if args.capture and status != Exit.INTERRUPTED:
         args.capture.queue(args)
     return int(status)
+
+
+def _set_encoding() -> None:
+    """A pipe gets UTF-8, as JSON demands. A terminal gets escapes for what it cannot show."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
 
 
 def _run(args: Namespace) -> Exit:

@@ -13,6 +13,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 from pcx_client.errors import CommandError
 from pcx_client.output import say
 from pcx_client.server import Server, api_path, is_loopback
+from pcx_client.session import SESSION_KEYS
 
 WAIT_SECONDS = 300
 
@@ -40,12 +41,15 @@ def log_in(server: Server, collection: str, *, port: int, open_browser: bool) ->
         "POST",
         api_path("collections", collection, "auth-with-oauth2"),
         {"provider": "google", "code": code, "codeVerifier": verifier, "redirectURL": redirect_url},
+        keys=SESSION_KEYS,
     )
     return answer
 
 
 def _authorization_url(server: Server, collection: str) -> str:
-    methods = server.call("GET", api_path("collections", collection, "auth-methods"))
+    methods = server.call(
+        "GET", api_path("collections", collection, "auth-methods"), keys=["oauth2"]
+    )
     for provider in methods["oauth2"]["providers"] or ():
         if provider["name"] != "google":
             continue

@@ -6,6 +6,7 @@ take longer than all the rest of a command.
 
 import base64
 import json
+import re
 import time
 import urllib.request
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -22,6 +23,10 @@ from pcx_client.errors import CommandError, HttpError, UsageError
 TIMEOUT_SECONDS = 120
 BUSY_RETRIES = 3
 QUERY_PATH = "/api/context/query"
+RESULT_KEYS = ("columns", "rows", "truncated")
+SCHEMA_PATH = "/api/context/schema"
+_FOREIGN_ANSWER = "the answer is not what was asked for; is this the URL of a pcx app?"
+_RECORD_API = re.compile(r"/api/(batch|collections/[^/]+/records)")
 
 
 @dataclass(frozen=True)
@@ -36,11 +41,15 @@ class Reply:
     headers: HTTPMessage
     content: bytes
 
-    def json(self) -> Any:
+    def json(self, *keys: str) -> Any:
+        """With `keys`, the answer must be an object that has them."""
         try:
-            return json.loads(self.content) if self.content else None
+            answer = json.loads(self.content) if self.content else None
         except ValueError:
-            raise CommandError("the answer is not JSON; is this the URL of a pcx app?") from None
+            raise CommandError(_FOREIGN_ANSWER) from None
+        if keys and not (isinstance(answer, dict) and answer.keys() >= set(keys)):
+            raise CommandError(_FOREIGN_ANSWER)
+        return answer
 
 
 class Observer(Protocol):
@@ -77,8 +86,8 @@ class Server:
             raise CommandError("the token is not a login token; run `pcx login`")
         return claims
 
-    def call(self, method: str, path: str, body: Any = None) -> Any:
-        return self.send(method, path, body).json()
+    def call(self, method: str, path: str, body: Any = None, *, keys: Sequence[str] = ()) -> Any:
+        return self.send(method, path, body).json(*keys)
 
     def send(self, method: str, path: str, body: Any = None) -> Reply:
         with self.stream(method, path, body) as response:
@@ -97,7 +106,7 @@ class Server:
 
     def select(self, sql: str, params: Sequence[Any] | Mapping[str, Any]) -> list[dict[str, Any]]:
         """Run a query of pcx's own, whose answer must be whole."""
-        result = self.read(QUERY_PATH, {"sql": sql, "params": params}).json()
+        result = self.read(QUERY_PATH, {"sql": sql, "params": params}).json(*RESULT_KEYS)
         if result["truncated"]:
             raise CommandError("the answer is larger than this app's limits allow")
         return [dict(zip(result["columns"], row, strict=True)) for row in result["rows"]]
@@ -110,6 +119,8 @@ class Server:
             with self._opener.open(request, timeout=TIMEOUT_SECONDS) as response:
                 if self._observer:
                     self._observer.answered(response.headers, started)
+                if response.status in (400, 403, 404) and _RECORD_API.match(path):
+                    self._require_valid_token()
                 if response.status >= 300:
                     raise _error_from(response)
                 yield response
@@ -119,6 +130,14 @@ class Server:
             changes = method != "GET" and not path.startswith("/api/context/")
             advice = "; check whether the change was made before you repeat it" if changes else ""
             raise CommandError(f"no whole answer from {self.url} ({error!r}){advice}") from None
+
+    def _require_valid_token(self) -> None:
+        """The record API takes a dead token for a guest's, so its refusal names another cause."""
+        try:
+            Server(self.url, self.token).send("GET", SCHEMA_PATH)
+        except CommandError as error:
+            if isinstance(error, HttpError) and error.status == 401:
+                raise
 
     def _build(self, method: str, path: str, body: Any) -> urllib.request.Request:
         headers = {"User-Agent": "pcx", **(self._observer.headers if self._observer else {})}

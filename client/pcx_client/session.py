@@ -10,6 +10,8 @@ from pcx_client.errors import CommandError, HttpError, UsageError
 from pcx_client.server import Observer, Server, api_path, normalize_url
 
 REFRESH_AFTER_SECONDS = 300
+_INFO_PATH = "/api/context/info"
+SESSION_KEYS = ("token", "record")
 
 
 def chosen_url(args: Namespace) -> str:
@@ -37,19 +39,17 @@ def connect_to(url: str, token_variable: str, observer: Observer | None = None) 
 def refresh(server: Server) -> dict[str, Any]:
     """Ask for a new token and the account's record."""
     path = api_path("collections", str(server.claims["collectionId"]), "auth-refresh")
-    answer: dict[str, Any] = server.call("POST", path)
+    answer: dict[str, Any] = server.call("POST", path, keys=SESSION_KEYS)
     return answer
 
 
 def app_info(url: str) -> dict[str, Any]:
     try:
-        info = Server(url).call("GET", "/api/context/info")
+        info: dict[str, Any] = Server(url).call("GET", _INFO_PATH, keys=["authCollection"])
     except HttpError as error:
         if error.status != 404:
             raise
         return {"authCollection": "users"}  # the Go server has no such route
-    if not isinstance(info, dict) or "authCollection" not in info:
-        raise CommandError(f"{url} does not answer like a pcx app")
     return info
 
 

@@ -43,7 +43,7 @@ def login(args: Namespace) -> None:
     else:
         credentials = {"identity": args.email or _ask_email(), "password": _ask_password()}
         path = api_path("collections", collection, "auth-with-password")
-        answer = server.call("POST", path, credentials)
+        answer = server.call("POST", path, credentials, keys=session.SESSION_KEYS)
     logins.save(server.url, answer["token"])
     record = answer["record"]
     say(f"Logged in to {server.url} as {record.get('email') or record['id']}.")

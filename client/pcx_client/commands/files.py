@@ -63,9 +63,11 @@ def download(args: Namespace) -> None:
     target = Path(args.output or ".")
     if target.is_dir():
         target /= Path(name).name  # the server's name never chooses the folder
+    if not target.parent.is_dir():
+        raise UsageError(f"there is no folder {target.parent}")
     if args.output != "-" and target.exists() and not (args.force and target.is_file()):
         raise UsageError(f"{target} exists; use --force to replace a file, or choose another -o")
-    token = server.call("POST", "/api/files/token")["token"]
+    token = server.call("POST", "/api/files/token", keys=["token"])["token"]
     path = f"{api_path('files', args.collection, args.id, name)}?{urlencode({'token': token})}"
     with server.stream("GET", path) as response:
         if args.output == "-":

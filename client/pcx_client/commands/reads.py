@@ -10,7 +10,7 @@ from pcx_client.arguments import json_argument, parse_json, text_argument
 from pcx_client.commands import Commands
 from pcx_client.errors import Exit, UsageError
 from pcx_client.output import print_bytes, print_json, print_rows, say
-from pcx_client.server import QUERY_PATH
+from pcx_client.server import QUERY_PATH, RESULT_KEYS, SCHEMA_PATH
 
 _NAMED_PARAM = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 _TRUNCATED = "The answer is incomplete. Aggregate, filter, or page with ORDER BY and LIMIT."
@@ -44,7 +44,7 @@ def register(commands: Commands) -> None:
 
 def schema(args: Namespace) -> None:
     """List the tables and columns that SQL can read."""
-    answer = session.connect(args).call("GET", "/api/context/schema")
+    answer = session.connect(args).call("GET", SCHEMA_PATH, keys=["tables"])
     if args.table:
         names = ", ".join(table["name"] for table in answer["tables"])
         answer["tables"] = [table for table in answer["tables"] if table["name"] == args.table]
@@ -57,8 +57,7 @@ def schema(args: Namespace) -> None:
         print_rows(["table", "column", "type", "notes"], rows, "csv")
     else:
         for table in answer["tables"]:
-            title = ": ".join(filter(None, [table["name"], table.get("description")]))
-            print_rows(["column", "type", "notes"], _columns(table), "table", title)
+            print_rows(["column", "type", "notes"], _columns(table), "table", table["name"])
             print()
         if "search" in answer:
             say(f"Search indexes: {', '.join(answer['search']['indexes'])}")
@@ -72,7 +71,7 @@ def sql(args: Namespace) -> Exit:
     if args.format == "csv":
         body |= {"format": "csv", "raw": True} if args.raw else {"format": "csv"}
     reply = session.connect(args).read(QUERY_PATH, body)
-    result = {} if args.format == "csv" else reply.json()
+    result = {} if args.format == "csv" else reply.json(*RESULT_KEYS)
     if args.format == "csv":
         print_bytes(reply.content)
     elif args.format == "json":
@@ -97,7 +96,7 @@ def search(args: Namespace) -> None:
         "expectedGeneration": args.generation,
     }
     given = {key: value for key, value in body.items() if value is not None}
-    result = session.connect(args).read("/api/context/search", given).json()
+    result = session.connect(args).read("/api/context/search", given).json("hits", "hasMore")
     if args.format == "json":
         print_json(result)
     else:
@@ -115,6 +114,8 @@ def _columns(table: dict[str, Any]) -> list[list[str]]:
     rows = []
     for column in table["columns"]:
         notes = [
+            column.get("required") and column["name"] != "id" and "required",
+            column.get("multiple") and "list",
             column.get("description"),
             column.get("relation") and f"-> {column['relation']}",
             column.get("values") and " | ".join(column["values"]),

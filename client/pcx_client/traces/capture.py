@@ -54,7 +54,8 @@ class Capture:
 
 def fetch(server: Server, request_id: str) -> Trace:
     try:
-        trace: Trace = server.call("GET", api_path("context", "traces", request_id))
+        path = api_path("context", "traces", request_id)
+        trace: Trace = server.call("GET", path, keys=["service", "request_id"])
     except HttpError as error:
         if error.status != 404:
             raise

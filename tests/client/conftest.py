@@ -1,0 +1,62 @@
+import io
+import json
+import os
+import sys
+from dataclasses import dataclass
+
+import pytest
+
+from pcx_client.cli import main
+from support.notes_app import Notebook
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture(scope="session")
+def notebook(tmp_path_factory):
+    with Notebook(tmp_path_factory.mktemp("client")) as worker:
+        yield worker
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """A clean environment and working folder, with nothing of whoever runs the tests."""
+    for name in [name for name in os.environ if name.startswith("PCX_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def pcx(capsys, monkeypatch):
+    """Runs a command in this process, and checks its exit status."""
+
+    def run(*words, status=0, stdin=b""):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
+        capsys.readouterr()
+        words = [json.dumps(w) if isinstance(w, dict | list) else str(w) for w in words]
+        outcome = Outcome(main(words), *capsys.readouterr())
+        assert outcome.status == status, outcome
+        return outcome
+
+    return run
+
+
+@pytest.fixture
+def alice(notebook, home, monkeypatch):
+    """A new account, which `pcx` runs as."""
+    account = notebook.newcomer()
+    monkeypatch.setenv("PCX_URL", notebook.url)
+    monkeypatch.setenv("PCX_TOKEN", account.token)
+    return account
