@@ -16,7 +16,6 @@ export async function loadCatalog() {
     call("GET", "api/context/schema"),
   ]);
   Object.assign(catalog, {
-    info,
     limits: schema.limits,
     filtered: schema.permissionModel !== "shared",
     tables: new Map(schema.tables.map((table) => [table.name, new Table(table, info)])),
@@ -24,7 +23,9 @@ export async function loadCatalog() {
 }
 
 export function humanize(name) {
-  const words = name.replaceAll("_", " ").replace(/\b(id|url|sql|hr|urn)\b/g, (word) => word.toUpperCase());
+  const words = name
+    .replaceAll("_", " ")
+    .replace(/\b(id|url|sql|hr|urn)\b/g, (word) => word.toUpperCase());
   return words[0].toUpperCase() + words.slice(1);
 }
 
@@ -37,10 +38,9 @@ export function isEditable(column) {
 }
 
 class Table {
-  constructor({ name, description, columns }, info) {
+  constructor({ name, columns }, info) {
     this.name = name;
     this.title = humanize(name);
-    this.description = description;
     this.columns = columns.map((column) => ({
       field: FIELD_OF_TYPE[column.type] ?? "text",
       ...column,
@@ -78,12 +78,9 @@ class Table {
   }
 }
 
-// SQL cannot read accounts, so apps mirror their names into a directory table with the same ids.
+// The schema names a relation's table only if SQL can read it.
 export function targetOf(column) {
-  const target =
-    column.relation === catalog.info.authCollection
-      ? [...catalog.tables.values()].find((table) => table.name.endsWith("directory"))
-      : catalog.tables.get(column.relation);
+  const target = catalog.tables.get(column.relation);
   return target?.hasIds ? target : undefined;
 }
 

@@ -5,7 +5,14 @@ import { targetOf, valuesOf } from "./catalog.js";
 import { download, h, icon, toast } from "./dom.js";
 import { href } from "./routes.js";
 
-const BADGE_TONES = 6;
+// Words with a customary colour. Any other choice takes one that says neither good nor bad.
+const TONES = [
+  ["good", /^(done|completed?|won|paid|approved|signed|published|resolved|accepted)$/],
+  ["bad", /^(urgent|bug|lost|failed|rejected|declined|blocks|delete|void)$/],
+  ["warm", /^(high|pending|submitted|in_review)$/],
+  ["plain", /^(todo|low|medium|draft|closed|archived|cancelled|other)$/],
+];
+const OTHER_TONES = ["blue", "teal", "violet"];
 
 export function showValue({ table, column, row, labels }) {
   const values = valuesOf(column, row[column.name]);
@@ -26,6 +33,17 @@ function showDate(text) {
   const options = text.endsWith("00:00:00.000Z") ? { timeZone: "UTC" } : { timeStyle: "short" };
   const shown = date.toLocaleString(undefined, { dateStyle: "medium", ...options });
   return h("time", { datetime: date.toISOString(), title: text }, shown);
+}
+
+export function choiceLabel(value) {
+  return value.replaceAll("_", " ");
+}
+
+function showChoice(value, { column }) {
+  const tone =
+    TONES.find(([, words]) => words.test(value))?.[0] ??
+    OTHER_TONES.at(column.values.indexOf(value) % OTHER_TONES.length);
+  return h("span", { class: `badge ${tone}`, title: value }, choiceLabel(value));
 }
 
 function showRelation(id, { column, labels }) {
@@ -57,11 +75,12 @@ const SHOW = {
       : String(value),
   date: showDate,
   autodate: showDate,
-  select: (value, { column }) =>
-    h("span", { class: `badge tone-${column.values.indexOf(value) % BADGE_TONES}` }, value),
+  select: showChoice,
   relation: showRelation,
   file: showFile,
   url: (url) =>
-    /^https?:\/\//i.test(url) ? h("a", { href: url, target: "_blank", rel: "noreferrer" }, url) : url,
+    /^https?:\/\//i.test(url)
+      ? h("a", { href: url, target: "_blank", rel: "noreferrer" }, url)
+      : url,
   json: (text) => h("code", { class: "json" }, String(text)),
 };

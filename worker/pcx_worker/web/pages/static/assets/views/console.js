@@ -10,7 +10,7 @@ const TRUNCATED = "The answer is incomplete. Narrow the query, or page with ORDE
 export function consoleView(params) {
   const editor = h("textarea", {
     class: "code",
-    rows: 7,
+    rows: 6,
     "aria-label": "SQL",
     placeholder: `SELECT * FROM ${[...catalog.tables.keys()][0]} LIMIT 20`,
     autofocus: true,
@@ -80,7 +80,7 @@ function schemaPanel(insert) {
     h(
       "details",
       {},
-      h("summary", { title: table.description }, h("code", {}, table.name)),
+      h("summary", {}, h("code", {}, table.name)),
       table.columns.map((column) =>
         entry(
           column.name,
@@ -109,13 +109,23 @@ function drawResult(sql, { columns, rows, truncated, notice: advice }, elapsed) 
   const isNumber = (value) => ["number", "bigint"].includes(typeof value);
   const alignment = columns.map((_, index) => rows.some((row) => isNumber(row[index])) && "number");
   const cell = (value, index) =>
-    h("td", { class: alignment[index] }, value === null ? h("span", { class: "faint" }, "NULL") : String(value));
-  const head = columns.map((name, index) => h("th", { scope: "col", class: alignment[index] }, name));
+    h(
+      "td",
+      { class: alignment[index] },
+      value === null ? h("span", { class: "faint" }, "NULL") : String(value),
+    );
+  const head = columns.map((name, index) =>
+    h("th", { scope: "col", class: alignment[index] }, name),
+  );
   const table = h(
     "table",
     { class: "result" },
     h("thead", {}, h("tr", {}, head)),
-    h("tbody", {}, rows.map((row) => h("tr", {}, row.map(cell)))),
+    h(
+      "tbody",
+      {},
+      rows.map((row) => h("tr", {}, row.map(cell))),
+    ),
   );
   const count = `${rows.length} ${rows.length === 1 ? "row" : "rows"}`;
   return [
@@ -128,7 +138,11 @@ function drawResult(sql, { columns, rows, truncated, notice: advice }, elapsed) 
       h("button", { onclick: saveCsv }, icon("download"), "Download CSV"),
     ),
     rows.length
-      ? h("div", { class: "scroll card", tabindex: 0, role: "region", "aria-label": "Result" }, table)
+      ? h(
+          "div",
+          { class: "scroll card", tabindex: 0, role: "region", "aria-label": "Result" },
+          table,
+        )
       : emptyState("No rows", "The statement ran and matched nothing."),
   ];
 }

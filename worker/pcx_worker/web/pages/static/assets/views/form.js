@@ -69,7 +69,11 @@ class Field {
     this.element = h(
       "div",
       { class: input.element.matches("textarea, .choices") ? "field wide" : "field" },
-      h("label", { for: id, id: `${id}-label`, class: column.required && "required" }, humanize(column.name)),
+      h(
+        "label",
+        { for: id, id: `${id}-label`, class: column.required && "required" },
+        humanize(column.name),
+      ),
       input.extra,
       input.element,
       this.error,
@@ -113,17 +117,28 @@ function write(table, id, row, fields) {
 
 function showError(error, fields, problem, id) {
   const messages = new Map(
-    Object.entries(error.fields ?? {}).map(([name, found]) => [name, found.message ?? "Invalid value."]),
+    Object.entries(error.fields ?? {}).map(([name, found]) => [
+      name,
+      found.message ?? "Invalid value.",
+    ]),
   );
   for (const field of fields) {
     field.showError(messages.get(field.name));
     messages.delete(field.name);
   }
-  const elsewhere = [...messages].map(([name, message]) => h("p", {}, `${humanize(name)}: ${message}`));
+  const elsewhere = [...messages].map(([name, message]) =>
+    h("p", {}, `${humanize(name)}: ${message}`),
+  );
   const reload =
     id &&
     error.status === 409 &&
-    h("button", { type: "button", onclick: () => location.reload() }, "Discard my changes and reload");
+    h(
+      "button",
+      { type: "button", onclick: () => location.reload() },
+      "Discard my changes and reload",
+    );
   fill(problem, notice("error", h("p", {}, error.message), elsewhere, reload));
-  (fields.find((field) => field.error.textContent)?.input.element ?? problem).focus();
+  const first = fields.find((field) => field.error.textContent)?.input.element ?? problem;
+  first.focus({ preventScroll: true });
+  first.scrollIntoView({ block: "center" });
 }

@@ -3,7 +3,7 @@
 import { select } from "../api.js";
 import { anyCase, targetOf, valuesOf } from "../catalog.js";
 import { debounce, fill, h } from "../dom.js";
-import { parseDate } from "../values.js";
+import { choiceLabel, parseDate } from "../values.js";
 
 const CHOICES_LISTED = 100;
 const PROSE = /description|body|note|content|summary|detail|text|comment|message/;
@@ -69,14 +69,17 @@ function jsonInput(_, value) {
 function choiceInput(column, chosen) {
   const element = column.multiple ? h("div", { class: "choices", role: "group" }) : h("select");
   const toggle = (value) => {
-    chosen = chosen.includes(value) ? chosen.filter((other) => other !== value) : [...chosen, value];
+    chosen = chosen.includes(value)
+      ? chosen.filter((other) => other !== value)
+      : [...chosen, value];
   };
   const checkbox = ([value, label]) => {
     const box = h("input", { type: "checkbox", checked: chosen.includes(value) });
     box.addEventListener("change", () => toggle(value));
     return h("label", { class: "choice" }, box, label);
   };
-  const option = ([value, label]) => h("option", { value, selected: chosen.includes(value) }, label);
+  const option = ([value, label]) =>
+    h("option", { value, selected: chosen.includes(value) }, label);
   if (!column.multiple) element.onchange = () => (chosen = [element.value].filter(Boolean));
   const known = new Map();
   function offer(choices) {
@@ -91,7 +94,7 @@ function choiceInput(column, chosen) {
 
 function selectInput(column, value) {
   const input = choiceInput(column, valuesOf(column, value));
-  input.offer(column.values.map((choice) => [choice, choice]));
+  input.offer(column.values.map((choice) => [choice, choiceLabel(choice)]));
   return input;
 }
 
@@ -99,8 +102,9 @@ async function relationInput(column, value, labels) {
   const target = targetOf(column);
   const ids = valuesOf(column, value);
   if (!target) {
-    const element = h("input", { value: ids.join(" "), placeholder: `ID in ${column.relation}` });
-    const read = () => (column.multiple ? (element.value.match(/[^\s,]+/g) ?? []) : element.value.trim());
+    const element = h("input", { value: ids.join(" "), placeholder: "Record ID" });
+    const read = () =>
+      column.multiple ? (element.value.match(/[^\s,]+/g) ?? []) : element.value.trim();
     return { element, read };
   }
   const input = choiceInput(column, ids);

@@ -9,6 +9,7 @@ import { showValue } from "../values.js";
 import { drawWaterfall, loadWaterfall } from "./waterfall.js";
 
 const RELATED_SHOWN = 5;
+const LONGEST_TITLE = 120;
 
 export function recordView(table, id) {
   return liveRegion(
@@ -35,9 +36,12 @@ async function load(table, id) {
        LIMIT ${RELATED_SHOWN}`,
       [id],
     );
-    if (rows.length) related.push({ source, column, rows });
+    // An empty card is still the way to add the first of a record's own parts.
+    const addable = column.required && source.writes.includes("create");
+    if (rows.length || addable) related.push({ source, column, rows, addable });
   }
   const labels = await loadLabels(table.columns, [row]);
+  related.sort((a, b) => !a.rows.length - !b.rows.length);
   return { row, related, labels, waterfall: await loadWaterfall(table, row) };
 }
 
@@ -51,15 +55,20 @@ function draw(table, { row, related, labels, waterfall }) {
         h("dd", {}, showValue({ table, column, row, labels })),
       ]),
     );
-  const own = table.columns.filter((column) => !isManaged(column));
   const title = row[table.label?.name] || row.id;
+  const isWhole = title.length <= LONGEST_TITLE && !title.includes("\n");
+  const own = table.columns.filter((c) => !isManaged(c) && !(c === table.label && isWhole));
   return [
     pageHeader({
-      title: title.length > 120 ? `${title.slice(0, 120)}…` : title,
+      title: title.length > LONGEST_TITLE ? `${title.slice(0, LONGEST_TITLE)}…` : title,
       parent: { title: table.title, href: href([table.name]) },
       actions: [
         table.writes.includes("delete") &&
-          h("button", { "data-key": "delete", onclick: () => confirmDelete(table, row.id) }, "Delete"),
+          h(
+            "button",
+            { "data-key": "delete", onclick: () => confirmDelete(table, row.id) },
+            "Delete",
+          ),
         table.writes.includes("update") &&
           h("a", { class: "button primary", href: href([table.name, row.id, "edit"]) }, "Edit"),
       ],
@@ -79,8 +88,13 @@ function draw(table, { row, related, labels, waterfall }) {
   ];
 }
 
-function relatedCard({ source, column, rows }, id) {
-  const all = href([source.name], { where: column.name, is: id });
+function relatedCard({ source, column, rows, addable }, id) {
+  const filter = { where: column.name, is: id };
+  const siblings = source.columns.filter((c) => c.relation === column.relation && !isManaged(c));
+  const ambiguous = siblings.length > 1 || column.relation === source.name;
+  const role =
+    ambiguous && h("span", { class: "muted" }, ` by ${humanize(column.name).toLowerCase()}`);
+  const add = href([source.name, "-", "new"], filter);
   const link = (row) => h("li", {}, h("a", { href: href([source.name, row.id]) }, row.label));
   return h(
     "section",
@@ -88,8 +102,9 @@ function relatedCard({ source, column, rows }, id) {
     h(
       "header",
       {},
-      h("h2", {}, source.title, " ", h("span", { class: "muted" }, `by ${humanize(column.name).toLowerCase()}`)),
-      h("a", { href: all }, `View ${rows[0].total}`),
+      h("h2", {}, h("a", { href: href([source.name], filter) }, source.title, role)),
+      h("span", { class: "badge plain" }, String(rows[0]?.total ?? 0)),
+      addable && h("a", { class: "add", href: add, "aria-label": `Add to ${source.title}` }, "Add"),
     ),
     source.label && h("ul", {}, rows.map(link)),
   );

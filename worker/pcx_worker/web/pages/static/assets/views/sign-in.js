@@ -17,7 +17,8 @@ export async function signIn(info) {
       fill(problem);
       return signingIn.then(resolve, (error) => fill(problem, notice("error", error.message)));
     }
-    const withPassword = (credentials) => attempt(call("POST", path("auth-with-password"), credentials));
+    const withPassword = (credentials) =>
+      attempt(call("POST", path("auth-with-password"), credentials));
     const withGoogle = () =>
       attempt(askGoogle(google).then((grant) => call("POST", path("auth-with-oauth2"), grant)));
     const card = h(
@@ -38,7 +39,11 @@ export async function signIn(info) {
 
 function passwordForm(identityFields, submit) {
   const identity = h("input", { required: true, autocomplete: "username", autocapitalize: "none" });
-  const password = h("input", { required: true, autocomplete: "current-password", type: "password" });
+  const password = h("input", {
+    required: true,
+    autocomplete: "current-password",
+    type: "password",
+  });
   const onsubmit = (event) => {
     event.preventDefault();
     submit({ identity: identity.value.trim(), password: password.value });

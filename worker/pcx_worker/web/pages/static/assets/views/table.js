@@ -1,7 +1,15 @@
 // One table as a list, with search, sorting, filters by relation, and pages.
 
 import { quoted, select } from "../api.js";
-import { anyCase, catalog, containsSql, humanize, isManaged, loadLabels, targetOf } from "../catalog.js";
+import {
+  anyCase,
+  catalog,
+  containsSql,
+  humanize,
+  isManaged,
+  loadLabels,
+  targetOf,
+} from "../catalog.js";
 import { debounce, emptyState, h, icon, notice, pageHeader } from "../dom.js";
 import { liveRegion } from "../live.js";
 import { href, remember } from "../routes.js";
@@ -45,7 +53,6 @@ export function tableView(table, params) {
   return [
     pageHeader({
       title: table.title,
-      description: table.description,
       actions:
         table.writes.includes("create") &&
         h("a", { class: "button primary", href: create }, icon("plus"), "New record"),
@@ -73,7 +80,9 @@ function visibleColumns(table, all) {
   };
   const ranked = table.columns.toSorted((a, b) => rank(a) - rank(b));
   const brief = ranked.filter((column, index) => index === 0 || rank(column) < 6);
-  return all ? ranked : brief.slice(0, BRIEF_COLUMNS);
+  // Rows without a name, as in a log, are told apart by their time.
+  const time = table.label ? [] : brief.filter((column) => column.name === "created");
+  return all ? ranked : [...new Set([...time, ...brief])].slice(0, BRIEF_COLUMNS);
 }
 
 function sorting(table, state) {
@@ -106,7 +115,9 @@ function whereSql(table, state) {
     const pattern = `?${params.push(anyCase(word))}`;
     // Ids are random letters, so only a whole id counts as a match.
     const tests = searched.map(({ name }) =>
-      name === "id" ? `(id GLOB ${pattern} AND length(id) = ${word.length})` : `${quoted(name)} GLOB ${pattern}`,
+      name === "id"
+        ? `(id GLOB ${pattern} AND length(id) = ${word.length})`
+        : `${quoted(name)} GLOB ${pattern}`,
     );
     conditions.push(`(${tests.join(" OR ") || `${pattern} IS NULL`})`);
   }
@@ -133,13 +144,29 @@ async function loadPage(table, state) {
       : quoted(name),
   );
   if (table.hasIds) list.push("id");
-  const rows = await select(`SELECT ${list} ${from} ${order} LIMIT ${size} OFFSET ${offset}`, params);
+  const rows = await select(
+    `SELECT ${list} ${from} ${order} LIMIT ${size} OFFSET ${offset}`,
+    params,
+  );
   const filter = table.column(state.where);
   const labels = await loadLabels(
     filter ? [...columns, filter] : columns,
-    filter ? [...rows, { [filter.name]: filter.multiple ? JSON.stringify([state.is]) : state.is }] : rows,
+    filter
+      ? [...rows, { [filter.name]: filter.multiple ? JSON.stringify([state.is]) : state.is }]
+      : rows,
   );
-  return { columns, rows, cut: rows.truncated, labels, total, number, pages, offset, order, params };
+  return {
+    columns,
+    rows,
+    cut: rows.truncated,
+    labels,
+    total,
+    number,
+    pages,
+    offset,
+    order,
+    params,
+  };
 }
 
 function drawPage(table, state, page, change) {
@@ -157,24 +184,40 @@ function drawPage(table, state, page, change) {
       { "data-key": title, disabled: to < 1 || to > pages, onclick: () => change({ page: to }) },
       title,
     );
+  const headings = page.columns.map((column) => heading(column, sorting(table, state), change));
   return [
     filter,
     page.cut && notice("warning", "This page is too large to show in full."),
     h(
       "div",
-      { class: "scroll card", tabindex: 0, role: "region", "aria-label": table.title, "data-key": "list" },
+      {
+        class: "scroll card",
+        tabindex: 0,
+        role: "region",
+        "aria-label": table.title,
+        "data-key": "list",
+      },
       h(
         "table",
         { class: "records" },
-        h("thead", {}, h("tr", {}, page.columns.map((c) => heading(c, sorting(table, state), change)))),
-        h("tbody", {}, rows.map((row) => drawRow(table, page, row))),
+        h("thead", {}, h("tr", {}, headings, table.hasIds && !table.label && h("td"))),
+        h(
+          "tbody",
+          {},
+          rows.map((row) => drawRow(table, page, row)),
+        ),
       ),
     ),
     h(
       "footer",
       { class: "pager" },
-      h("span", { class: "muted" }, `${offset + 1}–${offset + rows.length} of ${total.toLocaleString()}`),
-      pages > 1 && h("div", { class: "actions" }, turn("Previous", number - 1), turn("Next", number + 1)),
+      h(
+        "span",
+        { class: "muted" },
+        `${offset + 1}–${offset + rows.length} of ${total.toLocaleString()}`,
+      ),
+      pages > 1 &&
+        h("div", { class: "actions" }, turn("Previous", number - 1), turn("Next", number + 1)),
     ),
   ];
 }
@@ -211,7 +254,7 @@ function drawRow(table, { columns, labels }, row) {
       address && column === table.label
         ? h("a", { class: "name", href: address }, row[column.name] || row.id)
         : showValue({ table, column, row, labels });
-    return h("td", { class: column.field }, value);
+    return h("td", { class: column.field, "data-label": humanize(column.name) }, value);
   });
   // Without a name to click, a row still needs a link that the keyboard can reach.
   if (address && !table.label) cells.push(h("td", {}, h("a", { href: address }, "Open")));

@@ -6,7 +6,9 @@ import { h, notice } from "../dom.js";
 import { parseDate } from "../values.js";
 
 const TICKS = 4;
-const TONES = { auth: 3, sql: 1, snapshot: 2, search: 4, hook: 4, commit: 2, response: 5 };
+const TONES = new Map(
+  Object.entries({ sql: "teal", search: "teal", snapshot: "warm", hook: "violet", commit: "good" }),
+);
 
 // Null unless the record is a trace in observecontext's layout.
 export async function loadWaterfall(table, row) {
@@ -67,12 +69,12 @@ function encloses(outer, inner) {
 }
 
 function step({ name, start, duration, depth, total }) {
-  const tone = depth ? Number(TONES[name.split(".")[0]]) || 5 : 0;
+  const tone = depth ? (TONES.get(name.split(".")[0]) ?? "plain") : "blue";
   const row = h(
     "li",
     { class: depth ? "" : "request", title: `${name}: starts at ${milliseconds(start)}` },
     h("span", { class: "step" }, name),
-    h("span", { class: "track" }, h("span", { class: `bar tone-${tone}` })),
+    h("span", { class: "track" }, h("span", { class: `bar ${tone}` })),
     h("span", { class: "duration" }, milliseconds(duration)),
   );
   // The policy forbids style attributes, but not these.

@@ -1,0 +1,290 @@
+"""The built-in page, in Chromium."""
+
+import json
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from support.notes_app import MAX_ROWS, create, create_notes, rows
+from support.oidc import oidc_provider
+from support.worker import ROOT, Worker
+
+NOTES = "/api/collections/notes/records"
+MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'
+
+
+@pytest.fixture
+def alice(notebook):
+    return notebook.newcomer()
+
+
+@pytest.fixture
+def visit(page, notebook, alice):
+    """Opens an address with a saved token."""
+
+    def visit(address, worker=notebook, account=alice):
+        page.goto(f"{worker.url}/api/health")
+        page.evaluate("token => localStorage.setItem('pcx.token.v1:/', token)", account.token)
+        page.goto(f"{worker.url}/#/{address}")
+
+    return visit
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def link(page, name):
+    return page.get_by_role("link", name=name, exact=True)
+
+
+def titles(page):
+    return page.locator("tbody .name")
+
+
+def views_of(note):
+    """The address of each view, and an element that only it has."""
+    return {
+        "notes?all=1": ".records",
+        f"notes/{note['id']}": "dl",
+        f"notes/{note['id']}/edit": "form",
+        "-/sql?q=SELECT title, link FROM notes": ".result",
+    }
+
+
+def test_signing_in_by_keyboard_leads_to_the_permalink_and_signing_out_leaves_nothing(
+    page, notebook, alice
+):
+    note = create(alice, title="Mine")
+    page.goto(f"{notebook.url}/#/notes/{note['id']}")
+    expect(page.get_by_label("Email")).to_be_focused()
+    page.keyboard.insert_text(alice.email)
+    page.keyboard.press("Tab")
+    page.keyboard.type("wrong\n")
+    expect(page.get_by_role("alert")).to_have_text("Failed to authenticate.")
+    page.get_by_label("Password").fill(alice.password)
+    page.keyboard.press("Enter")
+    expect(page.locator("h1")).to_have_text("Mine")
+    button(page, "Sign out").click()
+    expect(page.locator("h1")).to_have_text("Sign in to Note Book")
+    assert page.evaluate("localStorage.length") == 0
+
+
+def test_signing_in_with_google(page, notebook):
+    with oidc_provider() as provider:
+        provider.add_user("grace", email="grace@example.com", name="Grace Sample")
+        notebook.allow_google(provider)
+        page.goto(notebook.url)
+        # The provider's own page loads a style sheet from the internet; only its answer matters.
+        page.context.route(
+            f"{provider.url}/**",
+            lambda route: route.fulfill(
+                status=302, headers={"location": provider.consent(route.request.url, "grace")}
+            ),
+            times=1,
+        )
+        button(page, "Continue with Google").click()
+        expect(page.locator(".account")).to_contain_text("Grace Sample")
+
+
+def test_a_revoked_token_leads_back_to_signing_in(page, visit, notebook, alice):
+    visit("notes")
+    expect(page.get_by_text("No records yet")).to_be_visible()
+    notebook.superuser().delete(f"/api/collections/users/records/{alice.id}").raise_for_status()
+    expect(page.locator("h1")).to_have_text("Sign in to Note Book")
+
+
+def test_a_list_is_searched_sorted_and_paged_and_its_address_keeps_all_that(page, visit, alice):
+    create_notes(alice, [*(f"Note {number:02}" for number in range(55)), "ÉCLAIR 100%*"])
+    visit("notes")
+    button(page, "Title").click()
+    expect(titles(page).first).to_have_text("Note 00")
+    button(page, "Next").click()
+    expect(page.get_by_text("51–56 of 56")).to_be_visible()
+    page.reload()
+    expect(titles(page).first).to_have_text("Note 50")
+    page.keyboard.press("/")
+    page.keyboard.insert_text("%* éclair")
+    expect(titles(page)).to_have_text(["ÉCLAIR 100%*"])
+    page.get_by_label("Search").fill("'; nothing")
+    expect(page.get_by_text("Nothing matches")).to_be_visible()
+
+
+def test_relations_link_both_ways(page, visit, alice):
+    folder = create(alice, "folders", name="Recipes")
+    create(alice, title="Soup", folder=folder["id"])
+    create_notes(alice, ["Soup elsewhere"])
+    visit("notes")
+    link(page, "Recipes").click()
+    expect(page.locator(".related li")).to_have_text(["Soup"])
+    page.locator(".related h2 a").click()
+    expect(titles(page)).to_have_text(["Soup"])
+    page.get_by_label("Search").fill("elsewhere")
+    expect(page.get_by_text("Nothing matches")).to_be_visible()
+    link(page, "New record").click()
+    expect(page.get_by_label("Folder")).to_have_value(folder["id"])
+
+
+def test_an_account_sees_only_its_own_rows_and_no_hidden_field(page, visit, notebook, alice):
+    other = create(notebook.newcomer(), title="Theirs")
+    own = create(alice, title="Mine")
+    notebook.superuser().patch(f"{NOTES}/{own['id']}", json={"secret": "hush"}).raise_for_status()
+    visit("notes?all=1")
+    expect(titles(page)).to_have_text(["Mine"])
+    assert not re.search("hush|Secret", page.content())
+    page.goto(f"{notebook.url}/#/notes/{other['id']}")
+    expect(page.get_by_text("There is no such record")).to_be_visible()
+    link(page, "Payslips").click()
+    expect(page.locator("h1")).to_have_text("Payslips")
+    expect(link(page, "New record")).to_have_count(0)
+
+
+def test_stored_text_stays_text(page, visit, notebook, alice):
+    folder = create(alice, "folders", name=MARKUP)
+    note = create(alice, title=MARKUP, body=MARKUP, details=[MARKUP], folder=folder["id"])
+    script_link = {"link": "javascript://example.com/%0Adocument.title=1"}
+    alice.patch(f"{NOTES}/{note['id']}", json=script_link)
+    visit("notes?all=1")
+    for address, view in views_of(note).items():
+        page.goto(f"{notebook.url}/#/{address}")
+        expect(page.locator(view).first).to_contain_text(MARKUP)
+        expect(page.locator("main :is(img, b, [href^=javascript])")).to_have_count(0)
+
+
+def test_a_form_shows_the_servers_errors_at_their_fields_and_then_saves_every_kind(
+    page, visit, alice
+):
+    folder = create(alice, "folders", name="Trips")
+    visit("notes/-/new")
+    field = page.get_by_label
+    field("Stars").fill("9")
+    field("Link").fill("nowhere")
+    button(page, "Create").click()
+    expect(field("Title")).to_be_focused()
+    expect(field("Title")).to_have_accessible_description(re.compile("^Cannot be blank"))
+    expect(page.locator("[aria-invalid=true]")).to_have_count(3)
+    expect(field("Owner")).to_have_count(0)
+    typed = {"Title": "Rome", "Stars": "4", "Link": "https://example.com/", "Due": "2030-01-02"}
+    for label, text in (typed | {"Details": '{"days": 3}'}).items():
+        field(label).fill(text)
+    field("Folder").select_option(label="Trips")
+    field("Status").select_option("final")
+    for label in ("Pinned", "idea", "home"):
+        field(label).check()
+    field("Files").set_input_files({"name": "plan.txt", "mimeType": "text/plain", "buffer": b"Go"})
+    field("Title").press("Enter")
+    expect(page.locator("h1")).to_have_text("Rome")
+    expect(page.locator("dl").first).to_contain_text("Jan 2, 2030")
+    (note,) = alice.get(NOTES).json()["items"]
+    expected = {"stars": 4, "pinned": True, "tags": ["idea", "home"], "status": "final"}
+    expected |= {"folder": folder["id"], "due": "2030-01-02 00:00:00.000Z", "details": {"days": 3}}
+    assert note.items() >= expected.items()
+    with page.expect_download() as download:
+        button(page, note["files"][0]).click()
+    assert download.value.path().read_bytes() == b"Go"
+
+
+def test_an_edit_changes_only_its_fields_and_never_overwrites_anothers(page, visit, alice):
+    values = {"title": "One", "body": "a\r\nb", "due": "2030-01-02 03:04:05.678Z", "tags": ["idea"]}
+    file = {"files": ("a.txt", b"A")}
+    note = alice.post(NOTES, data={"@jsonPayload": json.dumps(values)}, files=file).json()
+    path = f"{NOTES}/{note['id']}"
+    visit(f"notes/{note['id']}/edit")
+    page.get_by_label("Title").fill("Mine")
+    alice.patch(path, json={"stars": 2}).raise_for_status()
+    button(page, "Save").click()
+    expect(page.get_by_role("alert")).to_contain_text("changed by someone else")
+    expect(page.get_by_label("Title")).to_have_value("Mine")
+    button(page, "Discard my changes and reload").click()
+    expect(page.get_by_label("Stars")).to_have_value("2")
+    page.get_by_label("Title").fill("Two")
+    button(page, "Save").click()
+    expect(page.locator("h1")).to_have_text("Two")
+    assert alice.get(path).json() == note | {"title": "Two", "stars": 2, "revision": 3}
+
+
+def test_a_delete_asks_first(page, visit, alice):
+    visit(f"notes/{create(alice, title='One')['id']}")
+    button(page, "Delete").click()
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    assert rows(alice, "SELECT title FROM notes") == [["One"]]
+    button(page, "Delete").click()
+    button(page.get_by_role("dialog"), "Delete").click()
+    expect(page.get_by_text("No records yet")).to_be_visible()
+
+
+def test_a_list_refreshes_by_itself_even_where_record_reads_are_locked(
+    page, visit, notebook, alice
+):
+    create(alice, title="First")
+    visit("notes")
+    link(page, "First").focus()
+    create(alice, title="Second")
+    expect(titles(page)).to_have_count(2)
+    expect(link(page, "First")).to_be_focused()
+    link(page, "Payslips").click()
+    expect(page.get_by_text("No records yet")).to_be_visible()
+    create(notebook.superuser(), "payslips", owner=alice.id, amount=4321)
+    expect(page.locator("tbody")).to_contain_text("4321")
+
+
+def test_the_console_explains_errors_shows_truncation_and_saves_csv(page, visit):
+    def run(sql):
+        editor.fill(sql)
+        editor.press("Control+Enter")
+
+    visit("-/sql")
+    editor = page.get_by_role("textbox", name="SQL")
+    page.locator(".schema summary", has_text="notes").click()
+    page.locator(".schema button", has_text="stars").click()
+    expect(editor).to_have_value("stars")
+    run("SELECT titel FROM notes")
+    expect(page.get_by_role("alert")).to_contain_text("no such column: titel")
+    run("SELECT 9223372036854775807, 0, NULL")
+    expect(page.locator("tbody td")).to_have_text(["9223372036854775807", "0", "NULL"])
+    run("WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT i, '=A1' AS f FROM n")
+    expect(page.get_by_role("alert")).to_contain_text("Truncated")
+    with page.expect_download() as download:
+        button(page, "Download CSV").click()
+    assert download.value.suggested_filename == "query-truncated.csv"
+    lines = download.value.path().read_text().splitlines()
+    assert (lines[:2], len(lines)) == (["i,f", "1,'=A1"], MAX_ROWS + 1)
+
+
+def test_every_view_fits_a_phone_and_follows_dark_mode(page, visit, notebook, alice):
+    note = create(alice, title="W" * 80, body="x" * 300, link=f"https://example.com/{'y' * 200}")
+    page.set_viewport_size({"width": 360, "height": 720})
+    page.emulate_media(color_scheme="dark")
+    visit("notes")
+    for address, view in views_of(note).items():
+        page.goto(f"{notebook.url}/#/{address}")
+        expect(page.locator(view).first).to_be_visible()
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360, address
+    expect(page.locator("body")).to_have_css("background-color", "rgb(21, 22, 27)")
+    button(page, "Menu").click()
+    link(page, "Folders").click()
+    expect(page.get_by_role("navigation")).to_be_hidden()
+
+
+def test_observecontext_shows_a_trace_as_a_waterfall(page, visit, tmp_path):
+    app, env = ROOT / "apps/observecontext", {"PYTHONDONTWRITEBYTECODE": "1"}
+    with Worker(app, data_dir=tmp_path / "pb_data", env=env) as observe:
+        account = observe.user("ada@example.com")
+        trace = {"version": 1, "request_id": "a" * 32, "method": "POST", "route": "/api/batch"}
+        trace |= {"started_at": "2030-01-02T03:04:05Z", "status": 200}
+        trace["operation"] = create(account, "operations", client_key="key")["id"]
+        spans = [
+            {"name": "commit", "offset_ms": 10, "duration_ms": 5},
+            {"name": "hook", "offset_ms": 5, "duration_ms": 10},
+        ]
+        served = create(account, "traces", **trace, service="tasks", duration_ms=16, spans=spans)
+        create(account, "traces", **trace, service="pcx", duration_ms=20)
+        visit(f"traces/{served['id']}", observe, account)
+        steps = ["pcx · POST 200", "tasks · POST 200", "hook", "commit"]
+        expect(page.locator(".waterfall .step")).to_have_text(steps)
+        whole, *_, commit = (bar.bounding_box() for bar in page.locator(".bar").all())
+        assert commit["width"] / whole["width"] == pytest.approx(0.25, abs=0.01)
+        assert (commit["x"] - whole["x"]) / whole["width"] == pytest.approx(0.5, abs=0.01)
+        page.goto("about:blank")
