@@ -70,6 +70,8 @@ class Joins:
             key = alias, hop.key
             if key not in self._joined:
                 self._joined[key] = self._join(alias, hop, admits)
+            elif admits and hop.backward and self._joined[key] not in self._screened:
+                self._joined[key] = self._beside(self._joined[key], alias, hop, admits)
             alias = self._joined[key]
             if admits and hop.collection and alias not in self._screened:
                 self._screened.add(alias)
@@ -85,6 +87,18 @@ class Joins:
         """Whether some combination of these joins meets `condition`, as a subquery."""
         where = all_of(*self.conditions, condition)
         return f"EXISTS (SELECT 1 FROM (SELECT 1){self.sql} WHERE {where})"
+
+    def _beside(self, ruled: str, parent: str, hop: Hop, admits: Admits) -> str:
+        """A client's use of a back-relation that the rule joined, withheld children and all.
+
+        It gets the rule's child where it may list that one, and otherwise any that it may.
+        """
+        assert hop.collection
+        if (listable := admits(hop.collection, ruled)) == TRUE:
+            return ruled
+        alias = self._join(parent, hop, admits)
+        self._clauses[-1] += f" AND ({alias}.id = {ruled}.id OR ({listable}) IS NOT TRUE)"
+        return alias
 
     def _join(self, parent: str, hop: Hop, admits: Admits | None) -> str:
         if len(self._clauses) == MAX_JOINS:
