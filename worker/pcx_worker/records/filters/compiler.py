@@ -235,8 +235,12 @@ class Compiler:
         if modifier not in ("", "lower"):
             raise FilterError(f"invalid modifier sequence {name}:{modifier}")
         field = self._collection.field(name)
-        numeric = field is not None and field.type == "number"
-        value = self._parameters.variable(request.value_at(keys, numeric=numeric))
+        kind = field.type if field else ""
+        value = self._parameters.variable(
+            request.submitted_json(name)
+            if kind == "json" and keys == ("body", name)
+            else request.value_at(keys, numeric=kind == "number")
+        )
         return _lowered(value) if modifier else value
 
 

@@ -49,6 +49,16 @@ def value_at(path: Sequence[str], *, numeric: bool) -> Reader:
     return read
 
 
+def submitted_json(name: str) -> Reader:
+    """The value of a JSON field as JSON text, quotes included, as PocketBase's rules see it."""
+
+    def read(inputs: Inputs) -> Scalar:
+        value = _dig(inputs, ("body", name))
+        return None if value is _ABSENT else encode_stored(value)
+
+    return read
+
+
 def submitted_text(name: str) -> Reader:
     def read(inputs: Inputs) -> Scalar:
         value = _dig(inputs, ("body", name))

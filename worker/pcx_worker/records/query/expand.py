@@ -78,7 +78,10 @@ class Expansion:
         """`copies` counts how often each record appears in the answer."""
         target, links, many = self._links(records, name)
         wanted = {each for ids in links.values() for each in ids}
-        loaded = admitted(self._app, target, wanted, self._rule(target), self._info).records()
+        # One past the allowance is enough for `_count` to refuse, however many there are.
+        most = max(MAX_EXPANDED - self._expanded, 0) + 1 if self._info else -1
+        selection = admitted(self._app, target, wanted, self._rule(target), self._info)
+        loaded = selection.records(limit=most)
         related = {record.id: record for record in loaded}
         related_copies = self._count(links, copies, related)
         if self._on_loaded and loaded:

@@ -30,6 +30,4 @@ def find_records(
 def count_records(
     app: "App", collection: Collection, filter: str = "", *, params: Mapping[str, Any] | None = None
 ) -> int:
-    selection = Selection(app, collection, Search(filter=filter), None, params)
-    with app.db.reading() as connection:
-        return selection.read_count(connection)
+    return Selection(app, collection, Search(filter=filter), None, params).count()

@@ -82,7 +82,7 @@ def _reveal(app: "App", records: Sequence[Record], info: RequestInfo) -> None:
         if private and collection.manage_rule:
             try:
                 shown |= admitted(app, collection, private, collection.manage_rule, info).ids()
-            except RuleError as error:
+            except FilterError as error:
                 log.warning("a manage rule is broken", collection=collection.name, error=str(error))
         for record in records:
             record.show_email |= record.id in shown

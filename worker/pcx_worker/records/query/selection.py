@@ -1,7 +1,8 @@
 """The records of one collection that a search selects, and the statements that read them."""
 
 from collections.abc import Collection as Several
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import apsw
@@ -9,6 +10,7 @@ import apsw
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.filters.operands import FALSE, TRUE
 from pcx_worker.records.filters.plans import ROW, Search, prepare
+from pcx_worker.records.filters.syntax import FilterError
 from pcx_worker.records.filters.values import Inputs
 from pcx_worker.records.record import Record
 from pcx_worker.records.request_info import RequestInfo
@@ -53,13 +55,17 @@ class Selection:
         return self
 
     def records(self, *, limit: int = -1, offset: int = 0) -> list[Record]:
-        with self._db.reading() as connection:
+        with self._reading() as connection:
             return self.read_page(connection, limit, offset)
 
     def ids(self) -> set[str]:
-        with self._db.reading() as connection:
+        with self._reading() as connection:
             rows = connection.execute(f"SELECT {ROW}.id {self._source()}", self._bindings)
             return {record_id for (record_id,) in rows}
+
+    def count(self) -> int:
+        with self._reading() as connection:
+            return self.read_count(connection)
 
     def exists(self) -> bool:
         return self._exists(self._plan.table)
@@ -89,8 +95,17 @@ class Selection:
         ).get
         return total
 
+    @contextmanager
+    def _reading(self) -> Iterator[apsw.Connection]:
+        """A submitted value can make a sound rule fail, as a LIKE pattern that is too long does."""
+        try:
+            with self._db.reading() as connection:
+                yield connection
+        except (apsw.SQLError, apsw.TooBigError) as error:
+            raise FilterError(f'cannot search "{self._collection.name}": {error}') from error
+
     def _exists(self, table: str) -> bool:
-        with self._db.reading() as connection:
+        with self._reading() as connection:
             statement = f"SELECT 1 {self._source(table)} LIMIT 1"
             return bool(connection.execute(statement, self._bindings).fetchall())
 

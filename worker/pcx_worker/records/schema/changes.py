@@ -189,7 +189,7 @@ def _settle_id(app: "App", collection: Collection) -> None:
 
 def _refresh_views(app: "App", connection: apsw.Connection, changed: Collection) -> list[str]:
     """Views copy the fields that they select, hidden flags included. Returns the broken ones."""
-    problems = []
+    problems, stale = [], False
     for view in [each for each in app.collections.all() if each.is_view and each.id != changed.id]:
         try:
             fields = views.view_fields(app, view.view_query)
@@ -201,7 +201,9 @@ def _refresh_views(app: "App", connection: apsw.Connection, changed: Collection)
             refreshed.fields = fields
             refreshed.fill_defaults()
             app.collections.store(connection, refreshed)
-    return problems
+            stale = True
+    # A view that was checked earlier may select from one that has just changed.
+    return _refresh_views(app, connection, changed) if stale else problems
 
 
 def _without_ids(fields: list[Any]) -> list[dict[str, Any]]:
