@@ -2,9 +2,12 @@
 
 import shutil
 
+import pytest
+
 from support.magazine import collection, field, key, relation
 from support.pocketbase import PASSWORD, PCX_WORKER, POCKETBASE, add_superuser, serving
 from support.twins import differences
+from support.worker import Worker
 
 PAPERS = collection(
     "papers",
@@ -83,3 +86,39 @@ def test_pocketbase_opens_a_folder_that_pcx_created(tmp_path):
         written, tokens = everything(server), server.tokens
     with serving(POCKETBASE, tmp_path, tokens) as server:
         assert list(differences(everything(server), written)) == []
+
+
+def refusal_to_serve(folder):
+    """What pcx says as it refuses to start, having left the database as it was."""
+    database = folder / "pb_data" / "data.db"
+    before = database.read_bytes()
+    done = Worker(folder).run("serve", "--http", "127.0.0.1:0", check=False, timeout=90)
+    assert done.returncode != 0
+    assert "Traceback" not in done.stderr
+    assert database.read_bytes() == before
+    return done.stderr
+
+
+S3 = {"bucket": "b", "region": "r", "endpoint": "http://127.0.0.1", "accessKey": "a", "secret": "s"}
+
+
+@pytest.mark.parametrize(
+    ("path", "change", "named"),
+    [
+        ("collections/users", {"mfa": {"enabled": True}, "otp": {"enabled": True}}, "MFA"),
+        ("settings", {"s3": {"enabled": True, **S3}}, "S3 file storage"),
+    ],
+)
+def test_data_that_needs_what_pcx_lacks_stops_the_start(original, tmp_path, path, change, named):
+    folder = shutil.copytree(original.folder, tmp_path / "app")
+    with serving(POCKETBASE, folder, original.tokens) as server:
+        server.expect("PATCH", f"/api/{path}", json=change)
+    assert refusal_to_serve(folder).count(named) == 1
+
+
+def test_encrypted_settings_stop_the_start(original, tmp_path, monkeypatch):
+    folder = shutil.copytree(original.folder, tmp_path / "app")
+    monkeypatch.setenv("SETTINGS_KEY", "k" * 32)
+    with serving(POCKETBASE, folder, original.tokens, ["--encryptionEnv=SETTINGS_KEY"]) as server:
+        server.expect("PATCH", "/api/settings", json={"meta": {"appName": "Sealed"}})
+    assert "encrypted settings" in refusal_to_serve(folder)

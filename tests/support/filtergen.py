@@ -74,7 +74,7 @@ SUBMITTED = [
         "@request.body.score @request.body.live @request.body.meta.a @request.body.tags:length"
         " @request.body.kind:length @request.body.title:isset @request.body.meta.a:isset"
         " @request.body.title:changed @request.body.score:changed @request.body.tags:changed"
-        " @request.body.meta:changed @request.body.live:changed @request.body.tags.weight score",
+        " @request.body.meta:changed @request.body.live:changed @request.body.tags.weight live",
         NUMBERS,
     ),
     ("@request.body.kind @request.body.labels @request.body.labels:each kind labels:each", CHOICES),

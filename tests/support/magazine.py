@@ -1,7 +1,12 @@
-"""A fictional magazine's pb_data, made by PocketBase through its own API."""
+"""A fictional magazine: made by PocketBase through its API, or by pcx in this process."""
 
 import random
+from contextlib import contextmanager
 
+from pcx_worker.options import Options
+from pcx_worker.records.fields import field_from_json
+from pcx_worker.records.request_info import RequestInfo
+from pcx_worker.runtime import open_app
 from support.pocketbase import PASSWORD
 
 USERS = "_pb_users_auth_"
@@ -94,27 +99,55 @@ SCHEMA = [
         " LEFT JOIN comments c ON c.post = p.id GROUP BY p.id",
     },
 ]
+USER_FIELDS = [
+    field("select", "role", values=["editor", "writer"], maxSelect=1),
+    field("number", "level"),
+    relation("teams", "c_teams", 5),
+]
+USER_RULES = {"listRule": "", "viewRule": "", "manageRule": '@request.auth.role = "editor"'}
+
+
+@contextmanager
+def opened(folder):
+    """The magazine as an app in this process, with a superuser whose id is `key("root")`."""
+    folders = (folder / name for name in ("pb_data", "pb_migrations", "pb_hooks", "pb_public"))
+    with open_app(Options(*folders, context_config=None)) as app:
+        with app.transaction():
+            app.import_collections(SCHEMA[:1])
+            users = app.find_collection("users")
+            users.update(USER_RULES)
+            users.add_fields(*map(field_from_json, USER_FIELDS))
+            app.save(users)
+            app.import_collections(SCHEMA[1:])
+            root = "_superusers", {"id": key("root"), "email": "root@example.com"}
+            for name, values in (root, *_records()):
+                record = app.new_record(name, values)
+                if record.collection.is_auth:
+                    record.set_random_password()
+                app.save(record)
+        yield app
+
+
+def request(app, account=None, body=None, **query):
+    """What rules see of a request by the account with that name."""
+    collection = "_superusers" if account == "root" else "users"
+    auth = app.find_record(collection, key(account)) if account else None
+    return RequestInfo(auth=auth, body=body or {}, query=query)
 
 
 def build(server):
     """Fills a running PocketBase, and returns a token for each account by name."""
     users = server.expect("GET", "/api/collections/users")
     server.expect("POST", "/api/collections", json=SCHEMA[0])
-    extra = [
-        field("select", "role", values=["editor", "writer"], maxSelect=1),
-        field("number", "level"),
-        relation("teams", "c_teams", 5),
-    ]
-    rules = {"listRule": "", "viewRule": "", "manageRule": '@request.auth.role = "editor"'}
-    server.expect(
-        "PATCH", "/api/collections/users", json={"fields": users["fields"] + extra, **rules}
-    )
+    extended = {"fields": users["fields"] + USER_FIELDS, **USER_RULES}
+    server.expect("PATCH", "/api/collections/users", json=extended)
     for definition in SCHEMA[1:]:
         server.expect("POST", "/api/collections", json=definition)
     batch = {"enabled": True, "maxRequests": 50, "timeout": 30}
     server.expect("PATCH", "/api/settings", json={"batch": batch})
     for name, record in _records():
-        server.expect("POST", f"/api/collections/{name}/records", json=record)
+        login = {"password": PASSWORD, "passwordConfirm": PASSWORD} if name == "users" else {}
+        server.expect("POST", f"/api/collections/{name}/records", json=record | login)
     return {name: server.log_in("users", f"{name}@example.com") for name in ACCOUNTS}
 
 
@@ -143,8 +176,6 @@ def _records():
             "email": f"{name}@example.com",
             "emailVisibility": n % 2 == 1,
             "verified": n < 2,
-            "password": PASSWORD,
-            "passwordConfirm": PASSWORD,
             "name": WORDS[n],
             "role": ["editor", "writer", "writer", ""][n],
             "level": n,

@@ -61,12 +61,12 @@ def add_superuser(program, folder):
 
 
 @contextmanager
-def serving(program, folder, tokens=None):
+def serving(program, folder, tokens=None, flags=()):
     """Serves an app folder: its pb_data, and its pb_hooks and pb_migrations if it has them."""
     address = f"127.0.0.1:{free_port()}"
     log = folder / "server.log"
     with log.open("ab") as output:
-        command = _command(program, folder, "serve", f"--http={address}")
+        command = _command(program, folder, "serve", f"--http={address}", *flags)
         process = subprocess.Popen(command, cwd=folder, stdout=output, stderr=output)
     server = Server(f"http://{address}", folder)
     try:
