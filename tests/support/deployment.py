@@ -100,10 +100,10 @@ class Deployment:
     def __enter__(self):
         return self
 
-    def __exit__(self, *_):
+    def __exit__(self, failure, *_):
         if self.process and self.process.poll() is None:
             self.shut_down()
-        if self.log_file.exists():
+        if self.log_file.exists() and (failure or "PYTEST_CURRENT_TEST" in os.environ):
             print(self.log_file.read_text())  # pytest shows it after a failure.
 
     def add(self, name, source=None, **keys):

@@ -1,6 +1,7 @@
 """The `pcx-supervisor` command."""
 
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -15,6 +16,8 @@ _EXIT_INTERRUPTED = 130
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A name may not fit the locale.
     # Imported on demand: `status` should not pay for Trio, nor `run` for the table printer.
     module, function = arguments.handler.split(":")
     handler = getattr(importlib.import_module(f"{__name__}.{module}"), function)

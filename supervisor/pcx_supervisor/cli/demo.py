@@ -12,7 +12,7 @@ import msgspec
 import trio
 
 from pcx_supervisor import daemon, durable
-from pcx_supervisor.cli.hints import command_line, supervisor_line
+from pcx_supervisor.cli.hints import command_line
 from pcx_supervisor.cli.init import bundled_ports, write_deployment
 from pcx_supervisor.cli.printing import print_table
 from pcx_supervisor.config.loader import LOCAL_CONFIG, load_config
@@ -123,7 +123,8 @@ async def _welcome(layout: StateLayout, fleet: Fleet) -> None:
     print_table(("APP", "URL", "STATE", "EMAIL", "PASSWORD", "ROLE"), rows)
     print("\nOpen a URL in a browser and sign in. An idle app starts at its first request.")
     print("Or paste this into another terminal, to read as an assistant does:\n")
-    for line in (*example, supervisor_line(fleet.config.file, "status")):
+    status = command_line("pcx-supervisor", "--config", str(fleet.config.file), "status")
+    for line in (*example, status):
         print(f"  {line}")
     print("\nCtrl-C stops the demo. Its data is kept for the next one.\n", flush=True)
 

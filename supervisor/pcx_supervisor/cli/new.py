@@ -10,6 +10,7 @@ from string import Template
 from pcx_supervisor import __version__
 from pcx_supervisor.cli.hints import command_line, supervisor_line
 from pcx_supervisor.cli.init import ignore_data_and_secrets
+from pcx_supervisor.config.document import Document
 from pcx_supervisor.config.loader import LOCAL_CONFIG, load_config
 from pcx_supervisor.config.model import Config
 from pcx_supervisor.config.textfile import append_text
@@ -35,7 +36,7 @@ def new(arguments: Namespace) -> None:
         )
     # Never /etc/pcx/apps.toml by default: an app is written in a working folder.
     file = Path(arguments.config or os.environ.get("PCX_CONFIG") or LOCAL_CONFIG).absolute()
-    config = load_config(file) if file.exists() else None
+    config = load_config(file) if file.exists() and Document(file).tables else None
     home = file.parent.resolve()
     root = home.parent if home.name == "etc" else home
     folder = root / "apps" / name

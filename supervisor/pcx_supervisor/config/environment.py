@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pcx_supervisor.config.model import AppConfig
 from pcx_supervisor.config.textfile import read_text
-from pcx_supervisor.config.values import VARIABLE_NAME
+from pcx_supervisor.config.values import VARIABLE_NAME, require_encodable
 from pcx_supervisor.errors import ConfigError
 
 # Facts about the machine that no app should have to repeat. Everything else stays behind.
@@ -62,6 +62,10 @@ def read_env_file(file: Path) -> dict[str, str]:
             raise ConfigError(f"{file}:{number}: {name}: close the quote at the end of the value")
         else:
             found[name] = re.split(r"\s#", value)[0].strip()
+        try:
+            require_encodable(found[name])
+        except ValueError as error:
+            raise ConfigError(f"{file}:{number}: {name}: {error}") from None
     return found
 
 

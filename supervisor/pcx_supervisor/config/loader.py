@@ -69,6 +69,9 @@ class _Loader:
 
     def load(self) -> Config:
         tables = self._document.tables
+        # Reloading what a failed save left behind would stop every app.
+        if not tables:
+            raise ConfigError(f"{self._document.file} is empty; list an app, as in [apps.tasks]")
         for name in tables:
             if name not in _SECTIONS:
                 self._report((name,), f"unknown section; {_place_section(name, tables[name])}")

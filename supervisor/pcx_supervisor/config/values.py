@@ -3,6 +3,7 @@
 import ipaddress
 import json
 import math
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -60,9 +61,22 @@ def text(value: object) -> str:
 
 def path(value: object) -> Path:
     try:
-        return Path(text(value)).expanduser()
+        found = Path(text(value)).expanduser()
     except (ValueError, RuntimeError):
         raise expected('a path in double quotes, such as "../apps/tasks"', value) from None
+    require_encodable(str(found))
+    return found
+
+
+def require_encodable(content: str) -> None:
+    """For what is handed to the system, as a path or in an environment."""
+    try:
+        os.fsencode(content)
+    except UnicodeEncodeError as error:
+        raise ValueError(
+            f"the locale's encoding, {error.encoding}, lacks a character of this value;"
+            " run with LC_ALL=C.UTF-8"
+        ) from None
 
 
 def count(value: object) -> int:
@@ -162,6 +176,7 @@ def variables(value: object) -> dict[str, str]:
         # The value may be a secret, so it is not repeated.
         if not isinstance(content, str) or "\0" in content:
             raise ValueError(f"the value of {name} must be text in double quotes")
+        require_encodable(content)
     return value
 
 

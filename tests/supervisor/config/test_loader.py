@@ -1,13 +1,16 @@
 import codecs
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pcx_supervisor.config.loader import find_config, load_config, load_state_dir
 from pcx_supervisor.config.model import AppConfig, Health, keys_of
 from pcx_supervisor.errors import ConfigError
+from support.deployment import BIN
 
 TASKS = '[apps.tasks]\npath = "../apps/tâches à faire"\nlisten = "127.0.0.1:8091"\n'
 DEALS = '[apps.deals]\npath = "../apps/deals"\n'
@@ -79,6 +82,20 @@ def test_a_legacy_encoding_is_named_and_not_guessed(file):
     assert problems(file, TASKS.encode("cp1252")) == [
         ":2: byte 0xE2 is not valid UTF-8; save the file as UTF-8"
     ]
+
+
+def test_an_empty_file_is_a_mistake_and_not_a_wish_to_stop_every_app(file):
+    assert problems(file, "# nothing\n")[0].startswith(" is empty")
+
+
+def test_a_locale_that_cannot_spell_a_path_is_named(file):
+    file.write_bytes(TASKS.encode())
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    command = [BIN / "pcx-supervisor", "--config", file, "check"]
+    ran = subprocess.run(command, env=ascii_only, capture_output=True, text=True)
+    # macOS spells paths in UTF-8 under every locale, and goes on to miss the folder.
+    cause = "is not a folder" if sys.platform == "darwin" else "run with LC_ALL=C.UTF-8"
+    assert (ran.returncode, cause in ran.stdout + ran.stderr) == (1, True), ran
 
 
 @pytest.mark.parametrize(
@@ -171,9 +188,7 @@ headers = st.sampled_from(["[apps.a]", "[[apps.b]]", "[apps]", "[defaults]", "[[
 lines = headers | st.tuples(keys, literals).map(" = ".join) | st.text(max_size=8)
 
 
-@settings(
-    derandomize=True, max_examples=300, deadline=None, suppress_health_check=list(HealthCheck)
-)
+@settings(max_examples=300)
 @given(st.lists(lines, max_size=5).map(lambda rest: TASKS + "\n".join(rest)) | st.binary())
 def test_any_file_loads_or_is_refused_by_name(file, content):
     try:
