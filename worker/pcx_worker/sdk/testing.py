@@ -5,6 +5,8 @@ pytest_plugins = ["pcx_worker.sdk.testing"]
 def test_notes_are_shared(pcx_app):
     pcx_app.account("ada").create("notes", title="Hello")
     assert pcx_app.account("ben").sql("SELECT title FROM notes") == [{"title": "Hello"}]
+
+PYTEST_DONT_REWRITE: a test may import this module before it names it as a plugin.
 """
 
 import json
