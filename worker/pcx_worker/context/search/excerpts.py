@@ -1,6 +1,7 @@
 """The words around a match."""
 
 import re
+from itertools import islice
 from weakref import WeakSet
 
 import apsw
@@ -12,8 +13,8 @@ EXCERPT_WORDS = 32
 # 16,000 matches takes it seconds. Past this many, the excerpt simply starts at the first.
 MAX_WEIGHED_MATCHES = 300
 _ELLIPSIS = " … "
-_MARK = b"\xff"  # In no valid UTF-8.
-_OPENING_WORDS = re.compile(rf"(?:[\W_]*+[^\W_]++){{0,{EXCERPT_WORDS}}}")
+# Near enough to FTS5's words: letters and digits, with their accents.
+_WORD = re.compile(r"(?:[^\W_]|[\u0300-\u036f])++")
 
 _prepared: WeakSet[apsw.Connection] = WeakSet()
 
@@ -22,29 +23,29 @@ def excerpts(
     connection: apsw.Connection, schema: str, table: str, column: int, match: str, rowids: list[int]
 ) -> dict[int, str]:
     if connection not in _prepared:
-        connection.register_fts5_function("has_many_matches", _has_many_matches)
+        connection.register_fts5_function("crowded_excerpt", _crowded_excerpt)
         _prepared.add(connection)
     name = quote(table)
     rows = connection.execute(
-        f"SELECT rowid, has_many_matches({name}), CAST(iif(has_many_matches({name}), "
-        f"highlight({name}, {column}, ?, ''), "
-        f"snippet({name}, {column}, '', '', ?, {EXCERPT_WORDS})) AS BLOB) "
+        f"SELECT rowid, CAST(coalesce(crowded_excerpt({name}, {column}), "
+        f"snippet({name}, {column}, '', '', ?, {EXCERPT_WORDS}), '') AS BLOB) "
         f"FROM {schema}.{name} WHERE {name} MATCH ? AND +rowid IN (SELECT value FROM json_each(?))",
-        (_MARK, _ELLIPSIS, match, str(rowids)),
+        (_ELLIPSIS, match, str(rowids)),
     )
-    return {
-        rowid: _from_first_mark(text or b"") if marked else (text or b"").decode(errors="replace")
-        for rowid, marked, text in rows
-    }
+    return {rowid: text.decode(errors="replace") for rowid, text in rows}
 
 
-def _has_many_matches(row: apsw.FTS5ExtensionApi, *_: object) -> bool:
-    return row.inst_count > MAX_WEIGHED_MATCHES
-
-
-def _from_first_mark(marked: bytes) -> str:
-    start = max(marked.find(_MARK), 0)
-    rest = marked[start:].replace(_MARK, b"").decode(errors="replace")
-    opening = _OPENING_WORDS.match(rest)
-    assert opening
-    return (_ELLIPSIS if start else "") + opening[0] + (_ELLIPSIS if opening[0] != rest else "")
+def _crowded_excerpt(row: apsw.FTS5ExtensionApi, *arguments: object) -> str | None:
+    """None for a record that `snippet` can cope with."""
+    if row.inst_count <= MAX_WEIGHED_MATCHES:
+        return None
+    (column,) = arguments
+    assert isinstance(column, int)
+    offsets = (row.phrase_column_offsets(phrase, column) for phrase in range(row.phrase_count))
+    first = min((each[0] for each in offsets if each), default=0)
+    text = row.column_text(column).decode(errors="replace")
+    words = list(islice(_WORD.finditer(text), first, first + EXCERPT_WORDS + 1))
+    if not words:
+        return ""
+    shown = text[words[0].start() : words[:EXCERPT_WORDS][-1].end()]
+    return (_ELLIPSIS if first else "") + shown + (_ELLIPSIS if words[EXCERPT_WORDS:] else "")

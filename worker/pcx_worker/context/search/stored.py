@@ -58,6 +58,14 @@ def has_strays(connection: apsw.Connection, index: SearchIndex) -> bool:
     return bool(connection.execute(f"SELECT ({entries}) != ({records})", (index.alias,)).get)
 
 
+def note_strays(connection: apsw.Connection, index: SearchIndex) -> None:
+    connection.execute(
+        f"INSERT OR IGNORE INTO {_PENDING} SELECT alias, id FROM {_ROWS} "
+        f"WHERE alias = ? AND id NOT IN (SELECT id FROM {quote(index.table.name)})",
+        (index.alias,),
+    )
+
+
 def differs(connection: apsw.Connection, index: SearchIndex) -> bool:
     """Reads all the text. A change of schema can rewrite a column without firing a trigger."""
     unmatched = (

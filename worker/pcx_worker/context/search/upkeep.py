@@ -22,8 +22,10 @@ class IndexUpkeep:
         """Raises ConfigMistake. Stored indexes that are no longer configured are dropped."""
         self._db = db
         self._commits = 0
-        self._version_written = self._version_committed = 0
-        """Of the schema, as this process's last transaction left it."""
+        self._relevant_commits = 0
+        """Those that changed an indexed table or the schema."""
+        self._relevant = False
+        self._schema_version = 0
         self._verifying = threading.Lock()
         self._compared: dict[str, int] = {}
         self._maintained: dict[str, SearchIndex] = {}
@@ -52,7 +54,7 @@ class IndexUpkeep:
     def ready(self, index: SearchIndex) -> str:
         """The name of the FTS5 table. Raises ConfigMistake if an app's own is broken."""
         alias, by_app = index.alias, index.alias in self._by_app
-        state = index, self._db.poll(), self._commits if by_app else self._version_committed
+        state = index, self._db.poll(), self._commits if by_app else self._relevant_commits
         if self._verified.get(alias) != state:
             with self._verifying:
                 if self._verified.get(alias) != state:
@@ -64,23 +66,24 @@ class IndexUpkeep:
         return index.config.table if by_app else stored.table_name(alias)
 
     def began(self, connection: apsw.Connection) -> None:
-        return
+        self._relevant = False
 
     def committing(self, connection: apsw.Connection) -> None:
         for alias, index in self._maintained.items():
             try:
                 if stored.is_behind(connection, alias):
+                    self._relevant = True
                     with connection:
                         stored.catch_up(connection, index)
             except apsw.SQLError:
                 # A broken index must not fail the write. The ids stay noted for its repair.
                 self._verified.pop(alias, None)
-        self._version_written = schema_version(connection)
+        previous, self._schema_version = self._schema_version, schema_version(connection)
+        self._relevant |= self._schema_version != previous
 
     def ended(self, connection: apsw.Connection, committed: bool) -> None:
-        if committed:
-            self._commits += 1
-            self._version_committed = self._version_written
+        self._commits += 1
+        self._relevant_commits += self._relevant
 
     def _bring_up_to_date(self, index: SearchIndex, *, starting: bool = False) -> None:
         self._maintained = self._maintained | {index.alias: index}
@@ -94,6 +97,7 @@ class IndexUpkeep:
         with self._db.transaction() as transaction:
             connection = transaction.connection
             if present := _is_present(connection, index, starting):
+                stored.note_strays(connection, index)
                 stored.catch_up(connection, index)
             if not (present and self._agrees(connection, index, starting)):
                 stored.build(connection, index)
