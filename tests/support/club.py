@@ -4,8 +4,10 @@ Its hook file reports every bcrypt call that runs on the event loop or in a tran
 """
 
 import itertools
+from contextlib import closing
 from dataclasses import dataclass
 
+import apsw
 import httpx
 
 from support.worker import PASSWORD, SUPERUSER, Worker, write_app
@@ -143,6 +145,12 @@ class Club(Worker):
         }
         succeeded(self.root.post("/api/collections", json=definition))
         return Collection(self, name)
+
+    def outside_sql(self, statement, *params):
+        """Runs a statement as another program would, and returns its one value."""
+        with closing(apsw.Connection(str(self.data_dir / "data.db"))) as connection:
+            connection.set_busy_timeout(30_000)
+            return connection.execute(statement, params).get
 
     def change_settings(self, **sections):
         return succeeded(self.root.patch("/api/settings", json=sections))

@@ -1,9 +1,9 @@
+import json
 import socket
 
 import pytest
 
-from pcx_worker.records.settings import load_settings
-from pcx_worker.store.database import Database
+from pcx_worker.auth.throttle import FAILURES_PER_IDENTITY
 from support import mailbox as smtp
 from support.club import Club, mistakes, new_email, succeeded
 from support.worker import wait_for
@@ -19,7 +19,8 @@ def setup(app):
 
 @pytest.fixture(scope="module")
 def club(tmp_path_factory):
-    files, env = {"pb_hooks/own.py": HOOKS}, {"BASE_URL": "https://club.example.com"}
+    files = {"pb_hooks/own.py": HOOKS}
+    env = {"BASE_URL": "https://club.example.com", "PCX_RATE_LIMITS": "false"}
     with Club(tmp_path_factory.mktemp("settings"), files=files, env=env) as served:
         yield served
 
@@ -43,11 +44,14 @@ def test_the_environment_wins_and_is_not_stored(club):
     club.change_settings(**club.root.get("/api/settings").json())
     meta = club.change_settings(meta={"appURL": "https://stored.example.com"})["meta"]
     assert meta["appURL"] == "https://club.example.com"
-    database = Database(club.data_dir / "data.db")
-    with database.reading() as connection:
-        stored = load_settings(connection)
-    database.close()
-    assert (stored.meta.app_url, stored.trusted_proxy.headers) == ("https://stored.example.com", [])
+    stored = json.loads(club.outside_sql("SELECT value FROM _params WHERE id = 'settings'"))
+    assert stored["meta"]["appURL"] == "https://stored.example.com"
+    assert stored["trustedProxy"]["headers"] == []
+
+
+def test_the_environment_can_turn_the_failed_login_limit_off(club):
+    users, email = club.collection("users"), new_email()
+    assert {users.log_in(email).status_code for _ in range(FAILURES_PER_IDENTITY + 1)} == {400}
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
 
-import apsw
 import pytest
 
 from pcx_worker.web.auth.codes import MAX_LIVE_CODES, MAX_TRIES
@@ -57,10 +56,7 @@ def test_a_code_is_stored_hashed_and_expires(club, users, wrapped, mail):
     ada = users.add()
     body = {"otpId": ask(users, ada.email), "password": mail.take_code(ada.email)}
     assert wrapped.post("auth-with-otp", **body).status_code == 400
-    outside = apsw.Connection(str(club.data_dir / "data.db"))
-    outside.set_busy_timeout(30_000)
     aging = "UPDATE _otps SET created = '2020-01-01 00:00:00.000Z' WHERE id = ? RETURNING password"
-    assert outside.execute(aging, (body["otpId"],)).get.startswith("$2a$")
-    outside.close()
+    assert club.outside_sql(aging, body["otpId"]).startswith("$2a$")
     assert users.post("auth-with-otp", **body).status_code == 400
     assert body["password"] not in club.log()

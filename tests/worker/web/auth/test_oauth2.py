@@ -5,6 +5,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
+from pcx_worker.auth.oauth2.identity import MAX_ANSWER_BYTES
 from support.club import (
     DOMAIN,
     GOOGLE_SECRET,
@@ -224,6 +225,12 @@ def test_a_wrong_client_secret_is_logged_without_the_secret(club, provider, log_
     assert "wrong-2291" not in club.log() + club.root.get("/api/collections?perPage=500").text
 
 
+def test_a_provider_that_sends_too_much_is_refused(wrapped, log_in):
+    refused = log_in(wrapped, new_email(), name="x" * MAX_ANSWER_BYTES)
+    assert refused.status_code == 400
+    assert refused.json()["message"].startswith("Failed to fetch OAuth2")
+
+
 def test_a_provider_that_hangs_holds_up_no_password_login(club, users, provider):
     ada = users.add()
     with ThreadPoolExecutor(6) as pool, socket.create_server(("127.0.0.1", 0)) as silent:
@@ -248,14 +255,15 @@ def test_a_login_waits_out_the_maintenance_lock_with_its_code_unused(club, users
     def attempts():
         return club.log().count("oauth2 attempt")
 
-    ada, body, before = users.add(), body_for(users, new_email()), attempts()
+    alerted = club.new_collection(authAlert={"enabled": True})
+    ada, body, before = alerted.add(), body_for(users, new_email()), attempts()
     with ThreadPoolExecutor(1) as pool:
         set_lock(True)
         try:
             login = pool.submit(users.post, "auth-with-oauth2", **body)
             wait_for(lambda: attempts() > before, "the login to meet the lock")
-            succeeded(users.log_in(ada.email))
-            assert users.accepts(ada.token)
+            succeeded(alerted.log_in(ada.email))
+            assert alerted.accepts(ada.token)
             assert not login.done()
         finally:
             set_lock(False)

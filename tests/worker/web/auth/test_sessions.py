@@ -1,6 +1,5 @@
 import time
 
-import apsw
 import jwt
 import pytest
 
@@ -55,11 +54,18 @@ def test_a_new_secret_voids_a_collections_tokens(club):
 def test_a_token_key_changed_by_another_process_holds_at_once(club, users):
     ada = users.add()
     assert users.accepts(ada.token)
-    with apsw.Connection(str(club.data_dir / "data.db")) as outside:
-        outside.set_busy_timeout(30_000)
-        outside.execute("UPDATE users SET tokenKey = tokenKey || 'x' WHERE id = ?", (ada.id,))
-    outside.close()
+    club.outside_sql("UPDATE users SET tokenKey = tokenKey || 'x' WHERE id = ?", ada.id)
     assert not users.accepts(ada.token)
+
+
+def test_mfa_turned_on_by_another_process_closes_the_login(club):
+    members = club.new_collection()
+    ada = members.add()
+    change = "UPDATE _collections SET options = json_patch(options, ?) WHERE name = ?"
+    club.outside_sql(change, '{"mfa": {"enabled": true}}', members.name)
+    refused = members.log_in(ada.email)
+    club.outside_sql(change, '{"mfa": {"enabled": false}}', members.name)
+    assert (refused.status_code, "MFA" in refused.text) == (403, True)
 
 
 def test_a_deleted_account_has_no_session(users):
