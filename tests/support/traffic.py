@@ -16,14 +16,16 @@ class Traffic:
     """A context manager. No request is ever retried, and each failure is noted."""
 
     def __init__(self, port, auth=None):
+        """With `auth`, there are readers too: of the record API and of SQL."""
         self.acknowledged = []
         self.unanswered = []
         self.failures = []
         self.done = Counter()
+        self.request_ids = []
         self._port = port
         self._headers = {"Content-Type": "application/json"} | (auth or {})
         self._ending = threading.Event()
-        kinds = [self._write, self._list, *([self._sql] if auth else [])]
+        kinds = [self._write, self._list, self._sql] if auth else [self._write]
         self._threads = [
             threading.Thread(target=self._loop, args=(kind, keep_alive))
             for kind in kinds
@@ -87,6 +89,7 @@ class Traffic:
         content = body and json.dumps(body).encode()
         connection.request("POST" if body else "GET", path, content, self._headers)
         answer = connection.getresponse()
+        self.request_ids.append(answer.getheader("X-Context-Request-Id"))
         return answer.status, answer.read()
 
     def _write(self, connection):

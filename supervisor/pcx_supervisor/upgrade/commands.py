@@ -74,8 +74,14 @@ async def rollback(app: App, dialogue: Dialogue, *, force: bool = False) -> None
     if not points:
         raise SupervisorError(f"{app.name} has no upgrade to roll back")
     await recovery.tidy(app)
-    release = app.releases.load(points[-1].release)
-    source = await find_backup(app, points[-1].backup)
+    try:
+        release = app.releases.load(points[-1].release)
+        source = await find_backup(app, points[-1].backup)
+    except SupervisorError as error:
+        raise SupervisorError(
+            f"{app.name} cannot go back further: release {points[-1].release} or its backup"
+            f" {Path(points[-1].backup).name} has been pruned or removed"
+        ) from error
     await _vet_return(app, dialogue, release, source, force=force, same_code=False)
     entry = _entry(app, "rollback", release, await new_backup(app, "rollback"), points[:-1], source)
     await _carry_out(app, dialogue, entry, f"rolled back to release {release.id}")
