@@ -2,9 +2,9 @@
 
     python saboteur.py PLAN pcx-supervisor ARGUMENTS...
 
-PLAN is a JSON file that a test may write at any time: {"before": step, "victim": ...}. It is deleted
-when it has been carried out. The step `clear` is the journal's removal. The victim is `supervisor`,
-`new` for the latest worker, or a process id.
+PLAN is a JSON file that a test may write at any time: {"before": step, "victim": ...}. It is
+deleted when it has been carried out. The step `clear` is the removal of the journal. The victim is
+`supervisor`, `new` for the latest worker, or a process id.
 """
 
 import json
