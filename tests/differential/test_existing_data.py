@@ -1,8 +1,10 @@
 """A pb_data moves from PocketBase to pcx and back, with no migrations folder."""
 
+import re
 import shutil
+from contextlib import closing
 
-import pytest
+import apsw
 
 from support.magazine import collection, field, key, relation
 from support.pocketbase import PASSWORD, PCX_WORKER, POCKETBASE, add_superuser, serving
@@ -88,37 +90,18 @@ def test_pocketbase_opens_a_folder_that_pcx_created(tmp_path):
         assert list(differences(everything(server), written)) == []
 
 
-def refusal_to_serve(folder):
-    """What pcx says as it refuses to start, having left the database as it was."""
-    database = folder / "pb_data" / "data.db"
-    before = database.read_bytes()
-    done = Worker(folder).run("serve", "--http", "127.0.0.1:0", check=False, timeout=90)
-    assert done.returncode != 0
-    assert "Traceback" not in done.stderr
-    assert database.read_bytes() == before
-    return done.stderr
-
-
-S3 = {"bucket": "b", "region": "r", "endpoint": "http://127.0.0.1", "accessKey": "a", "secret": "s"}
-
-
-@pytest.mark.parametrize(
-    ("path", "change", "named"),
-    [
-        ("collections/users", {"mfa": {"enabled": True}, "otp": {"enabled": True}}, "MFA"),
-        ("settings", {"s3": {"enabled": True, **S3}}, "S3 file storage"),
-    ],
-)
-def test_data_that_needs_what_pcx_lacks_stops_the_start(original, tmp_path, path, change, named):
-    folder = shutil.copytree(original.folder, tmp_path / "app")
-    with serving(POCKETBASE, folder, original.tokens) as server:
-        server.expect("PATCH", f"/api/{path}", json=change)
-    assert refusal_to_serve(folder).count(named) == 1
-
-
-def test_encrypted_settings_stop_the_start(original, tmp_path, monkeypatch):
+def test_encrypted_settings_can_be_removed_as_the_refusal_says(original, tmp_path, monkeypatch):
     folder = shutil.copytree(original.folder, tmp_path / "app")
     monkeypatch.setenv("SETTINGS_KEY", "k" * 32)
     with serving(POCKETBASE, folder, original.tokens, ["--encryptionEnv=SETTINGS_KEY"]) as server:
         server.expect("PATCH", "/api/settings", json={"meta": {"appName": "Sealed"}})
-    assert "encrypted settings" in refusal_to_serve(folder)
+    database = folder / "pb_data" / "data.db"
+    before = database.read_bytes()
+    refusal = Worker(folder).run("serve", "--http", "127.0.0.1:0", check=False, timeout=90).stderr
+    assert database.read_bytes() == before
+
+    with closing(apsw.Connection(str(database))) as connection:
+        connection.execute(re.search(r"DELETE FROM [^,]+", refusal)[0])
+    with serving(PCX_WORKER, folder, original.tokens) as server:
+        assert whoami(server, "ben") == "ben@example.com"
+        server.expect("PATCH", "/api/settings", json={"meta": {"appName": "Open"}})

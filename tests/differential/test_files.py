@@ -26,6 +26,7 @@ def albums(both):
         field("file", "photo", thumbs=THUMBS, mimeTypes=["image/png", "image/jpeg"]),
         field("file", "papers", maxSelect=3, maxSize=100),
         field("file", "deed", protected=True),
+        field("file", "any"),
     ]
     view = {
         "name": "shelf",
@@ -104,6 +105,35 @@ def test_stored_names(both, name):
 )
 def test_upload_checks(both, files):
     both.same("POST", RECORDS, files=files)
+
+
+SAMPLES = {
+    **{kind: picture(kind) for kind in ("PNG", "JPEG", "GIF", "WEBP", "BMP", "ICO", "PDF")},
+    "text": b"# Notes\n\nPlain, mostly\n",
+    "wide text": "wide".encode("utf-16"),
+    "csv": b"a,b\n1,2\n",
+    "tsv": b"a\tb\n1\t2\n",
+    "json": b'{"a": 1}',
+    "json lines": b'{"a": 1}\n{"a": 2}\n',
+    "xml": b'<?xml version="1.0"?><a/>',
+    "svg": b'<svg xmlns="http://www.w3.org/2000/svg"></svg>',
+    "html": b"<title>Page</title>",
+    "calendar": b"BEGIN:VCALENDAR\r\nVERSION:2.0\r\n",
+    "card": b"BEGIN:VCARD\r\nVERSION:3.0\r\n",
+    "subtitles": b"WEBVTT\n\n",
+    "mail": b"From: a@example.com\r\nTo: b@example.com\r\nSubject: Hi\r\nDate: Mon\r\n\r\nHello",
+    "binary": b"\0\1\2",
+}
+
+
+@pytest.mark.parametrize("kind", SAMPLES)
+def test_the_type_and_extension_come_from_the_content(both, kind):
+    record = key("kind", list(SAMPLES).index(kind))
+    files = [("any", ("unnamed", SAMPLES[kind]))]
+    stored = both.send("POST", RECORDS, data={"id": record}, files=files)
+    assert len({response.json()["any"].partition(".")[2] for response in stored}) == 1
+    theirs, ours = download(both, record, "any")
+    assert essentials(ours) == essentials(theirs)
 
 
 def test_changing_the_files_of_a_record(both):

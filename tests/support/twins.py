@@ -15,7 +15,7 @@ _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{3}Z")
 # What each server makes up for itself. An id with a run of zeros was chosen by a test.
 _GENERATED = [
     (re.compile(r"^eyJ[\w-]+\.[\w-]+\.[\w-]+$"), "<token>"),
-    (re.compile(r"^(?!.*000)[a-z0-9]{15}$"), "<id>"),
+    (re.compile(r"^(?!.*00000)[a-z0-9]{15}$"), "<id>"),
     (re.compile(r"^_clone_\w+$"), "<field id>"),
     # The random end of a file's name. PocketBase adds it twice in a batch; a short name has more.
     (re.compile(r"([a-z0-9]{10})?(_[a-z0-9]{10})+(?=\.\w)"), "_<suffix>"),
@@ -70,7 +70,7 @@ def differences(theirs, ours, ignore=(), where=""):
     elif isinstance(theirs, list) and isinstance(ours, list) and len(theirs) == len(ours):
         for index, pair in enumerate(zip(theirs, ours, strict=True)):
             yield from differences(*pair, ignore, f"{where}[{index}]")
-    elif type(theirs) is not type(ours) or _settled(theirs) != _settled(ours):
+    elif type(theirs) is not type(ours) or (theirs != ours and _settled(theirs) != _settled(ours)):
         yield f"{where}: PocketBase {_shown(theirs)}, pcx {_shown(ours)}"
 
 

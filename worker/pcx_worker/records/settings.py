@@ -128,7 +128,8 @@ def load_settings(connection: apsw.Connection) -> Settings:
         except (ValueError, TypeError):
             raise StartupError(
                 "the stored settings are encrypted, and pcx does not support encrypted settings; "
-                "save them in PocketBase without --encryptionEnv first"
+                "note them down in PocketBase, remove them from data.db with "
+                "DELETE FROM _params WHERE id = 'settings', and enter them again"
             ) from None
         settings.update(data)
     return settings

@@ -18,10 +18,20 @@ if TYPE_CHECKING:
 
 Modifier = Literal["append", "prepend", "remove", "autogenerate"]
 TEXT_COLUMN = "TEXT DEFAULT '' NOT NULL"
+_decode_texts = msgspec.json.Decoder(list[str]).decode
 
 
 def blank() -> FieldError:
     return FieldError("validation_required", "Cannot be blank.")
+
+
+def _stored_list(column: Any) -> list[str]:
+    """A column that the server wrote needs no cleaning, which is most of the cost of a list."""
+    try:
+        items = _decode_texts(column)
+    except (msgspec.DecodeError, TypeError):
+        return to_text_list(column)
+    return items if "" not in items and len(set(items)) == len(items) else to_text_list(items)
 
 
 class _Named(msgspec.Struct, rename="camel", tag_field="type"):
@@ -101,7 +111,7 @@ class ListField(Field, kw_only=True):
 
     def read(self, column: Any) -> str | list[str]:
         if self.max_select > 1:
-            return to_text_list(column)
+            return _stored_list(column)
         return column if type(column) is str and column[:1] != "[" else self.coerce(column)
 
     def modify(self, column: Any, modifier: Modifier, raw: Any) -> str:

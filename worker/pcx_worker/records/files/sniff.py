@@ -1,12 +1,26 @@
 """A file's media type, from its content. The client's word for it is never used."""
 
 import re
+from typing import TypeVar
 
 from pcx_worker.records.wire import decode_json
 
+T = TypeVar("T")
+
 HEAD_BYTES = 8192
 _BINARY = re.compile(rb"[\x00-\x08\x0b\x0e-\x1a\x1c-\x1f]")
-_HTML = re.compile(rb"<(!doctype html|html|head|body|script|iframe|h1|div|table|a|p|br)[\s>]")
+_HTML = re.compile(
+    rb"<(!doctype html|html|head|title|style|body|script|iframe|h1|div|font|table|a|b|p|br)[\s>]"
+)
+_TEXT_STARTS = {
+    b"begin:vcalendar": ("text/calendar", ".ics"),
+    b"begin:vcard": ("text/vcard", ".vcf"),
+    b"webvtt": ("text/vtt", ".vtt"),
+    b"<?xml": ("text/xml; charset=utf-8", ".xml"),
+    b"\xff\xfe": ("text/plain; charset=utf-16le", ".txt"),
+    b"\xfe\xff": ("text/plain; charset=utf-16be", ".txt"),
+}
+_MAIL = re.compile(rb"((from|to|subject|date|received|return-path|delivered-to): .*\n){2}")
 _JSON_START = re.compile(rb'\{\s*"[^"]*"\s*:|\[\s*[\[{"0-9-]')
 _ALIASES = {
     "image/jpg": "image/jpeg",
@@ -46,12 +60,20 @@ def sniff(head: bytes) -> tuple[str, str]:
         return "text/html; charset=utf-8", ".html"
     if text.startswith(b"<") and b"<svg" in text:
         return "image/svg+xml", ".svg"
-    if text.startswith(b"<?xml"):
-        return "text/xml; charset=utf-8", ".xml"
+    for start, named in _TEXT_STARTS.items():
+        if text.startswith(start):
+            return named
+    if _MAIL.match(text):
+        return "message/rfc822", ".eml"
+    lines = _whole(head.splitlines(), head)
+    if len(lines) > 1 and all(map(_is_json, lines)):
+        return "application/x-ndjson", ".ndjson"
     if _is_json(head):
         return "application/json", ".json"
-    if _is_csv(head):
+    if _is_table(head, ","):
         return "text/csv", ".csv"
+    if _is_table(head, "\t"):
+        return "text/tab-separated-values", ".tsv"
     return "text/plain; charset=utf-8", ".txt"
 
 
@@ -64,13 +86,17 @@ def _is_json(head: bytes) -> bool:
         return False
 
 
-def _is_csv(head: bytes) -> bool:
+def _whole(parts: list[T], head: bytes) -> list[T]:
+    """Without the last, if the file goes on past its head."""
+    return parts[:-1] if len(head) >= HEAD_BYTES else parts
+
+
+def _is_table(head: bytes, delimiter: str) -> bool:
     import csv
 
-    lines = head.decode(errors="replace").splitlines()
+    rows = csv.reader(head.decode(errors="replace").splitlines(), delimiter=delimiter)
     try:
-        rows = [row for row in csv.reader(lines) if row]
+        widths = _whole([len(row) for row in rows if row], head)
     except csv.Error:
         return False
-    widths = [len(row) for row in (rows[:-1] if len(head) >= HEAD_BYTES else rows)]
     return len(widths) > 1 and widths[0] > 1 and len(set(widths)) == 1
