@@ -21,6 +21,7 @@ PAPERS = collection(
     ],
     indexes=["CREATE UNIQUE INDEX one_name ON papers (name)"],
 )
+FORM = "application/x-www-form-urlencoded"
 NEW_ACCOUNT = {"email": "eve@example.com", "password": PASSWORD, "passwordConfirm": PASSWORD}
 
 
@@ -52,11 +53,15 @@ def test_there_and_back_again(original, tmp_path):
     with serving(POCKETBASE, folder, original.tokens) as server:
         server.expect("POST", "/api/collections", json=PAPERS)
         old_paper = add_paper(server, "old")
+        not_utf8 = {"content": "name=caf%E9", "headers": {"Content-Type": FORM}}
+        damaged = server.expect("POST", "/api/collections/tags/records", **not_utf8)
         before = everything(server)
 
     with serving(PCX_WORKER, folder, original.tokens) as server:
         assert list(differences(before, everything(server))) == []
         assert scan_of(server, old_paper) == "old"
+        changed = server.expect("PATCH", f"/api/collections/tags/records/{damaged['id']}", json={})
+        assert changed["name"] == "caf\ufffd"
         assert whoami(server, "ben") == "ben@example.com"
         assert server.log_in("users", "ada@example.com")
 

@@ -5,12 +5,14 @@ import pytest
 from support.magazine import collection, field, key, relation
 
 COLLECTIONS = "/api/collections"
+DRY_RUN = f"{COLLECTIONS}/meta/dry-run-view"
 MAIL_TEXTS = ["subject", "body"]
 EVERY_TYPE = [
     *(field(kind, kind) for kind in ("text", "editor", "number", "bool", "email", "url", "date")),
     *(field(kind, kind) for kind in ("file", "json", "geoPoint", "password")),
     field("autodate", "created", onCreate=True),
     field("select", "choice", values=["a"]),
+    field("number", "bounded", min=1.0, max=2.5),
     relation("tag", "c_tags"),
 ]
 
@@ -23,6 +25,7 @@ EVERY_TYPE = [
         *((method, f"{COLLECTIONS}/posts") for method in ("GET", "PATCH", "DELETE")),
         ("DELETE", f"{COLLECTIONS}/posts/truncate"),
         ("PUT", f"{COLLECTIONS}/import"),
+        ("POST", DRY_RUN),
         *((method, "/api/settings") for method in ("GET", "PATCH")),
     ],
 )
@@ -180,7 +183,10 @@ VIEWS = [
     "SELECT id, name FROM (SELECT id, name FROM tags UNION ALL SELECT id, name FROM teams)",
     "SELECT v.id, v.post, v.comments, v.best, u.email FROM tallies v, users u WHERE u.level = 0",
     "SELECT 1 AS id, json_object('a', 1) AS data, 'a, (b' AS words",
+    "SELECT 1 AS id FROM tags",
+    "SELECT NULL AS id",
     "SELECT * FROM tags",
+    "",
     "SELECT t.* FROM tags t",
     "SELECT id, weight + 1 AS more FROM tags",
     "SELECT id FROM tags; SELECT id FROM teams",
@@ -192,6 +198,8 @@ def test_views(both, number):
     name = f"view{number}"
     view = {"name": name, "type": "view", "listRule": "", "viewQuery": VIEWS[number]}
     both.same("POST", COLLECTIONS, "root", json=view)
+    unsaved = ["collectionId", "collectionName"]
+    both.same("POST", DRY_RUN, "root", json={"query": VIEWS[number]}, ignore=unsaved)
     both.same("GET", f"{COLLECTIONS}/{name}/records?sort=id")
     both.same("GET", f"{COLLECTIONS}/{name}/records/1", "root")
 
@@ -204,6 +212,7 @@ def test_views(both, number):
         "SELECT id, count(*) FROM tags",
         "SELECT id FROM missing",
         "DELETE FROM tags",
+        "SELECT id, json_extract(name, '$.a') AS a FROM tags",
     ],
 )
 def test_invalid_views(both, query):

@@ -67,9 +67,18 @@ def test_a_file_is_traced_to_its_table(app):
         ("SELECT id, absent FROM notes", "no such column: absent"),
         ("SELECT id, count(*) FROM notes", "must be in a valid format"),
         ("SELECT id FROM notes WHERE text = ?", "parameters are not allowed"),
+        ("SELECT id FROM notes, (SELECT 1 UNION SELECT 2)", "non-unique ids"),
+        ("SELECT id, json(text) AS data FROM notes", "malformed JSON"),
     ],
 )
 def test_a_bad_query_is_refused_with_its_cause(app, query, cause):
     with pytest.raises(ValidationError, match=cause):
         view(app, query)
     assert app.collections.get("shown") is None
+
+
+def test_an_endless_query_gives_the_write_connection_back(app, monkeypatch):
+    monkeypatch.setattr(views, "SAMPLE_SECONDS", 0.01)
+    with pytest.raises(ValidationError, match="ran for more than"):
+        view(app, "WITH n(i) AS (SELECT 1 UNION SELECT i + 1 FROM n) SELECT max(i) AS id FROM n")
+    assert app.create("notes", {"text": "after"}).id

@@ -3,21 +3,40 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import apsw
+
 from pcx_worker.errors import OperationError
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.indexes import unique_index_on
 from pcx_worker.records.record import Record
+from pcx_worker.records.values import to_text
 from pcx_worker.store.sql import quote
 
 if TYPE_CHECKING:
     from pcx_worker.app import App
 
 
+def read(
+    connection: apsw.Connection, collection: Collection, select: str, bindings: Any = None
+) -> list[Record]:
+    """`select` gives the columns of `collection.fields`, in order."""
+    try:
+        rows = connection.execute(select, bindings).fetchall()
+    except UnicodeDecodeError:
+        # PocketBase stores a form's text unchecked. One bad byte must not fail a whole page.
+        columns = map(quote, collection.layout.names)
+        raw = (f"iif(typeof({each}) = 'text', CAST({each} AS BLOB), {each})" for each in columns)
+        rows = [
+            tuple(to_text(value) if isinstance(value, bytes) else value for value in row)
+            for row in connection.execute(f"SELECT {', '.join(raw)} FROM ({select})", bindings)
+        ]
+    return [Record.from_row(collection, row) for row in rows]
+
+
 def where(app: "App", collection: Collection, clause: str, params: Sequence[Any]) -> list[Record]:
     """`clause` is trusted SQL that follows WHERE."""
     with app.db.reading() as connection:
-        rows = connection.execute(f"{collection.layout.select} WHERE {clause}", params).fetchall()
-    return [Record.from_row(collection, row) for row in rows]
+        return read(connection, collection, f"{collection.layout.select} WHERE {clause}", params)
 
 
 def by_id(app: "App", collection: Collection, record_id: str) -> Record | None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import apsw
 
+from pcx_worker.records import lookup
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import (
     BoolField,
@@ -17,12 +18,16 @@ from pcx_worker.records.fields import (
     TextField,
 )
 from pcx_worker.records.patterns import ID_PATTERN
+from pcx_worker.records.query.deadline import within
 from pcx_worker.records.query.outline import Outline, outline
+from pcx_worker.records.record import Record
 from pcx_worker.store.sql import quote
 
 if TYPE_CHECKING:
     from pcx_worker.app import App
 
+SAMPLE_SIZE = 10
+SAMPLE_SECONDS = 30
 _MAX_NESTED_VIEWS = 5
 
 
@@ -58,6 +63,22 @@ def view_select(connection: apsw.Connection, query: str) -> str:
         return f"SELECT * FROM ({parts.sql})"
     columns = ("CAST(id AS TEXT) AS id" if name == "id" else quote(name) for name in types)
     return f"SELECT {', '.join(columns)} FROM ({parts.sql})"
+
+
+def sample(app: "App", view: Collection) -> list[Record]:
+    """The first records of a view, saved or not, which shows up most bad ids. Raises ValueError."""
+    try:
+        with app.db.reading() as connection, within(SAMPLE_SECONDS, connection):
+            select = f"{view_select(connection, view.view_query)} LIMIT {SAMPLE_SIZE}"
+            records = lookup.read(connection, view, select)
+    except (apsw.SQLError, apsw.TooBigError) as error:
+        raise ValueError(f"failed to retrieve query records: {error}") from None
+    ids = {record.id for record in records}
+    if "" in ids:
+        raise ValueError("the query could return records with empty or invalid ids")
+    if len(ids) < len(records):
+        raise ValueError("the query could return records with non-unique ids")
+    return records
 
 
 def create_view(connection: apsw.Connection, collection: Collection) -> None:

@@ -6,14 +6,18 @@ from contextlib import contextmanager
 from pcx_worker.app import App
 from pcx_worker.auth.support import refuse_unsupported
 from pcx_worker.errors import BadRequestError, FieldError, OperationError, ValidationError
+from pcx_worker.records import views
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields.base import blank
 from pcx_worker.records.query.listing import list_collections
-from pcx_worker.records.schema import changes
+from pcx_worker.records.schema import changes, limits
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.guards import require_superuser
 from pcx_worker.runtime import Runtime
 
+MAX_DRY_RUN_QUERY = 5000
+_UNLOADABLE = "An error occurred while loading the submitted data."
+_INVALID = "An error occurred while validating the submitted data."
 _UNREADABLE = "Failed to load the submitted data due to invalid formatting."
 
 
@@ -23,6 +27,7 @@ def install(runtime: Runtime) -> None:
         ("POST", "", _create),
         ("PUT", "/import", _import),
         ("GET", "/meta/scaffolds", _scaffolds),
+        ("POST", "/meta/dry-run-view", _dry_run_view),
         ("GET", "/{collection}", _view),
         ("PATCH", "/{collection}", _update),
         ("DELETE", "/{collection}", _delete),
@@ -46,6 +51,21 @@ def _view(event: RequestEvent) -> None:
 def _scaffolds(event: RequestEvent) -> None:
     kinds = ("base", "auth", "view")
     event.json(200, {kind: Collection(type=kind).export() | {"id": ""} for kind in kinds})
+
+
+def _dry_run_view(event: RequestEvent) -> None:
+    query = event.payload.values.get("query") or ""
+    if not isinstance(query, str):
+        raise BadRequestError(_UNLOADABLE)
+    if problem := limits.required(query) or limits.length(query, 0, MAX_DRY_RUN_QUERY):
+        raise BadRequestError(_INVALID, {"query": problem})
+    try:
+        fields = views.view_fields(event.app, query)
+        view = Collection("temp_view", fields, type="view", view_query=query)
+        records = views.sample(event.app, view)
+    except ValueError as error:
+        raise BadRequestError(f"Invalid view query. Raw error: \n{error}") from error
+    event.json(200, {"fields": [field.export() for field in fields], "sample": records})
 
 
 def _create(event: RequestEvent) -> None:
@@ -106,10 +126,9 @@ def _import(event: RequestEvent) -> None:
     values = event.payload.values
     definitions = values.get("collections") or []
     if not isinstance(definitions, list) or not all(isinstance(each, dict) for each in definitions):
-        raise BadRequestError("An error occurred while loading the submitted data.")
+        raise BadRequestError(_UNLOADABLE)
     if not definitions:
-        message = "An error occurred while validating the submitted data."
-        raise BadRequestError(message, {"collections": blank()})
+        raise BadRequestError(_INVALID, {"collections": blank()})
     with _saving(event.app, "Failed to import collections."):
         try:
             event.app.import_collections(

@@ -1,6 +1,5 @@
 """Searches that a client wrote: the list routes, and the filter of a realtime subscription."""
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -15,6 +14,7 @@ from pcx_worker.records.fields import BoolField, TextField
 from pcx_worker.records.filters.plans import Search
 from pcx_worker.records.filters.syntax import FilterError, RuleError
 from pcx_worker.records.query.access import rule_for
+from pcx_worker.records.query.deadline import within
 from pcx_worker.records.query.paging import Page, Paging, refusal
 from pcx_worker.records.query.selection import Selection
 from pcx_worker.records.record import Record
@@ -31,8 +31,6 @@ MAX_SORT_KEY_LENGTH = 255
 LIST_SECONDS = 10.0
 # A subscription's filter runs for every change, on the thread of the request that made it.
 SUBSCRIPTION_SECONDS = 0.25
-# About a millisecond of SQLite's work.
-_STEPS_BETWEEN_CLOCK_CHECKS = 50_000
 
 
 def list_records(app: "App", collection: Collection, info: RequestInfo) -> Page[Record]:
@@ -97,20 +95,12 @@ def _client_search(info: RequestInfo, rule: str, sort: str) -> Search:
 @contextmanager
 def _limited(app: "App", seconds: float) -> Iterator[apsw.Connection]:
     """A connection whose statements end in FilterError when they fail or run out of time."""
-    deadline = time.monotonic() + seconds
-    with app.db.reading() as connection:
-        connection.set_progress_handler(
-            lambda: time.monotonic() > deadline, _STEPS_BETWEEN_CLOCK_CHECKS, id=_limited
-        )
-        try:
+    try:
+        with app.db.reading() as connection, within(seconds, connection):
             yield connection
-        except apsw.InterruptError:
-            raise FilterError(f"the query ran for more than {seconds:g} seconds") from None
-        except (apsw.SQLError, apsw.TooBigError) as error:
-            log.warning("a list query failed", error=str(error))
-            raise FilterError("the query could not be run") from None
-        finally:
-            connection.set_progress_handler(None, id=_limited)
+    except (apsw.SQLError, apsw.TooBigError) as error:
+        log.warning("a list query failed", error=str(error))
+        raise FilterError("the query could not be run") from None
 
 
 @cache

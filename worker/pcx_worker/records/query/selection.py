@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import apsw
 
+from pcx_worker.records import lookup
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.filters.operands import FALSE, TRUE
 from pcx_worker.records.filters.plans import ROW, Search, prepare
@@ -77,13 +78,12 @@ class Selection:
         return self._exists(f"(SELECT {row})")
 
     def read_page(self, connection: apsw.Connection, limit: int, offset: int) -> list[Record]:
-        plan, collection = self._plan, self._collection
-        rows = connection.execute(
+        plan = self._plan
+        select = (
             f"SELECT {'DISTINCT ' if plan.repeats else ''}{plan.columns} {self._source()}"
-            f"{plan.order} LIMIT {limit:d} OFFSET {offset:d}",
-            self._bindings,
-        ).fetchall()
-        return [Record.from_row(collection, row) for row in rows]
+            f"{plan.order} LIMIT {limit:d} OFFSET {offset:d}"
+        )
+        return lookup.read(connection, self._collection, select, self._bindings)
 
     def read_count(self, connection: apsw.Connection) -> int:
         if self._collection.is_view:

@@ -11,12 +11,12 @@ from pcx_worker.errors import BadRequestError, FieldError, OperationError, Valid
 from pcx_worker.log import log
 from pcx_worker.records import accounts, views
 from pcx_worker.records.collection import SUPERUSERS, Collection
-from pcx_worker.records.fields import DateField, RelationField
+from pcx_worker.records.fields import DateField, NumberField, RelationField
 from pcx_worker.records.fields.base import blank
 from pcx_worker.records.indexes import parse_index
 from pcx_worker.records.schema import tables
-from pcx_worker.records.schema.checks import check_collection
-from pcx_worker.records.values import now, random_string, to_date
+from pcx_worker.records.schema.checks import check_collection, invalid_view_query
+from pcx_worker.records.values import now, random_string, to_date, to_number
 from pcx_worker.store.sql import quote
 
 if TYPE_CHECKING:
@@ -150,7 +150,7 @@ def _normalise(app: "App", collection: Collection, old: Collection | None) -> No
                 raise ValidationError({"viewQuery": blank(), "fields": blank()})
             collection.fields = views.view_fields(app, collection.view_query)
         except ValueError as error:
-            invalid = FieldError("validation_invalid_view_query", f"Invalid query - {error}"[:500])
+            invalid = invalid_view_query(error)
             raise ValidationError({"viewQuery": invalid, "fields": blank()}) from error
     collection.fill_defaults()
     for position, statement in enumerate(collection.indexes):
@@ -159,6 +159,10 @@ def _normalise(app: "App", collection: Collection, old: Collection | None) -> No
     for field in collection.fields:
         if isinstance(field, DateField):
             field.min, field.max = to_date(field.min), to_date(field.max)
+        elif isinstance(field, NumberField):
+            field.min, field.max = (
+                None if bound is None else to_number(bound) for bound in (field.min, field.max)
+            )
     if collection.is_auth:
         _normalise_auth(collection, old)
 

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from pcx_worker.errors import FieldError, ValidationError
+from pcx_worker.records import views
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import Field
 from pcx_worker.records.filters.syntax import FilterError
@@ -43,6 +44,7 @@ def check_collection(app: "App", new: Collection, old: Collection | None) -> Non
         name=_name(app, new, old),
         fields=_fields(app, new, old),
         indexes=_indexes(app, new, old),
+        viewQuery=_view_query(app, new) if new.is_view else None,
     )
     problems |= _rules(app, new, old)
     if new.is_auth:
@@ -137,6 +139,18 @@ def _fields(app: "App", new: Collection, old: Collection | None) -> Problem:
         or limits.each(new.fields, unreserved)
         or limits.each(new.fields, lambda field: field_problems(app, new, field, before(field)))
     )
+
+
+def _view_query(app: "App", view: Collection) -> Problem:
+    try:
+        views.sample(app, view)
+    except ValueError as error:
+        return invalid_view_query(error)
+    return None
+
+
+def invalid_view_query(cause: ValueError) -> FieldError:
+    return FieldError("validation_invalid_view_query", f"Invalid query - {cause}"[:500])
 
 
 def _rules(app: "App", new: Collection, old: Collection | None) -> dict[str, Any]:
