@@ -127,6 +127,16 @@ def test_a_killed_runner_is_replaced_and_closing_leaves_none(notes):
     assert not second.is_running()
 
 
+def test_a_frozen_runner_is_given_up_on(notes, monkeypatch):
+    monkeypatch.setattr("pcx_worker.context.sql.pool.SILENCE_SECONDS", 3)
+    space = notes(timeoutMs=1000)
+    space.ask("SELECT 1")
+    (frozen,) = runners(space)
+    frozen.suspend()
+    assert failure(space.ask, "SELECT 1").status == 408
+    assert not frozen.is_running()
+
+
 def test_an_idle_runner_is_ended(notes, monkeypatch):
     monkeypatch.setattr("pcx_worker.context.sql.pool.IDLE_SECONDS", 0.05)
     space = notes()

@@ -2,7 +2,6 @@
 
 import threading
 import time
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -26,8 +25,8 @@ class Admission:
         self._share = per_account or max(1, slots - 1)
         self._max_in_flight = per_account or MAX_IN_FLIGHT_PER_ACCOUNT
         self._mutex = threading.Lock()
-        self._in_flight: Counter[str] = Counter()
-        self._running: Counter[str] = Counter()
+        self._in_flight: dict[str, int] = {}
+        self._running: dict[str, int] = {}
         self._waiters: list[_Waiter] = []
 
     @contextmanager
@@ -40,10 +39,11 @@ class Admission:
 
     def enter(self, account: str, deadline: float) -> None:
         with self._mutex:
-            if self._in_flight[account] >= self._max_in_flight:
+            in_flight = self._in_flight.get(account, 0)
+            if in_flight >= self._max_in_flight:
                 raise too_many(self._what)
-            self._in_flight[account] += 1
-            if self._free and self._running[account] < self._share:
+            self._in_flight[account] = in_flight + 1
+            if self._free and self._running.get(account, 0) < self._share:
                 self._start(account)
                 return
             waiter = _Waiter(account)
@@ -65,18 +65,17 @@ class Admission:
                 return
             # The account that just had its turn goes to the back of the queue.
             self._waiters.sort(key=lambda waiter: waiter.account == account)
-            chosen = min(self._waiters, key=lambda waiter: self._running[waiter.account])
-            if self._running[chosen.account] < self._share:
+            chosen = min(self._waiters, key=lambda waiter: self._running.get(waiter.account, 0))
+            if self._running.get(chosen.account, 0) < self._share:
                 self._waiters.remove(chosen)
                 self._start(chosen.account)
                 chosen.granted.release()
 
     def _start(self, account: str) -> None:
         self._free -= 1
-        self._running[account] += 1
+        self._running[account] = self._running.get(account, 0) + 1
 
 
-def _count_down(counts: Counter[str], account: str) -> None:
-    counts[account] -= 1
-    if not counts[account]:
-        del counts[account]
+def _count_down(counts: dict[str, int], account: str) -> None:
+    if remaining := counts.pop(account) - 1:
+        counts[account] = remaining

@@ -2,6 +2,8 @@
 
 import os
 import time
+from functools import lru_cache
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pcx_worker.config import ContextConfig
@@ -33,11 +35,14 @@ class SharedQueries:
         if request.consistency or request.at_least or request.expected_generation:
             raise BadBody("consistency and generations apply only to filtered snapshots")
         deadline = time.monotonic() + self._seconds
-        with self.admission.slot(account, deadline):
+        self.admission.enter(account, deadline)
+        try:
             generation = self._db.file_generation
-            location = Location(str(generation), os.fsencode(self._db.path), shared=True)
+            location = _shared_location(generation, self._db.path)
             job = _job(request, max(deadline - time.monotonic(), 0))
             reply = self._runners.run(job, layout.rules, location)
+        finally:
+            self.admission.leave(account)
         if generation != self._db.file_generation:
             self._runners.retire_all()
             raise failures.SchemaMoved
@@ -75,6 +80,11 @@ class FilteredQueries:
             if len(job.sql) <= LONGEST_REMEMBERED:
                 known[job.sql] = tables
         return tables
+
+
+@lru_cache(maxsize=1)
+def _shared_location(generation: int, path: Path) -> Location:
+    return Location(str(generation), os.fsencode(path), shared=True)
 
 
 def _job(request: QueryRequest, seconds: float) -> Job:

@@ -42,7 +42,7 @@ class ContextService:
     def __init__(self, app: "App", config: ContextConfig) -> None:
         self._config = config
         self._layouts = Layouts(app, config)
-        self._runners = RunnerPool()
+        self._runners = RunnerPool(config.timeout_ms / 1000)
         self._snapshots = None
         self._queries: SharedQueries | FilteredQueries
         self._searches: SharedSearch | PrivateSearch | None = None

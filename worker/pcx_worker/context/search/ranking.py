@@ -3,7 +3,8 @@
 from collections.abc import Container
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import islice
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import apsw
@@ -40,20 +41,24 @@ class Search:
         members: Container[str] | None = None,
     ) -> list[dict[str, Any]]:
         """The page, and one hit more if there is one."""
-        config, name = self.index.config, quote(table)
+        config, name, content = self.index.config, quote(table), quote(f"{table}_content")
         weights = ", ".join(map(repr, [0, *(config.weights or [1] * len(config.columns))]))
-        matching = f"FROM {schema}.{name} WHERE {name} MATCH ?"
         match = _match_expression(connection, self.terms)
-        end = self.request.offset + self.limit + 1
+        # Reading a row's id loads its whole text, so that waits until the rows are in order.
+        # OFFSET keeps SQLite from merging the two steps.
         best_first = (
-            f"SELECT bm25({name}, {weights}) AS score, record_id, rowid {matching} ORDER BY 1, 2"
+            f"SELECT score, (SELECT c0 FROM {schema}.{content} WHERE id = entry), entry "
+            f"FROM (SELECT bm25({name}, {weights}) AS score, rowid AS entry "
+            f"FROM {schema}.{name} WHERE {name} MATCH ? ORDER BY 1 LIMIT -1 OFFSET 0)"
         )
-        if members is None:
-            ranked = list(connection.execute(f"{best_first} LIMIT ?", (match, end)))
-        else:
-            with closing(connection.execute(best_first, (match,))) as rows:
-                ranked = list(islice((row for row in rows if row[1] in members), end))
-        page = ranked[self.request.offset :]
+        ranked: list[Any] = []
+        end = self.request.offset + self.limit + 1
+        with closing(connection.execute(best_first, (match,))) as rows:
+            for _, tied in groupby(rows, itemgetter(0)):
+                ranked += sorted(row for row in tied if members is None or row[1] in members)
+                if len(ranked) >= end:
+                    break
+        page = ranked[self.request.offset : end]
         column = config.columns.index(config.snippet_column) + 1
         rowids = [rowid for *_, rowid in page[: self.limit]]
         texts = excerpts(connection, schema, table, column, match, rowids) if rowids else {}

@@ -3,10 +3,12 @@
 import os
 import signal
 import socket
+import struct
 import subprocess
 import sys
 import threading
 import time
+from math import ceil
 
 import msgspec
 
@@ -23,7 +25,7 @@ _decode = msgspec.msgpack.Decoder(Reply).decode
 
 
 class _Runner:
-    def __init__(self) -> None:
+    def __init__(self, patience: float) -> None:
         self.rules: Rules | None = None
         self.location_key = ""
         self.idle_since = 0.0
@@ -31,6 +33,11 @@ class _Runner:
         environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         environment["PYTHONPATH"] = os.pathsep.join(_import_roots())
         self._channel, theirs = socket.socketpair()
+        # The kernel's timeouts: Python's cost a system call more, and the GIL, at each use.
+        for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):
+            self._channel.setsockopt(
+                socket.SOL_SOCKET, option, struct.pack("ll", ceil(patience), 0)
+            )
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-SP", "-m", "pcx_worker.context.sql.runner"],
@@ -45,7 +52,6 @@ class _Runner:
             job.rules, self.rules, self.location_key = rules, rules, ""
         if location and location.key != self.location_key:
             job.location, self.location_key = location, location.key
-        self._channel.settimeout(job.seconds + SILENCE_SECONDS)
         messages.send(self._channel, _encode(job))
         return _decode(messages.receive(self._channel))
 
@@ -58,7 +64,8 @@ class _Runner:
 class RunnerPool:
     """Starts as many runners as there are callers at once; `Admission` bounds those."""
 
-    def __init__(self) -> None:
+    def __init__(self, longest_job_seconds: float) -> None:
+        self._patience = longest_job_seconds + SILENCE_SECONDS
         self._changed = threading.Condition()
         self._idle: list[_Runner] = []
         self._busy: set[_Runner] = set()
@@ -88,7 +95,7 @@ class RunnerPool:
         try:
             reply = runner.ask(job, rules, location)
             reusable = not reply.retiring
-        except TimeoutError:
+        except BlockingIOError:
             return Reply("timeout")
         except (EOFError, OSError):
             status = runner.end()
@@ -107,7 +114,7 @@ class RunnerPool:
                 runner = next(warm, self._idle[-1])
                 self._idle.remove(runner)
             else:
-                runner = _Runner()
+                runner = _Runner(self._patience)
             self._busy.add(runner)
             return runner
 
