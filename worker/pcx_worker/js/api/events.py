@@ -7,11 +7,12 @@ from typing import Any
 from pcx_worker import errors
 from pcx_worker.auth.hooks import MailerEvent
 from pcx_worker.auth.oauth2.identity import OAuth2User
-from pcx_worker.errors import ApiError, NotFoundError, OperationError
+from pcx_worker.errors import ApiError, OperationError
 from pcx_worker.events import Event
-from pcx_worker.js.api.app import AppView, app_view
-from pcx_worker.js.api.files import served_type
+from pcx_worker.js.api.app import AppView
+from pcx_worker.js.api.files import serve_file
 from pcx_worker.js.api.mail import MailClient
+from pcx_worker.js.api.realtime import ClientView
 from pcx_worker.js.api.record import AuthRow
 from pcx_worker.js.api.request import InfoView, RequestView, ResponseView, valid_status
 from pcx_worker.js.engine.coercion import converter
@@ -28,7 +29,6 @@ from pcx_worker.records.record import Record
 from pcx_worker.records.wire import decode_json
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.hooks import BatchItem, RecordRequestEvent
-from pcx_worker.routing.sendfile import send_file
 
 READ_ONLY = None
 # Attributes of the worker's events and of their parts, with the type that a script may assign.
@@ -92,17 +92,22 @@ _show(
 )
 
 
-@view_of(Event)
 class EventView(Attributes):
     js_label = "e"
     js_missing = names("context idleTimeout maxTimeout providerClient")
     js_attributes = _BY_NAME
     js_types = _ATTRIBUTES
 
+    def __init__(self, target: Event, app: AppView) -> None:
+        super().__init__(target)
+        self.view = app
+
     def js_get(self, key: str) -> object:
         event = self.target
         if key == "otp" and hasattr(event, "otp"):
             return AuthRow(event.otp)
+        if key == "client" and hasattr(event, "client"):
+            return ClientView(event.client, event.app)
         if key == "mailer" and isinstance(event, MailerEvent):
             return MailClient(event.app)
         if key == "requestInfo" and hasattr(event, "info"):
@@ -117,7 +122,7 @@ class EventView(Attributes):
 
     @property
     def app(self) -> Host:
-        return app_view(self.target.app)
+        return self.view
 
     @app.setter
     def app(self, app: AppView) -> None:
@@ -136,7 +141,6 @@ def _error_maker(kind: type[ApiError]) -> Any:
     return make
 
 
-@view_of(RequestEvent)
 class RequestEventView(EventView):
     js_missing = EventView.js_missing - {"context"} | {"xml"}
     js_expected = (FileNotFoundError,)
@@ -226,13 +230,7 @@ class RequestEventView(EventView):
         self.blob(status, content_type, read_all(reader))
 
     def file_fs(self, folder: Folder, name: str) -> None:
-        try:
-            path = folder.js_path(name)
-            path = path / "index.html" if path.is_dir() else path
-            content_type = served_type(path)
-        except (OSError, OperationError):
-            raise NotFoundError("file not found") from None
-        send_file(self.target, path, content_type)
+        serve_file(self.target, folder, name)
 
     def no_content(self, status: int) -> None:
         self.target.no_content(valid_status(status))
@@ -265,3 +263,7 @@ class RequestEventView(EventView):
     not_found_error = _error_maker(errors.NotFoundError)
     too_many_requests_error = _error_maker(errors.TooManyRequestsError)
     internal_server_error = _error_maker(errors.InternalServerError)
+
+
+def event_view(event: Event, app: AppView) -> Host:
+    return (RequestEventView if isinstance(event, RequestEvent) else EventView)(event, app)

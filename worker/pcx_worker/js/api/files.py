@@ -8,16 +8,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlsplit
 
-from pcx_worker.errors import OperationError
+from pcx_worker.errors import NotFoundError, OperationError
 from pcx_worker.js.engine.host import Host, View, names, view_of
 from pcx_worker.js.stdlib.data import Reader
 from pcx_worker.js.stdlib.system import Folder
 from pcx_worker.records.files.sniff import HEAD_BYTES, sniff
 from pcx_worker.records.files.upload import File
+from pcx_worker.routing.event import RequestEvent
+from pcx_worker.routing.sendfile import send_file
 
 if TYPE_CHECKING:
     from pcx_worker.app import App
 
+INDEX = "index.html"
 # The host's own table is often wrong or silent about these, and browsers are strict about them.
 _TYPES = {".js": "text/javascript", ".mjs": "text/javascript", ".wasm": "application/wasm"}
 
@@ -30,6 +33,16 @@ def sniffed_type(path: Path) -> str:
 def served_type(path: Path) -> str:
     kind = _TYPES.get(path.suffix) or mimetypes.guess_type(path.name)[0] or sniffed_type(path)
     return f"{kind}; charset=utf-8" if kind.startswith("text/") and ";" not in kind else kind
+
+
+def serve_file(event: RequestEvent, folder: Folder, name: str) -> None:
+    try:
+        path = folder.js_path(name)
+        path = path / INDEX if path.is_dir() else path
+        content_type = served_type(path)
+    except (OSError, OperationError):
+        raise NotFoundError("file not found") from None
+    send_file(event, path, content_type)
 
 
 @view_of(File)

@@ -12,9 +12,12 @@ from pcx_worker.errors import (
     BadRequestError,
     ForbiddenError,
     NotFoundError,
+    OperationError,
     UnauthorizedError,
 )
-from pcx_worker.js.api.events import RequestEventView
+from pcx_worker.js.api.files import INDEX, serve_file
+from pcx_worker.js.api.request import ResponseView
+from pcx_worker.js.engine.failures import UnsupportedError
 from pcx_worker.js.engine.host import Host
 from pcx_worker.js.engine.vm import Handler
 from pcx_worker.js.stdlib.data import plain
@@ -25,7 +28,6 @@ from pcx_worker.routing import guards
 from pcx_worker.routing.event import RequestEvent
 
 BODY_LIMIT_PRIORITY = -990
-INDEX = "index.html"
 
 
 @dataclass(eq=False)
@@ -39,7 +41,7 @@ class Link(Host):
 
     def func(self, event: RequestEvent) -> None:
         if isinstance(self._action, Handler):
-            raise BadRequestError
+            raise UnsupportedError("calling a Middleware's func")
         self._action(event)
 
     def js_parts(self) -> tuple[Callable[[RequestEvent], object] | Handler, int | None]:
@@ -110,7 +112,7 @@ class Apis(Host):
 
 def _compress(event: RequestEvent) -> None:
     response = event.response
-    RequestEventView(event).response.header().add("vary", "Accept-Encoding")
+    ResponseView(event).header().add("vary", "Accept-Encoding")
     event.next()
     wanted = "gzip" in event.request.headers.get("accept-encoding", "")
     if wanted and response.body and isinstance(response.body, bytes):
@@ -119,11 +121,11 @@ def _compress(event: RequestEvent) -> None:
 
 
 def _serve_folder(event: RequestEvent, folder: Folder, index_fallback: bool) -> None:
-    view, url = RequestEventView(event), event.request.path
+    url = event.request.path
     name = posixpath.normpath("/" + event.request.params.get("path", "").lstrip("/"))[1:] or "."
     try:
         is_folder = folder.stat(name).is_dir()
-    except (OSError, ApiError, ValueError):
+    except (OSError, OperationError, ValueError):
         is_folder = None
     # A page's relative links depend on whether its address ends with a slash.
     proper = url
@@ -132,11 +134,11 @@ def _serve_folder(event: RequestEvent, folder: Folder, index_fallback: bool) -> 
     elif is_folder is not None:
         proper = url.rstrip("/") if url.endswith("/") else url.removesuffix(INDEX)
     if proper and proper != url:
-        view.redirect(301, "/" + proper.lstrip("/\\"))
+        event.redirect(301, "/" + proper.lstrip("/\\"))
         return
     try:
-        view.file_fs(folder, name)
+        serve_file(event, folder, name)
     except NotFoundError:
         if not index_fallback:
             raise
-        view.file_fs(folder, INDEX)
+        serve_file(event, folder, INDEX)

@@ -21,8 +21,11 @@ V = TypeVar("V", bound="Callable[[Any], Host]")
 UNDEFINED: Final = object()
 _ACRONYMS = {
     word.lower(): word
-    for word in ("DB", "DST", "FS", "IP", "JSON", "JWT", "MFA", "MFAs", "OTP", "OTPs", "PK", "TLS", "URI", "URL")
-} | {"oauth2": "OAuth2"}
+    for word in (
+        *("DB", "DST", "FS", "IP", "JSON", "JWT", "MFA", "MFAs", "OAuth2"),
+        *("OTP", "OTPs", "PK", "TLS", "URI", "URL"),
+    )
+}
 
 
 def js_name(name: str) -> str:
@@ -54,6 +57,10 @@ class Host:
     js_expected: ClassVar[tuple[type[Exception], ...]] = ()
     """Exceptions of its methods that are the script's mistake, not the server's."""
 
+    @classmethod
+    def js_lacks(cls, key: str) -> bool:
+        return key in cls.js_missing
+
     @property
     def js_identity(self) -> int:
         """Hosts of one class with the same identity are one object to JavaScript."""
@@ -69,13 +76,13 @@ class Host:
     def js_get(self, key: str) -> object:
         if attribute := members(type(self)).fields.get(key):
             return live(getattr(self, attribute))
-        if key in self.js_missing:
+        if self.js_lacks(key):
             raise UnsupportedError(f"{self.js_label}.{key}")
         return UNDEFINED
 
     def js_set(self, key: str, value: Any) -> bool:
         known = members(type(self))
-        if key in self.js_missing:
+        if self.js_lacks(key):
             raise UnsupportedError(f"{self.js_label}.{key}")
         if key not in known.fields:
             return False

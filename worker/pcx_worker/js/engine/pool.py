@@ -25,10 +25,11 @@ class Pool:
         self._borrowed = _Borrowed()
 
     def run(
-        self, name: str, handler: Handler, app: object, arguments: Sequence[object], limited: bool
+        self, name: str, handler: Handler, arguments: Sequence[object], allowance: float = 1
     ) -> None:
+        """`allowance` is the handler's processor time, as a multiple of a request's."""
         if vm := self._borrowed.vm:
-            vm.run_handler(name, handler, app, arguments, limited)
+            vm.run_handler(name, handler, arguments, allowance)
             return
         try:
             vm = self._idle.pop()
@@ -36,7 +37,7 @@ class Pool:
             vm = self._create()
         self._borrowed.vm = vm
         try:
-            vm.run_handler(name, handler, app, arguments, limited)
+            vm.run_handler(name, handler, arguments, allowance)
         finally:
             self._borrowed.vm = None
             if vm.reusable and len(self._idle) < MAX_IDLE:

@@ -46,11 +46,18 @@ def placed(text: str, line: int) -> str:
 
 def describe_line(line: int) -> str:
     """`file:line`, or nothing for a line outside the app's files."""
+    source = _source_at(line)
+    return f"{source.path.name}:{line - source.first_line + 1}" if source else ""
+
+
+def text_of_line(line: int) -> str:
+    source = _source_at(line)
+    return "".join(source.text.split("\n")[line - source.first_line :][:1]) if source else ""
+
+
+def _source_at(line: int) -> Source | None:
     position = bisect_right(_sources, line, key=lambda source: source.first_line)
-    if not position:
-        return ""
-    source = _sources[position - 1]
-    return f"{source.path.name}:{line - source.first_line + 1}"
+    return _sources[position - 1] if position else None
 
 
 def innermost_line(stack: str) -> int:

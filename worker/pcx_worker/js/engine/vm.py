@@ -12,6 +12,7 @@ from typing import Any
 # The `quickjs` package around this module starts a thread when imported, and adds nothing we use.
 import _quickjs
 
+from pcx_worker.errors import OperationError
 from pcx_worker.js.engine import sources
 from pcx_worker.js.engine.codec import Codec, Plain, Tag, dumps, loads
 from pcx_worker.js.engine.failures import (
@@ -83,6 +84,10 @@ class Function:
         return self.text
 
 
+def as_handler(given: Function | str) -> Handler:
+    return Handler(given, 1) if isinstance(given, str) else Handler(given.text, given.line)
+
+
 @cache
 def _prelude() -> str:
     folder = Path(__file__).parent.parent / "prelude"
@@ -103,6 +108,7 @@ class Vm:
         self._abort: BaseException | None = None
         self._compiled: dict[Handler, object] = {}
         self._sweep_at = MIN_SWEEP_SIZE
+        self._last_undefined = ""
         self._context: Any = _quickjs.Context()
         self._context.set_memory_limit(HEAP_LIMIT)
         self._context.set_max_stack_size(STACK_LIMIT)
@@ -115,15 +121,15 @@ class Vm:
         self.enter(path.name, "script", sources.placed(source.text, source.first_line))
 
     def run_handler(
-        self, name: str, handler: Handler, app: object, arguments: Sequence[object], limited: bool
+        self, name: str, handler: Handler, arguments: Sequence[object], allowance: float
     ) -> None:
         if handler not in self._compiled:
             text = sources.placed(f'"use strict"; ({handler.text}\n)', handler.line)
             self._compiled[handler] = self.enter(name, "compile", text)
-        self.enter(name, "handle", self._compiled[handler], app, arguments, limited=limited)
+        self.enter(name, "handle", self._compiled[handler], arguments, allowance=allowance)
 
-    def enter(self, name: str, entry: str, *arguments: object, limited: bool = False) -> Any:
-        """Call one of the prelude's entries. The outermost call decides if there are limits."""
+    def enter(self, name: str, entry: str, *arguments: object, allowance: float = 0) -> Any:
+        """Call one of the prelude's entries. The outermost call's allowance counts."""
         with self._lock:
             running = self._running
             running.append(name)
@@ -131,7 +137,7 @@ class Vm:
                 if len(running) > 1:
                     self._refuse_deep_nesting()
                     return self._call(entry, arguments)
-                with Watch(lambda: "".join(running[-1:]), self._stop if limited else None):
+                with Watch(lambda: "".join(running[-1:]), self._stop, allowance):
                     try:
                         return self._call(entry, arguments)
                     finally:
@@ -170,8 +176,11 @@ class Vm:
             self._give_up("ran out of memory")
             error = self._abort
         if not isinstance(error, BaseException):
-            where = sources.describe_line(sources.innermost_line(stack)) or self._running[-1]
-            error = ScriptError(f"{text} at {where}")
+            line, name = sources.innermost_line(stack), self._last_undefined
+            # QuickJS does not say what was not a function.
+            if text == "TypeError: not a function" and f".{name}(" in sources.text_of_line(line):
+                text = f"TypeError: Object has no member '{name}'"
+            error = ScriptError(f"{text} at {sources.describe_line(line) or self._running[-1]}")
         if token:
             self._thrown[id(error)] = error, token
         return error
@@ -225,7 +234,11 @@ class Vm:
             try:
                 result = _operate(operation, host, key, arguments)
             except host.js_expected as error:
+                if isinstance(error, OperationError):
+                    raise
                 raise as_operation_error(error) from error
+            if result is UNDEFINED:
+                self._last_undefined = key
             return dumps(self._codec.encode(result)).decode()
         except BaseException as error:
             return self._throw(error)
@@ -261,7 +274,7 @@ def _operate(operation: int, host: Host, key: str, arguments: list[Any]) -> obje
         case Operation.SET:
             return host.js_set(key, arguments[0])
         case Operation.HAS:
-            return key not in host.js_missing and host.js_get(key) is not UNDEFINED
+            return not host.js_lacks(key) and host.js_get(key) is not UNDEFINED
         case Operation.DELETE:
             return host.js_delete(key)
         case Operation.KEYS:

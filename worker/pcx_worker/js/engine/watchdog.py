@@ -14,7 +14,9 @@ from pcx_worker.log import log
 
 TICK_SECONDS = 0.25
 SLOW_SECONDS = 2.0
+SLOW_WAIT_SECONDS = 30.0
 DEFAULT_CPU_SECONDS = 20.0
+JOB_ALLOWANCE = 30
 # What a script makes the worker hold for it is outside QuickJS's own heap limit.
 NOTABLE_GROWTH = 64 * 1024 * 1024
 MAX_GROWTH = 512 * 1024 * 1024
@@ -40,10 +42,11 @@ class Watch:
 
     running: Callable[[], str]
     """Names the innermost handler."""
-    stop: Callable[[str], None] | None
-    """None for work that may take as long as it needs."""
+    stop: Callable[[str], None]
+    allowance: float
+    """A multiple of the limit on processor time. 0 is for work that takes what it needs."""
     clock: int = field(default_factory=_thread_clock)
-    first_seen: tuple[float, int] | None = None
+    first_seen: tuple[float, int, float] | None = None
     named: bool = False
 
     def __enter__(self) -> None:
@@ -56,17 +59,18 @@ class Watch:
 
     def inspect(self, memory: int, cpu_limit: float) -> None:
         now = time.clock_gettime(self.clock)
-        self.first_seen = self.first_seen or (now, memory)
+        self.first_seen = self.first_seen or (now, memory, time.monotonic())
         used, growth = now - self.first_seen[0], memory - self.first_seen[1]
         # A script that only waits is not the one that made the process grow.
         growth = growth if used >= TICK_SECONDS / 5 else 0
-        if not self.named and (used > SLOW_SECONDS or growth > NOTABLE_GROWTH):
+        slow = used > SLOW_SECONDS or time.monotonic() - self.first_seen[2] > SLOW_WAIT_SECONDS
+        if not self.named and (slow or growth > NOTABLE_GROWTH):
             self.named = True
             log.warning("JavaScript is still running", hook=self.running(), grown_bytes=growth)
-        if self.stop and (0 < cpu_limit < used or growth > MAX_GROWTH):
-            stop, self.stop = self.stop, None
-            too_big = growth > MAX_GROWTH
-            stop("took too much memory" if too_big else f"ran for over {cpu_limit:g} seconds")
+        limit, too_big = cpu_limit * self.allowance, growth > MAX_GROWTH
+        if self.allowance and (0 < limit < used or too_big):
+            self.allowance = 0
+            self.stop("took too much memory" if too_big else f"ran for over {limit:g} seconds")
 
 
 class _Watchdog:

@@ -206,19 +206,17 @@ const entries = {
   },
   compile: (text) => compiled.push(evaluate(text)) - 1,
   callback: (number, values) => functions[number](...values),
-  handle(number, app, values) {
-    const outerApp = globalThis.$app;
-    globalThis.$app = app;
-    try {
-      const result = (0, compiled[number])(...values);
-      if (result instanceof Promise) return root.settle(watchPromise(result));
-      // A handler may return its error.
-      if (handles.has(result) && typeof result.error === "function") throw result;
-    } finally {
-      globalThis.$app = outerApp;
-    }
+  handle(number, values) {
+    const result = (0, compiled[number])(...values);
+    if (result instanceof Promise) root.settle(watchPromise(result));
+    else throwIfError(result);
   },
 };
+
+// A handler may return its error.
+function throwIfError(result) {
+  if (handles.has(result) && root.isError(result)) throw result;
+}
 
 // Returns a function that throws what the promise was rejected with by then.
 function watchPromise(promise) {

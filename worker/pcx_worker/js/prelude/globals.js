@@ -16,6 +16,7 @@ function defineLazyGlobal(name, create) {
 function createConstructor(name) {
   const construct = function (...values) {
     const instance = root.construct(name, values);
+    if (isArray(instance)) return instance;
     return Object.setPrototypeOf(instance, (new.target ?? construct).prototype);
   };
   return Object.defineProperty(construct, "name", { value: name });
@@ -25,7 +26,7 @@ function installGlobals() {
   const { constructors, objects, functions, hooks } = root.globalNames();
   for (const name of constructors) defineLazyGlobal(name, () => createConstructor(name));
   for (const name of objects) defineLazyGlobal(name, () => root.globalObject(name));
-  for (const name of functions) defineLazyGlobal(name, () => root.globalObject("")[name]);
+  for (const name of functions) defineLazyGlobal(name, () => root.globalFunctions()[name]);
   for (const name of hooks) defineGlobal(name, (...values) => void root.bindHook(name, ...values));
   defineGlobal("require", requireFrom(""));
   defineGlobal("console", consoleModule);

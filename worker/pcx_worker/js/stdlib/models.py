@@ -62,6 +62,13 @@ class DynamicModel(Host):
                 raise ArgumentError(f"the DynamicModel key {key!r} needs a value of its type")
         self.keys = {_property_name(key): key for key in self.values}
 
+    def js_blank(self) -> "DynamicModel":
+        """Another of this shape with zero values, as Go makes a slice's next element."""
+        blank = DynamicModel(self.shape)
+        for key, kind in self.kinds.items():
+            blank.values[key] = None if self._is_nullable(key) else kind()
+        return blank
+
     def js_keys(self) -> Iterable[str]:
         return self.keys
 
@@ -167,7 +174,7 @@ class ModelArray(Slice):
         self.target.clear()
         for item in converter(list[Any])(data):
             if isinstance(self.model, DynamicModel):
-                self.target.append(DynamicModel(self.model.shape))
+                self.target.append(self.model.js_blank())
                 self.target[-1].js_unmarshal(item)
             else:
                 self.target.append(item)

@@ -1,21 +1,25 @@
 """`$security`: hashes, random text, tokens and encryption."""
 
+import base64
 import hashlib
 import hmac
+import secrets
 import time
 import warnings
 from typing import Any
 
 from pcx_worker.errors import OperationError
-from pcx_worker.js.engine.host import Host, names
+from pcx_worker.js.engine.host import Host
 from pcx_worker.js.stdlib.data import plain
 from pcx_worker.records import patterns
 from pcx_worker.records.values import random_string
 
 
+NONCE_BYTES = 12
+
+
 class Security(Host):
     js_label = "$security"
-    js_missing = names("encrypt decrypt")
     js_expected = (ValueError,)
 
     def md5(self, text: str) -> str:
@@ -60,6 +64,24 @@ class Security(Host):
 
     def parse_unverified_jwt(self, token: str) -> dict[str, Any]:
         return _claims(token, None)
+
+    def encrypt(self, content: bytes, key: str) -> str:
+        """AES-GCM, as base64 of the nonce and the sealed text."""
+        from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+        nonce = secrets.token_bytes(NONCE_BYTES)
+        return base64.b64encode(nonce + AESGCM(key.encode()).encrypt(nonce, content, None)).decode()
+
+    def decrypt(self, text: str, key: str) -> str:
+        from cryptography.exceptions import InvalidTag
+        from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+        sealed = base64.b64decode(text, validate=True)
+        try:
+            content = AESGCM(key.encode()).decrypt(sealed[:NONCE_BYTES], sealed[NONCE_BYTES:], None)
+        except InvalidTag:
+            raise OperationError("cipher: message authentication failed") from None
+        return content.decode(errors="replace")
 
 
 def _claims(token: str, key: str | None) -> dict[str, Any]:

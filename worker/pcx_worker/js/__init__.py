@@ -1,0 +1,10 @@
+"""Runs an app's JavaScript migrations and hooks, as written for PocketBase.
+
+engine/ holds QuickJS and the bridge to Python objects, stdlib/ the Go types that need no app, and
+api/ the views of the same records, events and routes that Python apps use.
+"""
+
+from pcx_worker.js.loading import load_hooks, load_migration
+from pcx_worker.js.survey import unsupported_names
+
+__all__ = ["load_hooks", "load_migration", "unsupported_names"]

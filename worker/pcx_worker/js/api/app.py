@@ -1,0 +1,167 @@
+"""`$app`, `e.app` and a migration's `app`."""
+
+from typing import Any
+
+from pcx_worker.app import App
+from pcx_worker.auth.settings_rules import validate_settings
+from pcx_worker.js.api.collection import CollectionView, collection_json
+from pcx_worker.js.api.database import Db
+from pcx_worker.js.api.files import Storage
+from pcx_worker.js.api.finders import Finders
+from pcx_worker.js.api.mail import MailClient
+from pcx_worker.js.api.realtime import Broker
+from pcx_worker.js.api.services import CronView, Logger, Store, TransactionView
+from pcx_worker.js.engine.failures import UnsupportedError
+from pcx_worker.js.engine.host import Host, names
+from pcx_worker.js.engine.pool import Pool
+from pcx_worker.js.engine.vm import Function
+from pcx_worker.log import log
+from pcx_worker.records.record import Record
+from pcx_worker.records.settings import Settings
+from pcx_worker.records.wire import decode_json
+from pcx_worker.store.sql import quote
+
+
+def _delete_all(table: str) -> Any:
+    def delete(self: "AppView", record: Record) -> None:
+        owner = {"collectionRef": record.collection.id, "recordRef": record.id}
+        for row in self.app.find_all_by(table, **owner):
+            self.delete(row)
+
+    return delete
+
+
+class AppView(Finders):
+    """One serves inside and outside transactions, since a transaction belongs to its thread."""
+
+    js_label = "app"
+    js_missing = names(
+        "auxConcurrentDB auxDB auxDelete auxDeleteWithContext auxHasTable auxModelQuery "
+        "auxNonconcurrentDB auxRunInTransaction auxSave auxSaveNoValidate "
+        "auxSaveNoValidateWithContext auxSaveWithContext auxVacuum bootstrap clearBootstrap "
+        "collectionQuery createBackup createViewFields deleteExpiredMFAs deleteExpiredOTPs "
+        "deleteOldLogs deleteWithContext dryRunView encryptionEnv execute "
+        "findAuthOriginByRecordAndFingerprint findCachedCollectionReferences "
+        "findCollectionReferences findLogById findRecordByViewFile logQuery logsStats modelQuery "
+        "newBackupsFilesystem resetBootstrapState restart restoreBackup rootCmd runAllMigrations "
+        "runAppMigrations runSystemMigrations saveNoValidateWithContext saveView saveWithContext "
+        "start syncRecordTableSchema tableInfo vacuum validateWithContext"
+    )
+    js_expected = (ValueError,)
+
+    def __init__(self, app: App, pool: Pool, *, with_hooks: bool = True) -> None:
+        super().__init__(app)
+        self.pool = pool
+        self.with_hooks = with_hooks
+
+    @classmethod
+    def js_lacks(cls, key: str) -> bool:
+        """Hooks are bound through the global functions, not through `app.onServe()` and such."""
+        return key in cls.js_missing or (key.startswith("on") and key[2:3].isupper())
+
+    def unsafe_without_hooks(self) -> Host:
+        return AppView(self.app, self.pool, with_hooks=False)
+
+    def run_in_transaction(self, work: Function) -> None:
+        with self.app.transaction():
+            work(self)
+
+    def is_transactional(self) -> bool:
+        return self.app.db.current is not None
+
+    def tx_info(self) -> Host | None:
+        transaction = self.app.db.current
+        return TransactionView(transaction) if transaction else None
+
+    def save(self, model: Record | CollectionView | Settings) -> None:
+        self._save(model, validate=True)
+
+    def save_no_validate(self, model: Record | CollectionView | Settings) -> None:
+        self._save(model, validate=False)
+
+    def _save(self, model: Record | CollectionView | Settings, *, validate: bool) -> None:
+        if isinstance(model, CollectionView):
+            model.js_save(self.app, validate=validate)
+        elif isinstance(model, Record) and not self.with_hooks:
+            # On PocketBase, validation and autodates are hooks as well.
+            model.pinned_dates = tuple(field.name for field in model.collection.layout.autodates)
+            self.app.save(model, validate=False, hooks=False)
+        else:
+            self.app.save(model, validate=validate)
+
+    def validate(self, model: Record | CollectionView | Settings) -> None:
+        if isinstance(model, CollectionView):
+            raise UnsupportedError("app.validate of a collection")
+        if isinstance(model, Record):
+            self.app.validate(model)
+        else:
+            validate_settings(model)
+
+    def delete(self, model: Record | CollectionView) -> None:
+        self.app.delete(model if isinstance(model, Record) else model.target, hooks=self.with_hooks)
+
+    delete_all_otps_by_record = _delete_all("_otps")
+    delete_all_mfas_by_record = _delete_all("_mfas")
+    delete_all_external_auths_by_record = _delete_all("_externalAuths")
+    delete_all_auth_origins_by_record = _delete_all("_authOrigins")
+
+    def truncate_collection(self, collection: CollectionView) -> None:
+        with self.app.transaction():
+            for row in self.record_query(collection).select("id").js_rows():
+                # A cascade may have deleted it since.
+                if record := self.app.get_record(collection.target, row["id"]):
+                    self.delete(record)
+
+    def import_collections(self, definitions: list[Any], delete_missing: bool) -> None:
+        self.app.import_collections(map(collection_json, definitions), delete_missing=delete_missing)
+
+    def import_collections_by_marshaled_json(self, text: bytes, delete_missing: bool) -> None:
+        self.import_collections(decode_json(text), delete_missing)
+
+    def reload_cached_collections(self) -> None:
+        self.app.collections.invalidate()
+
+    def delete_table(self, name: str) -> None:
+        self.app.sql(f"DROP TABLE IF EXISTS {quote(name)}")
+
+    def delete_view(self, name: str) -> None:
+        self.app.sql(f"DROP VIEW IF EXISTS {quote(name)}")
+
+    def settings(self) -> Settings:
+        """The live ones, as on PocketBase: a change takes effect at once, and `save` keeps it."""
+        return self.app.settings
+
+    def reload_settings(self) -> None:
+        self.app.settings_cache.invalidate()
+
+    def db(self) -> Host:
+        return Db(self.app)
+
+    concurrent_db = nonconcurrent_db = db
+
+    def store(self) -> Host:
+        return Store(self.app.store)
+
+    def logger(self) -> Host:
+        return Logger({})
+
+    def cron(self) -> CronView:
+        return CronView(self.app.cron, self.pool)
+
+    def subscriptions_broker(self) -> Host:
+        return Broker(self.app)
+
+    def new_mail_client(self) -> Host:
+        return MailClient(self.app)
+
+    def new_filesystem(self) -> Host:
+        return Storage(self.app.data_dir / "storage")
+
+    def data_dir(self) -> str:
+        return str(self.app.data_dir)
+
+    def is_dev(self) -> bool:
+        return log.verbose
+
+    def is_bootstrapped(self) -> bool:
+        return True

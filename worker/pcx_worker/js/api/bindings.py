@@ -1,0 +1,94 @@
+"""Putting a script's handlers into the hook chains and the route table."""
+
+from collections.abc import Callable, Iterable
+
+from pcx_worker.app import Hooks
+from pcx_worker.events import Event, Hook, watched
+from pcx_worker.js.api.app import AppView
+from pcx_worker.js.api.events import event_view
+from pcx_worker.js.api.middleware import Link
+from pcx_worker.js.engine.failures import UnsupportedError
+from pcx_worker.js.engine.host import js_name, names
+from pcx_worker.js.engine.vm import Function, Handler, as_handler
+from pcx_worker.routing.router import DEFAULT_BODY_LIMIT, Middleware, RouteHandler
+
+_WRITE_STEPS = [
+    step.format(action)
+    for action in ("Create", "Update", "Delete")
+    for step in ("{}", "{}Execute", "After{}Success", "After{}Error")
+] + ["Validate"]
+_NO_BODY_LIMIT = 2**62
+
+# PocketBase has no global `onServe`. Its model hooks run inside its record hooks.
+_RECORD_HOOKS = {js_name(f"on_{name}"): name for name in vars(Hooks()) if name != "serve"}
+HOOKS = {name: (attribute, 0) for name, attribute in _RECORD_HOOKS.items()} | {
+    f"onModel{step}": (_RECORD_HOOKS[f"onRecord{step}"], 1) for step in _WRITE_STEPS
+}
+UNSUPPORTED_HOOKS = {f"onCollection{step}" for step in _WRITE_STEPS} | names(
+    "onBackupCreate onBackupRestore onSettingsReload onCollectionsListRequest "
+    "onCollectionViewRequest onCollectionCreateRequest onCollectionUpdateRequest "
+    "onCollectionDeleteRequest onCollectionsImportRequest"
+)
+
+
+def _runner(view: AppView, name: str, handler: Handler) -> Callable[[Event], None]:
+    return lambda event: view.pool.run(name, handler, [event_view(event, view)])
+
+
+def bind_hook(view: AppView, name: str, given: Function | str, collections: Iterable[str]) -> None:
+    if name not in HOOKS:
+        raise UnsupportedError(name)
+    attribute, priority = HOOKS[name]
+    handler = as_handler(given)
+    hook: Hook[Event] = getattr(view.app.on, attribute)
+    run = _runner(view, f"{name} at {handler.source}", handler)
+    hook.bind(run, *collections, priority=priority, source=handler.source)
+
+
+class Routes:
+    def __init__(self, view: AppView) -> None:
+        self._view = view
+        self._body_limit = DEFAULT_BODY_LIMIT
+
+    def add(
+        self,
+        method: str,
+        pattern: str,
+        handler: Function | Link | str,
+        middleware: Iterable[Function | Link | str],
+    ) -> None:
+        links = [_as_link(item) for item in middleware]
+        limits = [_body_limit(link) for link in links if _body_limit(link)]
+        self._view.app.router.add(
+            method,
+            pattern,
+            self._action(f"route {method} {pattern}", _as_link(handler)),
+            *map(self._middleware, links),
+            body_limit=limits[-1] if limits else lambda _: self._body_limit,
+            custom=True,
+        )
+
+    def use(self, middleware: Function | Link | str) -> None:
+        link = _as_link(middleware)
+        self._body_limit = _body_limit(link) or self._body_limit
+        self._view.app.router.use(self._middleware(link))
+
+    def _middleware(self, link: Link) -> Middleware:
+        return Middleware(self._action("middleware", link), link.priority, link.id)
+
+    def _action(self, what: str, link: Link) -> RouteHandler:
+        action, _ = link.js_parts()
+        if not isinstance(action, Handler):
+            return action
+        name = f"{what} at {action.source}"
+        return watched(_runner(self._view, name, action), name)
+
+
+def _as_link(given: Function | Link | str) -> Link:
+    return given if isinstance(given, Link) else Link(as_handler(given))
+
+
+def _body_limit(link: Link) -> int:
+    """The bytes that `$apis.bodyLimit` allows, and 0 for any other middleware."""
+    _, limit = link.js_parts()
+    return 0 if limit is None else limit if limit > 0 else _NO_BODY_LIMIT

@@ -1,0 +1,301 @@
+"""`app.db()`: raw queries, and the builder of SELECT statements."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pcx_worker.app import App
+from pcx_worker.errors import MissingError, OperationError
+from pcx_worker.js.engine.failures import ArgumentError
+from pcx_worker.js.engine.host import Host, names
+from pcx_worker.js.stdlib.models import DynamicModel, ModelArray
+from pcx_worker.js.stdlib.sql import Expression, joined, prepare, quote_name
+from pcx_worker.records.collection import Collection
+from pcx_worker.records.record import Record
+from pcx_worker.records.values import to_text
+
+Row = dict[str, Any]
+_ALIAS = re.compile(r"(.+?)(?:\s+as\s+|\s+)([\w.-]+)", re.IGNORECASE | re.DOTALL)
+_DIRECTION = re.compile(r"(.+?)(\s+(?:asc|desc))?", re.IGNORECASE | re.DOTALL)
+
+
+class Result(Host):
+    def __init__(self, changes: int, row_id: int) -> None:
+        self.changes = changes
+        self.row_id = row_id
+
+    def rows_affected(self) -> int:
+        return self.changes
+
+    def last_insert_id(self) -> int:
+        return self.row_id
+
+
+class _Readable(Host):
+    """Rows go into DynamicModels, or into records if the query is for a collection."""
+
+    def __init__(self, app: App, collection: Collection | None) -> None:
+        self.app = app
+        self.collection = collection
+
+    def js_statement(self) -> Expression:
+        raise NotImplementedError
+
+    def js_rows(self) -> list[Row]:
+        statement = self.js_statement()
+        return self.app.sql(*prepare(statement.text, statement.params))
+
+    def js_records(self) -> list[Record]:
+        return [self._record(row) for row in self.js_rows()]
+
+    def one(self, model: DynamicModel | Record) -> None:
+        if not (rows := self.js_rows()):
+            raise MissingError("the query found no row")
+        if isinstance(model, DynamicModel):
+            model.js_scan(rows[0])
+            return
+        found = self._record(rows[0])
+        for slot in Record.__slots__:
+            setattr(model, slot, getattr(found, slot))
+
+    def all(self, models: ModelArray) -> None:
+        models.target.extend(self._model(models.model, row) for row in self.js_rows())
+
+    def column(self, values: ModelArray) -> None:
+        firsts = (next(iter(row.values())) for row in self.js_rows())
+        values.target.extend(map(to_text, firsts) if isinstance(values.model, str) else firsts)
+
+    def _model(self, sample: object, row: Row) -> object:
+        if isinstance(sample, Record):
+            return self._record(row)
+        if not isinstance(sample, DynamicModel):
+            raise ArgumentError("all() needs arrayOf(new DynamicModel(...)) or arrayOf(new Record)")
+        model = sample.js_blank()
+        model.js_scan(row)
+        return model
+
+    def _record(self, row: Row) -> Record:
+        if self.collection is None:
+            raise OperationError("only a recordQuery() can fill a Record")
+        blank = self.collection.layout.blank
+        return Record.from_row(self.collection, (row.get(name, blank[name]) for name in blank))
+
+
+class Query(_Readable):
+    js_label = "query"
+    js_missing = names(
+        "close context execLogFunc fieldMapper lastError logFunc perfFunc prepare queryLogFunc row "
+        "rows withAllHook withContext withExecHook withOneHook"
+    )
+
+    def __init__(
+        self, app: App, statement: Expression, collection: Collection | None = None
+    ) -> None:
+        super().__init__(app, collection)
+        self.statement = statement
+
+    def js_statement(self) -> Expression:
+        return self.statement
+
+    def sql(self) -> str:
+        return self.statement.text
+
+    def params(self) -> dict[str, Any]:
+        return self.statement.params
+
+    def bind(self, params: dict[str, Any]) -> Self:
+        self.statement.params |= params
+        return self
+
+    def execute(self) -> Host:
+        with self.app.transaction() as transaction:
+            self.js_rows()
+            connection = transaction.connection
+            return Result(connection.changes(), connection.last_insert_rowid())
+
+
+class Select(_Readable):
+    js_label = "select()"
+    js_missing = names(
+        "context fieldMapper info model preFragment row rows selectOption tableMapper "
+        "withBuildHook withContext"
+    )
+
+    def __init__(self, app: App, collection: Collection | None = None) -> None:
+        super().__init__(app, collection)
+        self.columns = [f"{collection.name}.*"] if collection else []
+        self.tables = [collection.name] if collection else []
+        self.is_distinct = False
+        self.joins: list[tuple[str, Expression | None]] = []
+        self.condition: Expression | None = None
+        self.groups: list[str] = []
+        self.group_condition: Expression | None = None
+        self.order: list[str] = []
+        self.most = self.skipped = -1
+        self.unions: list[tuple[str, Query]] = []
+        self.values: dict[str, Any] = {}
+
+    def js_statement(self) -> Expression:
+        whole = Expression(params=self.values)
+
+        def clause(word: str, condition: Expression | None) -> str:
+            return f" {word} {whole.js_place(condition)}" if condition and condition.text else ""
+
+        def listed(word: str, items: list[str]) -> str:
+            return f" {word} {', '.join(items)}" if items else ""
+
+        text = "SELECT DISTINCT " if self.is_distinct else "SELECT "
+        text += ", ".join(map(_aliased, self.columns)) or "*"
+        text += listed("FROM", [_aliased(table) for table in self.tables])
+        text += "".join(f" {join}{clause('ON', condition)}" for join, condition in self.joins)
+        text += clause("WHERE", self.condition)
+        text += listed("GROUP BY", [quote_name(column) for column in self.groups])
+        text += clause("HAVING", self.group_condition)
+        text += "".join(clause(word, query.statement) for word, query in self.unions)
+        text += listed("ORDER BY", [_directed(term) for term in self.order])
+        if self.most >= 0 or self.skipped > 0:
+            text += f" LIMIT {self.most} OFFSET {max(self.skipped, 0)}"
+        whole.text = text
+        return whole
+
+    def build(self) -> Query:
+        return Query(self.app, self.js_statement(), self.collection)
+
+    def select(self, *columns: str) -> Self:
+        self.columns = list(columns)
+        return self
+
+    def and_select(self, *columns: str) -> Self:
+        return self.select(*self.columns, *columns)
+
+    def distinct(self, state: bool) -> Self:
+        self.is_distinct = state
+        return self
+
+    def from_(self, *tables: str) -> Self:
+        self.tables = list(tables)
+        return self
+
+    def join(self, kind: str, table: str, condition: Expression | None) -> Self:
+        self.joins.append((f"{kind} {_aliased(table)}", condition))
+        return self
+
+    def inner_join(self, table: str, condition: Expression | None) -> Self:
+        return self.join("INNER JOIN", table, condition)
+
+    def left_join(self, table: str, condition: Expression | None) -> Self:
+        return self.join("LEFT JOIN", table, condition)
+
+    def right_join(self, table: str, condition: Expression | None) -> Self:
+        return self.join("RIGHT JOIN", table, condition)
+
+    def where(self, condition: Expression | None) -> Self:
+        self.condition = condition
+        return self
+
+    def and_where(self, condition: Expression | None) -> Self:
+        return self.where(joined("AND", (self.condition, condition)))
+
+    def or_where(self, condition: Expression | None) -> Self:
+        return self.where(joined("OR", (self.condition, condition)))
+
+    def group_by(self, *columns: str) -> Self:
+        self.groups = list(columns)
+        return self
+
+    def and_group_by(self, *columns: str) -> Self:
+        return self.group_by(*self.groups, *columns)
+
+    def having(self, condition: Expression | None) -> Self:
+        self.group_condition = condition
+        return self
+
+    def and_having(self, condition: Expression | None) -> Self:
+        return self.having(joined("AND", (self.group_condition, condition)))
+
+    def or_having(self, condition: Expression | None) -> Self:
+        return self.having(joined("OR", (self.group_condition, condition)))
+
+    def order_by(self, *terms: str) -> Self:
+        self.order = list(terms)
+        return self
+
+    def and_order_by(self, *terms: str) -> Self:
+        return self.order_by(*self.order, *terms)
+
+    def limit(self, most: int) -> Self:
+        self.most = most
+        return self
+
+    def offset(self, skipped: int) -> Self:
+        self.skipped = skipped
+        return self
+
+    def union(self, query: Query) -> Self:
+        self.unions.append(("UNION", query))
+        return self
+
+    def union_all(self, query: Query) -> Self:
+        self.unions.append(("UNION ALL", query))
+        return self
+
+    def bind(self, params: dict[str, Any]) -> Self:
+        self.values = params
+        return self
+
+    def and_bind(self, params: dict[str, Any]) -> Self:
+        return self.bind(self.values | params)
+
+
+def _aliased(text: str) -> str:
+    found = _ALIAS.fullmatch(text)
+    return f"{quote_name(found[1])} AS {quote_name(found[2])}" if found else quote_name(text)
+
+
+def _directed(term: str) -> str:
+    found = _DIRECTION.fullmatch(term)
+    return quote_name(found[1]) + (found[2] or "") if found else term
+
+
+class Db(Host):
+    js_label = "db()"
+    js_missing = names(
+        "addColumn addForeignKey addPrimaryKey alterColumn begin beginTx clone close context "
+        "createIndex createTable createUniqueIndex db driverName dropColumn dropForeignKey "
+        "dropIndex dropPrimaryKey dropTable generatePlaceholder model queryBuilder quote "
+        "quoteColumnName quoteSimpleColumnName quoteSimpleTableName quoteTableName renameColumn "
+        "renameTable transactional transactionalContext truncateTable upsert withContext wrap"
+    )
+
+    def __init__(self, app: App) -> None:
+        self.app = app
+
+    def new_query(self, text: str) -> Query:
+        return Query(self.app, Expression(text))
+
+    def select(self, *columns: str) -> Select:
+        return Select(self.app).select(*columns)
+
+    def insert(self, table: str, values: dict[str, Any]) -> Query:
+        whole = Expression()
+        placed = _placed(whole, values)
+        given = f"({', '.join(placed)}) VALUES ({', '.join(placed.values())})"
+        text = f"INSERT INTO {quote_name(table)} {given if placed else 'DEFAULT VALUES'}"
+        return self._query(whole, text, None)
+
+    def update(self, table: str, values: dict[str, Any], condition: Expression | None) -> Query:
+        whole = Expression()
+        changes = ", ".join(map(" = ".join, _placed(whole, values).items()))
+        return self._query(whole, f"UPDATE {quote_name(table)} SET {changes}", condition)
+
+    def delete(self, table: str, condition: Expression | None) -> Query:
+        return self._query(Expression(), f"DELETE FROM {quote_name(table)}", condition)
+
+    def _query(self, whole: Expression, text: str, condition: Expression | None) -> Query:
+        where = f" WHERE {whole.js_place(condition)}" if condition and condition.text else ""
+        whole.text = text + where
+        return Query(self.app, whole)
+
+
+def _placed(whole: Expression, values: Mapping[str, Any]) -> dict[str, str]:
+    return {quote_name(column): whole.js_place(value) for column, value in values.items()}

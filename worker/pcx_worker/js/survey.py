@@ -1,0 +1,104 @@
+"""Reading an app's JavaScript, without running it, for names that pcx lacks.
+
+JavaScript has no types to go by, so a member counts only where its owner is plain from the text,
+as in `$os.exit` or `e.request.trailer`. Any other raises when it is reached.
+"""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from pcx_worker.js.api.app import AppView
+from pcx_worker.js.api.bindings import UNSUPPORTED_HOOKS
+from pcx_worker.js.api.constructors import UNSUPPORTED_CONSTRUCTORS
+from pcx_worker.js.api.database import Db
+from pcx_worker.js.api.events import RequestEventView
+from pcx_worker.js.api.files import Storage
+from pcx_worker.js.api.record import RecordView
+from pcx_worker.js.api.request import RequestView, ResponseView
+from pcx_worker.js.api.root import NAMESPACES, UNSUPPORTED_NAMESPACES
+from pcx_worker.js.api.services import CronView, Logger
+from pcx_worker.js.engine import modules
+from pcx_worker.js.engine.failures import UnsupportedError
+from pcx_worker.js.engine.host import Host, members
+from pcx_worker.js.engine.syntax import code_only
+from pcx_worker.js.loading import hook_files
+
+_START = r"(?<![\w$.])"
+_MEMBER = r"\s*\??\.\s*(?P<name>[\w$]+)"
+_GLOBAL = re.compile(rf"{_START}(?P<new>new\s+)?(?P<name>[\w$]+)(?P<call>\s*[(.])?")
+_REQUIRE = re.compile(
+    r"""\brequire\(\s*(?P<hooks>`\$\{__hooks\}|__hooks\s*\+\s*["'`])?["'`]?(?P<path>[^"'`\n]+)"""
+)
+# Owners that can be nothing else, so that a member that pcx does not know is a mistake too.
+_CERTAIN: dict[str, type[Host]] = {
+    **{_START + re.escape(name): kind for name, kind in NAMESPACES.items()},
+    rf"{_START}(?:\$app|e\.app)": AppView,
+}
+_LIKELY: dict[str, type[Host]] = {
+    rf"{_START}(?:app|txApp)(?=\s*\.\s*\w+\s*\()": AppView,
+    rf"{_START}e(?=\s*\.\s*\w+\s*\()": RequestEventView,
+    rf"{_START}e\.record": RecordView,
+    rf"{_START}e\.request": RequestView,
+    rf"{_START}e\.response": ResponseView,
+    r"\.db\(\)": Db,
+    r"\.cron\(\)": CronView,
+    r"\.logger\(\)": Logger,
+    r"\.newFilesystem\(\)": Storage,
+}
+_INHERITED = frozenset({"constructor", "hasOwnProperty", "toJSON", "toString", "valueOf"})
+
+
+def unsupported_names(migrations_dir: Path, hooks_dir: Path) -> list[str]:
+    """One message for each use, with its file and line."""
+    messages = []
+    for path, text in _scripts(migrations_dir, hooks_dir):
+        code = code_only(text)
+        for position, name in sorted({*_unsupported_globals(code), *_unsupported_members(code)}):
+            line = code.count("\n", 0, position) + 1
+            messages.append(str(UnsupportedError(name, f"{path}:{line}")))
+    return list(dict.fromkeys(messages))
+
+
+def _scripts(migrations_dir: Path, hooks_dir: Path) -> Iterator[tuple[Path, str]]:
+    """The files of both folders, and those that they require by a fixed path."""
+    paths = [*sorted(migrations_dir.glob("*.[jt]s")), *hook_files(hooks_dir)]
+    paths += [path for path in sorted(hooks_dir.glob("*.js")) if path not in paths]
+    seen = {path.resolve() for path in paths}
+    for path in paths:
+        if not path.is_file():
+            continue
+        text = path.read_bytes().decode("utf-8-sig", "replace")
+        yield path, text
+        for found in _REQUIRE.finditer(text):
+            request = f"./{found['path']}" if found["hooks"] else found["path"]
+            module = modules.find(request, hooks_dir if found["hooks"] else path.parent)
+            if module and module.suffix != ".json" and module.resolve() not in seen:
+                seen.add(module.resolve())
+                paths.append(module)
+
+
+def _unsupported_globals(code: str) -> Iterator[tuple[int, str]]:
+    for found in _GLOBAL.finditer(code):
+        name = found["name"]
+        unsupported = (
+            name in UNSUPPORTED_NAMESPACES
+            or (name in UNSUPPORTED_HOOKS and found["call"])
+            or (name in UNSUPPORTED_CONSTRUCTORS and found["new"])
+        )
+        if unsupported and not _is_declared(name, code):
+            yield found.start("name"), name
+
+
+def _is_declared(name: str, code: str) -> bool:
+    declaration = r"\b(?:class|function|const|let|var)\s+(?:\{[^{}]*?)?(?<![\w$])"
+    return bool(re.search(rf"{declaration}{re.escape(name)}\b", code))
+
+
+def _unsupported_members(code: str) -> Iterator[tuple[int, str]]:
+    for owner, kind in (_CERTAIN | _LIKELY).items():
+        known = members(kind).methods.keys() | members(kind).fields.keys() | _INHERITED
+        for found in re.finditer(owner + _MEMBER, code):
+            name = found["name"]
+            if kind.js_lacks(name) or (owner in _CERTAIN and name not in known):
+                yield found.start("name"), f"{kind.js_label}.{name}"
