@@ -19,7 +19,7 @@ def load_hooks(app: App, folder: Path) -> None:
     for path in sorted(folder.glob("[!._]*.py")):
         with blaming(path):
             entry_point(path, "setup")(app)
-    if any(folder.glob("*.pb.js")):
+    if any(folder.glob("*.pb.[jt]s")):
         from pcx_worker import js
 
         with blaming(folder):
@@ -27,7 +27,7 @@ def load_hooks(app: App, folder: Path) -> None:
 
 
 def load_migration(app: App, hooks_dir: Path, path: Path) -> Migration:
-    if path.suffix == ".js":
+    if path.suffix != ".py":
         from pcx_worker import js
 
         return js.load_migration(app, path, hooks_dir)

@@ -33,7 +33,7 @@ def _check(options: Options, _: argparse.Namespace) -> int:
 
 
 def _unsupported_javascript(options: Options) -> list[str]:
-    if not any(options.migrations_dir.glob("*.js")) and not any(options.hooks_dir.glob("*.pb.js")):
+    if not [*options.migrations_dir.glob("*.[jt]s"), *options.hooks_dir.glob("*.pb.[jt]s")]:
         return []
     from pcx_worker import js
 

@@ -30,7 +30,7 @@ def migration_files(folder: Path) -> list[Path]:
     files = sorted(
         path
         for path in (folder.iterdir() if folder.is_dir() else ())
-        if path.suffix in (".py", ".js") and path.name[0] not in "._" and path.is_file()
+        if path.suffix in (".py", ".js", ".ts") and path.name[0] not in "._" and path.is_file()
     )
     for path in files:
         if path.suffix == ".py" and not re.fullmatch(r"\d+_.+", path.stem):

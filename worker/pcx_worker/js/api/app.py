@@ -36,7 +36,7 @@ class AppView(Finders):
 
     js_label = "app"
     js_missing = names(
-        "auxConcurrentDB auxDB auxDelete auxDeleteWithContext auxHasTable auxModelQuery "
+        "app auxConcurrentDB auxDB auxDelete auxDeleteWithContext auxHasTable auxModelQuery "
         "auxNonconcurrentDB auxRunInTransaction auxSave auxSaveNoValidate "
         "auxSaveNoValidateWithContext auxSaveWithContext auxVacuum bootstrap clearBootstrap "
         "collectionQuery createBackup createViewFields deleteExpiredMFAs deleteExpiredOTPs "
@@ -113,7 +113,9 @@ class AppView(Finders):
                     self.delete(record)
 
     def import_collections(self, definitions: list[Any], delete_missing: bool) -> None:
-        self.app.import_collections(map(collection_json, definitions), delete_missing=delete_missing)
+        self.app.import_collections(
+            map(collection_json, definitions), delete_missing=delete_missing
+        )
 
     def import_collections_by_marshaled_json(self, text: bytes, delete_missing: bool) -> None:
         self.import_collections(decode_json(text), delete_missing)

@@ -25,7 +25,7 @@ HOOKS = {name: (attribute, 0) for name, attribute in _RECORD_HOOKS.items()} | {
     f"onModel{step}": (_RECORD_HOOKS[f"onRecord{step}"], 1) for step in _WRITE_STEPS
 }
 UNSUPPORTED_HOOKS = {f"onCollection{step}" for step in _WRITE_STEPS} | names(
-    "onBackupCreate onBackupRestore onSettingsReload onCollectionsListRequest "
+    "onBackupCreate onBackupRestore onBootstrapClear onSettingsReload onCollectionsListRequest "
     "onCollectionViewRequest onCollectionCreateRequest onCollectionUpdateRequest "
     "onCollectionDeleteRequest onCollectionsImportRequest"
 )

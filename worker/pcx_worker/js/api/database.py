@@ -117,8 +117,8 @@ class Query(_Readable):
 class Select(_Readable):
     js_label = "select()"
     js_missing = names(
-        "context fieldMapper info model preFragment row rows selectOption tableMapper "
-        "withBuildHook withContext"
+        "context fieldMapper info model postFragment preFragment row rows selectOption "
+        "tableMapper withBuildHook withContext"
     )
 
     def __init__(self, app: App, collection: Collection | None = None) -> None:

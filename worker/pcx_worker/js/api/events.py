@@ -17,13 +17,14 @@ from pcx_worker.js.api.record import AuthRow
 from pcx_worker.js.api.request import InfoView, RequestView, ResponseView, valid_status
 from pcx_worker.js.engine.coercion import converter
 from pcx_worker.js.engine.failures import UnsupportedError
-from pcx_worker.js.engine.host import Host, View, js_name, live, names, view_of
+from pcx_worker.js.engine.host import UNDEFINED, Host, View, js_name, live, names, view_of
 from pcx_worker.js.stdlib.data import plain, read_all, unmarshal
 from pcx_worker.js.stdlib.errors import api_error
 from pcx_worker.js.stdlib.models import DynamicModel
 from pcx_worker.js.stdlib.system import Folder
 from pcx_worker.js.stdlib.web import Cookie
 from pcx_worker.records.files.upload import File
+from pcx_worker.records.hooks import RecordEnrichEvent
 from pcx_worker.records.query.paging import Page
 from pcx_worker.records.record import Record
 from pcx_worker.records.wire import decode_json
@@ -104,6 +105,8 @@ class EventView(Attributes):
 
     def js_get(self, key: str) -> object:
         event = self.target
+        if key == "type" and isinstance(event, RecordEnrichEvent):
+            return UNDEFINED
         if key == "otp" and hasattr(event, "otp"):
             return AuthRow(event.otp)
         if key == "client" and hasattr(event, "client"):
@@ -142,7 +145,7 @@ def _error_maker(kind: type[ApiError]) -> Any:
 
 
 class RequestEventView(EventView):
-    js_missing = EventView.js_missing - {"context"} | {"xml"}
+    js_missing = EventView.js_missing - {"context"} | {"event", "xml"}
     js_expected = (FileNotFoundError,)
     target: RequestEvent
 

@@ -111,6 +111,10 @@ class FieldsList(Slice):
     def target(self) -> list[Field]:  # type: ignore[override]
         return self.owner.fields
 
+    @property
+    def js_identity(self) -> int:
+        return id(self.owner)
+
     def js_item(self, value: Any) -> object:
         return converter(Field)(value)
 

@@ -39,10 +39,12 @@ def serve_file(event: RequestEvent, folder: Folder, name: str) -> None:
     try:
         path = folder.js_path(name)
         path = path / INDEX if path.is_dir() else path
-        content_type = served_type(path)
+        found = path.is_file()
     except (OSError, OperationError):
-        raise NotFoundError("file not found") from None
-    send_file(event, path, content_type)
+        found = False
+    if not found:
+        raise NotFoundError("file not found")
+    send_file(event, path, served_type(path))
 
 
 @view_of(File)

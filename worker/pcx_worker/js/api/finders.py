@@ -70,7 +70,9 @@ class Finders(Host):
     def record_query(self, collection: Any) -> Select:
         return Select(self.app, stored_collection(self.app, collection))
 
-    def find_record_by_id(self, collection: Any, record_id: str, *filters: Function | None) -> Record:
+    def find_record_by_id(
+        self, collection: Any, record_id: str, *filters: Function | None
+    ) -> Record:
         if any(filters):
             return _first(self.find_records_by_ids(collection, [record_id], *filters))
         return self.app.find_record(stored_collection(self.app, collection), record_id)
@@ -98,7 +100,13 @@ class Finders(Host):
         return _first(query.limit(1).js_records())
 
     def find_records_by_filter(
-        self, collection: Any, text: str, sort: str, limit: int, offset: int, *params: dict[str, Any]
+        self,
+        collection: Any,
+        text: str,
+        sort: str,
+        limit: int,
+        offset: int,
+        *params: dict[str, Any],
     ) -> list[Record]:
         values = {key: plain(value) for each in reversed(params) for key, value in each.items()}
         stored = stored_collection(self.app, collection)
@@ -156,7 +164,9 @@ class Finders(Host):
         return bool(self.app.sql(query, [name.lower()]))
 
     def table_columns(self, table: str) -> list[str]:
-        return [row["name"] for row in self.app.sql("SELECT name FROM pragma_table_info(?)", [table])]
+        return [
+            row["name"] for row in self.app.sql("SELECT name FROM pragma_table_info(?)", [table])
+        ]
 
     def table_indexes(self, table: str) -> dict[str, str]:
         query = "SELECT name, sql FROM sqlite_schema WHERE type = 'index' AND tbl_name = ?"

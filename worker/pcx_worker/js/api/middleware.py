@@ -26,8 +26,10 @@ from pcx_worker.records.query.present import enrich
 from pcx_worker.records.record import Record
 from pcx_worker.routing import guards
 from pcx_worker.routing.event import RequestEvent
+from pcx_worker.routing.messages import FileBody
 
 BODY_LIMIT_PRIORITY = -990
+MAX_COMPRESSED_FILE = 8 * 1024 * 1024
 
 
 @dataclass(eq=False)
@@ -115,7 +117,12 @@ def _compress(event: RequestEvent) -> None:
     ResponseView(event).header().add("vary", "Accept-Encoding")
     event.next()
     wanted = "gzip" in event.request.headers.get("accept-encoding", "")
-    if wanted and response.body and isinstance(response.body, bytes):
+    if not wanted or response.status == 206 or "content-encoding" in response.headers:
+        return
+    if isinstance(body := response.body, FileBody) and body.length <= MAX_COMPRESSED_FILE:
+        with body.file:
+            response.body = body.file.read()
+    if response.body and isinstance(response.body, bytes):
         response.body = gzip.compress(response.body, 6)
         response.headers["content-encoding"] = "gzip"
 

@@ -15,6 +15,7 @@ from pcx_worker.records.fields import (
     AutodateField,
     DateField,
     Field,
+    FileField,
     GeoPointField,
     JSONField,
     PasswordField,
@@ -26,6 +27,9 @@ from pcx_worker.records.wire import decode_json, encode_stored, to_plain
 
 @dataclass(eq=False)
 class GeoPoint(Host):
+    js_label = "GeoPoint"
+    js_missing = names("scan value")
+
     lon: float
     lat: float
 
@@ -94,6 +98,9 @@ class RecordView(View[Record]):
         field = record.collection.layout.fields.get(key)
         if isinstance(field, PasswordField):
             return record.get(key)
+        if isinstance(field, FileField) and record.new_files:
+            held = [record.new_files.get(name, name) for name in record.get_list(key)]
+            return held if field.multiple else next(iter(held), "")
         if field:
             return shown(field, record.columns[key])
         name, _, part = key.partition(":")

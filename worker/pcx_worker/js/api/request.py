@@ -10,7 +10,7 @@ from pcx_worker.js.engine.host import Host, View, names, stringified, view_of
 from pcx_worker.js.stdlib.data import Reader
 from pcx_worker.js.stdlib.web import Cookie, Headers, Url, parse_cookies
 from pcx_worker.records.collection import Collection
-from pcx_worker.records.fields import DateField, GeoPointField, JSONField
+from pcx_worker.records.fields import AutodateField, DateField, GeoPointField, JSONField
 from pcx_worker.records.record import Record
 from pcx_worker.records.request_info import RequestInfo
 from pcx_worker.records.values import to_text
@@ -26,7 +26,8 @@ class RecordBody(Map):
 
     def js_get(self, key: str) -> object:
         field = self.fields.get(key)
-        if key not in self.target or not isinstance(field, DateField | GeoPointField | JSONField):
+        typed = AutodateField | DateField | GeoPointField | JSONField
+        if key not in self.target or not isinstance(field, typed):
             return super().js_get(key)
         return shown(field, field.coerce(self.target[key]))
 
@@ -87,8 +88,8 @@ class RequestView(View[RequestEvent]):
     js_label = "request"
     js_missing = names(
         "addCookie cancel clone close context cookiesNamed form getBody multipartForm "
-        "multipartReader postForm protoAtLeast response setBasicAuth trailer transferEncoding "
-        "withContext write writeProxy"
+        "multipartReader postForm protoAtLeast protoMajor protoMinor response setBasicAuth "
+        "trailer transferEncoding withContext write writeProxy"
     )
 
     @property
@@ -188,7 +189,7 @@ class ResponseView(View[RequestEvent]):
     """What is written is sent as one answer, when the request ends."""
 
     js_label = "response"
-    js_missing = names("hijack push readFrom unwrap")
+    js_missing = names("flushError hijack push readFrom responseWriter unwrap")
 
     def header(self) -> Headers:
         return Headers(self.target.response.headers, self.target.response.cookies)

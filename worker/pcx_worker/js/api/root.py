@@ -25,7 +25,7 @@ from pcx_worker.js.stdlib.system import FilePath, Os
 from pcx_worker.log import log
 
 _PLAIN_NAMESPACES: tuple[type[Host], ...] = (Apis, Dbx, FilePath, Os, Security)
-_APP_NAMESPACES = (FileMaker, Http, Mails)
+_APP_NAMESPACES: tuple[type[Host], ...] = (FileMaker, Http, Mails)
 NAMESPACES = {kind.js_label: kind for kind in (*_PLAIN_NAMESPACES, *_APP_NAMESPACES)}
 UNSUPPORTED_NAMESPACES = frozenset({"$template"})
 

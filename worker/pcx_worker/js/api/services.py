@@ -35,6 +35,9 @@ class Store(View[dict[str, Any]]):
     def get_all(self) -> dict[str, Any]:
         return self.target.copy()
 
+    def keys(self) -> list[str]:
+        return list(self.target)
+
     def values(self) -> list[Any]:
         return list(self.target.values())
 
@@ -120,7 +123,9 @@ class Logger(Host):
 
 
 def _logged(value: object) -> object:
-    return error_text(value) if isinstance(value, BaseException) else plain(value)
+    # A caught GoError arrives as an object that holds the error as its value.
+    error = value.get("value") if isinstance(value, dict) else value
+    return error_text(error) if isinstance(error, BaseException) else plain(value)
 
 
 class JobView(View[Job]):

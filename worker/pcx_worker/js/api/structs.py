@@ -15,8 +15,9 @@ from pcx_worker.js.engine.containers import Slice
 from pcx_worker.js.engine.failures import ArgumentError
 from pcx_worker.js.engine.host import View, boxed, live, names, view_of
 from pcx_worker.js.stdlib.data import plain, to_string
+from pcx_worker.js.stdlib.times import Duration
 from pcx_worker.records import structs, values
-from pcx_worker.records.auth_options import OAuth2, OAuth2Provider
+from pcx_worker.records.auth_options import MFA, OTP, OAuth2, OAuth2Provider, TokenOptions
 from pcx_worker.records.settings import Settings
 
 S = TypeVar("S", bound=Struct)
@@ -68,7 +69,7 @@ class TypedSlice(Slice):
 @view_of(Struct)
 class StructView(View[S]):
     js_label = "options"
-    js_missing = names("validate")
+    js_missing = names("findRateLimitRule marshalJSON unmarshalJSON validate")
 
     def js_keys(self) -> Iterable[str]:
         return fields_of(type(self.target))
@@ -99,6 +100,12 @@ class StructView(View[S]):
             structs.patch(self.target, folded(data or {}, type(self.target)))
         except (ValueError, TypeError) as error:
             raise OperationError(f"json: cannot unmarshal {error}") from None
+
+
+@view_of(OTP, MFA, TokenOptions)
+class TimedView(StructView[OTP | MFA | TokenOptions]):
+    def duration_time(self) -> Duration:
+        return Duration(self.target.duration * 10**9)
 
 
 @view_of(OAuth2)

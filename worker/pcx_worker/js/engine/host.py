@@ -63,7 +63,7 @@ class Host:
 
     @property
     def js_identity(self) -> int:
-        """Hosts of one class with the same identity are one object to JavaScript."""
+        """Hosts of one class with the same identity are one object. It must never change."""
         return id(self)
 
     def js_unwrap(self) -> object:
@@ -148,9 +148,10 @@ def _view_for(kind: type) -> Callable[[Any], Host] | None:
 def as_host(value: object) -> Host:
     if isinstance(value, Host):
         return value
-    if view := _view_for(type(value)):
+    kind: type = type(value)
+    if view := _view_for(kind):
         return view(value)
-    raise UnsupportedError(f"a Python {type(value).__name__}")
+    raise UnsupportedError(f"a Python {kind.__name__}")
 
 
 def live(value: object) -> object:
@@ -176,8 +177,14 @@ class Members:
     setters: dict[str, Converter]
 
 
-@cache
+_members: dict[type, Members] = {}
+
+
 def members(kind: type[Host]) -> Members:
+    return _members.get(kind) or _members.setdefault(kind, _find_members(kind))
+
+
+def _find_members(kind: type[Host]) -> Members:
     def public(name: str) -> bool:
         return not name.startswith(("_", "js_")) and name not in ("export", "target")
 

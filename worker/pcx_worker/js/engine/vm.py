@@ -171,7 +171,7 @@ class Vm:
         raise self._as_exception(*reply[1:])
 
     def _as_exception(self, token: int, value: Any, text: str, stack: str) -> BaseException:
-        error = self._codec.decode(value)
+        error: object = self._codec.decode(value)
         if text.startswith("InternalError: out of memory") or text == "null":
             self._give_up("ran out of memory")
             error = self._abort

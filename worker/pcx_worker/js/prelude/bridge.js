@@ -7,6 +7,8 @@ delete globalThis.callPython;
 const { parse, stringify } = JSON;
 const { isArray } = Array;
 const evaluate = globalThis.eval;
+// QuickJS keeps a long joined string as a rope, which the binding cannot pass to Python.
+const flatten = String;
 
 const [LIST, HOST, NUMBER, FUNCTION, BYTES, DATE, BOXED, UNDEFINED, PLAIN, THROW, RETHROW] =
   Array(11).keys();
@@ -57,7 +59,6 @@ function encodeObject(value) {
   if (value instanceof Uint8Array) return `[${BYTES},"${toHex(value)}"]`;
   if (value instanceof ArrayBuffer) return encodeObject(new Uint8Array(value));
   if (value instanceof Set || value instanceof Map) return encodeObject([...value]);
-  if (value instanceof GoError && handles.has(value.value)) return encodeObject(value.value);
   return `{${Object.keys(value).map((key) => `${encode(key)}:${encode(value[key])}`).join()}}`;
 }
 
@@ -107,9 +108,8 @@ function receive(text) {
 }
 
 function ask(operation, target, key = "", values = []) {
-  return receive(
-    callPython(`[${operation},${handles.get(target)},${encode(key)}${encodeItems(values)}]`),
-  );
+  const request = `[${operation},${handles.get(target)},${encode(key)}${encodeItems(values)}]`;
+  return receive(callPython(flatten(request)));
 }
 
 function createProxy(handle, shapeNumber) {
@@ -205,7 +205,7 @@ const entries = {
     evaluate(text);
   },
   compile: (text) => compiled.push(evaluate(text)) - 1,
-  callback: (number, values) => functions[number](...values),
+  callback: (number, values) => throwIfError(functions[number](...values)),
   handle(number, values) {
     const result = (0, compiled[number])(...values);
     if (result instanceof Promise) root.settle(watchPromise(result));
@@ -213,9 +213,10 @@ const entries = {
   },
 };
 
-// A handler may return its error.
+// As in Go, a function may return its error.
 function throwIfError(result) {
   if (handles.has(result) && root.isError(result)) throw result;
+  return result;
 }
 
 // Returns a function that throws what the promise was rejected with by then.
@@ -236,8 +237,8 @@ function enter(entry, message) {
     return sweep();
   }
   try {
-    return `[true,${encode(entries[entry](...receive(message)))}]`;
+    return flatten(`[true,${encode(entries[entry](...receive(message)))}]`);
   } catch (error) {
-    return describeFailure(error, entry);
+    return flatten(describeFailure(error, entry));
   }
 }

@@ -22,7 +22,21 @@ function createConstructor(name) {
   return Object.defineProperty(construct, "name", { value: name });
 }
 
+// QuickJS compares code points. Go collates: letters first, then accents, then small before capital.
+function localeCompare(other) {
+  const levels = (text) => {
+    const parted = String(text).normalize("NFD");
+    const small = parted.toLowerCase();
+    const cases = Array.from(parted, (letter) => +(letter !== letter.toLowerCase())).join("");
+    return [small.replace(/\p{M}/gu, ""), small, cases];
+  };
+  const [left, right] = [levels(this), levels(other)];
+  const level = left.findIndex((text, index) => text !== right[index]);
+  return level < 0 ? 0 : left[level] < right[level] ? -1 : 1;
+}
+
 function installGlobals() {
+  String.prototype.localeCompare = localeCompare;
   const { constructors, objects, functions, hooks } = root.globalNames();
   for (const name of constructors) defineLazyGlobal(name, () => createConstructor(name));
   for (const name of objects) defineLazyGlobal(name, () => root.globalObject(name));

@@ -9,6 +9,7 @@ import msgspec
 from pcx_worker.errors import OperationError
 from pcx_worker.js.engine.containers import Indexed
 from pcx_worker.js.engine.host import Host, as_host, names
+from pcx_worker.js.engine.vm import Function
 from pcx_worker.records.values import to_text
 from pcx_worker.records.wire import decode_json, encode_stored
 
@@ -96,7 +97,7 @@ def cast_text(value: object) -> str | None:
         return None
     if value is None or isinstance(value, str | int | float | bytes):
         return to_text(value)
-    return (value if hasattr(value, "js_text") else as_host(value)).js_text()
+    return value.text if isinstance(value, Function) else as_host(value).js_text()
 
 
 def to_string(value: object, limit: int = 0) -> str:

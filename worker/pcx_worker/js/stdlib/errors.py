@@ -5,7 +5,7 @@ from typing import Any
 
 from pcx_worker.errors import ApiError, FieldError, MissingError, ValidationError
 from pcx_worker.js.engine.failures import NoSuchFileError
-from pcx_worker.js.engine.host import UNDEFINED, View, live, view_of
+from pcx_worker.js.engine.host import UNDEFINED, View, live, names, view_of
 
 
 def error_text(error: object) -> str:
@@ -22,8 +22,9 @@ def error_text(error: object) -> str:
 
 
 def _entry(name: str, item: object) -> str:
-    nested = isinstance(item, Mapping | ValidationError)
-    return f"{name}: ({error_text(item)})" if nested else f"{name}: {error_text(item)}"
+    if isinstance(item, Mapping | ValidationError):
+        return f"{name}: ({error_text(item)})"
+    return f"{name}: {error_text(item).removesuffix('.')}"
 
 
 @view_of(BaseException)
@@ -78,6 +79,8 @@ class ValidationErrorView(ErrorView):
 
 @view_of(ApiError)
 class ApiErrorView(ErrorView):
+    js_missing = names("is")
+
     @property
     def data(self) -> Any:
         return self.target.data

@@ -14,7 +14,14 @@ from pcx_worker.js.stdlib.data import plain
 from pcx_worker.records.values import to_text
 from pcx_worker.records.wire import decode_json, encode_stored
 
-_GO_TYPES = {int: "int64", float: "float64", str: "string", bool: "bool", list: "[]any", dict: "map"}
+_GO_TYPES = {
+    int: "int64",
+    float: "float64",
+    str: "string",
+    bool: "bool",
+    list: "[]any",
+    dict: "map",
+}
 _BOOLEANS = dict.fromkeys(("1", "t", "true"), True) | dict.fromkeys(("0", "f", "false"), False)
 
 
@@ -115,7 +122,11 @@ class DynamicModel(Host):
             if key is None or (value is None and not self._is_nullable(key)):
                 continue
             kind = self.kinds[key]
-            if value is not None and type(value) is not kind and (kind, type(value)) != (float, int):
+            if (
+                value is not None
+                and type(value) is not kind
+                and (kind, type(value)) != (float, int)
+            ):
                 raise OperationError(
                     f"json: cannot unmarshal into Go struct field .{key} of type {_GO_TYPES[kind]}"
                 )

@@ -14,7 +14,6 @@ from pcx_worker.js.stdlib.data import plain
 from pcx_worker.records import patterns
 from pcx_worker.records.values import random_string
 
-
 NONCE_BYTES = 12
 
 

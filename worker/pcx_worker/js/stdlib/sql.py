@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from pcx_worker.errors import OperationError
-from pcx_worker.js.engine.host import Host
+from pcx_worker.js.engine.host import Host, names
 from pcx_worker.js.stdlib.data import cast_text
 from pcx_worker.js.stdlib.times import Stamp, Time
 from pcx_worker.records.values import to_date
@@ -52,6 +52,9 @@ def _bindable(value: object) -> object:
 
 class Expression(Host):
     """SQL with placeholders, and their values. Empty text is no condition at all."""
+
+    js_label = "expression"
+    js_missing = names("build escape like")
 
     def __init__(self, text: str = "", params: Mapping[str, Any] | None = None) -> None:
         self.text = text

@@ -95,6 +95,9 @@ class Values(Map):
     def del_(self, name: str) -> None:
         self.target.pop(name, None)
 
+    def clone(self) -> Host:
+        return Values({name: list(values) for name, values in self.target.items()})
+
     def encode(self) -> str:
         return urlencode(sorted(self.target.items()), doseq=True)
 
@@ -104,8 +107,8 @@ class Url(Host):
 
     js_label = "request.url"
     js_missing = names(
-        "appendBinary clone escapedFragment joinPath marshalBinary parse redacted "
-        "resolveReference unmarshalBinary"
+        "appendBinary clone escapedFragment forceQuery joinPath marshalBinary omitHost parse "
+        "redacted resolveReference unmarshalBinary user"
     )
 
     def __init__(self, request: Request) -> None:
@@ -193,10 +196,10 @@ def parse_cookies(header: str) -> list[Cookie]:
 
 
 def parse_set_cookie(header: str) -> Cookie | None:
-    cookie, *attributes = parse_cookies(header) or [None]
-    if cookie:
-        given = {item.name.lower(): item.value for item in attributes if item}
-        cookie.js_load({"path": given.get("path"), "domain": given.get("domain")})
-        cookie.js_load({"maxAge": given.get("max-age")})
-        cookie.secure, cookie.http_only = "secure" in given, "httponly" in given
+    if not (parts := parse_cookies(header)):
+        return None
+    cookie, given = parts[0], {part.name.lower(): part.value for part in parts[1:]}
+    cookie.js_load({"path": given.get("path"), "domain": given.get("domain")})
+    cookie.js_load({"maxAge": given.get("max-age")})
+    cookie.secure, cookie.http_only = "secure" in given, "httponly" in given
     return cookie

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from pcx_worker.errors import InternalServerError, OperationError
 from pcx_worker.log import log
 from pcx_worker.records.filters.syntax import FilterError, RuleError
 from pcx_worker.records.hooks import RecordEnrichEvent
@@ -65,7 +66,11 @@ def _present(
         return
     # One at a time, so that a handler sees its record bare before `next` and whole after it.
     for record in records:
-        hook.trigger(RecordEnrichEvent(app, record, info), lambda event: finish([event.record]))
+        try:
+            hook.trigger(RecordEnrichEvent(app, record, info), lambda event: finish([event.record]))
+        except OperationError as error:
+            # Not a 400: the request was good, and a write that it made is committed.
+            raise InternalServerError("Failed to enrich record") from error
 
 
 def _reveal(app: "App", records: Sequence[Record], info: RequestInfo) -> None:

@@ -43,7 +43,8 @@ def alter_table(connection: apsw.Connection, old: Collection, new: Collection) -
         connection.execute(f"ALTER TABLE {table} RENAME {quote(before.name)} TO _pcx_{number}")
     for number, (_, field) in enumerate(renamed):
         connection.execute(f"ALTER TABLE {table} RENAME _pcx_{number} TO {quote(field.name)}")
-    for previous, field in pairs:
+    # PocketBase places the columns that change type last, and a new list counts as one of those.
+    for previous, field in sorted(pairs, key=lambda pair: bool(pair[0]) or pair[1].multiple):
         if previous is None:
             connection.execute(f"ALTER TABLE {table} ADD {quote(field.name)} {field.column_type}")
         elif previous.multiple != field.multiple:

@@ -1,0 +1,1 @@
+module.exports = { name: "nested", sibling: require("../data.json"), up: Object.keys(require("../rows")) };
