@@ -87,9 +87,11 @@ def setup(app):
     def leave(e):
         raise SystemExit(3)
 
-    @app.route("GET", "/spin")
-    def spin(e):
-        e.json(200, sum(range(300_000)))
+    def park_the_event_loop(params):
+        park(app, params["name"])
+        return 0
+
+    app.router.add("GET", "/stall/{name}", who, body_limit=park_the_event_loop)
 
     @app.route("GET", "/header")
     def header(e):

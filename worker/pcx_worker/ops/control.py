@@ -28,6 +28,8 @@ class ControlChannel:
     def __init__(self, descriptor: int) -> None:
         self.on_orphaned: Callable[[], object] | None = None
         """Begins a graceful stop. While there is none, there are no requests to finish."""
+        self.divert: Callable[[Message], bool] = lambda _: False
+        """Returns True for a request that it has taken, which `receive` then does not see."""
         self._socket = socket.socket(fileno=descriptor)
         self._socket.setblocking(True)
         self._socket.set_inheritable(False)
@@ -62,9 +64,12 @@ class ControlChannel:
         with suppress(OSError):
             for line in self._socket.makefile("rb"):
                 try:
-                    self._requests.put(msgspec.json.decode(line, type=Message))
+                    request = msgspec.json.decode(line, type=Message)
                 except (msgspec.DecodeError, ValueError) as error:
                     self.refuse({}, error, "bad_request")
+                    continue
+                if not self.divert(request):
+                    self._requests.put(request)
         if self.on_orphaned:
             self.on_orphaned()
             time.sleep(ORPHAN_SECONDS)

@@ -1,8 +1,12 @@
 """Too much work is refused, and a busy worker still shows that it is alive."""
 
 import select
+import threading
 from contextlib import ExitStack
 
+import trio
+
+from pcx_worker.web.server import pulse
 from pcx_worker.web.server.lanes import LANE_THREADS, MAX_QUEUED
 from support.control_peer import raw_request, status_of
 from support.ops_app import NOTES, titles
@@ -42,3 +46,21 @@ def test_a_probe_names_the_request_that_holds_the_write_connection(peer):
     peer.unpark("writer")
     assert wedged.result().status_code == 204
     peer.until(writer=None, oldest=None)
+
+
+def test_a_stuck_event_loop_leaves_a_probe_unanswered(peer):
+    stalled = peer.later("GET", "/stall/loop")
+    peer.await_parked("loop")
+    peer.send("probe")
+    assert select.select([peer.control], [], [], 0.3)[0] == []
+    peer.unpark("loop")
+    assert "inFlight" in peer.receive()
+    assert stalled.result().status_code == 200
+
+
+async def test_a_loop_that_makes_progress_is_alive_though_its_turn_never_ends():
+    probe = threading.Thread(target=pulse.await_beat, args=[trio.lowlevel.current_trio_token()])
+    probe.start()
+    while probe.is_alive():
+        pulse.beat()
+        probe.join(0.01)

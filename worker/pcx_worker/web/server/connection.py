@@ -26,6 +26,7 @@ from hypercorn.typing import ASGIFramework, ASGIReceiveEvent, ConnectionState, S
 
 from pcx_worker.log import log
 from pcx_worker.web.server.inbox import Inbox
+from pcx_worker.web.server.pulse import beat
 
 # How long a connection may take to deliver a whole request head, counted from the last response.
 IDLE_SECONDS = 30.0
@@ -189,6 +190,7 @@ class Connection:
     async def _receive(self) -> bytes:
         while True:
             await trio.lowlevel.wait_readable(self._socket)
+            beat()
             try:
                 return self._socket.recv(RECEIVE_BYTES)
             except BlockingIOError:
@@ -228,6 +230,7 @@ class Connection:
             raise
 
     def _send_some(self, data: memoryview) -> memoryview:
+        beat()
         try:
             return data[self._socket.send(data) :]
         except BlockingIOError:

@@ -11,6 +11,7 @@ from hypercorn.typing import ASGIFramework
 
 from pcx_worker.log import log
 from pcx_worker.web.server.connection import Connection, HypercornConfig
+from pcx_worker.web.server.pulse import beat
 
 MAX_CONNECTIONS = 4096
 # Descriptors set aside for databases and logs. A connection may need two: its socket and a file.
@@ -80,6 +81,7 @@ class Listener:
             self.connections.discard(connection)
 
     async def _accept(self) -> Connection | None:
+        beat()
         try:
             sock, peer = self._socket.accept()
         except OSError as error:

@@ -1,5 +1,6 @@
 """The life of one request: match, read, wait if it must, run on a thread, answer."""
 
+import time
 from collections import Counter
 from functools import partial
 
@@ -29,7 +30,7 @@ class Pipeline:
         self.responder = Responder()
         self.relay: Relay | None = None
         self.in_flight = 0
-        self.last_active = trio.current_time()
+        self.last_active = time.monotonic()
         self.answered: Counter[int] = Counter()
         """By the first digit of the status."""
         self.shed = 0
@@ -58,7 +59,7 @@ class Pipeline:
         finally:
             request.body.close()
             self.in_flight -= 1
-            self.last_active = trio.current_time()
+            self.last_active = time.monotonic()
 
     async def _run(
         self, match: Match, request: Request, inbox: Inbox, *, admitted: bool

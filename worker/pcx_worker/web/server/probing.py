@@ -1,21 +1,53 @@
-"""What a probe reports about a service."""
+"""Answering the supervisor's probes."""
 
+import threading
 import time
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any
 
 import trio
 
 from pcx_worker import activity
+from pcx_worker.ops.control import ControlChannel, Message
 from pcx_worker.ops.errors import OpsError
 from pcx_worker.ops.space import size_of
 from pcx_worker.runtime import Runtime
+from pcx_worker.web.server.pulse import await_beat
 from pcx_worker.web.server.relay import Relay
 from pcx_worker.web.server.service import Service
 
 HEALTH_PATH = "/api/health"
 # A hook says more than the request around it, so it is named if it is nearly as old.
 SAME_AGE_SECONDS = 1.0
+
+
+class HealthProbes:
+    """A thread of their own, so that they queue behind no request. Make it in the event loop."""
+
+    def __init__(self, service: Service, channel: ControlChannel) -> None:
+        self._service = service
+        self._channel = channel
+        self._loop = trio.lowlevel.current_trio_token()
+        self._requests: SimpleQueue[Message] = SimpleQueue()
+        threading.Thread(target=self._answer, name="probes", daemon=True).start()
+
+    def take(self, request: Message) -> bool:
+        if taken := request.get("op") == "probe" and not request.get("http"):
+            self._requests.put(request)
+        return taken
+
+    def _answer(self) -> None:
+        while True:
+            request = self._requests.get()
+            try:
+                await_beat(self._loop)
+                self._service.runtime.app.db.check()
+                self._channel.answer(request, vital_signs(self._service))
+            except trio.RunFinishedError:
+                return
+            except Exception as error:
+                self._channel.refuse(request, error)
 
 
 def settings(runtime: Runtime) -> dict[str, Any]:
@@ -52,7 +84,7 @@ def vital_signs(service: Service) -> dict[str, Any]:
 def idle_ms(service: Service) -> int:
     if service.pipeline.in_flight or service.scheduler.lane.oldest():
         return 0
-    return round((trio.current_time() - service.pipeline.last_active) * 1000)
+    return round((time.monotonic() - service.pipeline.last_active) * 1000)
 
 
 async def check_http(service: Service, relay: Relay) -> None:

@@ -41,8 +41,6 @@ class Supervised:
         self._db = service.runtime.app.db
         self._gate = self._db.gate
         self._wait_seconds = self._gate.wait_seconds
-        # Threads of their own, so that neither load nor a long drain delays a probe.
-        self._probes = Lane("probe", 1)
         self._changes = Lane("control", 1)
         self._own_relay: Relay | None = None
         self._stepped_aside = False
@@ -68,6 +66,7 @@ class Supervised:
                 token.run_sync_soon(service.stop)
 
         channel.on_orphaned = stop_soon
+        channel.divert = probing.HealthProbes(service, channel).take
         settings = probing.settings(service.runtime)
         if boot_request is None:
             service.activate()
@@ -94,7 +93,8 @@ class Supervised:
             self._channel.refuse(message, error)
 
     async def _probe(self, request: _Request) -> Message:
-        await self._probes.run("probe", self._db.check)
+        """With `http`. Plain probes go to `HealthProbes`."""
+        await trio.to_thread.run_sync(self._db.check)
         if request.http and self._own_relay:
             await probing.check_http(self._service, self._own_relay)
         return probing.vital_signs(self._service)
