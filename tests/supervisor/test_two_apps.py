@@ -105,10 +105,10 @@ def test_a_killed_worker_loses_nothing_and_its_next_request_is_answered(pair):
 def test_a_frozen_worker_is_replaced_and_the_request_that_waited_is_answered(pair):
     pid = pair.wait_for("tasks", "ready")["pid"]
     with deals_in_use(pair), ThreadPoolExecutor() as pool:
+        change(pair, "tasks", health={"timeout": "500ms", "failures": 10_000})
         os.kill(pid, signal.SIGSTOP)
         eventually(lambda: psutil.Process(pid).status() == psutil.STATUS_STOPPED)
         waiting = pool.submit(pair.get, "tasks", "/who")
-        change(pair, "tasks", health={"timeout": "500ms", "failures": 10_000})
         assert "did not answer its health probe" in pair.wait_for("tasks", "unhealthy")["reason"]
         assert pair.cli("status").status == 1
         change(pair, "tasks", health={"timeout": "500ms", "failures": 1})
