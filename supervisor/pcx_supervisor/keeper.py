@@ -90,7 +90,13 @@ class Keeper:
         app.progress.wanted = True
         if not self._watch or self._watch.worker is not worker:
             self._watch = Watch(app, worker)
-        event = await self._watch.next_event()
+        try:
+            event = await self._watch.next_event()
+        except Exception as error:
+            # Nothing that one worker answers may end the supervision of the others.
+            log.exception("unexpected error in watching a worker", app=app.name)
+            event, app.progress.reason = Event.FAILED, f"cannot watch the worker: {explain(error)}"
+            await worker.stop(0)
         if event is Event.FAILED:
             self._fail("crash", str(app.progress.reason), trio.current_time() - worker.started_at)
         elif event is Event.PARKED:

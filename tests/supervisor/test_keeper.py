@@ -173,6 +173,13 @@ async def test_code_that_never_returns_is_named_and_costs_a_restart(
     assert "hook loop.py has" in world.app.layout.history.read_text()
 
 
+async def test_a_senseless_answer_costs_that_worker_and_not_the_supervisor(world, autojump_clock):
+    senseless = world.app.worker
+    senseless.answer = {"writer": "nonsense"}
+    await trio.sleep(10)
+    assert (senseless.alive, world.app.state) == (False, State.READY)
+
+
 async def test_nothing_is_probed_or_restarted_while_an_operation_has_taken_over(
     world, autojump_clock
 ):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -187,6 +188,25 @@ def test_the_log_is_json_when_it_is_not_a_terminal(crowd):
     crowd.wait_for("sound", "ready")
     entries = [json.loads(line) for line in crowd.log_file.read_text().split("\n")[:-1]]
     assert {"timestamp", "level", "event"} <= entries[0].keys()
+
+
+def test_the_log_is_readable_on_a_terminal(site):
+    site.add_stand_in("a")
+    screen, terminal = os.openpty()
+    with open(screen, "rb") as lines, open(terminal, "wb") as stderr:
+        site.launch(stderr=stderr)
+        line = next(line for line in lines if b"ready at" in line)
+        site.shut_down()
+    assert re.match(rb"\d\d:\d\d:\d\d \[info +\] ready at ", re.sub(rb"\x1b\[\d*m", b"", line))
+
+
+def test_a_second_interrupt_does_not_wait_for_the_workers(site):
+    site.add_stand_in("deaf", "deaf", stop_timeout="1h")
+    pid = site.launch().wait_for("deaf", "ready")["pid"]
+    site.process.send_signal(signal.SIGINT)
+    eventually(lambda: '"stopping"' in site.log_file.read_text())
+    assert site.shut_down(signal.SIGINT) == 0
+    assert is_gone(pid)
 
 
 def test_a_worker_gets_its_own_settings_and_nothing_else(site):

@@ -188,6 +188,17 @@ def test_a_rotated_secret_restarts_its_app_and_fails_no_request(pair):
     assert pair.status("tasks")["pid"] == tasks
 
 
+def test_a_setting_that_stops_the_new_worker_leaves_the_old_one_serving(pair):
+    with deals_in_use(pair):
+        pair.apps["deals"]["env"] = {"REFUSE_TO_BOOT": "no such mail server"}
+        pair.save()
+        refused = pair.cli("reload")
+    assert (refused.status, "no such mail server" in refused.err) == (1, True)
+    assert "deals keeps its old configuration" in refused.err
+    del pair.apps["deals"]["env"]
+    assert change(pair, "deals") == "nothing has changed\n"
+
+
 def test_metrics_give_every_series_for_every_app(pair):
     url = f"http://{pair.supervisor['metrics']}"
     eventually(lambda: all(pair.wait_for(name, "ready")["probe"] for name in pair.apps))

@@ -7,6 +7,9 @@ ballast = []
 
 
 def setup(app):
+    if reason := os.environ.get("REFUSE_TO_BOOT"):
+        raise RuntimeError(reason)
+
     @app.route("GET", "/who")
     def who(e):
         e.json(200, {"pid": os.getpid(), "uid": os.getuid(), "env": dict(os.environ)})

@@ -48,6 +48,9 @@ def demo(arguments: Namespace) -> None:
     if not file.exists():
         write_deployment(arguments.dir, arguments.first_port or _first_free_port())
     config = load_config(file)
+    ports = [app.listen.port for app in config.apps.values()]
+    if arguments.first_port not in (None, *ports[:1]):
+        raise SupervisorError(f"{file} has its ports already; edit them, or name another folder")
     layout = StateLayout(config.supervisor.state_dir)
     layout.create()
     trio.run(_load_samples, config, layout)
@@ -111,7 +114,7 @@ async def _welcome(layout: StateLayout, fleet: Fleet) -> None:
     rows: list[tuple[str, ...]] = []
     example: list[str] = []
     for app in fleet:
-        about = (app.name, app.config.url, await app.progress.settled())
+        about = (app.name, app.config.url, str(await app.progress.settled()))
         sample = durable.read_json(layout.app(app.name).root / _SAMPLE_FILE, _Sample)
         logins = [(a.email, a.password, a.role) for a in sample.accounts] if sample else []
         for login in logins or [("", "", "")]:
