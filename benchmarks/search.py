@@ -1,20 +1,24 @@
-"""Search beside a raw FTS5 query, below HTTP: python -m benchmarks.search [--quick]"""
+"""Search beside a raw FTS5 query: python -m benchmarks.search [--quick]
+
+The engine's time runs from the request's bytes to the answer's, without HTTP and the log line.
+"""
 
 import itertools
 import json
-import os
 import random
 import statistics
 import sys
 import tempfile
 import time
 from collections.abc import Callable
-from contextlib import closing, redirect_stderr
+from contextlib import closing
 from pathlib import Path
+from unittest.mock import patch
 
 import apsw
 
 from benchmarks.report import figure, heading
+from pcx_worker.log import log
 from support.workspace import Workspace
 
 PAGES = 3000
@@ -90,8 +94,7 @@ def main() -> None:
         tempfile.TemporaryDirectory(prefix="pcx-bench-") as folder,
         closing(Workspace(Path(folder))) as space,
         closing(apsw.Connection(f"{folder}/raw.db")) as raw,
-        Path(os.devnull).open("w") as no_log,
-        redirect_stderr(no_log),
+        patch.object(log, "info", lambda *_, **__: None),
     ):
         raw.execute("CREATE VIRTUAL TABLE pages USING fts5(record_id UNINDEXED, title, body)")
         with raw:

@@ -91,6 +91,7 @@ def test_a_mistake_names_the_file_the_key_and_the_remedy(change, expected):
         (b"[]", "Write an object"),
         (b'{"a": 1,}', "Remove the comma"),
         (b'{\n// why\n"a": 1}', "line 2, column 1: invalid JSON. JSON has no comments"),
+        (b"```json\n{}\n```", "Remove the Markdown fence"),
         (b"{} {}", "Remove what follows"),
         ("{“a”: 1}".encode(), "straight double quotes"),
         ('{"a": "café"}'.encode("cp1252"), "Save the file as UTF-8"),

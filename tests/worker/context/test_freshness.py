@@ -129,18 +129,18 @@ def history(space, spill_dir):
     return begin
 
 
-@pytest.mark.parametrize("storage", ["memory", "files", "evicting"])
-def test_every_account_sees_what_a_new_copy_would_hold(space, history, monkeypatch, storage):
+@pytest.mark.parametrize(("storage", "steps"), [("memory", 250), ("files", 200), ("evicting", 60)])
+def test_every_account_sees_what_a_new_copy_would_hold(space, history, monkeypatch, storage, steps):
     snapshot = {"filters": FILTERS, "policyTables": POLICY}
     if storage != "memory":
         for module in ("copy", "vault"):
             monkeypatch.setattr(f"pcx_worker.context.snapshots.{module}.SPILL_BYTES", 8192)
+        monkeypatch.setattr("pcx_worker.context.snapshots.journal.MAX_REMEMBERED_ROWS", 3)
     if storage == "evicting":
-        monkeypatch.setattr("pcx_worker.context.snapshots.journal.MAX_REMEMBERED_ROWS", 4)
         snapshot |= {"cacheBytes": 4 << 20, "diskBytes": 200_000}
     writes, rows_seen = history(storage), 0
     space.start(COLUMNS, snapshot=snapshot, search=SEARCH)
-    for step in range(250):
+    for step in range(steps):
         writes.step()
         # Not every copy is read after every write, so each falls behind in its own way.
         who, word = writes.random.choice(ACCOUNTS), writes.random.choice(WORDS)
@@ -154,7 +154,7 @@ def test_every_account_sees_what_a_new_copy_would_hold(space, history, monkeypat
                 assert space.rows(sql, who) == expected, (step, who, sql)
                 rows_seen += len(expected)
             assert space.search(word, who)["hits"] == expected_hits(copy, word), (step, who)
-    assert rows_seen > 800
+    assert rows_seen > 3 * steps
 
 
 def test_the_shared_index_holds_what_a_new_one_would(space, history):

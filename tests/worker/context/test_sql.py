@@ -115,6 +115,8 @@ def test_values_are_encoded_as_the_go_server_does(crm):
         ("SELECT s.title FROM stages s, deals", "title is a column of deals."),
         ("SELECT * FROM deal", "no such table: deal. Did you mean deals?"),
         ("SELECT lenght('a')", "Did you mean length?"),
+        ("SELECT 1 FROM deals WHERE title = ‘Foo’", "curly quotes"),
+        ("SELECT\u00a0title FROM deals", "non-breaking"),
         ("SELECT json('bad')", "malformed JSON"),
         ("SELECT zeroblob(2000000)", "larger than 1048576 bytes"),
         ("SELECT :a", "params"),

@@ -70,6 +70,8 @@ def _syntax_remedy(error: json.JSONDecodeError) -> str:
     before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
     if rest.startswith(("//", "/*", "#")):
         return "JSON has no comments: remove this one."
+    if rest.startswith("```"):
+        return "Remove the Markdown fence around the JSON."
     if error.msg == "Extra data":
         return "Remove what follows the closing brace."
     if "trailing comma" in error.msg or (before.endswith(",") and rest.startswith(("}", "]"))):

@@ -1,5 +1,6 @@
 """Checks the predicates of the config, and works out what each depends on."""
 
+import re
 from dataclasses import dataclass
 
 import apsw
@@ -18,6 +19,8 @@ from pcx_worker.store.sql import quote
 
 REQUESTER = "requester"
 _ROW_UNDER_TEST = "row of "
+# Any of these characters would go on the parameter's name.
+_PARAMETER = re.compile(rf":{REQUESTER}(?![\w$(:]|[^\x00-\x7f])")
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,18 +90,15 @@ class FilterCompiler:
 
 
 def _check_text(predicate: str) -> None:
+    if remedy := text.typographic_remedy(predicate):
+        raise Rejected(f"it holds a character that is not SQL. {remedy}")
     depth = 0
     for token in text.tokens(predicate):
         word = token[0]
         depth += {"(": 1, ")": -1}.get(word, 0)
         if depth < 0 or word == ";":
             raise Rejected("this is more than one expression")
-        if word[0] in "?@$#" or (word == ":" and not _names_requester(predicate, token.end())):
+        if word[0] in "?@$#" or (word == ":" and not _PARAMETER.match(predicate, token.start())):
             raise Rejected("it has another parameter")
     if used := text.words(predicate) & set(TABLE_FUNCTIONS):
         raise Rejected(f"a filter cannot use {min(used)}")
-
-
-def _names_requester(predicate: str, start: int) -> bool:
-    name, after = predicate[start : start + len(REQUESTER)], predicate[start + len(REQUESTER) :][:1]
-    return name == REQUESTER and not (after.isalnum() or (after and after in "_$(:"))

@@ -14,6 +14,8 @@ _MAX_LISTED = 30
 
 
 def with_hint(cause: str, sql: str, tables: Sequence[TableShape]) -> str:
+    if remedy := text.typographic_remedy(sql):
+        return f"{cause}. {remedy}"
     unknown = _UNKNOWN.fullmatch(cause)
     if not unknown:
         return cause

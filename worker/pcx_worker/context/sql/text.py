@@ -13,6 +13,8 @@ _TOKEN = re.compile(
     |(?:[\w$]+|[^\x00-\x7f])++|.""",
     re.VERBOSE | re.DOTALL | re.ASCII,
 )
+_ODD_SPACE = re.compile(r"[\u00a0\u2000-\u200b\u202f\u3000]")
+_CURLY_QUOTE = re.compile(r"[\u2018-\u201e]")
 
 
 def tokens(sql: str) -> Iterator[re.Match[str]]:
@@ -33,6 +35,14 @@ def words(sql: str) -> set[str]:
         word, mark = token[0].lower(), token[0][0]
         found.add(word[1:-1].replace(mark * 2, mark) if mark in "'\"`[" else word)
     return found
+
+
+def typographic_remedy(sql: str) -> str:
+    """For text pasted from a page or a word processor. SQLite takes those marks for letters."""
+    unquoted = "".join(token[0] for token in tokens(sql) if token[0][0] not in "'\"`[")
+    if _ODD_SPACE.search(unquoted):
+        return "Replace the non-breaking or invisible space with a plain one"
+    return "Replace the curly quotes with straight ones" if _CURLY_QUOTE.search(unquoted) else ""
 
 
 @lru_cache(maxsize=128)
