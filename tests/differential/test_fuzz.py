@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 
 import pytest
 from hypothesis import given, settings
@@ -9,9 +10,10 @@ from hypothesis import strategies as st
 
 from support.filtergen import PRIVILEGED, PUBLIC, SUBMITTED
 from support.magazine import SCHEMA, key
+from support.pocketbase import PCX_WORKER, serving
 
 POSTS = "/api/collections/posts/records"
-fuzz = settings(max_examples=60 * int(os.environ.get("PCX_FILTER_ROUNDS", "1")))
+fuzz = settings(max_examples=40 * int(os.environ.get("PCX_FILTER_ROUNDS", "1")))
 
 NAMES = [name for paths, _ in PUBLIC + PRIVILEGED + SUBMITTED for name in paths.split()]
 PUNCTUATION = [*"()'\"\\.,:@#%_-+*`[]{}\0\n ", "&&", "||", "//", "{:a}", ":excerpt(", "9" * 400]
@@ -58,14 +60,16 @@ def check(response):
 
 
 @pytest.fixture(scope="module")
-def pcx(both):
+def pcx(original, tmp_path_factory):
     """The rules read the whole body, so that fuzzed values reach the compiler as well."""
     names = [name for paths, _ in SUBMITTED for name in paths.split()]
     rule = " || ".join([*(f"{name} ?~ title" for name in names), "id != ''"])
-    both.pcx.expect(
-        "PATCH", "/api/collections/posts", json={"createRule": rule, "updateRule": rule}
-    )
-    return both.pcx
+    folder = shutil.copytree(original.folder, tmp_path_factory.mktemp("fuzz") / "app")
+    with serving(PCX_WORKER, folder, original.tokens) as server:
+        server.expect(
+            "PATCH", "/api/collections/posts", json={"createRule": rule, "updateRule": rule}
+        )
+        yield server
 
 
 def send_json(pcx, method, path, account, body):

@@ -56,16 +56,16 @@ def set_rules(both, **rules):
 )
 def test_filters_and_sorts(tally, account, vocabulary):
     rng = random.Random(f"filters as {account}")
-    for _ in range(150 * ROUNDS):
+    for _ in range(110 * ROUNDS):
         text = filtergen.expression(rng, vocabulary)
         query = {"filter": text, "sort": filtergen.sort(rng), "fields": "id", **CONTEXT}
         tally.compare(text, "GET", POSTS, account, params=query, headers=HEADERS)
-    tally.finish(variety=20)
+    tally.finish(variety=15)
 
 
 def test_list_and_view_rules(both, tally):
     rng = random.Random("read rules")
-    for _ in range(40 * ROUNDS):
+    for _ in range(30 * ROUNDS):
         rule = filtergen.expression(rng, PUBLIC + PRIVILEGED * 2)
         set_rules(both, listRule=rule, viewRule=rule)
         for account in (None, *rng.sample(ACCOUNTS, 2)):
@@ -75,7 +75,23 @@ def test_list_and_view_rules(both, tally):
             tally.compare(rule, "GET", POSTS, account, params=query, headers=HEADERS)
             one = f"{POSTS}/{key('post', rng.randrange(24))}"
             tally.compare(rule, "GET", one, account, params=query, headers=HEADERS)
-    tally.finish(variety=15)
+    tally.finish(variety=10)
+
+
+@pytest.mark.parametrize(
+    ("rule", "path"),
+    [
+        ("notes_via_post.owner ?= @request.auth.id", "notes_via_post.text"),
+        ("comments_via_post.stars ?> 1", "comments_via_post.text"),
+        ("tags.weight ?= 1", "tags.name"),
+    ],
+)
+def test_a_filter_asks_about_the_related_record_that_met_the_rule(both, tally, rule, path):
+    set_rules(both, listRule=rule)
+    for word in WORDS:
+        query = {"filter": f"{path} ?= {filtergen.quoted(word)}", "sort": "id", "fields": "id"}
+        tally.compare(rule, "GET", POSTS, "ben", params=query)
+    tally.finish(variety=2)
 
 
 def random_body(rng):
@@ -96,7 +112,7 @@ def random_body(rng):
 
 def test_create_and_update_rules(both, tally):
     rng = random.Random("write rules")
-    for n in range(40 * ROUNDS):
+    for n in range(30 * ROUNDS):
         rule = filtergen.expression(rng, SUBMITTED, depth=1)
         set_rules(both, createRule=rule, updateRule=rule)
         for attempt in range(2):

@@ -170,7 +170,7 @@ def test_unique_indexes(both):
 
 
 @pytest.mark.parametrize(
-    ("cascade", "required", "most"), itertools.product([False, True], [False, True], [1, 3])
+    ("cascade", "required", "most"), [*itertools.product([False, True], [False, True], [1, 3])]
 )
 def test_deleting_a_referenced_record(both, cascade, required, most):
     parents, children = (f"{kind}_{cascade}_{required}_{most}" for kind in ("parents", "children"))
