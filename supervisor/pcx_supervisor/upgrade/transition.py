@@ -66,7 +66,7 @@ class Transition:
                 for step in steps:
                     await trio.to_thread.run_sync(self._journal.write, entry, step)
                     await actions[step]()
-                paused = trio.current_time() - (self._paused_at or trio.current_time())
+                paused = trio.current_time() - self._paused_at if self._paused_at else 0.0
                 await trio.to_thread.run_sync(self._journal.write, entry, Step.FINISH)
             except Exception as error:
                 outcome = await self._recover()

@@ -1,37 +1,47 @@
 """Too much work is refused, and a busy worker still shows that it is alive."""
 
-import select
+import selectors
 import threading
 from contextlib import ExitStack
+from socket import create_connection
 
 import trio
 
 from pcx_worker.web.server import pulse
 from pcx_worker.web.server.lanes import LANE_THREADS, MAX_QUEUED
+from pcx_worker.web.server.listener import connection_limit
 from support.control_peer import raw_request, status_of
-from support.ops_app import NOTES, titles
+from support.deployment import PATIENCE, eventually
+from support.ops_app import NOTES
+from support.ops_site import NotesSite
 
 
-def test_a_full_lane_sheds_the_excess_and_spares_the_other_lanes(peer):
+def test_a_full_lane_sheds_the_excess_spares_the_others_and_is_not_killed(tmp_path_factory):
+    connection_limit()
     room = LANE_THREADS["read"] + MAX_QUEUED
-    with ExitStack() as stack:
-        request, shed = raw_request("GET", "/park/crowd"), peer.call("probe")["shed"]
-        accepted = [stack.enter_context(peer.connect(request)) for _ in range(room)]
-        peer.until(inFlight=room)
+    with NotesSite(tmp_path_factory).serve() as site, ExitStack() as stack:
+        pid, address = site.status("notes")["pid"], ("127.0.0.1", site.port("notes"))
 
-        refused = peer.http.get("/who")
+        def probed(**facts):
+            return lambda: facts.items() <= (site.status("notes")["probe"] or {}).items()
+
+        crowd = [stack.enter_context(create_connection(address, PATIENCE)) for _ in range(room)]
+        for sock in crowd:
+            sock.sendall(raw_request("GET", "/park/crowd"))
+        eventually(probed(inFlight=room), "the lane to fill")
+
+        refused = site.client.get("/who")
         assert (refused.status_code, refused.headers["retry-after"]) == (503, "1")
         assert "overloaded" in refused.json()["message"]
-        assert peer.http.get("/api/health").status_code == 200
-        assert peer.http.post(NOTES, json={"title": "written"}).status_code == 200
-        assert peer.call("probe")["shed"] == shed + 1
-        assert select.select(accepted[:100], [], [], 0)[0] == []
+        assert site.client.get("/api/health").status_code == 200
+        assert site.client.post(NOTES, json={"title": "written"}).status_code == 200
+        eventually(probed(shed=1), "a probe under the overload")
+        assert site.status("notes")["state"] == "ready"
 
-        peer.unpark("crowd")
+        (site.home / "crowd.go").touch()
         # On a slow machine some will have queued for too long, which is refused in the same way.
-        assert {status_of(sock) for sock in accepted} - {503} == {204}
-    assert peer.http.get("/who").status_code == 200
-    assert "written" in titles(peer.data)
+        assert {status_of(sock) for sock in crowd} - {503} == {204}
+        assert site.get("notes", "/who")["pid"] == pid
 
 
 def test_a_probe_names_the_request_that_holds_the_write_connection(peer):
@@ -52,7 +62,9 @@ def test_a_stuck_event_loop_leaves_a_probe_unanswered(peer):
     stalled = peer.later("GET", "/stall/loop")
     peer.await_parked("loop")
     peer.send("probe")
-    assert select.select([peer.control], [], [], 0.3)[0] == []
+    with selectors.DefaultSelector() as answers:
+        answers.register(peer.control, selectors.EVENT_READ)
+        assert answers.select(0.3) == []
     peer.unpark("loop")
     assert "inFlight" in peer.receive()
     assert stalled.result().status_code == 200
