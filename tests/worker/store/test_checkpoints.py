@@ -1,5 +1,6 @@
 from contextlib import closing
 
+import apsw
 import pytest
 
 from pcx_worker.store import checkpoints
@@ -19,6 +20,10 @@ def log_size(db):
 
 def begin_reading(connection):
     connection.execute("BEGIN; SELECT count(*) FROM items").fetchall()
+
+
+def test_sqlite_has_the_fix_for_corruption_at_a_reset_of_the_log():
+    assert apsw.SQLITE_VERSION_NUMBER >= 3_051_003
 
 
 def test_the_log_stays_short_though_some_read_is_always_open(db, insert, values, monkeypatch):

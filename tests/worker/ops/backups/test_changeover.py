@@ -1,3 +1,4 @@
+import errno
 import json
 import shutil
 from pathlib import Path
@@ -45,6 +46,18 @@ def test_a_restore_works_on_a_new_host(backup, tmp_path):
     assert state(elsewhere.data) == THEN
     assert elsewhere.data.stat().st_mode & 0o777 == 0o700
     assert elsewhere.do("backups") == {"backups": []}
+
+
+def test_storage_may_be_on_another_file_system(notes, backup, tmp_path, monkeypatch):
+    def cross_device(*_):
+        raise OSError(errno.EXDEV, "Invalid cross-device link")
+
+    storage = notes.data / "storage"
+    storage.symlink_to(storage.rename(tmp_path / "volume"))
+    monkeypatch.setattr("os.link", cross_device)
+    replaced = notes.do("restore", backup, "--yes")["backup"]
+    assert (state(notes.data), state(replaced["path"])) == (THEN, NOW)
+    assert storage.is_symlink()
 
 
 def test_a_log_left_by_a_killed_server_does_not_spoil_a_restore(notes, backup, tmp_path):
@@ -107,7 +120,7 @@ def test_a_restore_that_fails_midway_puts_everything_back(notes, backup, monkeyp
     def fail_once(staged, database):
         monkeypatch.undo()
         put_in_place(staged, database)
-        raise OSError(5, "Input/output error")
+        raise OSError(errno.EIO, "Input/output error")
 
     monkeypatch.setattr(copies, "put_in_place", fail_once)
     assert "Input/output error" in notes.refusal("restore", backup, "--yes")

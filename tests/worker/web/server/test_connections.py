@@ -46,6 +46,15 @@ def test_half_a_body_writes_nothing(peer):
     assert "half" not in titles(peer.data)
 
 
+def test_a_client_that_leaves_does_not_cut_its_write_in_half(peer):
+    with peer.connect(raw_request("POST", "/twice/left")):
+        peer.await_parked("left")
+    peer.http.get("/who")
+    peer.unpark("left")
+    peer.until(inFlight=0)
+    assert {"left first", "left second"} <= set(titles(peer.data))
+
+
 @pytest.mark.parametrize(
     ("sent", "status"),
     [
