@@ -68,7 +68,7 @@ def guard_messages(app: App) -> None:
         c.require(message["body"].strip(), "body", "A message needs a body")
         for account in newly_mentioned(write):
             inside = is_staff(app, account) and sees(app, account, conversation)
-            c.require(inside, "mentions", f"{account} is not staff who see this conversation")
+            c.require(inside, "mentions", f"Mention staff who see this conversation, not {account}")
         if write.before:
             return
         support = conversation["kind"] == "support"

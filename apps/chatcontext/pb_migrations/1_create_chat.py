@@ -7,8 +7,9 @@ from pcx_worker.sdk import App, BoolField, Field, NumberField, RelationField, Se
 from pcx_worker.sdk import conventions as c
 
 ME = "@request.auth.id"
-STAFF = f"@collection.team_members.account ?= {ME}"
-ADMIN = f"{STAFF} && @collection.team_members.is_admin ?= true"
+# Reached from the account, not as @collection, which would join all of the team to every message.
+STAFF = '@request.auth.team_members_via_account.id ?!= ""'
+ADMIN = "@request.auth.team_members_via_account.is_admin ?= true"
 TALK = ("conversations", "memberships", "messages", "attachments", "reactions")
 CODE_SECONDS = 600
 
@@ -58,7 +59,7 @@ def create_conversations(app: App) -> None:
     c.create_collection(
         app,
         "team_members",
-        c.account_field("account", "One of the staff. Any other is a visitor.", required=True),
+        c.relation_field("account", "users", "Staff. Any other is a visitor.", required=True),
         BoolField("is_admin", help="Manages the team, and reads the audit log."),
         unique=["account"],
     )

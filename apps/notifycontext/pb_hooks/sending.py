@@ -2,11 +2,13 @@
 
 import hashlib
 import json
+import re
 
 from pcx_worker.sdk import App, ConflictError, Record, RecordRequestEvent
 from pcx_worker.sdk import conventions as c
 
 CONTENT = ("subject", "body", "url", "due_at")
+ADDRESS = re.compile(r"[^@\s]+@[^@\s.]+(\.[^@\s.]+)+")
 MOST_RECIPIENTS = 100
 WAITING_DAYS = 30
 WAITING = """
@@ -80,6 +82,7 @@ def resolve(app: App, recipient: str) -> tuple[str, str]:
         # Anyone could have registered an unverified address.
         query = "SELECT id FROM users WHERE email = ? COLLATE NOCASE AND verified"
         if not (found := app.sql(query, [recipient])):
+            c.require(ADDRESS.fullmatch(recipient), "recipients", f"Bad address: {recipient[:100]}")
             return "", recipient
         recipient = found[0]["id"]
     account = app.get_record("user_directory", recipient)

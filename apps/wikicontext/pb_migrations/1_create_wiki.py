@@ -47,7 +47,9 @@ def up(app: App) -> None:
 
 
 def down(app: App) -> None:
-    c.allow(app, "spaces", "audit_log")
+    pages = app.find_collection("pages")
+    pages.remove_fields("published_revision")
+    app.save(pages)
     c.drop_collections(
         app, "audit_log", "spaces", "space_members", "ingestion_runs", *CONTENT, *DERIVED
     )

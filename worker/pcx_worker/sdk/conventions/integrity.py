@@ -7,6 +7,7 @@ from pcx_worker.app import App
 from pcx_worker.errors import ForbiddenError
 from pcx_worker.records.hooks import RecordEvent
 from pcx_worker.records.record import Record
+from pcx_worker.sdk.conventions.needs import needs
 from pcx_worker.sdk.conventions.writes import PRIORITY, Write, before_save, invariant, require
 from pcx_worker.store.sql import quote
 
@@ -16,6 +17,7 @@ def no_deletes(app: App, *collections: str) -> None:
         raise ForbiddenError(f"Records of {e.record.collection.name} are never deleted")
 
     for name in collections:
+        needs(app, name)
         app.on.record_delete.bind(refuse, name, priority=PRIORITY - 1)
 
 
@@ -30,6 +32,7 @@ def append_only(app: App, *collections: str) -> None:
 
 def defaults(app: App, collection: str, /, **values: Any) -> None:
     """Values for the fields that a new record leaves blank."""
+    needs(app, collection, *values)
 
     @before_save(app, collection)
     def fill(write: Write) -> None:
@@ -48,15 +51,19 @@ def immutable(
     reason: str = "",
 ) -> None:
     """The fields keep their first values, or freeze once `when` holds for the stored row."""
+    needs(app, collection, *names)
 
     @invariant(app, collection)
     def check(write: Write) -> None:
         if write.before and (when is None or when(write.before)):
             for name in names:
-                require(not write.changed(name), name, f"{name} cannot be changed {reason}".strip())
+                message = f"The field {name} cannot be changed {reason}"
+                require(not write.changed(name), name, message.strip())
 
 
 def exactly_one(app: App, collection: str, *names: str) -> None:
+    needs(app, collection, *names)
+
     @invariant(app, collection)
     def check(write: Write) -> None:
         given = [name for name in names if write.record[name]]
@@ -74,11 +81,12 @@ def transitions(app: App, collection: str, name: str, moves: Mapping[str, Sequen
             allowed = moves.get(old, ())
             options = f"it can be {' or '.join(allowed)}" if allowed else "that is final"
             move = f"go from {old} to {new}" if old else f"start as {new}"
-            require(new in allowed, name, f"{name} cannot {move}; {options}")
+            require(new in allowed, name, f"The {name} cannot {move}; {options}")
 
 
 def acyclic(app: App, collection: str, parent: str = "parent", *, node: str = "id") -> None:
     """No row is its own ancestor. In a table of edges, `node` is the field at the lower end."""
+    needs(app, collection, parent, node)
     up, down = quote(parent), quote(node)
     reaches_node = f"""
         WITH RECURSIVE above(node) AS (

@@ -2,6 +2,7 @@
 
 from pcx_worker.app import App
 from pcx_worker.records.fields import NumberField, TextField
+from pcx_worker.sdk.conventions.needs import needs
 from pcx_worker.sdk.conventions.writes import Write, invariant, require
 from pcx_worker.store.sql import quote
 
@@ -34,6 +35,8 @@ def currency_field(*, required: bool = True) -> TextField:
 
 def currencies(app: App, *collections: str) -> None:
     """`currency` must be an ISO 4217 code."""
+    for name in collections:
+        needs(app, name, "currency")
 
     @invariant(app, *collections)
     def check(write: Write) -> None:

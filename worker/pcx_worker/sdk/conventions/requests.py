@@ -10,6 +10,7 @@ from pcx_worker.records.fields import BoolField, DateField, Field, NumberField
 from pcx_worker.records.values import to_datetime
 from pcx_worker.routing.hooks import RecordRequestEvent
 from pcx_worker.sdk.conventions.integrity import immutable
+from pcx_worker.sdk.conventions.needs import needs
 from pcx_worker.sdk.conventions.writes import Write, before_save, require, stages
 
 # Clients often send back a record as they got it.
@@ -33,24 +34,27 @@ def accept(app: App, collection: str, *keys: str) -> None:
 
 def server_set(app: App, collection: str, *names: str) -> None:
     """Refuse a request that gives one of these fields a new value."""
+    needs(app, collection, *names)
 
     def check(e: RecordRequestEvent) -> None:
         for name in names:
-            require(not e.record.changed(name), name, f"{name} is set by the server; leave it out")
+            message = f"The field {name} is set by the server; leave it out"
+            require(not e.record.changed(name), name, message)
 
     stages(app, collection).on_request.append(check)
 
 
 def owned(app: App, collection: str, name: str = "owner") -> None:
     """The field names the account that created the record, for good."""
+    needs(app, collection, name)
 
     @before_save(app, collection)
     def set_owner(write: Write) -> None:
         record = write.record
         if write.before:
-            require(not write.changed(name), name, f"{name} cannot be changed")
+            require(not write.changed(name), name, f"The field {name} cannot be changed")
         elif write.actor:
-            require(record[name] in ("", write.actor), name, f"{name} must be your own account")
+            require(record[name] in ("", write.actor), name, f"The {name} must be your own account")
             record[name] = write.actor
 
 

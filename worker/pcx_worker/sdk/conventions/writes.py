@@ -24,6 +24,7 @@ from pcx_worker.records.hooks import RecordEvent
 from pcx_worker.records.record import Record
 from pcx_worker.routing.hooks import RecordRequestEvent
 from pcx_worker.sdk.conventions.actor import acting_as, current_actor
+from pcx_worker.sdk.conventions.needs import needs
 
 # Before an app's plain hooks, so that those run inside the transaction and know the actor.
 PRIORITY = -50
@@ -58,7 +59,7 @@ class Write:
             raise KeyError(f"{self.record.collection.name} has no relation {name!r}")
         found = self.app.get_record(relation.collection_id, self.record[name])
         if found is None:
-            raise refusal(name, f"{name} must be the id of an existing record")
+            raise refusal(name, f"The field {name} needs the id of an existing record")
         return found
 
 
@@ -141,8 +142,7 @@ def _reread(app: App, record: Record) -> Record:
 
 
 def stages(app: App, collection: str) -> Stages:
-    if not isinstance(collection, str):
-        raise TypeError(f"expected a collection's name, got {collection!r}")
+    needs(app, collection)
     known: dict[str, Stages] = app.store.setdefault(__name__, {})
     if collection not in known:
         known[collection] = Stages()
