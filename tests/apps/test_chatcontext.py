@@ -1,0 +1,238 @@
+import secrets
+
+import pytest
+
+from pcx_worker.sdk.testing import Client, refused
+from support.mailbox import mailbox
+from support.skills import run_examples
+from support.visibility import Scene, doors_of
+
+
+@pytest.fixture(scope="module")
+def mail():
+    with mailbox() as box:
+        yield box
+
+
+@pytest.fixture(scope="module")
+def app_env(mail):
+    return mail.environment
+
+
+def employ(served, account, **values):
+    return served.superuser.create("team_members", account=account.id, **values)
+
+
+@pytest.fixture(scope="module")
+def ann(served, ann):
+    employ(served, ann)
+    return ann
+
+
+@pytest.fixture(scope="module")
+def bob(served, bob):
+    employ(served, bob)
+    return bob
+
+
+@pytest.fixture(scope="module")
+def visitor(served):
+    return served.account("rider")
+
+
+def start(account, kind, **values):
+    return account.create("conversations", kind=kind, title=secrets.token_hex(4), **values)
+
+
+def say(account, conversation, body="x", **values):
+    return account.create("messages", conversation=conversation["id"], body=body, **values)
+
+
+def attach(account, message):
+    return account.upload("attachments", message=message["id"], file=("a.txt", b"attached"))
+
+
+@pytest.fixture(scope="module")
+def scene(served):
+    scene = Scene(served, "admin agent member left asker stranger")
+    admin, agent, member, left, asker, _ = scene.people.values()
+    staff = "admin agent member left"
+
+    def see(record, readers, **options):
+        """Its history is for admins who see it, and only in SQL."""
+        auditors = "admin" if "admin" in readers else ""
+        return scene.expect(record, readers, **{"audit": (auditors, "")} | options)
+
+    def see_all_of(message, author, readers):
+        see(message, readers, search=("messages", message["body"]))
+        see(attach(author, message), readers)
+        see(author.create("reactions", message=message["id"], emoji="+1"), readers)
+        see(*scene.find("changes", record=message["id"]), readers)
+
+    employ(served, admin, is_admin=True)
+    posts = [employ(served, account) for account in (agent, member, left)]
+    see(posts[-1], staff, sql="")
+    scene.expect_account("agent", f"{staff} asker")
+    scene.expect_account("member", staff)
+    scene.expect_account("asker", f"{staff} asker")
+
+    public = see(start(member, "public"), staff)
+    see_all_of(say(member, public, "inpublic"), member, staff)
+
+    private = start(agent, "private", members=[member.id, left.id])
+    left.revise(
+        *scene.find("memberships", conversation=private["id"], account=left.id), active=False
+    )
+    see(private, "agent member", heard="agent member left")
+    mention = say(agent, private, "inprivate", mentions=[member.id])
+    see_all_of(mention, agent, "agent member")
+    see(*scene.find("inbox", message=mention["id"]), "member")
+    see(member.create("read_receipts", conversation=private["id"], seq=1), "member")
+
+    direct = see(start(admin, "dm", members=[left.id]), "admin left")
+    see(*scene.find("memberships", conversation=direct["id"], account=left.id), "admin left")
+    see_all_of(say(left, direct, "indm"), left, "admin left")
+
+    support = see(start(asker, "support"), f"{staff} asker")
+    see_all_of(say(agent, support, "insupport"), agent, f"{staff} asker")
+    see_all_of(say(member, support, "innote", internal=True), member, staff)
+    regretted = say(agent, support)
+    withdrawn = attach(agent, regretted)
+    agent.revise(regretted, deleted=True)
+    see(withdrawn, "", heard=f"{staff} asker", audit=("admin", ""))
+    return scene
+
+
+@pytest.mark.parametrize("door", doors_of(files=True))
+def test_who_sees_what(scene, door):
+    scene.check(door)
+
+
+def test_every_example_in_the_skill_works(served, tmp_path):
+    run_examples(served, tmp_path)
+
+
+def test_leaving_the_team_closes_every_conversation_at_once(served, ann):
+    temp = served.account("temp")
+    post = employ(served, temp)
+    private = start(ann, "private", members=[temp.id])
+    say(ann, private, "okapi", mentions=[temp.id])
+    assert temp.search("messages", "okapi")
+    served.superuser.delete("team_members", post["id"])
+    assert not temp.search("messages", "okapi")
+    for table in ("conversations", "messages", "inbox", "memberships"):
+        assert temp.sql(f"SELECT id FROM {table}") == temp.records(table) == []
+    with refused(403):
+        say(temp, private)
+
+
+def test_only_admins_manage_the_team_and_the_last_one_stays(served, start_app):
+    empty = start_app(served.folder)
+    admin, other = empty.account("admin"), empty.account("other")
+    own = employ(empty, admin, is_admin=True)
+    theirs = admin.create("team_members", account=other.id)
+    with refused(404):
+        other.update("team_members", theirs["id"], is_admin=True)
+    with refused(400, "last admin"):
+        admin.update("team_members", own["id"], is_admin=False)
+    with refused(400, "last admin"):
+        admin.delete("team_members", own["id"])
+    admin.update("team_members", theirs["id"], is_admin=True)
+    admin.delete("team_members", own["id"])
+
+
+def test_a_visitor_writes_only_in_the_open_part_of_their_own_thread(ann, visitor):
+    thread = start(visitor, "support")
+    note = say(ann, thread, internal=True)
+    for attempt in (
+        lambda: start(visitor, "public"),
+        lambda: start(visitor, "support", visitor=ann.id),
+        lambda: say(visitor, start(ann, "public")),
+        lambda: say(visitor, {"id": "conversation004"}),
+        lambda: say(visitor, thread, internal=True),
+        lambda: say(visitor, thread, mentions=[ann.id]),
+        lambda: visitor.create("reactions", message=note["id"], emoji="+1"),
+    ):
+        with refused(403):
+            attempt()
+    with refused(400, "with a note"):
+        say(ann, thread, parent=note["id"])
+    with refused(400, "cannot be changed"):
+        ann.revise(note, internal=False)
+
+
+def test_a_closed_channel_is_silent_but_a_visitor_reopens_a_thread(ann, visitor):
+    with refused(400, "closed"):
+        say(ann, ann.revise(start(ann, "public"), status="closed"))
+    thread = ann.revise(start(visitor, "support"), status="closed", assignee=ann.id)
+    say(visitor, thread)
+    assert ann.get("conversations", thread["id"])["status"] == "open"
+
+
+def test_a_private_channel_is_joined_only_by_invitation(ann, bob, visitor):
+    private = start(ann, "private")
+    place = {"conversation": private["id"]}
+    with refused(403):
+        bob.create("memberships", account=bob.id, **place)
+    with refused(400, "see this conversation"):
+        say(ann, private, mentions=[bob.id])
+    with refused(400, "must be staff"):
+        ann.create("memberships", account=visitor.id, **place)
+    ann.create("memberships", account=bob.id, **place)
+    [founder] = bob.records(
+        "memberships", filter=f"conversation = '{private['id']}' && account = '{ann.id}'"
+    )
+    with refused(403, "creator or an admin"):
+        bob.revise(founder, active=False)
+    with refused(400, "cannot be changed"):
+        bob.revise(private, kind="public")
+
+
+def test_two_people_have_one_dm_and_nobody_joins_it(ann, bob):
+    direct = start(ann, "dm", members=[bob.id])
+    with refused(409, direct["id"]):
+        start(bob, "dm", members=[ann.id])
+    with refused(400, "exactly one other"):
+        start(ann, "dm", members=[bob.id, "users0000000001"])
+    with refused(403):
+        ann.create("memberships", conversation=direct["id"], account="users0000000001")
+
+
+def test_threads_have_one_level(ann):
+    channel = start(ann, "public")
+    top = say(ann, channel)
+    reply = say(ann, channel, parent=top["id"])
+    for conversation, parent in ((channel, reply), (start(ann, "public"), top)):
+        with refused(400, "top-level"):
+            say(ann, conversation, parent=parent["id"])
+
+
+def test_only_its_author_edits_a_message_and_deletion_is_final(ann, bob):
+    message = say(ann, start(ann, "public"), "tapir")
+    with refused(403, "Only its author"):
+        bob.revise(message, body="y")
+    with refused(403, "Only its author"):
+        attach(bob, message)
+    deleted = ann.revise(message, deleted=True)
+    assert deleted["body"] == "" and not bob.search("messages", "tapir")
+    with refused(400, "in a deleted message"):
+        ann.revise(deleted, deleted=False, body="back")
+
+
+def test_a_mention_reaches_the_inbox_once_and_every_write_the_feed(ann, bob):
+    message = say(ann, start(ann, "public"), mentions=[bob.id])
+    ann.revise(message, body="edited")
+    [entry] = bob.records("inbox", filter=f"message = '{message['id']}'")
+    assert bob.revise(entry, done=True)
+    feed = bob.sql("SELECT action FROM changes WHERE record = ? ORDER BY seq", message["id"])
+    assert feed == [{"action": "create"}, {"action": "update"}]
+
+
+def test_a_stranger_signs_in_with_a_mailed_code_and_is_a_visitor(served, mail):
+    users, address = "/api/collections/users", "newcomer@example.com"
+    asked = served.guest.call("POST", f"{users}/request-otp", json={"email": address})
+    proof = {"otpId": asked["otpId"], "password": mail.take_code(address)}
+    login = served.guest.call("POST", f"{users}/auth-with-otp", json=proof)
+    newcomer = Client(served.guest.http, token=login["token"])
+    thread = start(newcomer, "support")
+    assert newcomer.sql("SELECT id FROM conversations") == [{"id": thread["id"]}]

@@ -1,0 +1,116 @@
+import pytest
+
+from pcx_worker.sdk.testing import refused
+from support.mailbox import body_of, mailbox
+from support.skills import run_examples
+
+SALES = "sales@example.com"
+
+
+@pytest.fixture(scope="module")
+def mail():
+    with mailbox() as box:
+        yield box
+
+
+@pytest.fixture(scope="module")
+def app_env(mail):
+    return mail.environment | {"DEALCONTEXT_ENQUIRY_EMAIL": SALES}
+
+
+@pytest.fixture
+def open_deal(ann):
+    base = {"title": "x", "stage": "stages000000001", "currency": "EUR"}
+    return lambda **values: ann.create("deals", **base | values)
+
+
+def enquire(app, **values):
+    form = {"name": "Stranger", "email": "stranger@example.com", "message": "Hello"} | values
+    return app.guest.call("POST", "/api/intake/enquiry", json=form)
+
+
+def test_every_example_in_the_skill_works(served, tmp_path):
+    run_examples(served, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("values", "saying"),
+    [
+        ({"status": "won"}, "needs closed_at"),
+        ({"closed_at": "2026-01-05"}, "needs closed_at"),
+        ({"status": "lost", "closed_at": "2026-01-05"}, "needs lost_reason"),
+        ({"currency": "EURO"}, "ISO 4217"),
+        ({"value_minor": 12.5}, "value_minor"),
+        ({"value_minor": "12,000"}, "a number"),
+        ({"expected_close": "05/01/2026"}, "a date"),
+    ],
+)
+def test_a_deal_that_contradicts_itself_is_refused(open_deal, values, saying):
+    with refused(400, saying):
+        open_deal(**values)
+
+
+def test_a_contact_must_match_the_organization_but_may_move_on(ann, open_deal):
+    old, new = (ann.create("organizations", name=name)["id"] for name in ("Old", "New"))
+    person = ann.create("people", name="Mover", organization=old)
+    with refused(400, "does not work at"):
+        open_deal(person=person["id"], organization=new)
+    deal = open_deal(person=person["id"], organization=old)
+    ann.revise(person, organization=new)
+    assert ann.revise(deal, title="Still valid")["owner"] == ann.id
+
+
+def test_a_revision_is_checked_only_when_it_is_sent(ann, open_deal):
+    deal = open_deal()
+    ann.update("deals", deal["id"], title="Blind")
+    with refused(409):
+        ann.revise(deal, title="Stale")
+
+
+def test_history_needs_a_subject_and_is_stamped_when_done(ann, open_deal):
+    with refused(400, "Give a deal"):
+        ann.create("notes", body="About nothing")
+    call = ann.create("activities", deal=open_deal()["id"], kind="call", subject="x")
+    assert not call["completed_at"]
+    assert ann.revise(call, done=True)["completed_at"]
+
+
+def test_only_the_operator_deletes_and_that_is_audited(served, ann, open_deal):
+    deal = open_deal(title="Doomed")
+    note = ann.create("notes", deal=deal["id"], body="Outlives it")
+    with refused(403):
+        ann.delete("deals", deal["id"])
+    served.superuser.delete("deals", deal["id"])
+    query = "SELECT old_values ->> 'title' AS title FROM audit_log WHERE record = ? AND action = ?"
+    assert ann.sql(query, deal["id"], "delete") == [{"title": "Doomed"}]
+    assert ann.get("notes", note["id"])["deal"] == ""
+
+
+def test_an_enquiry_is_stored_once_and_announced(served, ann, mail):
+    for _ in range(2):
+        enquire(served, message="Twice", status="qualified")
+    enquire(served, message="Twice", email="robot@example.com", website="https://example.com")
+    [stored] = ann.records("enquiries", filter="message = 'Twice'")
+    assert stored["status"] == "new"
+    assert "Twice" in body_of(mail.take(SALES))
+    with refused(400, "cannot be changed"):
+        ann.revise(stored, message="Reworded")
+    with refused(400, "needs its deal"):
+        ann.revise(stored, status="qualified")
+
+
+@pytest.mark.parametrize(
+    ("values", "status"),
+    [({"email": "nowhere"}, 400), ({"message": None}, 400), ({"message": "x" * 20_000}, 413)],
+)
+def test_a_bad_enquiry_is_refused(served, values, status):
+    with refused(status):
+        enquire(served, **values)
+
+
+def test_enquiries_are_capped_by_the_hour(served, start_app):
+    flooded = start_app(served.folder)
+    for number in range(60):
+        enquire(flooded, message=str(number))
+    with refused(429):
+        enquire(flooded, message="One too many")

@@ -1,0 +1,82 @@
+"""What every bundled app has in common."""
+
+import json
+import re
+import tomllib
+
+import pytest
+import yaml
+
+from pcx_worker import __version__
+from pcx_worker.appcode import entry_point
+from pcx_worker.context.leaks import open_rule_warnings
+from pcx_worker.options import Options
+from pcx_worker.records.migrations import apply_pending, revert_last
+from pcx_worker.runtime import migration_loader, open_runtime
+from pcx_worker.sdk import conventions, testing
+from support.skills import skill_of
+from support.worker import ROOT
+
+FOLDERS = sorted(path.parent for path in ROOT.glob("apps/*/pocketcontext.json"))
+every_app = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+
+
+def config_of(folder):
+    return json.loads((folder / "pocketcontext.json").read_text())
+
+
+def options_for(folder, data_dir):
+    parts = ("pb_migrations", "pb_hooks", "pb_public", "pocketcontext.json")
+    return Options(data_dir, *(folder / name for name in parts))
+
+
+def test_the_ten_apps_are_in_the_bundled_configuration():
+    listed = tomllib.loads((ROOT / "etc" / "apps.toml").read_text())["apps"].values()
+    assert sorted((ROOT / "etc" / app["path"]).resolve() for app in listed) == FOLDERS
+    assert len(FOLDERS) == 10
+
+
+@every_app
+def test_an_app_is_pinned_to_this_server_and_adopts_the_maintenance_contract(folder):
+    assert (folder / "POCKETCONTEXT_VERSION").read_text().strip() == __version__
+    assert config_of(folder)["maintenance"]["adopted"]
+
+
+@every_app
+def test_a_skill_has_valid_front_matter_and_names_every_table(folder):
+    skill = skill_of(folder)
+    header = yaml.safe_load(re.match(r"---\n(.*?)\n---\n", skill, re.S)[1])
+    assert header.keys() == {"name", "description"}
+    assert header["name"] == folder.name
+    assert 0 < len(header["description"]) <= 1024
+    assert [table for table in config_of(folder)["tables"] if f"`{table}`" not in skill] == []
+
+
+@every_app
+def test_an_app_draws_no_warning_and_exposes_and_explains_each_field(folder, tmp_path):
+    runtime = open_runtime(options_for(folder, tmp_path))
+    with runtime.closing:
+        assert open_rule_warnings(runtime.app, runtime.config) == []
+        for table, columns in runtime.config.tables.items():
+            fields = [each for each in runtime.app.find_collection(table).fields if not each.hidden]
+            assert columns in ([], [each.name for each in fields])
+            assert {each.name for each in fields if not each.help} <= {"id", "created", "updated"}
+
+
+@every_app
+def test_an_app_full_of_data_can_be_migrated_down_and_up_again(folder, tmp_path):
+    options = options_for(folder, tmp_path)
+    runtime = open_runtime(options)
+    with runtime.closing:
+        app, load = runtime.app, migration_loader(runtime.app, options)
+        with app.transaction():
+            entry_point(folder / "sample_data.py", "load")(app)
+        assert revert_last(app, options.migrations_dir, load, 1)
+        assert [each.name for each in app.collections.all() if not each.system] == ["users"]
+        assert apply_pending(app, options.migrations_dir, load)
+
+
+def test_every_public_name_of_the_conventions_and_the_fixture_is_documented():
+    page = (ROOT / "docs" / "apps.md").read_text()
+    names = (*conventions.__all__, *testing.__all__)
+    assert [name for name in names if not re.search(rf"`@?{name}\b", page)] == []

@@ -1,0 +1,118 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from pcx_worker.sdk.testing import refused
+from support.skills import run_examples
+from support.visibility import Scene, doors_of
+
+PAY = {"annual_salary_minor": 100, "currency": "EUR", "effective_on": "2026-01-01"}
+
+
+@pytest.fixture(scope="module")
+def hr(served, ann):
+    served.superuser.create("hr_members", account=ann.id)
+    return ann
+
+
+def hire(hr, email="", manager=None):
+    employee = hr.create("employees", name="x", work_email=email)["id"]
+    hr.create("compensation", employee=employee, **PAY)
+    if manager:
+        hr.create("reporting_lines", employee=employee, manager=manager)
+    return employee
+
+
+def pay_seen_by(account):
+    return {row["employee"] for row in account.sql("SELECT employee FROM compensation")}
+
+
+@pytest.fixture(scope="module")
+def scene(served):
+    """The chief manages the lead, who manages the worker and the peer."""
+    everyone = "hr chief lead worker peer unlinked"
+    scene = Scene(served, everyone)
+    hr, see, staff = scene.people["hr"], scene.expect, {}
+    see(served.superuser.create("hr_members", account=hr.id), "")
+    scene.expect_account("worker", everyone)
+    for name, manager, pay_readers in [
+        ("chief", None, "hr chief"),
+        ("lead", "chief", "hr chief lead"),
+        ("worker", "lead", "hr chief lead worker"),
+        ("peer", "lead", "hr chief lead peer"),
+    ]:
+        employee = see(
+            hr.create("employees", name=name, work_email=f"{name}@example.com"), everyone
+        )
+        about = {"employee": staff.setdefault(name, employee["id"])}
+        see(hr.create("compensation", **about, **PAY), pay_readers, rest="")
+        see(hr.create("personal_details", **about, phone="1"), f"hr {name}", rest="")
+        note = hr.create("hr_notes", **about, body=f"about{name}")
+        see(note, "hr", rest="", search=("hr_notes", f"about{name}"))
+        see(*scene.find("account_links", **about), f"hr {name}", sql="")
+        if manager:
+            see(hr.create("reporting_lines", **about, manager=staff[manager]), "hr", sql="")
+    return scene
+
+
+@pytest.mark.parametrize("door", doors_of())
+def test_who_sees_what(scene, door):
+    scene.check(door)
+
+
+def test_every_example_in_the_skill_works(served, tmp_path):
+    run_examples(served, tmp_path)
+
+
+def test_a_work_email_comes_back_through_no_door(hr):
+    employee = hr.create("employees", name="x", work_email="secret@example.com")
+    assert "secret" not in f"{employee}{hr.records('employees')}{hr.sql('SELECT * FROM employees')}"
+    with refused(400):
+        hr.records("employees", filter="work_email ~ 'secret'")
+
+
+def test_nobody_outside_hr_writes_or_grants_themselves_access(hr, bob):
+    employee, other = hire(hr), hire(hr)
+    with refused(404):
+        bob.update("employees", employee, work_email=bob.email)
+    with refused(400):
+        bob.create("compensation", employee=other, **PAY | {"effective_on": "2027-01-01"})
+    with refused(400):
+        bob.create("reporting_lines", employee=employee, manager=other)
+    with refused(403):
+        bob.create("account_links", account=bob.id, employee=employee)
+    with refused(403):
+        hr.create("hr_members", account=bob.id)
+
+
+def test_an_account_is_linked_only_once_it_is_verified(served, hr):
+    employee = hire(hr, "Late@Example.com")
+    late = served.account("late", verified=False)
+    assert pay_seen_by(late) == set()
+    served.superuser.update("users", late.id, verified=True)
+    assert pay_seen_by(late) == {employee}
+
+
+def test_access_ends_with_the_line_or_the_address_that_gave_it(served, hr):
+    boss = served.account("boss")
+    manager = hire(hr, boss.email)
+    report = hire(hr, manager=manager)
+    assert pay_seen_by(boss) == {manager, report}
+    [line] = hr.records("reporting_lines", filter=f"employee = '{report}'")
+    hr.delete("reporting_lines", line["id"])
+    assert pay_seen_by(boss) == {manager}
+    hr.update("employees", manager, work_email="someone.else@example.com")
+    assert pay_seen_by(boss) == set()
+
+
+def test_reporting_lines_cannot_loop_even_when_written_at_once(hr):
+    ring = [hire(hr) for _ in range(6)]
+    with refused(400, "loop"):
+        hr.create("reporting_lines", employee=ring[0], manager=ring[0])
+
+    def attempt(index):
+        line = {"employee": ring[index], "manager": ring[index - 1]}
+        return hr.request("POST", "/api/collections/reporting_lines/records", json=line).status_code
+
+    with ThreadPoolExecutor(6) as pool:
+        assert sorted(pool.map(attempt, range(6))) == [200] * 5 + [400]

@@ -1,0 +1,191 @@
+import secrets
+
+import pytest
+
+from pcx_worker.sdk.testing import refused
+from support.skills import run_examples
+from support.visibility import Scene, doors_of
+
+
+class Space:
+    def __init__(self, owner):
+        self.owner = owner
+        self.record = owner.create("spaces", name="x")
+        self.id = self.record["id"]
+
+    def admit(self, account, role):
+        return self.owner.create("space_members", space=self.id, account=account.id, role=role)
+
+    def page(self, slug):
+        return self.owner.create("pages", space=self.id, slug=slug)
+
+    def run(self):
+        return self.owner.create("ingestion_runs", space=self.id, summary="x")
+
+    def write(self, run, page, body, **values):
+        place = {"run": run["id"], "page": page["id"]}
+        return self.owner.create("page_revisions", title="x", body=body, **place, **values)
+
+    def source(self):
+        original = ("s.txt", secrets.token_bytes(9))
+        return self.owner.upload("sources", space=self.id, title="x", file=original)
+
+    def passage(self, text="x", source=None):
+        source = source or self.source()
+        return self.owner.create("passages", source=source["id"], locator="1", text=text)
+
+    def cite(self, text, passage, marker=1):
+        ends = {"page_revision": text["id"], "passage": passage["id"]}
+        return self.owner.create("citations", marker=marker, **ends)
+
+    def publish(self, run):
+        self.owner.revise(run, status="published")
+        [publication] = self.owner.records("publications", filter=f"run = '{run['id']}'")
+        return publication
+
+
+@pytest.fixture
+def space(ann):
+    return Space(ann)
+
+
+@pytest.fixture(scope="module")
+def scene(served):
+    everyone = "owner editor reader former outsider"
+    scene = Scene(served, everyone)
+    owner, editor, reader, former, outsider = scene.people.values()
+    see = scene.expect
+    scene.expect_account("owner", everyone)
+    shared, other = Space(owner), Space(outsider)
+    shared.admit(editor, "editor")
+    shared.admit(reader, "reader")
+    owner.revise(shared.admit(former, "editor"), active=False)
+    see(other.record, "outsider")
+    see(*scene.find("space_members", space=other.id), "outsider")
+    for space, members in ((shared, "owner editor reader"), (other, "outsider")):
+        source, run = see(space.source(), members), space.run()
+        passage = see(space.passage("evidence", source), members, search=("passages", "evidence"))
+        page = space.page("home")
+        text = space.write(run, page, "Findings[^1] about [[home]]")
+        see(space.cite(text, passage), members)
+        publication = see(space.publish(run), members)
+        see(text, members, search=("pages", "findings", publication["id"]))
+        for record in (run, page, *scene.find("page_links", space=space.id)):
+            see(record, members)
+    return scene
+
+
+@pytest.mark.parametrize("door", doors_of(files=True))
+def test_who_sees_what(scene, door):
+    scene.check(door)
+
+
+def test_every_example_in_the_skill_works(served, tmp_path):
+    run_examples(served, tmp_path)
+
+
+def test_a_member_who_leaves_loses_the_space_and_its_search_at_once(space, bob):
+    membership, run = space.admit(bob, "reader"), space.run()
+    space.write(run, space.page("a"), "walrus")
+    scope = space.publish(run)["id"]
+    assert bob.search("pages", "walrus", scope=scope)
+    left = bob.revise(membership, active=False)
+    assert not bob.sql("SELECT id FROM page_revisions WHERE space = ?", space.id)
+    with refused(404):
+        bob.search("pages", "walrus", scope=scope)
+    with refused(404):
+        bob.revise(left, active=True)
+
+
+def test_outsiders_and_readers_write_nothing(space, bob):
+    run, page = space.run(), space.page("taken")
+
+    def assert_shut_out():
+        with refused(403):
+            bob.create("pages", space=space.id, slug="taken")
+        with refused(403):
+            bob.create("page_revisions", run=run["id"], page=page["id"], title="x")
+        with refused(403):
+            bob.create("space_members", space=space.id, account=bob.id, role="owner")
+
+    assert_shut_out()
+    membership = space.admit(bob, "reader")
+    assert_shut_out()
+    for record, change in [
+        (run, {"status": "abandoned"}),
+        (membership, {"role": "owner"}),
+        (space.record, {"name": "Mine"}),
+    ]:
+        with refused(403):
+            bob.revise(record, **change)
+
+
+def test_a_space_keeps_an_active_owner(space, ann, bob):
+    [own] = ann.records("space_members", filter=f"space = '{space.id}'")
+    with refused(400, "needs an active owner"):
+        ann.revise(own, active=False)
+    space.admit(bob, "owner")
+    assert ann.revise(own, role="reader")
+
+
+def test_a_personal_space_is_made_once_and_has_one_member(ann, bob):
+    first, second = (ann.call("POST", "/api/wiki/spaces/personal") for _ in range(2))
+    assert first["id"] == second["id"]
+    with refused(400, "one member"):
+        ann.create("space_members", space=first["id"], account=bob.id, role="reader")
+
+
+def test_nothing_reaches_into_another_space(space, ann):
+    other, run = Space(ann), space.run()
+    with refused(400, "run's space"):
+        space.write(run, other.page("a"), "x")
+    with refused(400, "same space"):
+        space.cite(space.write(run, space.page("a"), "x"), other.passage())
+
+
+@pytest.mark.parametrize(
+    ("body", "cited", "saying"),
+    [
+        ("Claim[^2]", False, "[^2] has no citation"),
+        ("No marker", True, "citation 1 is not in the body"),
+        ("See [[unwritten]]", False, "[[unwritten]] is not a published page"),
+    ],
+)
+def test_a_broken_run_publishes_nothing_until_it_is_mended(space, ann, body, cited, saying):
+    run, good, bad = space.run(), space.page("good"), space.page("bad")
+    space.page("unwritten")
+    space.write(run, good, "Fine")
+    text = space.write(run, bad, body)
+    if cited:
+        space.cite(text, space.passage())
+    with refused(400, saying):
+        space.publish(run)
+    assert ann.get("pages", good["id"])["published_revision"] == ""
+    mended = space.write(run, bad, "See [[good|this]], and `[[code]]` or `[^3]`")
+    assert space.publish(run)["manifest"][bad["id"]] == mended["id"]
+
+
+def test_of_two_edits_from_one_base_the_second_must_rebase(space, ann):
+    page, first, second = space.page("a"), space.run(), space.run()
+    winner = space.write(first, page, "narwhal")
+    space.write(second, page, "lost")
+    old = space.publish(first)
+    with refused(409, winner["id"]):
+        space.publish(second)
+    space.write(second, page, "beluga", base_revision=winner["id"])
+    new = space.publish(second)
+    assert (old["sequence"], new["sequence"]) == (1, 2)
+    assert ann.search("pages", "narwhal", scope=old["id"])
+    assert not ann.search("pages", "narwhal", scope=new["id"])
+
+
+def test_published_content_never_changes(served, space):
+    run, page = space.run(), space.page("a")
+    text = space.write(run, page, "x")
+    space.publish(run)
+    with refused(403, "never change"):
+        served.superuser.update("page_revisions", text["id"], body="y")
+    with refused(400, "no longer a draft"):
+        space.cite(text, space.passage())
+    with refused(400, "no longer a draft"):
+        space.write(run, page, "y")
