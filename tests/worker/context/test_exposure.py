@@ -102,7 +102,7 @@ def test_an_index_that_another_process_adds_is_not_trusted(deals):
 def test_an_automatic_index_of_a_wide_table_does_not_sort_by_a_hidden_column(space):
     space.collection("wide", ", ".join(f"a{n}" for n in range(64)) + ", code:hidden, team, title")
     space.insert("wide", "code, team, title", [("2", "t", "first"), ("1", "t", "second")])
-    space.start({"wide": ["a0", "team", "title"]})
+    space.start({"wide": ["id", "team", "title"]})
     sql = "SELECT b.title FROM wide a CROSS JOIN wide b ON a.team = b.team"
     before = space.rows(sql)
     space.write("UPDATE wide SET code = 3 - code")

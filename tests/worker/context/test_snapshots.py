@@ -24,7 +24,7 @@ ENDLESS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELEC
 def people(space, spill_dir):
     space.collection("pay", "person, salary:number, medical:hidden", ["person", "medical, salary"])
     space.collection("notes", "owner, body")
-    space.collection("hr", "account, remark")
+    space.collection("hr", "account, remark, pin:hidden")
     space.collection("lines", "manager, report")
     salaries = {"alice": 150, "bob": 100, "carol": 80, "david": 900}
     space.insert("pay", "person, salary", salaries.items())
@@ -313,7 +313,9 @@ def test_a_bad_filter_stops_the_start(people, predicate, cause):
     assert cause in str(caught.value)
 
 
-@pytest.mark.parametrize("policy", [{"users": ["id"]}, {"_mfas": ["id"]}, {"hr": ["nothing"]}])
+@pytest.mark.parametrize(
+    "policy", [{"users": ["id"]}, {"_mfas": ["id"]}, {"hr": ["nothing"]}, {"hr": ["pin"]}]
+)
 def test_a_bad_policy_table_stops_the_start(people, policy):
     with pytest.raises(StartupError, match=r"snapshot\.policyTables\."):
         people("1", policyTables=policy)

@@ -59,6 +59,8 @@ def crm(tmp_path_factory):
             "SELECT median(value) OVER (ROWS 1 PRECEDING) FROM json_each('[1,3,5,9]')",
             [[1], [2], [4], [7]],
         ),
+        ("SELECT median(amount) FROM deals WHERE 0", [[None]]),
+        ("SELECT median(value) FROM json_each('[null,2,4]')", [[3]]),
         ("SELECT length(current_date), cos(0), typeof(random())", [[10, 1, "integer"]]),
         ("SELECT CAST(x'61ff' AS TEXT), x'ff', 2 ORDER BY 1", [["a\ufffd", "/w==", 2]]),
     ],
