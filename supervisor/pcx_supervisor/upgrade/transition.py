@@ -70,7 +70,8 @@ class Transition:
                 await trio.to_thread.run_sync(self._journal.write, entry, Step.FINISH)
             except Exception as error:
                 outcome = await self._recover()
-                raise SupervisorError(f"{explain(error)}\n{outcome}") from error
+                where = f"the {entry.kind} failed at its step `{step}`"
+                raise SupervisorError(f"{where}: {explain(error)}\n{outcome}") from error
         return paused
 
     def _predecessor(self) -> Predecessor:

@@ -1,5 +1,6 @@
 import errno
 import os
+import shutil
 import threading
 
 import pytest
@@ -65,6 +66,19 @@ def test_after_a_failed_sync_nothing_is_acknowledged_and_the_probe_fails(db, ins
     with pytest.raises(DurabilityError):
         insert(2)
     with pytest.raises(DurabilityError, match="Input/output error"):
+        db.check()
+
+
+def test_no_write_to_a_deleted_database_is_acknowledged(db, insert, tmp_path):
+    for path in tmp_path.glob("data.db*"):
+        path.unlink()
+    with pytest.raises(DurabilityError, match="deleted"):
+        insert(1)
+
+
+def test_a_database_that_was_replaced_under_the_server_fails_the_probe(db, tmp_path):
+    shutil.copyfile(db.path, tmp_path / "other.db").replace(db.path)
+    with pytest.raises(DurabilityError, match="replaced"):
         db.check()
 
 

@@ -11,7 +11,7 @@ import apsw
 from pcx_worker.activity import Activity
 from pcx_worker.errors import OperationError
 from pcx_worker.store.checkpoints import WAL_SIZE_LIMIT, WalLimit
-from pcx_worker.store.durability import WalSync
+from pcx_worker.store.durability import DurabilityError, WalSync
 from pcx_worker.store.faults import NO_ROOM
 from pcx_worker.store.gate import ReadOnlyError, WriteGate
 from pcx_worker.store.transaction import Observer, Transaction
@@ -46,6 +46,7 @@ class Database:
         self._wal = WalSync(path)
         self._wal_limit = WalLimit()
         self._home = path
+        self._inode = _inode_of(path)
         self.writer_activity: Activity | None = None
         """The open transaction, named after the request or job that it belongs to."""
 
@@ -156,6 +157,8 @@ class Database:
 
     def check(self) -> None:
         """Raise unless the file can be read and commits can still be made durable."""
+        if _inode_of(self.path) != self._inode:
+            raise DurabilityError(f"{self.path} was deleted or replaced while it was being served")
         with self.reading() as connection:
             connection.execute("SELECT count(*) FROM sqlite_schema").fetchall()
         self._wal.check()
@@ -168,7 +171,7 @@ class Database:
 
     def _switch(self, path: Path, writer: apsw.Connection) -> None:
         previous, self._writer = self._writer, writer
-        self.path = path
+        self.path, self._inode = path, _inode_of(path)
         self.file_generation += 1
         self.epoch += 1
         self._close_readers()
@@ -247,6 +250,13 @@ class Database:
     def _read_data_version(self) -> int:
         version: int = self._writer.execute("PRAGMA data_version").get
         return version
+
+
+def _inode_of(path: Path) -> int | None:
+    try:
+        return path.stat().st_ino
+    except FileNotFoundError:
+        return None
 
 
 def _open_reader(path: Path) -> apsw.Connection:

@@ -71,6 +71,8 @@ class WalSync:
             if self.failure is None:
                 try:
                     sync_file(self._descriptor)
+                    if not os.fstat(self._descriptor).st_nlink:
+                        raise OSError("it was deleted while the server was running")
                 except OSError as error:
                     self.failure = error
             self.check()
