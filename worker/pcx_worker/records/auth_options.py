@@ -2,11 +2,12 @@
 
 from typing import Any
 
-import msgspec
 from msgspec import field
 
+from pcx_worker.records.wire import Confidential
 
-class _Options(msgspec.Struct, rename="camel"):
+
+class _Options(Confidential, rename="camel"):
     pass
 
 

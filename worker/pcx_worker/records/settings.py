@@ -11,10 +11,10 @@ from msgspec import field
 from pcx_worker.errors import StartupError
 from pcx_worker.records import structs
 from pcx_worker.records.values import now
-from pcx_worker.records.wire import decode_json, encode_json
+from pcx_worker.records.wire import Confidential, decode_json
 
 
-class _Section(msgspec.Struct, rename="camel"):
+class _Section(Confidential, rename="camel"):
     pass
 
 
@@ -112,12 +112,6 @@ class Settings(_Section):
         """Apply keys of the JSON form. Objects merge and lists replace. Raises ValueError."""
         structs.patch(self, data)
 
-    def export(self) -> dict[str, Any]:
-        """The JSON form, without secrets."""
-        data: dict[str, Any] = msgspec.to_builtins(self)
-        del data["smtp"]["password"], data["s3"]["secret"], data["backups"]["s3"]["secret"]
-        return data
-
 
 def load_settings(connection: apsw.Connection) -> Settings:
     settings = Settings()
@@ -139,5 +133,5 @@ def store_settings(connection: apsw.Connection, settings: Settings) -> None:
     connection.execute(
         "INSERT INTO _params (id, value, created, updated) VALUES ('settings', ?1, ?2, ?2) "
         "ON CONFLICT (id) DO UPDATE SET value = ?1, updated = ?2 WHERE value IS NOT ?1",
-        (encode_json(settings), now()),
+        (msgspec.json.encode(settings), now()),
     )
