@@ -1,6 +1,7 @@
 """The event that route handlers, middleware and request hooks receive."""
 
 import ipaddress
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -15,6 +16,8 @@ from pcx_worker.routing.payload import Payload, read_payload
 
 if TYPE_CHECKING:
     from pcx_worker.app import App
+
+_WITH_PORT = re.compile(r"\A(?:([0-9.]+)|\[([^]]+)\]):[0-9]+\Z")
 
 
 @dataclass(slots=True)
@@ -61,7 +64,7 @@ class RequestEvent(Event):
     def payload(self) -> Payload:
         """The body as it was sent: JSON or form values, and uploaded files."""
         if self.exchange.payload is None:
-            self.exchange.payload = read_payload(self.request)
+            self.exchange.payload = read_payload(self.request, self.app.data_dir)
         return self.exchange.payload
 
     @property
@@ -85,9 +88,10 @@ class RequestEvent(Event):
         proxy = self.app.settings.trusted_proxy
         for header in proxy.headers:
             hops = self.request.headers.get(header.lower(), "").split(",")
-            for hop in hops if proxy.use_leftmost_ip else reversed(hops):
+            # Whatever comes before the proxy's own entry is the client's word.
+            for hop in hops if proxy.use_leftmost_ip else hops[-1:]:
                 try:
-                    return str(ipaddress.ip_address(hop.strip()))
+                    return str(ipaddress.ip_address(_WITH_PORT.sub(r"\1\2", hop.strip())))
                 except ValueError:
                     continue
         return self.request.remote_ip

@@ -1,19 +1,28 @@
 """Reading a request body as JSON, a URL-encoded form or a multipart form."""
 
+import io
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any
 from urllib.parse import parse_qsl
 
 from pcx_worker.errors import ApiError, BadRequestError
 from pcx_worker.records.files.upload import File
 from pcx_worker.records.wire import decode_json
 from pcx_worker.routing.messages import Request
+from pcx_worker.store import layout
 
 MAX_FORM_PARTS = 2000
 MAX_FORM_TEXT = 32 * 1024 * 1024
+MAX_JSON_BYTES = 128 * 1024 * 1024
+# Decoded, a value of two bytes can take a hundred, and decoding it holds up every thread.
+MAX_JSON_VALUES = 2_000_000
 JSON_PART = "@jsonPayload"
+_CHUNK = 64 * 1024
+_FILE_IN_MEMORY = 512 * 1024
 
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]{0,14}[1-9])?")
 
@@ -29,16 +38,21 @@ class Payload:
                 file.close()
 
 
-def read_payload(request: Request) -> Payload:
+def read_payload(request: Request, data_dir: Path) -> Payload:
+    """A route's body limit leaves room for files, so what stays in memory has limits here."""
     if not request.body.size:
         return Payload()
     content_type = request.headers.get("content-type", "")
     try:
         if content_type.startswith("application/json"):
-            return Payload(_object(request.body.read()))
+            _require_room(request.body.size, MAX_JSON_BYTES, "bytes of JSON")
+            content = request.body.read()
+            _limit_values([content])
+            return Payload(_object(content))
         if content_type.startswith("multipart/form-data"):
-            return _read_multipart(request, content_type)
+            return _read_multipart(request, content_type, data_dir)
         if content_type.startswith("application/x-www-form-urlencoded"):
+            _require_room(request.body.size, MAX_FORM_TEXT, "bytes of text")
             text = request.body.read().decode()
             pairs = parse_qsl(text, keep_blank_values=True, max_num_fields=MAX_FORM_PARTS)
             return Payload(_form_values(pairs))
@@ -47,6 +61,17 @@ def read_payload(request: Request) -> Payload:
     raise BadRequestError(
         "The request body cannot be read: send it as application/json or multipart/form-data"
     )
+
+
+def _require_room(count: int, most: int, what: str) -> None:
+    if count > most:
+        raise ApiError(413, f"The request has more than {most} {what}")
+
+
+def _limit_values(texts: Iterable[bytes]) -> None:
+    """Inside strings too, since a field may read its string as JSON."""
+    marks = sum(text.count(mark) for text in texts for mark in (b",", b"[", b"{"))
+    _require_room(marks, MAX_JSON_VALUES, "commas and opening brackets")
 
 
 def _object(text: bytes | str) -> dict[str, Any]:
@@ -58,28 +83,56 @@ def _object(text: bytes | str) -> dict[str, Any]:
     return value
 
 
-def _read_multipart(request: Request, content_type: str) -> Payload:
+def _read_multipart(request: Request, content_type: str, data_dir: Path) -> Payload:
+    from werkzeug.sansio import multipart
+
+    texts: list[tuple[str, io.BytesIO]] = []
+    uploads: list[tuple[str, IO[bytes], str]] = []
+    target: IO[bytes] | None = None
+    text_size = 0
+    for event in _multipart_events(request, content_type):
+        if isinstance(event, multipart.Data) and target:
+            text_size += len(event.data) if isinstance(target, io.BytesIO) else 0
+            _require_room(text_size, MAX_FORM_TEXT, "bytes of text")
+            target.write(event.data)
+        elif isinstance(event, multipart.File) and event.name and event.filename:
+            # The system's temporary folder may be in memory. `Payload.close` closes the file.
+            folder = str(layout.private(data_dir, ""))
+            target = SpooledTemporaryFile(_FILE_IN_MEMORY, dir=folder)  # noqa: SIM115
+            uploads.append((event.name, target, event.filename))
+        elif isinstance(event, multipart.Field) and event.name:
+            texts.append((event.name, target := io.BytesIO()))
+        elif not isinstance(event, multipart.Data):
+            target = None
+    pairs = [(name, text.getvalue().decode(errors="replace")) for name, text in texts]
+    payload = Payload(_form_values(pairs))
+    for name, content, filename in uploads:
+        payload.files.setdefault(name, []).append(File(content, filename))
+    return payload
+
+
+def _multipart_events(request: Request, content_type: str) -> Iterator[object]:
     from werkzeug.exceptions import RequestEntityTooLarge
-    from werkzeug.formparser import MultiPartParser
     from werkzeug.http import parse_options_header
+    from werkzeug.sansio.multipart import Epilogue, MultipartDecoder, NeedData
 
     boundary = parse_options_header(content_type)[1].get("boundary")
     if not boundary:
         raise ValueError("the multipart boundary is missing")
-    parser = MultiPartParser(max_form_memory_size=MAX_FORM_TEXT, max_form_parts=MAX_FORM_PARTS)
+    decoder = MultipartDecoder(boundary.encode(), 16 * _CHUNK, max_parts=MAX_FORM_PARTS)
+    stream = request.body.open()
     try:
-        form, parts = parser.parse(request.body.open(), boundary.encode(), request.body.size)
+        while not decoder.complete:
+            decoder.receive_data(stream.read(_CHUNK) or None)
+            while not isinstance(event := decoder.next_event(), Epilogue | NeedData):
+                yield event
     except RequestEntityTooLarge as error:
         raise ApiError(413, "Request entity too large") from error
-    payload = Payload(_form_values(form.items(multi=True)))
-    for name, part in parts.items(multi=True):
-        if part.filename:
-            payload.files.setdefault(name, []).append(File(part.stream, part.filename))
-    return payload
 
 
-def _form_values(pairs: Iterable[tuple[str, str]]) -> dict[str, Any]:
+def _form_values(pairs: list[tuple[str, str]]) -> dict[str, Any]:
     """Forms have no types, so text that spells a number or a boolean exactly is read as one."""
+    _limit_values(text.encode() for _, text in pairs)
     grouped: dict[str, list[Any]] = {}
     typed: dict[str, Any] = {}
     for name, text in pairs:
