@@ -1,11 +1,13 @@
 """Sends each committed change to the subscribers whose rules admit it."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from time import thread_time, time
 from typing import TYPE_CHECKING
 
 from pcx_worker.errors import ApiError, OperationError
 from pcx_worker.log import log
-from pcx_worker.realtime.client import Client, Subscription
+from pcx_worker.realtime.client import Client, Subscription, weigh_topics
 from pcx_worker.records.query.access import find_visible
 from pcx_worker.records.query.listing import matches_filter
 from pcx_worker.records.query.present import enrich, pick_fields
@@ -16,6 +18,13 @@ from pcx_worker.store.transaction import Transaction
 
 if TYPE_CHECKING:
     from pcx_worker.app import App
+
+MAX_BACKLOG_BYTES = 256 * 1024 * 1024
+MAX_TOPIC_BYTES = 16 * 1024 * 1024
+FEW_TOPIC_BYTES = 8 * 1024
+"""So much is taken from a stream however much the others hold."""
+SUBSCRIBER_SECONDS = 2.0
+"""Of the writer's CPU time, for one change, for all the streams of one account or guest."""
 
 Delivery = tuple[Client, str, bytes]
 
@@ -32,14 +41,22 @@ class Broker:
         """
 
         def send() -> None:
-            for client in list(self.clients.values()):
-                if client.has_subscription(topic):
-                    client.send(topic, encode_json(data))
+            if listeners := [each for each in self._live() if each.has_subscription(topic)]:
+                text = encode_json(data)
+                self._send((client, topic, text) for client in listeners)
 
         if transaction := self._app.db.current:
             transaction.after_commit(send)
         else:
             send()
+
+    def subscribe(self, client: Client, topics: list[str]) -> None:
+        """Internal. Replace the client's topics, if there is room."""
+        wanted = weigh_topics(topics)
+        held = sum(each.topic_bytes for each in list(self.clients.values()) if each is not client)
+        if wanted > FEW_TOPIC_BYTES and held + wanted > MAX_TOPIC_BYTES:
+            raise ApiError(503, "Too many realtime topics", headers={"retry-after": "5"})
+        client.replace_subscriptions(topics)
 
     def announce(self, transaction: Transaction, action: str, record: Record) -> None:
         """Internal. Call in the transaction: after a row is written, or before it is deleted."""
@@ -49,9 +66,9 @@ class Broker:
             # In a cascade, the rows that a rule refers to may be gone from this transaction.
             with self._app.db.as_committed():
                 ready = list(self._deliveries(action, record))
-            transaction.after_commit(lambda: _send(iter(ready)))
+            transaction.after_commit(lambda: self._send(ready))
         else:
-            transaction.after_commit(lambda: _send(self._deliveries(action, record)))
+            transaction.after_commit(lambda: self._send(self._deliveries(action, record)))
 
     def current_auth(self, client: Client) -> Record | None:
         """Internal. The client's account as it is now, or None once its tokens were revoked."""
@@ -63,9 +80,29 @@ class Broker:
         valid = (
             account is not None
             and account.get("tokenKey") == known.get("tokenKey")
+            and account.get("disabled") is not True
             and collection.auth_token.secret == known.collection.auth_token.secret
         )
         return account if valid else None
+
+    def _live(self) -> list[Client]:
+        clients, now = list(self.clients.values()), time()
+        for client in clients:
+            # It then reconnects with the token that it has by now.
+            if client.expires <= now:
+                client.drop()
+        return [client for client in clients if not client.dropped]
+
+    def _send(self, deliveries: Iterable[Delivery]) -> None:
+        """When the streams together hold too much, those that are furthest behind are dropped."""
+        clients = list(self.clients.values())
+        backlog = sum(client.backlog for client in clients)
+        for client, name, data in deliveries:
+            client.send(name, data)
+            backlog += len(data)
+            if backlog > MAX_BACKLOG_BYTES:
+                while (backlog := sum(each.backlog for each in clients)) > MAX_BACKLOG_BYTES:
+                    max(clients, key=lambda each: each.backlog).drop()
 
     def _deliveries(self, action: str, record: Record) -> Iterator[Delivery]:
         collection = self._app.collections.get(record.collection.id)
@@ -75,20 +112,33 @@ class Broker:
         for key in (collection.name, collection.id):
             rules[f"{key}/{record.id}"] = collection.view_rule
             rules[key] = rules[f"{key}/*"] = collection.list_rule
-        for client in list(self.clients.values()):
+        spent: dict[str, float] = defaultdict(float)
+        for client in self._live():
             for text, subscription in client.subscriptions.items():
                 if subscription.topic not in rules or client.dropped:
                     continue
-                try:
-                    shown = self._view(client, subscription, record, rules[subscription.topic])
-                except (ApiError, OperationError):
-                    continue
-                except Exception:
-                    # One subscriber's trouble must not fail the write or the other subscribers.
-                    log.exception("cannot prepare a realtime event", collection=collection.name)
-                    continue
-                if shown is not None:
-                    yield client, text, encode_json({"action": action, "record": shown})
+                subscriber = client.auth.id if client.auth else client.network
+                if spent[subscriber] > SUBSCRIBER_SECONDS:
+                    client.drop()
+                    break
+                began = thread_time()
+                data = self._event(client, subscription, action, record, rules[subscription.topic])
+                spent[subscriber] += thread_time() - began
+                if data:
+                    yield client, text, data
+
+    def _event(
+        self, client: Client, wanted: Subscription, action: str, record: Record, rule: str | None
+    ) -> bytes | None:
+        try:
+            shown = self._view(client, wanted, record, rule)
+            return None if shown is None else encode_json({"action": action, "record": shown})
+        except (ApiError, OperationError):
+            return None
+        except Exception:
+            # One subscriber's trouble must not fail the write or the other subscribers.
+            log.exception("cannot prepare a realtime event", collection=record.collection.name)
+            return None
 
     def _view(
         self, client: Client, subscription: Subscription, changed: Record, rule: str | None
@@ -103,8 +153,3 @@ class Broker:
             return None
         enrich(app, [record], info)
         return pick_fields(record, query["fields"]) if query.get("fields") else record
-
-
-def _send(deliveries: Iterator[Delivery]) -> None:
-    for client, name, data in deliveries:
-        client.send(name, data)

@@ -1,5 +1,6 @@
 """One realtime connection."""
 
+import math
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from pcx_worker.records.wire import decode_json
 
 MAX_QUEUED_MESSAGES = 2000
 MAX_QUEUED_BYTES = 16 * 1024 * 1024
+_TOPIC_OVERHEAD = 200
 
 
 @dataclass(slots=True)
@@ -44,32 +46,48 @@ class Subscription:
             return cls(topic)
 
 
+def weigh_topics(texts: list[str]) -> int:
+    return sum(len(text) + _TOPIC_OVERHEAD for text in texts)
+
+
 class Client:
     """Any thread may send to it. One that falls too far behind is dropped."""
 
-    def __init__(self, ip: str) -> None:
+    def __init__(self, ip: str, network: str = "") -> None:
         self.id = random_string(40)
         self.ip = ip
+        self.network = network or ip
+        """What counts as one guest."""
         self.auth: Record | None = None
+        self.expires = math.inf
+        """When the token behind `auth` does."""
         self.store: dict[str, Any] = {}
         self.subscriptions: dict[str, Subscription] = {}
         """By the text that the client gave. Replaced whole, never changed in place."""
+        self.topic_bytes = 0
         self.dropped = False
         self.wake: Callable[[], object] = lambda: None
         self._queue: deque[Message] = deque()
         self._queued_bytes = 0
+        self._sending_bytes = 0
         self._mutex = threading.Lock()
+
+    @property
+    def backlog(self) -> int:
+        """Bytes that are queued, or taken and not yet sent."""
+        return 0 if self.dropped else self._queued_bytes + self._sending_bytes
 
     def subscribe(self, *texts: str) -> None:
         self.replace_subscriptions([*self.subscriptions, *texts])
 
     def replace_subscriptions(self, texts: list[str]) -> None:
         self.subscriptions = {text: Subscription.parse(text) for text in texts if text}
+        self.topic_bytes = weigh_topics(texts)
 
     def unsubscribe(self, *texts: str) -> None:
         """From all, if none is named."""
         present = self.subscriptions if texts else {}
-        self.subscriptions = {text: each for text, each in present.items() if text not in texts}
+        self.replace_subscriptions([text for text in present if text not in texts])
 
     def has_subscription(self, text: str) -> bool:
         return text in self.subscriptions
@@ -93,9 +111,9 @@ class Client:
         self.wake()
 
     def take(self) -> list[Message]:
-        """Internal."""
+        """Internal. Call again once these are sent."""
         with self._mutex:
             messages = list(self._queue)
             self._queue.clear()
-            self._queued_bytes = 0
+            self._sending_bytes, self._queued_bytes = self._queued_bytes, 0
         return messages

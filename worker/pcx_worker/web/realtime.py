@@ -1,10 +1,13 @@
 """`/api/realtime`: the event stream, and setting what it carries."""
 
+import math
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager, suppress
 
 import trio
 
+from pcx_worker.auth import tokens
+from pcx_worker.auth.windows import client_key
 from pcx_worker.errors import ApiError, BadRequestError, ForbiddenError, NotFoundError
 from pcx_worker.log import log
 from pcx_worker.realtime.client import Client, Message
@@ -22,7 +25,7 @@ from pcx_worker.runtime import Runtime
 MAX_CLIENTS = 2000
 MAX_SUBSCRIPTIONS = 1000
 MAX_SUBSCRIPTION_LENGTH = 2500
-# The client then reconnects and shows its token again, so a stream cannot long outlive the token.
+# The client then reconnects, and the hooks that guard its topics run again.
 STREAM_SECONDS = 30 * 60
 KEEP_ALIVE_SECONDS = 25
 
@@ -40,7 +43,8 @@ def _connect(request: RequestEvent) -> None:
         event.response.headers.update({"cache-control": "no-store", "x-accel-buffering": "no"})
         event.blob(200, "text/event-stream", StreamBody(lambda: _stream(event)))
 
-    event = RealtimeConnectRequestEvent(request, Client(request.real_ip))
+    ip = request.real_ip
+    event = RealtimeConnectRequestEvent(request, Client(ip, client_key(ip)))
     request.app.on.realtime_connect_request.trigger(event, accept)
 
 
@@ -129,9 +133,15 @@ def _subscribe(request: RequestEvent) -> None:
         raise ForbiddenError("The current and the previous request authorization don't match.")
 
     def apply(event: RealtimeSubscribeRequestEvent) -> None:
-        client.auth = event.auth
-        client.replace_subscriptions(event.subscriptions)
+        app.realtime.subscribe(client, event.subscriptions)
+        client.auth, client.expires = event.auth, _token_expiry(event)
         event.no_content()
 
     event = RealtimeSubscribeRequestEvent(request, client, wanted)
     app.on.realtime_subscribe_request.trigger(event, apply)
+
+
+def _token_expiry(event: RequestEvent) -> float:
+    token = tokens.from_header(event.request.headers.get("authorization", ""))
+    expires = tokens.unverified_claims(token).get("exp") if event.auth else None
+    return expires if isinstance(expires, int | float) else math.inf
