@@ -7,6 +7,7 @@ import apsw
 
 from pcx_worker.auth.mail import notices
 from pcx_worker.auth.mail.sending import can_send, outbox
+from pcx_worker.auth.windows import Windows
 from pcx_worker.errors import OperationError
 from pcx_worker.log import log
 from pcx_worker.records.record import Record
@@ -18,6 +19,10 @@ if TYPE_CHECKING:
 ORIGINS = "_authOrigins"
 MAX_ORIGINS = 5
 MAX_AGENT_LENGTH = 200
+# Whoever registers a stranger's address could otherwise flood it, one login at a time.
+ALERTS_PER_HOUR = 10
+
+_alerted = Windows()
 
 
 def note_login(app: "App", record: Record, ip: str, user_agent: str) -> None:
@@ -40,6 +45,7 @@ def note_login(app: "App", record: Record, ip: str, user_agent: str) -> None:
     except (OperationError, apsw.Error, OSError) as error:
         log.warning("login origin not recorded", error=str(error))
         return
-    if known and record.get("email") and can_send(app):
+    is_due = known and record.get("email") and can_send(app)
+    if is_due and not _alerted.take((record.collection.id, record.id), ALERTS_PER_HOUR, 3600):
         info = f"{now()} - {ip} {user_agent}"
         outbox.add(app, lambda: notices.send_login_alert(app, record, info))

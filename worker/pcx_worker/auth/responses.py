@@ -38,9 +38,13 @@ def refuse_disabled(event: RequestEvent, record: Record) -> None:
 
 
 def refuse_unlisted_superuser(event: RequestEvent, record: Record) -> None:
-    allowed = event.app.settings.superuser_ips if record.is_superuser else None
-    if allowed and not is_listed(event.real_ip, allowed):
+    if is_unlisted_superuser(event, record):
         raise ForbiddenError
+
+
+def is_unlisted_superuser(event: RequestEvent, record: Record) -> bool:
+    allowed = event.app.settings.superuser_ips if record.is_superuser else []
+    return bool(allowed) and not is_listed(event.real_ip, allowed)
 
 
 def _answer(event: AuthEvent) -> None:

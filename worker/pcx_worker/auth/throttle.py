@@ -1,4 +1,4 @@
-"""The limit on failed logins, which holds whatever the `rateLimits` rules say."""
+"""The limits on password guesses, bcrypt and mail, which hold whatever `rateLimits` rules say."""
 
 from collections.abc import Hashable
 
@@ -7,11 +7,15 @@ from pcx_worker.auth.windows import Windows, client_key, is_listed
 from pcx_worker.errors import TooManyRequestsError
 from pcx_worker.log import log
 from pcx_worker.records.collection import Collection
+from pcx_worker.records.record import Record
 from pcx_worker.routing.event import RequestEvent
 
 WINDOW_SECONDS = 60
 FAILURES_PER_IDENTITY = 10
 FAILURES_PER_CLIENT = 60
+PASSWORDS_PER_MINUTE = 120
+MAILS_PER_HOUR = 100
+_LOOPBACK = ("127.0.0.0/8", "::1")
 
 
 class FailedLogins:
@@ -26,10 +30,7 @@ class FailedLogins:
     def check(self, event: RequestEvent, collection: Collection, identity: str = "") -> None:
         limits = _limits(event, collection, identity)
         if wait := max((self._windows.wait(key, most) for key, most in limits), default=0):
-            raise TooManyRequestsError(
-                f"Too many failed logins. Try again in {wait} seconds.",
-                headers={"retry-after": str(wait)},
-            )
+            raise _too_many("failed logins", wait)
 
     def count(self, event: RequestEvent, collection: Collection, identity: str = "") -> None:
         for key, most in _limits(event, collection, identity):
@@ -37,17 +38,59 @@ class FailedLogins:
             if was_open and self._windows.wait(key, most):
                 log.warning("too many failed logins", client=event.real_ip, limit=most)
 
+    def try_password(self, event: RequestEvent, account: Record, password: str) -> bool:
+        """For a route that asks for the password again. A stolen token must not buy guesses."""
+        identity = account["email"] or account.id
+        self.check(event, account.collection, identity)
+        is_right = account.check_password(password)
+        if not is_right:
+            self.count(event, account.collection, identity)
+        return is_right
+
+
+class Allowance:
+    """How often one client may ask for something that is costly even when it succeeds."""
+
+    def __init__(self, what: str, most: int, seconds: int) -> None:
+        self._what = what
+        self._most = most
+        self._seconds = seconds
+        self._windows = Windows()
+
+    def spend(self, event: RequestEvent) -> None:
+        """Raises TooManyRequestsError."""
+        ip = event.real_ip
+        # Test suites and imports, which make accounts by the hundred, run on the same machine.
+        if event.has_superuser_auth or _is_exempt(event, ip) or is_listed(ip, _LOOPBACK):
+            return
+        if wait := self._windows.take(client_key(ip), self._most, self._seconds):
+            raise _too_many(self._what, wait)
+
+
+failed_logins = FailedLogins()
+password_allowance = Allowance("new passwords", PASSWORDS_PER_MINUTE, 60)
+mail_allowance = Allowance("requests for mail", MAILS_PER_HOUR, 3600)
+
 
 def _limits(
     event: RequestEvent, collection: Collection, identity: str
 ) -> list[tuple[Hashable, int]]:
     ip = event.real_ip
-    if environment.current().rate_limits is False or is_listed(
-        ip, event.app.settings.rate_limits.excluded_ips
-    ):
+    if _is_exempt(event, ip):
         return []
     client = client_key(ip)
     limits: list[tuple[Hashable, int]] = [(client, FAILURES_PER_CLIENT)]
     if identity:
         limits.append(((client, collection.id, hash(identity.lower())), FAILURES_PER_IDENTITY))
     return limits
+
+
+def _is_exempt(event: RequestEvent, ip: str) -> bool:
+    return environment.current().rate_limits is False or is_listed(
+        ip, event.app.settings.rate_limits.excluded_ips
+    )
+
+
+def _too_many(what: str, wait: int) -> TooManyRequestsError:
+    message = f"Too many {what}. Try again in {wait} seconds."
+    return TooManyRequestsError(message, headers={"retry-after": str(wait)})

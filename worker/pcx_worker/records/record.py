@@ -23,6 +23,7 @@ class Record:
         "_visibility",
         "collection",
         "columns",
+        "commits",
         "custom",
         "expand",
         "export_custom",
@@ -59,6 +60,7 @@ class Record:
         # The rest is internal. `columns` is shared with `_loaded` until the first change.
         self.columns = self._loaded = columns
         self.stored_id = stored_id
+        self.commits = 0
         self.touched: set[str] = set()
         self.custom: dict[str, Any] = {}
         self.new_files: dict[str, File] = {}
@@ -151,6 +153,11 @@ class Record:
             self.columns = dict(self._loaded)
         self.columns[name] = column
         self.touched.add(name)
+
+    def note_commit(self) -> None:
+        """Internal. A save or delete of this object is on disk."""
+        self.commits += 1
+        self.new_passwords.clear()
 
     def changed(self, *names: str) -> bool:
         """Whether any of the fields differs from `original`."""

@@ -16,7 +16,7 @@ from pcx_worker.errors import FieldError, MissingError, OperationError, Validati
 from pcx_worker.events import Hook
 from pcx_worker.records import accounts, lookup, patterns
 from pcx_worker.records.cascade import Cascade
-from pcx_worker.records.fields import Field, RelationField
+from pcx_worker.records.fields import Field, FileField, RelationField
 from pcx_worker.records.files import attachments
 from pcx_worker.records.hooks import RecordErrorEvent, RecordEvent
 from pcx_worker.records.record import Record
@@ -106,12 +106,12 @@ def _check_fields(event: RecordEvent) -> None:
         record.unconfirmed = tuple(
             (field, record.columns[field.name])
             for field in record.collection.fields
-            if isinstance(field, RelationField) and field.name in record.touched
+            if isinstance(field, RelationField | FileField) and field.name in record.touched
         )
 
 
-def _confirm_relations(app: "App", record: Record) -> None:
-    """A target that validation found outside the transaction may have been deleted since."""
+def _confirm_references(app: "App", record: Record) -> None:
+    """A record or file that validation found outside the transaction may be gone by now."""
     found, record.unconfirmed = record.unconfirmed, ()
     _check(app, record, [field for field, column in found if record.columns[field.name] == column])
 
@@ -136,7 +136,7 @@ def _store(event: RecordEvent) -> None:
     uploads = attachments.uploading(app, record) if record.new_files else nullcontext()
     with uploads, app.db.transaction() as transaction:
         if record.unconfirmed:
-            _confirm_relations(app, record)
+            _confirm_references(app, record)
         _stamp(record)
         if record.collection.is_auth:
             accounts.before_save(app, record)
@@ -147,8 +147,7 @@ def _store(event: RecordEvent) -> None:
                 attachments.release_replaced(app, record)
             _update_row(transaction.connection, record)
         record.stored_id = record.id
-        if record.new_passwords:
-            transaction.after_commit(record.new_passwords.clear)
+        transaction.after_commit(record.note_commit)
         app.realtime.announce(transaction, event.action, record)
 
 
@@ -195,6 +194,7 @@ def _erase(event: RecordEvent, hooks: bool) -> None:
             attachments.release_replaced(app, record)
         statement = f"DELETE FROM {layout.table} WHERE id = ?"
         _execute(transaction.connection, record, statement, [record.stored_id])
+        transaction.after_commit(record.note_commit)
         cascade = transaction.state.setdefault(Cascade, Cascade())
         cascade.run(lambda: _release_references(app, record, hooks))
 

@@ -1,13 +1,12 @@
 """`/api/files`: downloads, thumbnails and file tokens."""
 
 from dataclasses import replace
-from pathlib import Path
 from urllib.parse import quote
 
 from pcx_worker.app import App
 from pcx_worker.auth import tokens
+from pcx_worker.auth.responses import is_unlisted_superuser
 from pcx_worker.errors import NotFoundError
-from pcx_worker.log import log
 from pcx_worker.records import lookup, views
 from pcx_worker.records.fields import FileField
 from pcx_worker.records.files import thumbnails
@@ -64,6 +63,8 @@ def _download(request: RequestEvent) -> None:
         raise NotFoundError
     if field.protected:
         holder = tokens.find_by_token(app, request.request.query.get("token", ""), "file")
+        if holder and is_unlisted_superuser(request, holder):
+            holder = None
         info = replace(request.info, auth=holder, context="protectedFile")
         if not can_access(app, record, record.collection.view_rule, info):
             raise NotFoundError
@@ -80,12 +81,12 @@ def _send(event: FileDownloadRequestEvent) -> None:
     if size in (thumbnails.DEFAULT_SIZE, *event.file_field.thumbs) and (
         content_type in thumbnails.IMAGE_TYPES
     ):
-        try:
-            path, unsaved = _thumbnail(app, path, size)
-            content_type = unsaved.content_type if unsaved else app.storage.content_type(path)
-            name = f"{size}_{name}"
-        except ValueError as error:
-            log.warning("serving the original for a thumbnail", file=name, error=str(error))
+        found = thumbnails.find_thumbnail(app, path, size)
+        name = f"{size}_{name}" if found else name
+        if isinstance(found, File):
+            content_type, unsaved = found.content_type, found
+        elif found:
+            content_type, path = app.storage.content_type(found), found
     inline = content_type.startswith(_INLINE_TYPES) and not to_bool(query.get("download", ""))
     if "script" in content_type:
         content_type = "text/plain; charset=utf-8"
@@ -101,18 +102,6 @@ def _send(event: FileDownloadRequestEvent) -> None:
         event.blob(200, content_type, unsaved.open().read())
     else:
         send_file(event, path, content_type)
-
-
-def _thumbnail(app: App, original: Path, size: str) -> tuple[Path, File | None]:
-    """Under the maintenance lock storage must not change, so it is made but not kept."""
-    path = app.storage.thumbnail_path(original, size)
-    if path.exists():
-        return path, None
-    made = thumbnails.make_thumbnail(original, size)
-    if not app.db.gate.try_pass():
-        return path, made
-    app.storage.put(path, made)
-    return path, None
 
 
 def _owner(app: App, record: Record, field: FileField, name: str) -> Record:

@@ -1,3 +1,6 @@
+import threading
+from pathlib import Path
+
 import pytest
 
 from pcx_worker.sdk import File, FileField, MissingError, ValidationError
@@ -69,3 +72,20 @@ def test_a_stored_name_is_safe_and_recognisable(given, start, end):
     name = File(b"text", given).name
     assert name.startswith(start)
     assert name.endswith(end)
+
+
+def test_an_upload_survives_the_removal_of_its_folders_last_file(app, stored, monkeypatch):
+    record = app.create("notes", {"docs": File(b"old", "a.txt")})
+    old = app.file_path(record, record["docs"][0])
+    removal, make = threading.Thread(target=app.storage.remove, args=[old]), Path.mkdir
+
+    def make_and_lose_the_race(*arguments, **options):
+        make(*arguments, **options)
+        if removal.ident is None:
+            removal.start()
+            removal.join(0.1)
+
+    monkeypatch.setattr(Path, "mkdir", make_and_lose_the_race)
+    app.storage.put(old.with_name("new.txt"), File(b"new", "new.txt"))
+    removal.join()
+    assert stored() == [b"new"]

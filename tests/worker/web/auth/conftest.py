@@ -57,6 +57,16 @@ def setup(app):
 
     app.on.record_auth_with_oauth2_request.bind(revoke_meanwhile, "raced")
 
+    app.on.record_request_otp_request.bind(revoke_meanwhile, "raced")
+
+    @app.on.record_auth_with_oauth2_request("hooked")
+    def verify_meanwhile(e):
+        if e.record and e.record["name"] == "verified meanwhile":
+            other = app.find_record("hooked", e.record.id)
+            other["verified"] = True
+            app.save(other)
+        e.next()
+
     @app.middleware()
     def note_attempts(e):
         try:

@@ -60,3 +60,18 @@ def test_a_code_is_stored_hashed_and_expires(club, users, wrapped, mail):
     assert club.outside_sql(aging, body["otpId"]).startswith("$2a$")
     assert users.post("auth-with-otp", **body).status_code == 400
     assert body["password"] not in club.log()
+
+
+def test_a_code_under_way_does_not_outlive_a_revocation(club, raced):
+    ada = raced.add()
+    ask(raced, ada.email)
+    assert not club.outside_sql("SELECT 1 FROM _otps WHERE recordRef = ?", ada.id)
+
+
+def test_one_client_has_few_guesses_at_an_account_however_many_codes_it_asks_for(users):
+    email = users.add().email
+    statuses = [
+        users.post("auth-with-otp", otpId=ask(users, email), password="0").status_code
+        for _ in range(MAX_TRIES + 1)
+    ]
+    assert statuses == [400] * MAX_TRIES + [429]

@@ -194,6 +194,14 @@ def test_a_link_under_way_does_not_outlive_a_revocation(raced, log_in):
     assert log_in(raced, squatter, token=squatted.token).status_code == 400
 
 
+def test_a_login_under_way_does_not_restore_a_link_that_verification_ended(club, hooked, log_in):
+    squatted, squatter = hooked.add(), new_email()
+    succeeded(log_in(hooked, squatter, token=squatted.token))
+    succeeded(hooked.patch(squatted.id, club.root.token, name="verified meanwhile"))
+    assert log_in(hooked, squatter).status_code == 400
+    assert not club.outside_sql("SELECT 1 FROM _externalAuths WHERE recordRef = ?", squatted.id)
+
+
 def test_a_verified_account_keeps_its_password_and_tokens(members, log_in):
     ada = members.add(new_email().title(), verified=True)
     assert succeeded(log_in(members, ada.email.lower()))["record"]["id"] == ada.id

@@ -2,6 +2,7 @@ import secrets
 
 import pytest
 
+from support.desk import desk_worker
 from support.notebook import notebook_worker
 
 
@@ -19,3 +20,9 @@ def owner(notebook):
 @pytest.fixture
 def stranger(notebook):
     return notebook.user(f"{secrets.token_hex(4)}@example.com")
+
+
+@pytest.fixture(scope="session")
+def desk(tmp_path_factory):
+    with desk_worker(tmp_path_factory.mktemp("desk")) as worker:
+        yield worker

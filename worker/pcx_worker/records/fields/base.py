@@ -121,6 +121,16 @@ class ListField(Field, kw_only=True):
             return self.coerce([item for item in present if item not in unwanted])
         return self.coerce(present + given if modifier == "append" else given + present)
 
+    def validate(self, app: "App", record: "Record") -> None:
+        column = record.columns[self.name]
+        # Given `['["a"]']`, the column would hold `["a"]` for rules and indexes, but read as `a`.
+        is_set = column and not self.multiple and self.name in record.touched
+        if is_set and to_text_list(column) != [column]:
+            raise FieldError(
+                "validation_invalid_value", f"Invalid value {column}", {"value": column}
+            )
+        super().validate(app, record)
+
     def check_count(self, items: list[str]) -> None:
         most = max(self.max_select, 1)
         if len(items) > most:

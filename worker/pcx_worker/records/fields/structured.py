@@ -1,5 +1,6 @@
 """Fields whose column holds JSON."""
 
+import json
 from typing import TYPE_CHECKING, Any
 
 from pcx_worker.errors import FieldError
@@ -33,10 +34,11 @@ class JSONField(Field, kw_only=True, tag="json"):
             raw = to_text(raw)
         if isinstance(raw, str) and not raw[:1].isspace():
             try:
-                decode_json(raw)
+                value = decode_json(raw)
             except ValueError:
                 return encode_stored(raw)
-            return raw
+            # Of a repeated key SQLite reads the first value, and `@request.body` the last.
+            return encode_stored(value) if _repeats_a_key(raw) else raw
         return None if raw is None else encode_stored(raw)
 
     def read(self, column: Any) -> Any:
@@ -93,3 +95,13 @@ class GeoPointField(Field, kw_only=True, tag="geoPoint"):
             raise FieldError(
                 "validation_invalid_longitude", "Longitude must be between -180 and 180 degrees."
             )
+
+
+def _repeats_a_key(text: str) -> bool:
+    repeats = []
+
+    def note(pairs: list[tuple[str, object]]) -> None:
+        repeats.append(len(dict(pairs)) < len(pairs))
+
+    json.loads(text, object_pairs_hook=note, parse_int=len)
+    return any(repeats)

@@ -28,6 +28,7 @@ def uploading(app: "App", record: Record) -> Iterator[None]:
         for file in record.unsaved_files(field.name)
     ]
     paths = [app.storage.path(record, file.name) for file in files]
+    commits = record.commits
     try:
         for path, file in zip(paths, files, strict=True):
             app.storage.put(path, file)
@@ -36,7 +37,9 @@ def uploading(app: "App", record: Record) -> Iterator[None]:
         # The row may have been committed all the same.
         raise
     except BaseException:
-        _remove(app, paths)
+        # What runs after a commit can fail too, and then the row needs its files.
+        if record.commits == commits:
+            _remove(app, paths)
         raise
     record.new_files = {}
     if transaction := app.db.current:

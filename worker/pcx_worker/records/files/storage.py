@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import io
+import threading
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
@@ -19,6 +20,8 @@ from pcx_worker.store.durability import sync_directory, sync_file
 from pcx_worker.store.retention import discard
 
 _CHUNK = 1024 * 1024
+# A folder is removed when it is empty, as it also is between its making and its first file.
+_folders = threading.Lock()
 
 
 class Storage:
@@ -39,7 +42,6 @@ class Storage:
     def put(self, path: Path, file: File) -> None:
         """On disk, with its folders, by the time this returns."""
         new_folders = [folder for folder in path.parents if not folder.exists()]
-        path.parent.mkdir(parents=True, exist_ok=True)
         checksum = _write_whole(path, file.open())
         # PocketBase keeps each file's type beside it, and needs that to serve the file.
         attributes = {
@@ -65,7 +67,7 @@ class Storage:
     def remove(self, path: Path) -> None:
         for each in (path, _attributes(path), _thumbnails(path)):
             discard(self._data_dir, each)
-        with suppress(OSError):
+        with _folders, suppress(OSError):
             path.parent.rmdir()
 
     def remove_collection(self, collection: Collection) -> None:
@@ -86,7 +88,10 @@ def _write_whole(path: Path, source: IO[bytes]) -> bytes:
     digest = hashlib.md5(usedforsecurity=False)
     partial = path.with_name(f".{random_string(12)}.partial")
     try:
-        with partial.open("xb") as target:
+        with _folders:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            target = partial.open("xb")
+        with target:
             while chunk := source.read(_CHUNK):
                 digest.update(chunk)
                 target.write(chunk)

@@ -4,18 +4,53 @@ import io
 import re
 import threading
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from pcx_worker.log import log
 from pcx_worker.records.files.upload import File
 from pcx_worker.records.schema.field_checks import THUMB_SIZE
+
+if TYPE_CHECKING:
+    from pcx_worker.app import App
 
 DEFAULT_SIZE = "100x100"
 IMAGE_TYPES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
 MAX_SOURCE_PIXELS = 50_000_000
 MAX_SIDE = 4096
+MAX_REMEMBERED_FAILURES = 10_000
 _ANCHORS = {"": (0.5, 0.5), "t": (0.5, 0.0), "b": (0.5, 1.0)}
 
 # A decoded image can take 200 MB, so only one is open at a time.
 _decoding = threading.Lock()
+_failed: set[Path] = set()
+
+
+def find_thumbnail(app: "App", original: Path, size: str) -> Path | File | None:
+    """Where it is stored; or its content, if storage must not change; or None, if there is none."""
+    path = app.storage.thumbnail_path(original, size)
+    if path.exists():
+        return path
+    with _decoding:
+        # Anyone may ask, so the work is done once, however many waited and even if it failed.
+        if path.exists():
+            return path
+        if path in _failed:
+            return None
+        try:
+            made = make_thumbnail(original, size)
+        except ValueError as error:
+            log.warning("serving the original for a thumbnail", file=path.name, error=str(error))
+            if len(_failed) >= MAX_REMEMBERED_FAILURES:
+                _failed.clear()
+            _failed.add(path)
+            return None
+        if not app.db.gate.try_pass():
+            return made
+        app.storage.put(path, made)
+    if not original.exists():
+        # It was deleted meanwhile, and nothing else would remove its thumbnail.
+        app.storage.remove(original)
+    return path
 
 
 def make_thumbnail(original: Path, size: str) -> File:
@@ -31,7 +66,7 @@ def make_thumbnail(original: Path, size: str) -> File:
     width, height, mode = int(parsed[1]), int(parsed[2]), parsed[3]
     output = io.BytesIO()
     try:
-        with _decoding, Image.open(original, formats=("PNG", "JPEG", "GIF", "WEBP")) as source:
+        with Image.open(original, formats=("PNG", "JPEG", "GIF", "WEBP")) as source:
             if source.width * source.height > MAX_SOURCE_PIXELS:
                 raise ValueError(f"the image has more than {MAX_SOURCE_PIXELS} pixels")
             kind = {"JPEG": "JPEG", "MPO": "JPEG", "GIF": "GIF"}.get(source.format or "", "PNG")
@@ -49,6 +84,7 @@ def make_thumbnail(original: Path, size: str) -> File:
             else:
                 image = ImageOps.fit(image, box, centering=_ANCHORS[mode])
             image.save(output, kind)
-    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+    except Exception as error:
+        # Pillow's decoders and its EXIF code raise errors of many types for a malformed file.
         raise ValueError(str(error)) from error
     return File(output, original.name)

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 from pcx_worker.auth import environment
 from pcx_worker.auth.accounts import DEFAULT_COLLECTION
 from pcx_worker.auth.mail.sending import outbox
-from pcx_worker.auth.throttle import FailedLogins
 from pcx_worker.routing.guards import require_superuser
 from pcx_worker.routing.router import Lane, Middleware, RouteHandler
 from pcx_worker.web.auth import links, methods, oauth2, pages, password, sessions
@@ -26,14 +25,14 @@ def install(runtime: "Runtime") -> None:
     environment.current()
     router = runtime.app.router
     app_accounts = runtime.config.auth_collection if runtime.config else DEFAULT_COLLECTION
-    failures, codes, mailed = FailedLogins(), CodeLogin(), links.MailedLinks()
+    codes, mailed = CodeLogin(), links.MailedLinks()
     router.use(Middleware(sessions.load_account, LOAD_ACCOUNT_PRIORITY, "pbLoadAuthToken"))
     router.add("GET", PREFIX + "auth-methods", partial(methods.list_methods, app_accounts))
     # What lets a guest run bcrypt has the login lane, so that a flood of it holds up no write.
     # What waits for another server has the outbound lane, so that its outage holds up no login.
     posts: dict[str, tuple[RouteHandler, Lane]] = {
-        "auth-with-password": (partial(password.log_in, failures), "login"),
-        "auth-with-oauth2": (partial(oauth2.log_in, app_accounts, failures), "outbound"),
+        "auth-with-password": (password.log_in, "login"),
+        "auth-with-oauth2": (partial(oauth2.log_in, app_accounts), "outbound"),
         "auth-refresh": (sessions.refresh, "read"),
         "request-otp": (codes.request, "login"),
         "auth-with-otp": (codes.log_in, "login"),

@@ -12,12 +12,14 @@ from pcx_worker.auth.mail import notices
 from pcx_worker.auth.mail.message import Message, as_addresses
 from pcx_worker.auth.mail.sending import outbox
 from pcx_worker.auth.responses import refuse_disabled, respond_with_token
+from pcx_worker.auth.throttle import mail_allowance
 from pcx_worker.auth.windows import Windows, client_key
 from pcx_worker.errors import BadRequestError, ForbiddenError, TooManyRequestsError
 from pcx_worker.records import passwords
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.record import Record
 from pcx_worker.records.values import to_date
+from pcx_worker.routing.commits import request_transaction
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.web.auth.forms import Form, auth_collection, claim_writing, read_email, validate
 
@@ -42,6 +44,7 @@ class CodeLogin:
         app, collection = event.app, _collection(event)
         email, code = read_email(event), otp.new_code(collection)
         claim_writing(event)
+        mail_allowance.spend(event)
 
         def issue(request: OTPRequestEvent) -> None:
             record = request.record
@@ -110,7 +113,11 @@ def _store_and_send(app: "App", record: Record, code: str) -> str:
     may_be_diverted = bool(app.on.mailer_record_otp_send)
     fresh["sentTo"] = "" if may_be_diverted else record["email"]
     oldest_valid = datetime.fromtimestamp(time.time() - collection.otp.duration, UTC)
-    with app.transaction() as transaction:
+    with request_transaction(app) as transaction:
+        stored = app.get_record(collection, record.id)
+        # A new address or a revocation voids the account's codes, and so this one too.
+        if stored is None or stored["tokenKey"] != record["tokenKey"]:
+            return fresh.id
         transaction.connection.execute(
             "DELETE FROM _otps WHERE collectionRef = ? AND created < ?",
             (collection.id, to_date(oldest_valid)),
@@ -138,7 +145,7 @@ def _redeem(event: OTPLoginEvent) -> None:
         record["verified"] = True
         # Whoever registered this address before its owner arrived must not keep a way in.
         record.discard_password()
-    with app.transaction():
+    with request_transaction(app):
         # Of two requests with the same code, only one finds it here.
         if app.get_record(otp.OTPS, event.otp.id) is None:
             raise BadRequestError(WRONG_CODE)

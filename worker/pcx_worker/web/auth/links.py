@@ -8,6 +8,7 @@ from pcx_worker.auth.disabled import is_disabled
 from pcx_worker.auth.hooks import AccountEvent, EmailChangeEvent
 from pcx_worker.auth.mail import notices
 from pcx_worker.auth.mail.sending import outbox
+from pcx_worker.auth.throttle import failed_logins, mail_allowance, password_allowance
 from pcx_worker.auth.windows import Windows
 from pcx_worker.errors import BadRequestError, OperationError, TooManyRequestsError
 from pcx_worker.events import Hook
@@ -16,6 +17,7 @@ from pcx_worker.records.collection import SUPERUSERS, Collection
 from pcx_worker.records.fields import PasswordField
 from pcx_worker.records.record import Record
 from pcx_worker.records.schema.limits import required, unless
+from pcx_worker.routing.commits import request_transaction
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.web.auth.forms import (
     INVALID,
@@ -71,6 +73,8 @@ class MailedLinks:
             )
         )
 
+        mail_allowance.spend(event)
+
         def send(change: EmailChangeEvent) -> None:
             # The caller picks the recipient, so without a cap this route would relay spam.
             if wait := self._sent.take((collection.id, record.id), EMAIL_CHANGES_PER_HOUR, 3600):
@@ -93,8 +97,9 @@ class MailedLinks:
         is_needed: Callable[[Record], bool] = lambda _: True,
     ) -> None:
         """The answer, and the time it takes, are the same whether or not the account exists."""
-        app = event.app
-        record = app.find_account(collection, read_email(event))
+        app, email = event.app, read_email(event)
+        mail_allowance.spend(event)
+        record = app.find_account(collection, email)
         if record is None or is_disabled(app, record):
             event.no_content()
             return
@@ -164,6 +169,7 @@ def confirm_password_reset(event: RequestEvent) -> None:
         link.save(record, "Failed to set new password.")
         confirmation.no_content()
 
+    password_allowance.spend(event)
     with passwords.remembering():
         passwords.hash_password(password, options.cost)
         hook = event.app.on.record_confirm_password_reset_request
@@ -192,7 +198,9 @@ def confirm_email_change(event: RequestEvent) -> None:
         token=bad_token,
         password=checks.text(password, 100)
         or unless(
-            not bad_token and link.record and link.record.check_password(password),
+            not bad_token
+            and link.record
+            and failed_logins.try_password(event, link.record, password),
             "invalid_password",
             "Missing or invalid auth record password.",
         ),
@@ -237,7 +245,7 @@ class _Link:
 
     def save(self, record: Record, failure: str) -> None:
         try:
-            with self._app.transaction():
+            with request_transaction(self._app):
                 # The token may have been used or revoked while a password was being hashed.
                 validate(token=_unless_valid(tokens.find_by_token(self._app, self.token)))
                 self._app.save(record)

@@ -8,7 +8,7 @@ from pcx_worker.auth.oauth2 import linking
 from pcx_worker.auth.oauth2.identity import identify
 from pcx_worker.auth.oauth2.providers import Provider, providers_of
 from pcx_worker.auth.responses import refuse_disabled, respond_with_token
-from pcx_worker.auth.throttle import FailedLogins
+from pcx_worker.auth.throttle import failed_logins
 from pcx_worker.errors import BadRequestError, ForbiddenError, OperationError
 from pcx_worker.records import passwords
 from pcx_worker.records.collection import SUPERUSERS
@@ -16,6 +16,7 @@ from pcx_worker.records.record import Record
 from pcx_worker.records.schema.limits import required, unless
 from pcx_worker.records.values import to_text
 from pcx_worker.records.wire import encode_json
+from pcx_worker.routing.commits import request_transaction
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.web.auth.forms import UNREADABLE, Form, auth_collection, claim_writing, validate
 from pcx_worker.web.records.writing import create_record
@@ -24,7 +25,7 @@ TOPIC = "@oauth2"
 FAILED = "Failed to authenticate."
 
 
-def log_in(app_accounts: str, failures: FailedLogins, event: RequestEvent) -> None:
+def log_in(app_accounts: str, event: RequestEvent) -> None:
     app, collection = event.app, auth_collection(event)
     providers = providers_of(collection, app.collections.get(app_accounts))
     if not (providers or collection.oauth2.enabled) or collection.name == SUPERUSERS:
@@ -44,13 +45,13 @@ def log_in(app_accounts: str, failures: FailedLogins, event: RequestEvent) -> No
         code=required(code),
     )
     provider = providers[name]
-    failures.check(event, collection)
+    failed_logins.check(event, collection)
     verifier, redirect_url = form.text("codeVerifier"), form.text("redirectURL")
     claim_writing(event)
     try:
         user = identify(provider, code, verifier, redirect_url)
     except BadRequestError:
-        failures.count(event, collection)
+        failed_logins.count(event, collection)
         raise
     linking.check_workspace(provider, user)
     event.exchange.context = "oauth2"
@@ -67,11 +68,13 @@ def log_in(app_accounts: str, failures: FailedLogins, event: RequestEvent) -> No
             app.new_record(collection, {"password": password}).hash_passwords()
         app.on.record_auth_with_oauth2_request.trigger(
             OAuth2LoginEvent(event, collection, record, name, user, create_data),
-            lambda login: _finish(login, provider, profile),
+            lambda login: _finish(login, provider, profile, was_linked=bool(link and record)),
         )
 
 
-def _finish(event: OAuth2LoginEvent, provider: Provider, profile: dict[str, Any]) -> None:
+def _finish(
+    event: OAuth2LoginEvent, provider: Provider, profile: dict[str, Any], *, was_linked: bool
+) -> None:
     app, record, user = event.app, event.record, event.oauth2_user
     if record is not None:
         refuse_disabled(event, record)
@@ -79,7 +82,10 @@ def _finish(event: OAuth2LoginEvent, provider: Provider, profile: dict[str, Any]
         raise ForbiddenError("This Google account has no account here. Ask the operator for one.")
     if record is None or not linking.is_settled(app, record, provider, user):
         try:
-            with app.transaction():
+            with request_transaction(app):
+                # Verifying the address ends earlier links, which must not come back this way.
+                if was_linked and not linking.find_link(app, event.collection, provider, user):
+                    raise OperationError("the account's link ended during the login")
                 if record is None:
                     record = event.record = _sign_up(event, provider, profile)
                     linking.confirm_address(app, record, user)

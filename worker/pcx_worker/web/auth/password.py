@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from pcx_worker.auth import checks
 from pcx_worker.auth.hooks import PasswordLoginEvent
 from pcx_worker.auth.responses import respond_with_token
-from pcx_worker.auth.throttle import FailedLogins
+from pcx_worker.auth.throttle import failed_logins
 from pcx_worker.errors import BadRequestError, ForbiddenError
 from pcx_worker.records import lookup, passwords
 from pcx_worker.records.collection import Collection
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 PASSWORDS_OFF = "The collection is not configured to allow password authentication."
 
 
-def log_in(failures: FailedLogins, event: RequestEvent) -> None:
+def log_in(event: RequestEvent) -> None:
     collection = auth_collection(event)
     options = collection.password_auth
     if not options.enabled:
@@ -32,13 +32,13 @@ def log_in(failures: FailedLogins, event: RequestEvent) -> None:
         password=checks.text(password),
         identityField=checks.size(field, 1, 255) or checks.one_of(field, options.identity_fields),
     )
-    failures.check(event, collection, identity)
+    failed_logins.check(event, collection, identity)
     event.exchange.context = "password"
     record = _find(event.app, collection, [field] if field else options.identity_fields, identity)
 
     def finish(login: PasswordLoginEvent) -> None:
         if not _matches(collection, login.record, login.password) or login.record is None:
-            failures.count(event, collection, identity)
+            failed_logins.count(event, collection, identity)
             raise BadRequestError("Failed to authenticate.")
         respond_with_token(login, login.record, "password")
 

@@ -1,9 +1,10 @@
-"""Middleware around every request: CORS, security headers and rate limits."""
+"""Middleware around every request: CORS, security headers, rate limits and early checks."""
 
 from typing import TYPE_CHECKING
 
+from pcx_worker.records.query.picking import pick_fields
 from pcx_worker.routing.event import RequestEvent
-from pcx_worker.routing.router import Middleware
+from pcx_worker.routing.router import SAFE_METHODS, Middleware
 from pcx_worker.web.guards.cors import CorsPolicy
 from pcx_worker.web.guards.rate_limits import limit_rate
 
@@ -24,8 +25,16 @@ def install(runtime: "Runtime") -> None:
     router.use(Middleware(CorsPolicy(runtime.options.origins), -1041, "pbCors"))
     router.use(Middleware(_add_security_headers, -1030, "pbSecurityHeaders"))
     router.use(Middleware(limit_rate, -1000, "pbRateLimit"))
+    router.use(Middleware(_check_fields, -990))
 
 
 def _add_security_headers(event: RequestEvent) -> None:
     event.response.headers.update(SECURITY_HEADERS)
+    event.next()
+
+
+def _check_fields(event: RequestEvent) -> None:
+    """A mistake in `fields` must not surface only with the answer, after the write."""
+    if event.request.method not in SAFE_METHODS and (fields := event.request.query.get("fields")):
+        pick_fields({}, fields)
     event.next()

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pcx_worker.routing.router import DEFAULT_BODY_LIMIT
 from pcx_worker.runtime import Runtime
 from pcx_worker.web.records import batch, reading, writing
+from pcx_worker.web.records.recheck import recheck
 
 RECORDS = "/api/collections/{collection}/records"
 RECORD = RECORDS + "/{id}"
@@ -12,6 +13,7 @@ RECORD = RECORDS + "/{id}"
 
 def install(runtime: Runtime) -> None:
     app = runtime.app
+    app.db.observe(recheck)
 
     def write_limit(params: Mapping[str, str]) -> int:
         collection = app.collections.get(params["collection"])

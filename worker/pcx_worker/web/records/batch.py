@@ -8,6 +8,7 @@ from urllib.parse import unquote
 
 import msgspec
 
+from pcx_worker.auth.throttle import password_allowance
 from pcx_worker.errors import (
     ApiError,
     BadRequestError,
@@ -22,6 +23,7 @@ from pcx_worker.records.files.upload import File
 from pcx_worker.records.schema import limits
 from pcx_worker.records.values import to_text
 from pcx_worker.records.wire import encode_json
+from pcx_worker.routing.commits import request_transaction
 from pcx_worker.routing.dispatch import as_api_error
 from pcx_worker.routing.event import Exchange, RequestEvent
 from pcx_worker.routing.hooks import BatchItem, BatchRequestEvent
@@ -84,7 +86,7 @@ class _Batch:
     def run(self) -> list[dict[str, Any]]:
         needed = 1000 + _FRAMES_PER_REQUEST * min(len(self._event.batch), 100)
         sys.setrecursionlimit(max(sys.getrecursionlimit(), needed))
-        with self._event.app.db.transaction():
+        with request_transaction(self._event.app):
             self._deadline = time.monotonic() + self._seconds
             try:
                 self._run_rest()
@@ -215,8 +217,12 @@ def _prepare_passwords(event: RequestEvent, item: BatchItem) -> None:
     for key, value in item.body.items():
         field = collection.layout.fields.get(key)
         if isinstance(field, PasswordField) and to_text(value):
+            password_allowance.spend(event)
             passwords.prepare_hash(to_text(value), field.cost)
-    if collection.is_auth and (old := to_text(item.body.get("oldPassword"))):
+    old = to_text(item.body.get("oldPassword"))
+    if collection.is_auth and old:
+        if not to_text(item.body.get("password")):
+            password_allowance.spend(event)
         record_id = unquote(found[3] or "") or to_text(item.body.get("id"))
         if account := event.app.get_record(collection, record_id):
             account.check_password(old)

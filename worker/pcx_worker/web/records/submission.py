@@ -1,7 +1,6 @@
 """Putting a request's values on a record, and the checks that only a client's writes need."""
 
-from typing import Any
-
+from pcx_worker.auth.throttle import failed_logins
 from pcx_worker.errors import FieldError, ValidationError
 from pcx_worker.records.fields import FileField
 from pcx_worker.records.fields.base import blank
@@ -33,8 +32,10 @@ class AccountForm:
     """Without the right to manage it, an account's holder must prove the old password, and can
     change neither the address nor `verified`."""
 
-    def __init__(self, body: dict[str, Any], record: Record, *, manages: bool) -> None:
-        self._manages = manages
+    def __init__(self, event: RequestEvent, record: Record, *, manages: bool) -> None:
+        body, locked = event.info.body, {"verified"} if record.is_new else {"verified", "email"}
+        self.guarded = set() if manages else locked
+        """The fields that this caller may send but not change."""
         self._password, self._confirmation, self._old = (
             to_text(body.get(key)) for key in ("password", "passwordConfirm", "oldPassword")
         )
@@ -43,16 +44,15 @@ class AccountForm:
         )
         # bcrypt runs now, because a hook may hold the write connection by the time of `check`.
         self._old_matches = (
-            self._needs_old and bool(self._old) and record.original().check_password(self._old)
+            self._needs_old
+            and bool(self._old)
+            and failed_logins.try_password(event, record.original(), self._old)
         )
 
     def check(self, record: Record) -> None:
         """Raises ValidationError."""
         mismatch = FieldError("validation_values_mismatch", "Values don't match.")
-        errors = {}
-        if not self._manages:
-            guarded = ("verified",) if record.is_new else ("verified", "email")
-            errors = {name: mismatch for name in guarded if record.changed(name)}
+        errors = {name: mismatch for name in sorted(self.guarded) if record.changed(name)}
         if not self._set_by_the_app(record):
             if not self._password and (record.is_new or self._confirmation or self._old):
                 errors["password"] = blank()

@@ -1,28 +1,32 @@
 """Creating, updating and deleting a record for a client.
 
 A write that no hook takes part in is one transaction, from its rule to its row. With hooks the
-boundaries are PocketBase's, which apps rely on: the hooks decide what is in a transaction.
+boundaries are PocketBase's, which apps rely on: the hooks decide what is in a transaction. The rule
+is then judged again when the first transaction begins.
 """
 
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
-from pcx_worker.errors import BadRequestError, NotFoundError, OperationError
+from pcx_worker.auth.throttle import password_allowance
+from pcx_worker.errors import BadRequestError, ConflictError, NotFoundError, OperationError
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import PasswordField
 from pcx_worker.records.filters.syntax import FilterError
 from pcx_worker.records.query.access import admits_draft, can_access
-from pcx_worker.records.query.picking import pick_fields
 from pcx_worker.records.query.present import enrich
 from pcx_worker.records.record import Record
+from pcx_worker.records.request_info import RequestInfo
+from pcx_worker.routing.commits import request_transaction, standing_by
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.hooks import RecordRequestEvent
 from pcx_worker.routing.messages import Response
 from pcx_worker.routing.payload import Payload
 from pcx_worker.web.records import submission
 from pcx_worker.web.records.reading import admitted_record, collection_of, require_rule
+from pcx_worker.web.records.recheck import recheck
 from pcx_worker.web.records.turns import taking_turns
 
 _FAILURES = {
@@ -78,6 +82,7 @@ class Write:
         )
         self._rule: str | None = getattr(self._collection, f"{action}_rule")
         self._form: submission.AccountForm | None = None
+        self._manages = False
         self._tags = self._collection.name, self._collection.id
         self._request_hook = getattr(self._app.on, f"record_{action}_request")
 
@@ -92,14 +97,12 @@ class Write:
             raise BadRequestError("Unsupported collection type.")
         body = request.info.body
         require_rule(request, self._rule)
-        if fields := request.request.query.get("fields"):
-            # A mistake in it must not surface only after the write.
-            pick_fields({}, fields)
-        builds_on_stored = self._action == "update" and _has_modifiers(request, collection)
+        modified = _modified_fields(request, collection) if self._action == "update" else set()
+        is_joined = self._app.db.current is not None
         key = collection.id, request.request.params.get("id")
-        with taking_turns(key) if builds_on_stored and not self._app.db.current else nullcontext():
+        with taking_turns(key) if modified and not is_joined else nullcontext():
             if self._is_plain(body):
-                with self._app.db.transaction():
+                with request_transaction(self._app):
                     event = self._admit()
                     self._write(event)
                 self._answer(event)
@@ -112,7 +115,8 @@ class Write:
                     if then:
                         then()
 
-                self._request_hook.trigger(event, finish)
+                with nullcontext() if is_joined else self._rechecking(event.record, modified):
+                    self._request_hook.trigger(event, finish)
         return event.record
 
     def _is_plain(self, body: dict[str, Any]) -> bool:
@@ -142,48 +146,87 @@ class Write:
         info = request.info
         if creating and info.context == "oauth2" and "password" not in info.body:
             record.discard_password()
+        self._manages = self._judge(record, info)
+        # A batch has paid for its passwords, and hashed them, before its transaction.
+        if not self._in_batch and any(record.new_passwords.values()):
+            password_allowance.spend(request)
+        if collection.is_auth:
+            self._form = submission.AccountForm(request, record, manages=self._manages)
+        record.hash_passwords()
+        return RecordRequestEvent(request, record)
+
+    def _judge(self, record: Record, info: RequestInfo) -> bool:
+        """Raises unless the rule admits the request. Returns whether it may manage the account."""
+        creating, collection = self._action == "create", self._collection
         admits = admits_draft if creating else can_access
         refusal = BadRequestError(_FAILURES["create"]) if creating else NotFoundError()
         try:
             if not admits(self._app, record, self._rule, info):
                 raise refusal
-            if collection.is_auth:
-                manage_rule = collection.manage_rule or None
-                manages = info.auth is not None and admits(self._app, record, manage_rule, info)
-                self._form = submission.AccountForm(info.body, record, manages=manages)
+            may_manage = collection.is_auth and info.auth is not None
+            return may_manage and admits(self._app, record, collection.manage_rule or None, info)
         except FilterError as error:
             raise refusal from error
-        record.hash_passwords()
-        return RecordRequestEvent(request, record)
+
+    def _rechecking(self, record: Record, modified: set[str]) -> AbstractContextManager[None]:
+        # Copies, because hooks may change both.
+        draft, info = record.fresh(), self._request.info
+        info = replace(info, body=dict(info.body))
+        # What was worked out from a loaded value, or let through for being equal to it.
+        relied_on = draft.touched & (modified | self._form.guarded if self._form else modified)
+
+        def check() -> None:
+            loaded = draft.original()
+            stored = loaded if draft.is_new else self._app.get_record(self._collection, loaded.id)
+            if stored is None:
+                raise NotFoundError
+            manages = self._judge(draft, info)
+            is_stale = any(stored.columns[name] != loaded.columns[name] for name in relied_on)
+            if is_stale or (self._manages and not manages):
+                raise ConflictError("The record changed during this request. Send it again.")
+
+        return recheck.armed(check)
 
     def _write(self, event: RecordRequestEvent) -> None:
+        record, commits = event.record, event.record.commits
         try:
-            if self._action == "delete":
-                self._app.delete(event.record)
-                return
-            if self._form:
-                self._form.check(event.record)
-            self._app.save(event.record)
+            with standing_by(lambda: record.commits > commits):
+                if self._action == "delete":
+                    self._app.delete(record)
+                    return
+                if self._form:
+                    self._form.check(record)
+                self._app.save(record)
         except OperationError as error:
             raise BadRequestError(_FAILURES[self._action], error) from error
 
     def _answer(self, event: RecordRequestEvent) -> None:
+        record, transaction = event.record, self._app.db.current
+        # All that is safe to show if a hook that hides fields should fail after the commit.
+        shown: object = {
+            "collectionId": record.collection.id,
+            "collectionName": record.collection.name,
+            "id": record.id,
+        }
+
         def send() -> None:
             if self._action == "delete":
                 event.no_content()
             else:
-                event.json(200, event.record)
+                event.json(200, shown)
 
         if self._action != "delete":
-            enrich(self._app, [event.record], event.info)
-        transaction = self._app.db.current
+            with standing_by(lambda: transaction is None):
+                enrich(self._app, [record], event.info)
+                shown = record
         if transaction and not self._in_batch:
             transaction.after_commit(send)
         else:
             send()
 
 
-def _has_modifiers(request: RequestEvent, collection: Collection) -> bool:
+def _modified_fields(request: RequestEvent, collection: Collection) -> set[str]:
+    """Those that a key such as `count+` changes from their stored value."""
     setters = collection.layout.setters
     keys = (*request.info.body, *request.payload.files)
-    return any(key in setters and setters[key][1] for key in keys)
+    return {setters[key][0].name for key in keys if key in setters and setters[key][1]}
