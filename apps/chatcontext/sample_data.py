@@ -24,9 +24,9 @@ def load(app: App) -> dict[str, Any]:
     s.add(cleo, "reactions", message=answer, emoji="👍")
     say(cleo, general, "Ada, could you look at the receipt screen today?", mentions=[ada])
 
-    hiring = s.add(ada, "conversations", kind="private", title="hiring", _members=[ben])
+    hiring = s.add(ada, "conversations", kind="private", title="hiring", invited=[ben])
     say(ada, hiring, "Two candidates are left for the mechanic's job.")
-    direct = s.add(ben, "conversations", kind="dm", _members=[cleo])
+    direct = s.add(ben, "conversations", kind="dm", invited=[cleo])
     say(ben, direct, "Ada's birthday is on Friday. Cake?")
 
     support = s.add(vic, "conversations", kind="support", title="Charged twice", visitor=vic)

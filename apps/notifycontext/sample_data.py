@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pcx_worker.sdk import App, Record
+from pcx_worker.sdk import App, Record, now
 from pcx_worker.sdk.conventions import Sample
 
 
@@ -13,11 +13,11 @@ def load(app: App) -> dict[str, Any]:
     cleo = s.account("Cleo Demo", "designer")
 
     def send(sender: Record, to: list[Any], kind: str, subject: str, **more: str) -> Record:
-        return s.add(sender, "notifications", _recipients=to, kind=kind, subject=subject, **more)
+        return s.add(sender, "notifications", recipients=to, kind=kind, subject=subject, **more)
 
-    def act(recipient: Record, notification: Record, action: str) -> None:
+    def delivery(recipient: Record, notification: Record) -> Record:
         mine = {"notification": notification.id, "recipient": recipient.id}
-        s.change(recipient, app.find_by("notification_recipients", **mine), _action=action)
+        return app.find_by("notification_recipients", **mine)
 
     freeze = send(
         ada,
@@ -38,8 +38,9 @@ def load(app: App) -> dict[str, Any]:
     send(cleo, [ada], "fyi", "Receipt screen, second draft", body="The route is now on a map.")
     send(cleo, [ben], "question", "Can the map keep its zoom?", body="It resets after each login.")
     send(ada, ["dora@example.com"], "fyi", "Welcome", body="This waits for your first login.")
-    act(ben, freeze, "acknowledge")
-    act(ada, refund, "read")
+    seen = {"read_at": now()}
+    s.change(ben, delivery(ben, freeze), action="acknowledge", acknowledged_at=now(), **seen)
+    s.change(ada, delivery(ada, refund), action="read", **seen)
     s.add(ada, "comments", notification=refund, body="Yes, and send each of them a free ride.")
     s.add(cleo, "user_status", availability="away", message="At a workshop", until=s.day(1))
     s.add(ben, "preferences", triage="Questions first. Archive any fyi older than a week.")

@@ -1,4 +1,6 @@
 import secrets
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -79,7 +81,7 @@ def scene(served):
     public = see(start(member, "public"), staff)
     see_all_of(say(member, public, "inpublic"), member, staff)
 
-    private = start(agent, "private", members=[member.id, left.id])
+    private = start(agent, "private", invited=[member.id, left.id])
     left.revise(
         *scene.find("memberships", conversation=private["id"], account=left.id), active=False
     )
@@ -89,7 +91,7 @@ def scene(served):
     see(*scene.find("inbox", message=mention["id"]), "member")
     see(member.create("read_receipts", conversation=private["id"], seq=1), "member")
 
-    direct = see(start(admin, "dm", members=[left.id]), "admin left")
+    direct = see(start(admin, "dm", invited=[left.id]), "admin left")
     see(*scene.find("memberships", conversation=direct["id"], account=left.id), "admin left")
     see_all_of(say(left, direct, "indm"), left, "admin left")
 
@@ -115,7 +117,7 @@ def test_every_example_in_the_skill_works(served, tmp_path):
 def test_leaving_the_team_closes_every_conversation_at_once(served, ann):
     temp = served.account("temp")
     post = employ(served, temp)
-    private = start(ann, "private", members=[temp.id])
+    private = start(ann, "private", invited=[temp.id])
     say(ann, private, "okapi", mentions=[temp.id])
     assert temp.search("messages", "okapi")
     served.superuser.delete("team_members", post["id"])
@@ -189,11 +191,11 @@ def test_a_private_channel_is_joined_only_by_invitation(ann, bob, visitor):
 
 
 def test_two_people_have_one_dm_and_nobody_joins_it(ann, bob):
-    direct = start(ann, "dm", members=[bob.id])
+    direct = start(ann, "dm", invited=[bob.id])
     with refused(409, direct["id"]):
-        start(bob, "dm", members=[ann.id])
+        start(bob, "dm", invited=[ann.id])
     with refused(400, "exactly one other"):
-        start(ann, "dm", members=[bob.id, "users0000000001"])
+        start(ann, "dm", invited=[bob.id, "users0000000001"])
     with refused(403):
         ann.create("memberships", conversation=direct["id"], account="users0000000001")
 
@@ -236,3 +238,15 @@ def test_a_stranger_signs_in_with_a_mailed_code_and_is_a_visitor(served, mail):
     newcomer = Client(served.guest.http, token=login["token"])
     thread = start(newcomer, "support")
     assert newcomer.sql("SELECT id FROM conversations") == [{"id": thread["id"]}]
+
+
+def test_past_the_hourly_cap_a_stranger_gets_the_same_answer_and_no_account(served):
+    crowd = [(f"crowd{number:010}",) for number in range(60)]
+    with closing(sqlite3.connect(served.data_dir / "data.db", 60, isolation_level=None)) as data:
+        insert = "INSERT INTO users (id, tokenKey, created) VALUES (?1, ?1, datetime('now'))"
+        data.executemany(insert, crowd)
+        path, form = "/api/collections/users/request-otp", {"email": "late@example.com"}
+        answer = served.guest.call("POST", path, json=form)
+        data.executemany("DELETE FROM users WHERE id = ?", crowd)
+    assert answer["otpId"]
+    assert served.superuser.records("users", filter="email = 'late@example.com'") == []

@@ -81,6 +81,12 @@ def test_nothing_is_sent_unless_every_recipient_is_good(ann, recipients):
     assert not ann.sql("SELECT 1 FROM notifications WHERE subject = 'Never sent'")
 
 
+def test_a_recipient_learns_nothing_of_the_others(ann, bob):
+    sent = send(ann, bob.id, "blind.copy@example.com")
+    rows = (bob.sql(f"SELECT * FROM {table}") for table in ("notifications", DELIVERIES))
+    assert "blind.copy" not in str([*rows, bob.get("notifications", sent["id"])])
+
+
 def test_one_person_named_twice_gets_one_delivery(ann, bob):
     assert len(deliveries(ann, send(ann, bob.id, bob.email.upper()))) == 1
 

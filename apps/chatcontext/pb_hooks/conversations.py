@@ -5,7 +5,7 @@ from pcx_worker.sdk import conventions as c
 
 from ._access import is_staff, sees
 
-MOST_FOUNDERS = 100
+CLOSED_KINDS = ("private", "dm")
 
 
 def setup(app: App) -> None:
@@ -32,9 +32,8 @@ def guard_the_team(app: App) -> None:
 
 def guard_conversations(app: App) -> None:
     c.tracked(app, "conversations", scope=lambda conversation: conversation.id)
-    c.accept(app, "conversations", "members")
     c.defaults(app, "conversations", status="open")
-    c.immutable(app, "conversations", "kind", "visitor")
+    c.immutable(app, "conversations", "kind", "visitor", "invited")
 
     @c.guard(app, "conversations")
     def visitors_only_ask(write: c.Write) -> None:
@@ -55,6 +54,10 @@ def guard_conversations(app: App) -> None:
         if conversation["assignee"] and write.changed("assignee"):
             fits = kind == "support" and is_staff(app, conversation["assignee"])
             c.require(fits, "assignee", "Only a support thread is assigned, and only to staff")
+        if conversation["invited"] and not write.before:
+            c.require(kind in CLOSED_KINDS, "invited", "Only a private channel or dm has members")
+            all_staff = all(is_staff(app, each) for each in conversation["invited"])
+            c.require(all_staff, "invited", "Members must be staff")
         if kind == "dm" and not write.before:
             conversation["pair"] = unused_pair(app, founders(write))
 
@@ -65,23 +68,14 @@ def guard_conversations(app: App) -> None:
 
 
 def founders(write: c.Write) -> list[str]:
-    """The first members of a new private channel or dm: its creator and those in `members`."""
-    given = write.record.get("_members") or []
-    if write.before or write.record["kind"] not in ("private", "dm"):
-        c.require(not given, "members", "Only a new private channel or dm takes members")
+    """The first members of a new private channel or dm."""
+    if write.before or write.record["kind"] not in CLOSED_KINDS:
         return []
-    c.require(
-        isinstance(given, list)
-        and len(given) <= MOST_FOUNDERS
-        and all(isinstance(each, str) and is_staff(write.app, each) for each in given),
-        "members",
-        f"Give members as a list of up to {MOST_FOUNDERS} account ids, all of staff",
-    )
-    return sorted({write.actor, *given} - {""})
+    return sorted({write.actor, *write.record["invited"]} - {""})
 
 
 def unused_pair(app: App, members: list[str]) -> str:
-    c.require(len(members) == 2, "members", "A dm has you and exactly one other member")
+    c.require(len(members) == 2, "invited", "A dm has you and exactly one other member")
     pair = " ".join(members)
     if existing := app.find_by("conversations", pair=pair):
         raise ConflictError(f"That dm exists already: {existing.id}")

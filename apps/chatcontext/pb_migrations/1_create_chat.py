@@ -73,6 +73,12 @@ def create_conversations(app: App) -> None:
             values=["public", "private", "dm", "support"],
             help="Staff see public and support; private and dm need membership. Never changes.",
         ),
+        RelationField(
+            "invited",
+            collection_id="user_directory",
+            max_select=100,
+            help="Who started a private channel or dm with its creator. Later, see memberships.",
+        ),
         SelectField("status", values=["open", "closed"], help="Default: open."),
         c.account_field("visitor", "In support: who asks. Default: the visitor who opens it."),
         c.account_field("assignee", "In support: who of the staff answers."),

@@ -24,7 +24,6 @@ def setup(app: App) -> None:
     c.append_only(app, "notifications")
     c.owned(app, "notifications", "sender")
     c.defaults(app, "notifications", kind="fyi")
-    c.accept(app, "notifications", "recipients")
 
     @app.on.record_create_request("notifications")
     def answer_a_repeat_with_the_original(e: RecordRequestEvent) -> None:
@@ -39,13 +38,15 @@ def setup(app: App) -> None:
                 raise ConflictError(f"That submission_key was used for other content: {first.id}")
 
     @c.before_save(app, "notifications")
-    def remember_the_content(write: c.Write) -> None:
-        write.record["fingerprint"] = fingerprint(write.record)
+    def keep_the_recipients_off_the_row(write: c.Write) -> None:
+        """Every recipient reads the row, and none may learn of the others from it."""
+        row = write.record
+        row.update({"fingerprint": fingerprint(row), "_to": recipients(row), "recipients": None})
 
     @c.after_save(app, "notifications")
     def deliver(write: c.Write) -> None:
         origin = {"notification": write.record.id, "sender": write.record["sender"]}
-        for account, email in sorted({resolve(app, each) for each in recipients(write.record)}):
+        for account, email in sorted({resolve(app, each) for each in write.record["_to"]}):
             app.create("notification_recipients", origin | {"recipient": account, "email": email})
 
     @c.after_save(app, "users")
@@ -59,7 +60,7 @@ def setup(app: App) -> None:
 
 
 def recipients(notification: Record) -> list[str]:
-    given = notification.get("_recipients")
+    given = notification["recipients"]
     c.require(
         isinstance(given, list)
         and 0 < len(given) <= MOST_RECIPIENTS

@@ -1,6 +1,6 @@
 """What a recipient does with a notification, and each account's status and preferences."""
 
-from pcx_worker.sdk import App, now
+from pcx_worker.sdk import App, RecordRequestEvent, now
 from pcx_worker.sdk import conventions as c
 
 DELIVERIES = "notification_recipients"
@@ -23,22 +23,17 @@ def setup(app: App) -> None:
     c.append_only(app, "comments")
     c.owned(app, "user_status")
     c.owned(app, "preferences")
-    c.accept(app, DELIVERIES, "action")
     times = ("read_at", "acknowledged_at", "archived_at")
     c.server_set(app, DELIVERIES, "notification", "recipient", "email", "sender", *times)
 
-    @c.guard(app, DELIVERIES)
-    def name_an_action(write: c.Write) -> None:
-        c.require(write.record.get("_action"), "action", f"Give an action: {', '.join(ACTIONS)}")
-
-    @c.before_save(app, DELIVERIES)
-    def apply_the_action(write: c.Write) -> None:
-        delivery = write.record
-        if action := delivery.get("_action"):
-            known = isinstance(action, str) and action in ACTIONS
-            c.require(known, "action", f"Give an action: {', '.join(ACTIONS)}")
-            for name, is_set in ACTIONS[action].items():
-                delivery[name] = (delivery[name] or now()) if is_set else ""
+    @app.on.record_update_request(DELIVERIES)
+    def apply_the_action(e: RecordRequestEvent) -> None:
+        action = e.payload.values.get("action")
+        known = isinstance(action, str) and action in ACTIONS
+        c.require(known, "action", f"Give an action: {', '.join(ACTIONS)}")
+        for name, is_set in ACTIONS[action].items():
+            e.record[name] = (e.record[name] or now()) if is_set else ""
+        e.next()
 
     @c.guard(app, "comments")
     def participants_only(write: c.Write) -> None:

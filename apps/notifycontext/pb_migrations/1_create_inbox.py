@@ -3,7 +3,7 @@
 The read rules here repeat the filters of pocketcontext.json: change both together.
 """
 
-from pcx_worker.sdk import App, DateField, EmailField, SelectField, TextField, URLField
+from pcx_worker.sdk import App, DateField, EmailField, JSONField, SelectField, TextField, URLField
 from pcx_worker.sdk import conventions as c
 
 TABLES = ("notifications", "notification_recipients", "comments", "user_status", "preferences")
@@ -40,6 +40,12 @@ def create_notifications(app: App) -> None:
         app,
         "notifications",
         TextField("subject", required=True, max=300, presentable=True, help="One line."),
+        JSONField(
+            "recipients",
+            max_size=32 * 1024,
+            help='Whom to send it to, as ["account id", "name@example.com"]. Always stored empty: '
+            "notification_recipients has the deliveries.",
+        ),
         SelectField(
             "kind",
             values=["fyi", "question", "action"],
@@ -62,6 +68,11 @@ def create_notifications(app: App) -> None:
         c.account_field("recipient", "Empty while an address has no account. Set by the server."),
         EmailField("email", help="The address, if it had no account yet. Set by the server."),
         c.account_field("sender", "The notification's sender. Set by the server."),
+        SelectField(
+            "action",
+            values=["read", "unread", "acknowledge", "archive", "unarchive"],
+            help="What the recipient did last. Every update names one.",
+        ),
         DateField("read_at", help="By the action read or unread. Set by the server."),
         DateField("acknowledged_at", help="By the action acknowledge. Set by the server."),
         DateField("archived_at", help="By the action archive or unarchive. Set by the server."),
