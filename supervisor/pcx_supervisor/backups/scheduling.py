@@ -23,7 +23,7 @@ async def schedule(app: App) -> None:
     """Runs for ever. It needs no worker, so an idle or stopped app is backed up too."""
     every = app.config.backups.every
     if every is None:
-        return await trio.sleep_forever()
+        await trio.sleep_forever()
     last = await trio.to_thread.run_sync(_last_made, app)
     while True:
         ready = app.record.release and database_bytes(app) and not app.unsettled

@@ -121,7 +121,9 @@ async def _rehearse(
     dialogue.say(
         f"Rehearsing release {release.id} on a copy of {source.name if source else 'the data'}"
     )
-    options = ["--backupsDir", await app.backups_dir(), *(["--from", source] if source else [])]
+    options: list[str | Path] = ["--backupsDir", await app.backups_dir()]
+    if source:
+        options += ["--from", source]
     limit = _work_seconds(app, source)
     try:
         with trio.move_on_after(limit):

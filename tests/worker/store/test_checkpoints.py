@@ -56,3 +56,12 @@ def test_a_long_read_fails_no_write_and_the_log_shrinks_after_it(db, insert, mon
     for _ in range(10):
         insert(ROW)
     assert log_size(db) <= LIMIT
+
+
+def test_routine_checkpoints_reuse_the_log_and_look_like_no_outside_write(db, insert, monkeypatch):
+    monkeypatch.setattr(checkpoints, "CHECKPOINT_PAGES", 10)
+    epoch = db.poll()
+    for _ in range(30):
+        insert(ROW)
+        assert log_size(db) < LIMIT / 2
+    assert db.poll() == epoch

@@ -1,42 +1,70 @@
 """Keeping the write-ahead log short.
 
-SQLite's own checkpoints never wait, and the log starts again from its beginning only at a moment
-when no reader is using it. While reads overlap and writes go on, that moment never comes and the
-log grows until the disk is full. So past a limit, writes pause briefly to let the readers of the
-log finish; those that begin once it has been copied back do not need it. Reads never pause.
+SQLite would copy the log back inside COMMIT, on the write connection, which every request borrows
+to look for outside writes. Here a second connection does it, between transactions, so that no read
+waits for the disk.
+
+The log starts again from its beginning only at a moment when no reader is using it. While reads
+overlap and writes go on, that moment never comes. So past a limit, writes pause briefly to let the
+log's readers finish; those that begin once it has been copied back do not need it.
 """
 
 import time
-from collections.abc import Callable
 from contextlib import suppress
 
 import apsw
 
+CHECKPOINT_PAGES = 1000
 WAL_SIZE_LIMIT = 64 * 1024 * 1024
 # A reader that outlasts this, such as a backup, is left alone until the log has grown again.
 PAUSE_SECONDS = 1.0
 RETRY_SECONDS = 0.01
 
 
-class WalLimit:
-    def __init__(self) -> None:
-        self._threshold = WAL_SIZE_LIMIT
+class Checkpointer:
+    def __init__(self, writer: apsw.Connection) -> None:
+        self._connection = apsw.Connection(writer.filename, flags=apsw.SQLITE_OPEN_READWRITE)
+        try:
+            self._connection.set_busy_timeout(int(PAUSE_SECONDS * 1000))
+            self._page_bytes: int = self._connection.execute(
+                "PRAGMA checkpoint_fullfsync = ON; PRAGMA page_size"
+            ).get
+            self._connection.execute("PRAGMA schema_version").fetchall()
+            self._connection.set_busy_timeout(0)
+        except apsw.Error:
+            self.close()
+            raise
+        self._pages = 0
+        self._tolerated_bytes = 0
+        writer.set_wal_hook(self._note_commit)
 
-    def enforce(self, size: int, truncate: Callable[[], object]) -> None:
-        """Call between transactions. `truncate` raises BusyError while the log has readers."""
-        if size <= WAL_SIZE_LIMIT:
-            self._threshold = WAL_SIZE_LIMIT
-        if size <= self._threshold:
-            return
-        self._threshold = size + WAL_SIZE_LIMIT
-        deadline = time.monotonic() + PAUSE_SECONDS
-        # The last commit stands whatever happens here, so no error may reach its request.
+    def catch_up(self) -> None:
+        """Call after a commit, before another can begin."""
+        pages, self._pages = self._pages, 0
+        size = pages * self._page_bytes
+        if 0 < size < self._tolerated_bytes:
+            self._tolerated_bytes = 0
+        # The commit stands whatever happens here, so no error may reach its request.
         with suppress(apsw.Error):
-            while time.monotonic() < deadline:
-                try:
-                    truncate()
-                except apsw.BusyError:
-                    time.sleep(RETRY_SECONDS)
-                else:
-                    self._threshold = WAL_SIZE_LIMIT
-                    return
+            if size > self._tolerated_bytes + WAL_SIZE_LIMIT:
+                self._tolerated_bytes = size
+                self._empty_log()
+            elif pages >= CHECKPOINT_PAGES:
+                self._connection.wal_checkpoint()
+
+    def close(self) -> None:
+        self._connection.close(force=True)
+
+    def _empty_log(self) -> None:
+        deadline = time.monotonic() + PAUSE_SECONDS
+        while time.monotonic() < deadline:
+            try:
+                self._connection.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+                return
+            except apsw.BusyError:
+                time.sleep(RETRY_SECONDS)
+
+    def _note_commit(self, writer: apsw.Connection, schema: str, pages: int) -> int:
+        if schema == "main":
+            self._pages = pages
+        return apsw.SQLITE_OK

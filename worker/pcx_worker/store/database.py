@@ -10,7 +10,7 @@ import apsw
 
 from pcx_worker.activity import Activity
 from pcx_worker.errors import OperationError
-from pcx_worker.store.checkpoints import WAL_SIZE_LIMIT, WalLimit
+from pcx_worker.store.checkpoints import WAL_SIZE_LIMIT, Checkpointer
 from pcx_worker.store.durability import DurabilityError, WalSync
 from pcx_worker.store.faults import NO_ROOM
 from pcx_worker.store.gate import ReadOnlyError, WriteGate
@@ -44,7 +44,7 @@ class Database:
         self._writer = _open_writer(path)
         self._data_version = self._read_data_version()
         self._wal = WalSync(path)
-        self._wal_limit = WalLimit()
+        self._checkpointer = Checkpointer(self._writer)
         self._home = path
         self._inode = _inode_of(path)
         self.writer_activity: Activity | None = None
@@ -119,7 +119,7 @@ class Database:
                 finally:
                     self.writer_activity = None
                     self._end(committed)
-                self._wal_limit.enforce(wal.size(), self._truncate_wal)
+                self._checkpointer.catch_up()
         except BaseException as failure:
             if transaction:
                 transaction.report(failure)
@@ -146,13 +146,14 @@ class Database:
         watcher = _open_reader(path)
         with self._lease, self._boundary:
             self._wal.close()
+            self._checkpointer.close()
             self._switch(path, watcher)
 
     def step_back(self) -> None:
         """Undo `step_aside`."""
         writer = _open_writer(self._home)
         with self._lease, self._boundary:
-            self._wal = WalSync(self._home)
+            self._wal, self._checkpointer = WalSync(self._home), Checkpointer(writer)
             self._switch(self._home, writer)
 
     def check(self) -> None:
@@ -167,6 +168,7 @@ class Database:
         with self._lease, self._boundary:
             self._close_readers()
             self._wal.close()
+            self._checkpointer.close()
             self._writer.close(force=True)
 
     def _switch(self, path: Path, writer: apsw.Connection) -> None:
@@ -234,10 +236,6 @@ class Database:
         for observer in self._observers:
             observer.ended(self._writer, committed)
 
-    def _truncate_wal(self) -> None:
-        with self._boundary:
-            self._writer.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
-
     def _notice_outside_commits(self) -> None:
         try:
             version = self._read_data_version()
@@ -272,6 +270,7 @@ def _open_writer(path: Path) -> apsw.Connection:
         f"""
         PRAGMA journal_mode = WAL;
         PRAGMA synchronous = NORMAL;
+        PRAGMA checkpoint_fullfsync = ON;
         PRAGMA journal_size_limit = {WAL_SIZE_LIMIT};
         PRAGMA foreign_keys = ON;
         SELECT count(*) FROM sqlite_schema;

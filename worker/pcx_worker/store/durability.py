@@ -78,9 +78,6 @@ class WalSync:
             self.check()
             self._synced = covered
 
-    def size(self) -> int:
-        return os.lseek(self._descriptor, 0, os.SEEK_END)
-
     def check(self) -> None:
         if self.failure is not None:
             raise DurabilityError(f"cannot sync the write-ahead log: {self.failure}")

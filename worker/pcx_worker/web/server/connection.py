@@ -174,7 +174,7 @@ class Connection:
 
     async def _run_app(self, scope: Scope, inbox: Inbox, send: Send) -> None:
         try:
-            await self._app(scope, inbox, send)  # type: ignore[arg-type]
+            await self._app(scope, inbox, send)
         except Exception:
             log.exception("request failed outside its handler")
         finally:

@@ -42,7 +42,7 @@ def boot(
         if not frozen:
             raise
         failure = describe_failure(error, "boot_failed")
-        note = "the app is locked for maintenance, so its start may not write"
+        note = "the app is locked for maintenance, so it starts on a readonly database"
         raise OpsError(f"{failure['message']} ({note})", failure["code"]) from error
     wait_ms = options.maintenance_wait_ms
     if wait_ms is None and runtime.config:
