@@ -103,6 +103,20 @@ def test_a_hooks_transaction_joins_a_batchs(shop, new_id):
     same_trail(shop)
 
 
+def test_a_hook_sees_the_same_request_alone_and_in_a_batch(shop, new_id):
+    body, headers = {"title": "show context"}, {"X-Thing": "sent"}
+    shop.same("POST", ORDERS, "ann", json=body, headers=headers, status=200)
+    requests = [{"method": "POST", "url": ORDERS, "body": body}]
+    shop.same("POST", "/api/batch", "ann", json={"requests": requests}, headers=headers, status=200)
+    same_trail(shop)
+
+
+def test_a_hook_sees_the_same_upload(shop, new_id):
+    form = {"data": {"title": "show upload", "count": "3"}, "files": {"scan": ("a.txt", b"words")}}
+    shop.same("POST", ORDERS, **form, status=200)
+    same_trail(shop)
+
+
 def test_a_hook_may_answer_in_place_of_the_write(shop):
     shop.same("POST", ORDERS, json={"title": "answer myself", "extra": [1]}, status=202)
     assert not same_rows(shop, ORDERS, filter="title = 'answer myself'")

@@ -131,11 +131,13 @@ function describeShape(handle) {
     // Like Go's method values, these stay bound to their object, and so keep it alive.
     const self = handles.has(receiver) ? receiver : target;
     if (methods.has(key)) return (...values) => ask(CALL, self, key, values);
+    if (isSlice && key !== "length" && key !== "toString" && key in target) return target[key];
+    // A map's own keys come first, whatever a client has named them.
+    const value = ask(GET, target, key);
+    if (value !== undefined) return value;
     if (key === "toJSON") return () => ask(TO_JSON, self);
     if (key === "toString") return () => ask(TEXT, self) ?? target.toString.call(self);
-    if (isSlice && key !== "length" && key in target) return target[key];
-    const value = ask(GET, target, key);
-    return value === undefined ? target[key] : value;
+    return target[key];
   }
 
   function set(target, key, value) {

@@ -29,6 +29,11 @@ onRecordAfterCreateSuccess((e) => {
   e.next();
 }, "orders", "journal");
 
+onBatchRequest((e) => {
+  e.set("batch", e.batch.map((item) => `${item.method} ${item.url} ${item.body.title}`).join());
+  e.next();
+});
+
 onRecordsListRequest((e) => {
   require(`${__hooks}/lib/rows.js`).note(`${e.collection.name} ${e.records.length} of ${e.result.totalItems}, page ${e.result.page}`);
   for (const record of e.records) record.hide("label");

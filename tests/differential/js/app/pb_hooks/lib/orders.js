@@ -16,6 +16,8 @@ exports.audited = (e) => {
   const title = e.record.getString("title");
   const { body } = e.requestInfo();
   if (title === "answer myself") return e.json(202, { record: e.record, extra: body.extra });
+  if (title === "show context") note(`${e.requestInfo().context} ${e.request.method} ${e.request.url.path} ${e.get("order")} ${e.get("batch")} ${e.auth?.id} ${toString(e.request.body)} ${e.request.header.get("x-thing")}`);
+  if (title === "show upload") note(`${typeof body.scan} ${body.scan.originalName} ${e.findUploadedFiles("scan").length} ${e.record.getUnsavedFiles("scan")[0].size} ${JSON.parse(JSON.stringify(e.record)).scan.size} ${body.count}`);
   if (title === "show body") {
     const sent = new DynamicModel({ count: "", extra: 0 });
     e.bindBody(sent);

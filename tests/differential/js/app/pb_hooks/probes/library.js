@@ -28,6 +28,8 @@ module.exports = {
   },
   javascriptDates: () => [new Date("2031-01-31 22:05:06.789Z").toISOString(), Date.parse(moment().string()), new Date(moment().string().replace(" ", "T")).getTime(),
     new Date("2031-01-31").getTime(), new Date("2031-02-30T00:00:00Z").getTime(), `${new Date("")}`, +new Date(moment())],
+  oddDates: () => ["2031-02-29", "2031-13-01", "2031-1-5", "2031-01-31T24:00:00Z", "2031-01-31T10:00Z", "2031-01-31 10:00:00+02:00", "2031-01-31 10:00:00.123456Z", "31/01/2031", "soon 1", "12"]
+    .map((text) => Date.parse(text)),
   language: () => [(1234.5).toFixed(2), "a-b".replaceAll("-", "+"), [3, 1].at(-1), "é".normalize("NFD").length, "a".localeCompare("B"), "É".toLowerCase(),
     /\p{L}/u.test("é"), encodeURIComponent("é &"), typeof setTimeout, typeof fetch, typeof URL, ["b", "A", "a", "é", "B", "10", "9"].sort((a, b) => a.localeCompare(b))],
   paths: () => [$filepath.join("a", "../b", "c.txt"), $filepath.base("/a/b/"), $filepath.dir("/a/b"), $filepath.ext("a.tar.gz"), $filepath.clean("a//b/./"), $filepath.split("a/b"), $filepath.rel("/a", "/a/b"), $filepath.match("*.js", "a.js")],

@@ -71,6 +71,17 @@ module.exports = {
     app.db().delete("tally", $dbx.hashExp({ name: "b" })).execute().rowsAffected(),
     all(app.db().select().from("tally"), { name: "", n: 0 }),
   ]),
+  triggersAndSearch: () => undone((app) => {
+    app.db().newQuery(`
+      CREATE VIRTUAL TABLE "words" USING fts5("record_id" UNINDEXED, "body", tokenize='unicode61');
+      CREATE TRIGGER index_shelf AFTER INSERT ON shelves BEGIN
+        INSERT INTO words VALUES (new.id, new.label);
+        SELECT RAISE(ABORT, 'no') WHERE new.label = 'refused';
+      END`).execute();
+    add(app, "shelves", { label: "what? :now $x" });
+    const query = app.db().newQuery("SELECT body, json_extract('{\"a\":1}', '$.a') AS a FROM words WHERE words MATCH {:q} OR {:q} = '?'");
+    return [all(query.bind({ q: "now" }), { body: "", a: 0 }), throws(() => add(app, "shelves", { label: "refused" }))];
+  }),
   expansion: () => {
     const record = $app.findRecordById("items", "item00000000001");
     const errors = $app.expandRecord(record, ["shelf", "similar", "nope"], null);

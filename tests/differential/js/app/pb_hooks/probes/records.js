@@ -138,6 +138,11 @@ module.exports = {
       files.close();
     }
   },
+  fileIntoCommand: () => {
+    const command = $os.cmd("wc", "-c");
+    command.stdin = $app.newFilesystem().getReader(`${anvil().baseFilesPath()}/${anvil().get("photo")}`);
+    return String.fromCharCode(...command.output()).trim();
+  },
   unsavedFile: () => {
     const record = blank();
     record.set("photo", $filesystem.fileFromBytes([104, 105], "Hi There.TXT"));
