@@ -20,4 +20,6 @@ def test_each_server_applies_only_what_the_other_has_not(tmp_path):
             tokens = server.tokens
             assert server.expect("GET", SHELVES)["totalItems"] == count
             server.expect("POST", "/api/collections/orders/records", json={"title": "moved"})
-            assert server.expect("GET", "/api/collections/journal/records")["totalItems"] == count - 1
+            assert (
+                server.expect("GET", "/api/collections/journal/records")["totalItems"] == count - 1
+            )

@@ -49,7 +49,10 @@ def test_an_oauth2_hook_reads_the_claims_and_chooses_the_account(start):
     account.set_random_password()
     app.save(account)
     claims = {"email_verified": True}
-    user = OAuth2User("1", "ANN@example.com", "Ann", "", "a.png", claims, "", "", "")
+    blank = dict.fromkeys(("id", "username", "expiry", "access_token", "refresh_token"), "")
+    user = OAuth2User(
+        email="ANN@example.com", name="Ann", avatar_url="a.png", raw_user=claims, **blank
+    )
     request = RequestEvent(Exchange(app, Request("POST", "/")))
     event = OAuth2LoginEvent(request, account.collection, None, "google", user, {"given": 1})
 

@@ -19,8 +19,10 @@ JSON = st.recursive(
     | st.integers(-(2**53), 2**53)
     | st.floats(-1e15, 1e15)
     | st.text(max_size=8),
-    lambda inner: st.lists(inner, max_size=3)
-    | st.dictionaries(st.text(max_size=3) | st.sampled_from(["__proto__", "length"]), inner),
+    lambda inner: (
+        st.lists(inner, max_size=3)
+        | st.dictionaries(st.text(max_size=3) | st.sampled_from(["__proto__", "length"]), inner)
+    ),
     max_leaves=8,
 )
 

@@ -166,8 +166,9 @@ class RequestEventView(EventView):
 
     def request_info(self) -> Host:
         event = self.target
-        writes = isinstance(event, RecordRequestEvent) and event.request.method != "GET"
-        return InfoView(event.info, vars(event)["collection"] if writes else None)
+        if isinstance(event, RecordRequestEvent) and event.request.method != "GET":
+            return InfoView(event.info, event)
+        return InfoView(event.info)
 
     def has_superuser_auth(self) -> bool:
         return self.target.has_superuser_auth

@@ -1,6 +1,7 @@
 """A record, with the value types that PocketBase's getters give."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -56,6 +57,13 @@ def shown(field: Field, column: Any) -> object:
     return GeoPoint(**value) if isinstance(field, GeoPointField) else value
 
 
+def with_uploads(value: Any, uploads: Mapping[str, File]) -> object:
+    """A file field's value, with the files that are not stored yet in place of their names."""
+    if isinstance(value, list):
+        return [with_uploads(item, uploads) for item in value]
+    return uploads.get(value, value) if isinstance(value, str) else value
+
+
 def storable(field: Field | None, value: Any) -> Any:
     """A script's value as the field can coerce it."""
     if isinstance(value, RawJson):
@@ -84,8 +92,12 @@ class RecordView(View[Record]):
         self.target.id = value
 
     def js_json(self) -> object:
+        record, exported = self.target, self.target.export()
+        for field in record.collection.layout.files if record.new_files else ():
+            if field.name in exported:
+                exported[field.name] = self.get(field.name)
         # Scripts compare records by their JSON text, so the keys have Go's fixed order.
-        return dict(sorted(to_plain(self.target.export()).items()))
+        return dict(sorted(to_plain(exported).items()))
 
     def js_unmarshal(self, data: Any) -> None:
         self.load(data or {})
@@ -99,8 +111,7 @@ class RecordView(View[Record]):
         if isinstance(field, PasswordField):
             return record.get(key)
         if isinstance(field, FileField) and record.new_files:
-            held = [record.new_files.get(name, name) for name in record.get_list(key)]
-            return held if field.multiple else next(iter(held), "")
+            return with_uploads(record.get(key), record.new_files)
         if field:
             return shown(field, record.columns[key])
         name, _, part = key.partition(":")

@@ -4,28 +4,34 @@ import base64
 from typing import Any
 
 from pcx_worker.errors import OperationError
-from pcx_worker.js.api.record import shown, storable
+from pcx_worker.js.api.record import shown, storable, with_uploads
 from pcx_worker.js.engine.containers import Map
 from pcx_worker.js.engine.host import Host, View, names, stringified, view_of
 from pcx_worker.js.stdlib.data import Reader
 from pcx_worker.js.stdlib.web import Cookie, Headers, Url, parse_cookies
-from pcx_worker.records.collection import Collection
-from pcx_worker.records.fields import AutodateField, DateField, GeoPointField, JSONField
+from pcx_worker.records.fields import AutodateField, DateField, FileField, GeoPointField, JSONField
 from pcx_worker.records.record import Record
 from pcx_worker.records.request_info import RequestInfo
 from pcx_worker.records.values import to_text
 from pcx_worker.routing.event import RequestEvent
+from pcx_worker.routing.hooks import RecordRequestEvent
 
 
 class RecordBody(Map):
     """The body of a record write, whose known keys have their field's Go type."""
 
-    def __init__(self, body: dict[str, Any], collection: Collection) -> None:
+    def __init__(self, body: dict[str, Any], write: RecordRequestEvent) -> None:
         super().__init__(body)
-        self.fields = collection.layout.fields
+        self.fields = write.collection.layout.fields
+        self.write = write
 
     def js_get(self, key: str) -> object:
         field = self.fields.get(key)
+        if isinstance(field, FileField) and key in self.target:
+            sent = {
+                file.name: file for files in self.write.payload.files.values() for file in files
+            }
+            return with_uploads(self.target[key], sent)
         typed = AutodateField | DateField | GeoPointField | JSONField
         if key not in self.target or not isinstance(field, typed):
             return super().js_get(key)
@@ -52,13 +58,13 @@ def _plain_field(name: str, hint: Any) -> property:
 
 @view_of(RequestInfo)
 class InfoView(View[RequestInfo]):
-    def __init__(self, target: RequestInfo, written_to: Collection | None = None) -> None:
+    def __init__(self, target: RequestInfo, write: RecordRequestEvent | None = None) -> None:
         super().__init__(target)
-        self.written_to = written_to
+        self.write = write
 
     @property
     def js_identity(self) -> int:
-        return id(self) if self.written_to else id(self.target)
+        return id(self) if self.write else id(self.target)
 
     query = _plain_field("query", dict[str, str])
     headers = _plain_field("headers", dict[str, str])
@@ -69,7 +75,7 @@ class InfoView(View[RequestInfo]):
     @property
     def body(self) -> object:
         body = self.target.body
-        return RecordBody(body, self.written_to) if self.written_to else body
+        return RecordBody(body, self.write) if self.write else body
 
     @body.setter
     def body(self, body: dict[str, Any]) -> None:
@@ -81,7 +87,7 @@ class InfoView(View[RequestInfo]):
     def clone(self) -> Host:
         info = self.target
         parts = dict(info.body), dict(info.query), dict(info.headers), info.method, info.context
-        return InfoView(RequestInfo(info.auth and info.auth.fresh(), *parts), self.written_to)
+        return InfoView(RequestInfo(info.auth and info.auth.fresh(), *parts), self.write)
 
 
 class RequestView(View[RequestEvent]):

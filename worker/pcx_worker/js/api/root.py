@@ -55,7 +55,8 @@ class Root(Host):
             raise UnsupportedError(name)
         if name in NAMESPACES:
             create: Callable[..., Host] = NAMESPACES[name]
-            return create(self.view.app) if create in _APP_NAMESPACES else create()
+            arguments = [self.view.app] if create in _APP_NAMESPACES else []
+            return create(*arguments)
         return self.view if name == "$app" else self.hooks_dir
 
     def construct(self, name: str, arguments: list[Any]) -> object:

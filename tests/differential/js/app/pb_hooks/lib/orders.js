@@ -16,8 +16,17 @@ exports.audited = (e) => {
   const title = e.record.getString("title");
   const { body } = e.requestInfo();
   if (title === "answer myself") return e.json(202, { record: e.record, extra: body.extra });
-  if (title === "show context") note(`${e.requestInfo().context} ${e.request.method} ${e.request.url.path} ${e.get("order")} ${e.get("batch")} ${e.auth?.id} ${toString(e.request.body)} ${e.request.header.get("x-thing")}`);
-  if (title === "show upload") note(`${typeof body.scan} ${body.scan.originalName} ${e.findUploadedFiles("scan").length} ${e.record.getUnsavedFiles("scan")[0].size} ${JSON.parse(JSON.stringify(e.record)).scan.size} ${body.count}`);
+  if (title === "show context") {
+    const { method, url, header } = e.requestEvent.request;
+    const sent = new DynamicModel({ title: "" });
+    e.bindBody(sent);
+    note([e.requestInfo().context, method, url.path, header.get("x-thing"), sent.title].join(" "));
+    note([e.get("order"), e.get("batch"), e.auth.id].join(" "));
+  }
+  if (title === "show upload") {
+    const sizes = [e.record.getUnsavedFiles("scan")[0].size, JSON.parse(JSON.stringify(e.record)).scan.size];
+    note([body.scan.originalName, e.findUploadedFiles("scan").length, sizes, body.count].join(" "));
+  }
   if (title === "show body") {
     const sent = new DynamicModel({ count: "", extra: 0 });
     e.bindBody(sent);

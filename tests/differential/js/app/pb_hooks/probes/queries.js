@@ -79,7 +79,7 @@ module.exports = {
         SELECT RAISE(ABORT, 'no') WHERE new.label = 'refused';
       END`).execute();
     add(app, "shelves", { label: "what? :now $x" });
-    const query = app.db().newQuery("SELECT body, json_extract('{\"a\":1}', '$.a') AS a FROM words WHERE words MATCH {:q} OR {:q} = '?'");
+    const query = app.db().newQuery("SELECT body, json_extract('{\"a\":1}', '$.a') AS a FROM words WHERE words MATCH {:q} AND {:q} != '?'");
     return [all(query.bind({ q: "now" }), { body: "", a: 0 }), throws(() => add(app, "shelves", { label: "refused" }))];
   }),
   expansion: () => {
