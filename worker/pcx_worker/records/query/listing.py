@@ -59,7 +59,6 @@ def list_records(app: "App", collection: Collection, info: RequestInfo) -> Page[
 def list_collections(app: "App", info: RequestInfo) -> Page[dict[str, Any]]:
     """Exported definitions, for superusers. Raises ApiError."""
     rows = list_records(app, _collections_table(), info)
-    # A collection is a struct, which the encoder would write whole, with its secrets.
     found = [each.export() for row in rows.items if (each := app.collections.get(row.id))]
     return Page(found, rows.page, rows.per_page, rows.total_items)
 
