@@ -28,7 +28,9 @@ MIGRATION = """
             collection.add_index(f"{name}_owner", "owner")
             collection.add_index(f"{name}_title", "title")
             app.save(collection)
-        app.save(Collection("grants", [TextField("account"), TextField("owner")]))
+        grants = Collection("grants", [TextField("account"), TextField("owner")])
+        grants.add_index("grants_account", "account, owner")
+        app.save(grants)
 """
 COLUMNS = ["id", "owner", "title", "body", "rank"]
 VISIBLE = "owner = :requester OR owner IN (SELECT owner FROM grants WHERE account = :requester)"
@@ -81,8 +83,9 @@ def serving(accounts: int, fill: str, rows: int) -> Iterator[tuple[Worker, list[
                 PRAGMA cache_size = -200000;
                 {numbers(accounts)} INSERT INTO users (id, email, tokenKey)
                     SELECT 'u' || i, i || '@example.com', hex(randomblob(25)) FROM n;
-                INSERT INTO grants (account, owner) SELECT id, 'team' FROM users;
-                {numbers(10)} INSERT INTO settings (owner) SELECT 'team' FROM n;
+                {numbers(40)} INSERT INTO grants (account, owner)
+                    SELECT id, 'team' || i FROM users, n;
+                {numbers(10)} INSERT INTO settings (owner) SELECT 'team0' FROM n;
                 {numbers(rows)} INSERT INTO notes (id, owner, title, body)
                     SELECT substr(lower(hex(randomblob(8))), 2), {fill}, 'Note ' || i,
                         hex(randomblob(40)) FROM n;
@@ -94,7 +97,7 @@ def serving(accounts: int, fill: str, rows: int) -> Iterator[tuple[Worker, list[
 
 
 def measure(visible: int, rounds: int, builds: int) -> dict[str, float]:
-    """Median milliseconds. Every account sees the same rows, and one row in five is hidden."""
+    """Median milliseconds. Rows are dealt out to 50 teams, and every account sees 40 of them."""
     times: dict[str, list[float]] = {}
 
     def timed(name: str, sql: str) -> list:
@@ -102,7 +105,7 @@ def measure(visible: int, rounds: int, builds: int) -> dict[str, float]:
         times.setdefault(name, []).append(elapsed)
         return rows
 
-    fill = "iif(i % 5 = 0, 'other', 'team')"
+    fill = "'team' || (i % 50)"
     with serving(builds + 1, fill, visible * 5 // 4) as (worker, tokens):
         caller = Caller(worker, tokens[0])
         caller.query(SMALL)
@@ -115,7 +118,7 @@ def measure(visible: int, rounds: int, builds: int) -> dict[str, float]:
             assert timed("written", LOOKUP) == [[record, rank]]
             caller.query(LOOKUP)
             timed("warm", LOOKUP)
-            caller.send("POST", "/api/collections/visits/records", {"owner": "team"})
+            caller.send("POST", "/api/collections/visits/records", {"owner": "team0"})
             timed("unrelated", LOOKUP)
     return {name: statistics.median(values) for name, values in times.items()}
 

@@ -60,20 +60,19 @@ class Selection:
             f"NOT EXISTS (SELECT 1 FROM {origin} NOT INDEXED WHERE _rowid_ = `held row`._rowid_ "
             f"AND {same} AND {source.predicate}) RETURNING {size}"
         )
-        absent = (
-            f"_rowid_ NOT IN (SELECT _rowid_ FROM {held}) AND {source.predicate} RETURNING {size}"
-        )
+        absent = f"_rowid_ NOT IN (SELECT _rowid_ FROM {held}) AND {source.predicate}"
+        admitted = _in_order(origin, source.predicate)
         measure = f"SELECT count(*), ifnull(sum({size}), 0) FROM"
-        self._measure_source = f"{measure} {origin} WHERE {source.predicate}"
+        self._measure_source = f"{measure} {origin} WHERE {admitted}"
         self._measure_held = f"{measure} {held}"
-        self._fill = f"{insert} WHERE {source.predicate}"
+        self._fill = f"{insert} WHERE {admitted}"
         self._compare_all = (
             f"DELETE FROM {held} AS `held row` WHERE {outdated}",
-            f"{insert} WHERE {absent}",
+            f"{insert} WHERE {_in_order(origin, absent)} RETURNING {size}",
         )
         self._compare_listed = (
             f"DELETE FROM {held} AS `held row` WHERE {listed} {outdated}",
-            f"{insert} NOT INDEXED WHERE {listed} {absent}",
+            f"{insert} NOT INDEXED WHERE {listed} {absent} RETURNING {size}",
         )
 
     def measure(self, connection: apsw.Connection, bindings: Bindings) -> Amount:
@@ -104,6 +103,11 @@ class Selection:
         if not (removed.rows or added.rows):
             return None
         return Amount(added.rows - removed.rows, added.bytes - removed.bytes)
+
+
+def _in_order(table: str, condition: str) -> str:
+    """Visits the rows by rowid. In the order of a filter's index, copying is four times slower."""
+    return f"_rowid_ IN (SELECT _rowid_ FROM {table} WHERE {condition} ORDER BY +_rowid_)"
 
 
 def _total(sizes: apsw.Cursor) -> Amount:
