@@ -1,4 +1,4 @@
-"""An app whose hooks let a test time another writer, or fail, at a chosen point of a request."""
+"""An app whose hooks let a test put another writer between a request's rule and its write."""
 
 import json
 
@@ -50,16 +50,6 @@ def setup(app):
         with app.transaction():
             app.sql("UPDATE invites SET state = 'used' WHERE id = ?", [e.record["invite"]])
             e.next()
-
-    def fail_when_named(name):
-        def fail(e):
-            e.next()
-            if name in (e.record.get("title"), e.record.get("name")):
-                raise ForbiddenError("A hook failed")
-        getattr(app.on, name).bind(fail, "tickets", "users")
-
-    for name in ("create", "after_create_success", "after_update_success", "enrich"):
-        fail_when_named(f"record_{name}")
 
     @app.on.record_enrich("plain")
     def add_what_is_not_json(e):

@@ -155,7 +155,7 @@ class Record:
         self.touched.add(name)
 
     def note_commit(self) -> None:
-        """Internal. A save or delete of this object is on disk."""
+        """Internal. A save of this object is on disk."""
         self.commits += 1
         self.new_passwords.clear()
 

@@ -194,7 +194,6 @@ def _erase(event: RecordEvent, hooks: bool) -> None:
             attachments.release_replaced(app, record)
         statement = f"DELETE FROM {layout.table} WHERE id = ?"
         _execute(transaction.connection, record, statement, [record.stored_id])
-        transaction.after_commit(record.note_commit)
         cascade = transaction.state.setdefault(Cascade, Cascade())
         cascade.run(lambda: _release_references(app, record, hooks))
 

@@ -11,7 +11,6 @@ from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields.base import blank
 from pcx_worker.records.query.listing import list_collections
 from pcx_worker.records.schema import changes, limits
-from pcx_worker.routing.commits import request_transaction
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.guards import require_superuser
 from pcx_worker.runtime import Runtime
@@ -111,7 +110,7 @@ def _truncate(event: RequestEvent) -> None:
             "View collections cannot be truncated since they don't store their own records."
         )
     try:
-        with request_transaction(event.app):
+        with event.app.transaction():
             for row in event.app.sql(f"SELECT id FROM {collection.layout.table}"):
                 if record := event.app.get_record(collection, row["id"]):
                     event.app.delete(record)

@@ -89,3 +89,10 @@ def test_an_upload_survives_the_removal_of_its_folders_last_file(app, stored, mo
     app.storage.put(old.with_name("new.txt"), File(b"new", "new.txt"))
     removal.join()
     assert stored() == [b"new"]
+
+
+def test_an_error_after_the_commit_leaves_the_row_its_file(app, stored, monkeypatch):
+    monkeypatch.setattr(app.realtime, "announce", lambda tx, *_: tx.after_commit(lambda: 1 / 0))
+    with pytest.raises(ZeroDivisionError):
+        app.create("notes", {"docs": File(b"new", "a.txt")})
+    assert (app.count_records("notes"), stored()) == (1, [b"new"])

@@ -3,35 +3,12 @@
 import pytest
 
 from support.club import mistakes, succeeded
-from support.desk import PLAIN, TICKETS
+from support.desk import PLAIN
 from support.streams import Stream
 
-LATE_HOOKS = ["record_create", "record_after_create_success", "record_enrich"]
 
-
-def count(desk, title, table="tickets"):
-    return desk.outside_sql(f"SELECT count(*) FROM {table} WHERE title = ?", title)
-
-
-@pytest.mark.parametrize("hook", LATE_HOOKS)
-@pytest.mark.parametrize("way", ["alone", "transaction", "batch"])
-def test_a_failing_hook_gives_an_error_only_if_nothing_was_written(desk, hook, way):
-    before, body = count(desk, hook), {"title": hook}
-    if way == "batch":
-        requests = [{"method": "POST", "url": TICKETS, "body": body}]
-        response = desk.guest.post("/api/batch", json={"requests": requests})
-    else:
-        headers = {"x-transaction": "yes"} if way == "transaction" else {}
-        response = desk.guest.post(TICKETS, json=body, headers=headers)
-    committed = way == "alone" or hook == "record_after_create_success"
-    assert (response.is_success, count(desk, hook) - before) == (committed, committed)
-    if committed:
-        assert "A hook failed" in desk.log()
-
-
-def test_a_record_whose_enrich_hook_failed_is_named_but_not_shown(desk):
-    answer = succeeded(desk.guest.post(TICKETS, json={"title": "record_enrich"}))
-    assert answer.keys() == {"id", "collectionId", "collectionName"}
+def count(desk, title):
+    return desk.outside_sql("SELECT count(*) FROM plain WHERE title = ?", title)
 
 
 def test_a_mistake_in_fields_is_refused_before_any_write(desk):
@@ -39,7 +16,7 @@ def test_a_mistake_in_fields_is_refused_before_any_write(desk):
     batch = {"requests": [{"method": "POST", "url": PLAIN, "body": body}]}
     for url, sent in ((PLAIN, body), ("/api/batch", batch), ("/api/collections", body)):
         assert desk.root.post(url, params={"fields": "("}, json=sent).status_code == 400
-    assert count(desk, "picked", "plain") == 0
+    assert count(desk, "picked") == 0
     assert desk.root.get("/api/collections/picked").status_code == 404
 
 

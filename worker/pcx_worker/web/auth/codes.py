@@ -19,7 +19,6 @@ from pcx_worker.records import passwords
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.record import Record
 from pcx_worker.records.values import to_date
-from pcx_worker.routing.commits import request_transaction
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.web.auth.forms import Form, auth_collection, claim_writing, read_email, validate
 
@@ -113,7 +112,7 @@ def _store_and_send(app: "App", record: Record, code: str) -> str:
     may_be_diverted = bool(app.on.mailer_record_otp_send)
     fresh["sentTo"] = "" if may_be_diverted else record["email"]
     oldest_valid = datetime.fromtimestamp(time.time() - collection.otp.duration, UTC)
-    with request_transaction(app) as transaction:
+    with app.transaction() as transaction:
         stored = app.get_record(collection, record.id)
         # A new address or a revocation voids the account's codes, and so this one too.
         if stored is None or stored["tokenKey"] != record["tokenKey"]:
@@ -145,7 +144,7 @@ def _redeem(event: OTPLoginEvent) -> None:
         record["verified"] = True
         # Whoever registered this address before its owner arrived must not keep a way in.
         record.discard_password()
-    with request_transaction(app):
+    with app.transaction():
         # Of two requests with the same code, only one finds it here.
         if app.get_record(otp.OTPS, event.otp.id) is None:
             raise BadRequestError(WRONG_CODE)

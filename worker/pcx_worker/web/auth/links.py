@@ -17,7 +17,6 @@ from pcx_worker.records.collection import SUPERUSERS, Collection
 from pcx_worker.records.fields import PasswordField
 from pcx_worker.records.record import Record
 from pcx_worker.records.schema.limits import required, unless
-from pcx_worker.routing.commits import request_transaction
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.web.auth.forms import (
     INVALID,
@@ -245,7 +244,7 @@ class _Link:
 
     def save(self, record: Record, failure: str) -> None:
         try:
-            with request_transaction(self._app):
+            with self._app.transaction():
                 # The token may have been used or revoked while a password was being hashed.
                 validate(token=_unless_valid(tokens.find_by_token(self._app, self.token)))
                 self._app.save(record)

@@ -16,7 +16,6 @@ from pcx_worker.records.record import Record
 from pcx_worker.records.schema.limits import required, unless
 from pcx_worker.records.values import to_text
 from pcx_worker.records.wire import encode_json
-from pcx_worker.routing.commits import request_transaction
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.web.auth.forms import UNREADABLE, Form, auth_collection, claim_writing, validate
 from pcx_worker.web.records.writing import create_record
@@ -82,7 +81,7 @@ def _finish(
         raise ForbiddenError("This Google account has no account here. Ask the operator for one.")
     if record is None or not linking.is_settled(app, record, provider, user):
         try:
-            with request_transaction(app):
+            with app.transaction():
                 # Verifying the address ends earlier links, which must not come back this way.
                 if was_linked and not linking.find_link(app, event.collection, provider, user):
                     raise OperationError("the account's link ended during the login")

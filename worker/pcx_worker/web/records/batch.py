@@ -23,7 +23,6 @@ from pcx_worker.records.files.upload import File
 from pcx_worker.records.schema import limits
 from pcx_worker.records.values import to_text
 from pcx_worker.records.wire import encode_json
-from pcx_worker.routing.commits import request_transaction
 from pcx_worker.routing.dispatch import as_api_error
 from pcx_worker.routing.event import Exchange, RequestEvent
 from pcx_worker.routing.hooks import BatchItem, BatchRequestEvent
@@ -86,7 +85,7 @@ class _Batch:
     def run(self) -> list[dict[str, Any]]:
         needed = 1000 + _FRAMES_PER_REQUEST * min(len(self._event.batch), 100)
         sys.setrecursionlimit(max(sys.getrecursionlimit(), needed))
-        with request_transaction(self._event.app):
+        with self._event.app.db.transaction():
             self._deadline = time.monotonic() + self._seconds
             try:
                 self._run_rest()

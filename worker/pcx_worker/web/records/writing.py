@@ -19,7 +19,6 @@ from pcx_worker.records.query.access import admits_draft, can_access
 from pcx_worker.records.query.present import enrich
 from pcx_worker.records.record import Record
 from pcx_worker.records.request_info import RequestInfo
-from pcx_worker.routing.commits import request_transaction, standing_by
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.hooks import RecordRequestEvent
 from pcx_worker.routing.messages import Response
@@ -102,7 +101,7 @@ class Write:
         key = collection.id, request.request.params.get("id")
         with taking_turns(key) if modified and not is_joined else nullcontext():
             if self._is_plain(body):
-                with request_transaction(self._app):
+                with self._app.db.transaction():
                     event = self._admit()
                     self._write(event)
                 self._answer(event)
@@ -188,37 +187,26 @@ class Write:
         return recheck.armed(check)
 
     def _write(self, event: RecordRequestEvent) -> None:
-        record, commits = event.record, event.record.commits
         try:
-            with standing_by(lambda: record.commits > commits):
-                if self._action == "delete":
-                    self._app.delete(record)
-                    return
-                if self._form:
-                    self._form.check(record)
-                self._app.save(record)
+            if self._action == "delete":
+                self._app.delete(event.record)
+                return
+            if self._form:
+                self._form.check(event.record)
+            self._app.save(event.record)
         except OperationError as error:
             raise BadRequestError(_FAILURES[self._action], error) from error
 
     def _answer(self, event: RecordRequestEvent) -> None:
-        record, transaction = event.record, self._app.db.current
-        # All that is safe to show if a hook that hides fields should fail after the commit.
-        shown: object = {
-            "collectionId": record.collection.id,
-            "collectionName": record.collection.name,
-            "id": record.id,
-        }
-
         def send() -> None:
             if self._action == "delete":
                 event.no_content()
             else:
-                event.json(200, shown)
+                event.json(200, event.record)
 
         if self._action != "delete":
-            with standing_by(lambda: transaction is None):
-                enrich(self._app, [record], event.info)
-                shown = record
+            enrich(self._app, [event.record], event.info)
+        transaction = self._app.db.current
         if transaction and not self._in_batch:
             transaction.after_commit(send)
         else:
