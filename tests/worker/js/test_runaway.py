@@ -1,5 +1,7 @@
 """A hook that runs away is stopped and named. Its write is undone, and the next one works."""
 
+import re
+
 import pytest
 
 from pcx_worker.js.engine import vm, watchdog
@@ -29,7 +31,7 @@ def run_away(start, script):
 
 def stopped(logged):
     [line] = [line for line in logged if "JavaScript was stopped" in line]
-    assert "main.pb.js:2" in line
+    assert re.search(r"(onRecordCreate\w*|route GET /a) at main\.pb\.js:2", line)
     return line
 
 

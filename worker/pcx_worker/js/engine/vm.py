@@ -68,7 +68,8 @@ class Function:
     line: int
 
     def __call__(self, *arguments: object) -> Any:
-        return self.vm.enter(f"function at {self.source}", "callback", self.number, arguments)
+        name = self.vm.innermost() or f"function at {self.source}"
+        return self.vm.enter(name, "callback", self.number, arguments)
 
     @property
     def source(self) -> str:
@@ -137,13 +138,17 @@ class Vm:
                 if len(running) > 1:
                     self._refuse_deep_nesting()
                     return self._call(entry, arguments)
-                with Watch(lambda: "".join(running[-1:]), self._stop, allowance):
+                with Watch(self.innermost, self._stop, allowance):
                     try:
                         return self._call(entry, arguments)
                     finally:
                         self._tidy()
             finally:
                 running.pop()
+
+    def innermost(self) -> str:
+        """The name of the handler or file that is running, if one is."""
+        return "".join(self._running[-1:])
 
     def close(self) -> None:
         """Free the heap now. Python's collector would not know how large it is."""
@@ -196,7 +201,7 @@ class Vm:
     def _give_up(self, reason: str) -> None:
         self.reusable = False
         if not self._abort:
-            name = "".join(self._running[-1:])
+            name = self.innermost()
             log.error("JavaScript was stopped", hook=name, reason=reason)
             self._abort = RunawayError(f"{name} {reason}")
 
