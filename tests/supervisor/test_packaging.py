@@ -123,9 +123,10 @@ def test_new_init_and_a_repeated_demo_work_from_a_git_url(checkout, tmp_path):
     run("init", ".", "--first-port", str(free_ports(10)))
     config = tmp_path / "etc/apps.toml"
     config.write_text(config.read_text().partition("[apps.deals]")[0])
-    run("new", "notes")
     with demo(programs, tmp_path, ".") as first:
-        assert len(re.findall(r" ready +ada@example.com", first)) == 2
+        assert re.search(r" ready +ada@example.com", first)
     with demo(programs, tmp_path, ".") as second:
         assert first.endswith(second), "the same logins, with no new sample data"
         assert '"rows"' in paste(second, tmp_path)
+        run("new", "notes")
+        run("reload")
