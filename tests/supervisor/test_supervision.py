@@ -193,7 +193,7 @@ def test_the_log_is_json_when_it_is_not_a_terminal(crowd):
 def test_the_log_is_readable_on_a_terminal(site):
     site.add_stand_in("a")
     screen, terminal = os.openpty()
-    with open(screen, "rb") as lines, open(terminal, "wb") as stderr:
+    with os.fdopen(screen, "rb") as lines, os.fdopen(terminal, "wb") as stderr:
         site.launch(stderr=stderr)
         line = next(line for line in lines if b"ready at" in line)
         site.shut_down()
