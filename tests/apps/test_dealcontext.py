@@ -1,3 +1,6 @@
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 from pcx_worker.sdk.testing import refused
@@ -108,9 +111,10 @@ def test_a_bad_enquiry_is_refused(served, values, status):
         enquire(served, **values)
 
 
-def test_enquiries_are_capped_by_the_hour(served, start_app):
-    flooded = start_app(served.folder)
-    for number in range(60):
-        enquire(flooded, message=str(number))
-    with refused(429):
-        enquire(flooded, message="One too many")
+def test_enquiries_are_capped_by_the_hour(served):
+    flood = [(f"flood{number:010}",) for number in range(60)]
+    with closing(sqlite3.connect(served.data_dir / "data.db", 60, isolation_level=None)) as data:
+        data.executemany("INSERT INTO enquiries (id, created) VALUES (?, datetime('now'))", flood)
+        with refused(429):
+            enquire(served, message="One too many")
+        data.executemany("DELETE FROM enquiries WHERE id = ?", flood)

@@ -52,28 +52,29 @@ def test_a_skill_has_valid_front_matter_and_names_every_table(folder):
     assert [table for table in config_of(folder)["tables"] if f"`{table}`" not in skill] == []
 
 
-@every_app
-def test_an_app_draws_no_warning_and_exposes_and_explains_each_field(folder, tmp_path):
-    runtime = open_runtime(options_for(folder, tmp_path))
-    with runtime.closing:
-        assert open_rule_warnings(runtime.app, runtime.config) == []
-        for table, columns in runtime.config.tables.items():
-            fields = [each for each in runtime.app.find_collection(table).fields if not each.hidden]
-            assert columns in ([], [each.name for each in fields])
-            assert {each.name for each in fields if not each.help} <= {"id", "created", "updated"}
+@pytest.fixture(scope="module", params=FOLDERS, ids=lambda folder: folder.name)
+def runtime(request, tmp_path_factory):
+    opened = open_runtime(options_for(request.param, tmp_path_factory.mktemp("data")))
+    with opened.closing:
+        yield opened
 
 
-@every_app
-def test_an_app_full_of_data_can_be_migrated_down_and_up_again(folder, tmp_path):
-    options = options_for(folder, tmp_path)
-    runtime = open_runtime(options)
-    with runtime.closing:
-        app, load = runtime.app, migration_loader(runtime.app, options)
-        with app.transaction():
-            entry_point(folder / "sample_data.py", "load")(app)
-        assert revert_last(app, options.migrations_dir, load, 1)
-        assert [each.name for each in app.collections.all() if not each.system] == ["users"]
-        assert apply_pending(app, options.migrations_dir, load)
+def test_an_app_draws_no_warning_and_exposes_and_explains_each_field(runtime):
+    assert open_rule_warnings(runtime.app, runtime.config) == []
+    for table, columns in runtime.config.tables.items():
+        fields = [each for each in runtime.app.find_collection(table).fields if not each.hidden]
+        assert columns in ([], [each.name for each in fields])
+        assert {each.name for each in fields if not each.help} <= {"id", "created", "updated"}
+
+
+def test_an_app_full_of_data_can_be_migrated_down_and_up_again(runtime):
+    app, migrations = runtime.app, runtime.options.migrations_dir
+    load = migration_loader(app, runtime.options)
+    with app.transaction():
+        entry_point(migrations.parent / "sample_data.py", "load")(app)
+    assert revert_last(app, migrations, load, 1)
+    assert [each.name for each in app.collections.all() if not each.system] == ["users"]
+    assert apply_pending(app, migrations, load)
 
 
 def test_every_public_name_of_the_conventions_and_the_fixture_is_documented():
