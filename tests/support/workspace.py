@@ -68,8 +68,12 @@ class Workspace:
         self.db.poll()  # As every request does before its token is checked.
         return self.app.new_record(collection, {"id": name})
 
+    def exposure(self):
+        tables = self.service.schema(self.account("alice"))["tables"]
+        return {table["name"]: [each["name"] for each in table["columns"]] for table in tables}
+
     def ask(self, sql, who="alice", **keys):
-        return self.service.query(self.account(who), {"sql": sql} | keys)
+        return self.service.query(self.account(who), json.dumps({"sql": sql} | keys).encode())
 
     def result(self, sql, who="alice", **keys):
         return json.loads(self.ask(sql, who, **keys).body)
@@ -78,8 +82,8 @@ class Workspace:
         return self.result(sql, who, **keys)["rows"]
 
     def search(self, query, who="alice", index="pages", **keys):
-        answer = self.service.search(self.account(who), {"index": index, "query": query} | keys)
-        return json.loads(answer.body)
+        body = json.dumps({"index": index, "query": query} | keys).encode()
+        return json.loads(self.service.search(self.account(who), body).body)
 
     def found(self, query, who="alice", **keys):
         return [hit["id"] for hit in self.search(query, who, **keys)["hits"]]

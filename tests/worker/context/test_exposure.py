@@ -4,6 +4,7 @@ import pytest
 from pcx_worker.config import parse_config
 from pcx_worker.context.leaks import open_rule_warnings
 from pcx_worker.errors import StartupError
+from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import RelationField, SelectField, TextField
 from support.workspace import failure
 
@@ -87,7 +88,7 @@ def test_a_schema_change_takes_effect_at_once_and_never_widens(deals):
     assert deals.rows("SELECT * FROM deals") == [["d1"]]
 
     deals.app.delete(deals.app.find_collection("stages"))
-    assert deals.service.exposure() == {"deals": ["id"]}
+    assert deals.exposure() == {"deals": ["id"]}
     assert "no such table" in failure(deals.ask, "SELECT * FROM stages").message
 
 
@@ -162,3 +163,15 @@ def test_open_rest_rules_of_a_filtered_app_are_reported(deals, rule, predicate, 
     assert policy.startswith("stages: viewRule is open to everyone")
     expected = [f"deals: listRule is open to {audience}"] if audience else []
     assert [warning.split(" while ")[0] for warning in filtered] == expected
+
+
+def test_an_open_view_of_a_filtered_table_is_reported(deals):
+    for name, source in (("all_deals", "deals"), ("all_stages", "stages")):
+        query = f"SELECT id FROM `{source}`"
+        deals.app.save(Collection(name, type="view", view_query=query, list_rule=""))
+    config = parse_config(
+        b'{"authCollection": "users", "tables": {"deals": ["id"], "stages": ["id"]}, '
+        b'"snapshot": {"filters": {"deals": "title = :requester", "stages": "TRUE"}}}'
+    )
+    (warning,) = open_rule_warnings(deals.app, config)
+    assert warning.startswith("all_deals: listRule is open to everyone while it reads deals")

@@ -334,7 +334,7 @@ def test_a_table_whose_filter_loses_a_column_disappears(people):
     lines = space.app.find_collection("lines")
     lines.remove_fields("manager")
     space.app.save(lines)
-    assert list(space.service.exposure()) == ["notes"]
+    assert list(space.exposure()) == ["notes"]
     assert "no such table: pay" in failure(space.ask, TOTAL).message
 
 

@@ -221,7 +221,7 @@ def test_csv_formulas_are_neutralised_unless_raw(crm):
 
 
 def test_only_accounts_of_the_auth_collection_may_read(crm):
-    for call in (crm.service.schema, lambda auth: crm.service.query(auth, {"sql": "SELECT 1"})):
+    for call in (crm.service.schema, lambda auth: crm.service.query(auth, b'{"sql": "SELECT 1"}')):
         assert failure(call, None).status == 401
         assert failure(call, crm.account("x", "outsiders")).status == 403
         assert failure(call, crm.account("x", "_superusers")).status == 403

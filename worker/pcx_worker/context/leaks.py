@@ -29,6 +29,11 @@ def open_rule_warnings(app: "App", config: ContextConfig) -> list[str]:
         for name, predicate in config.snapshot.filters.items()
         if not _OPEN_FILTER.fullmatch(re.sub(r"[\s()]", "", predicate.lower()))
     } | dict.fromkeys(config.snapshot.policy_tables, "SQL hides it as a policy table")
+    filtered = list(guarded)
+    for view in (each for each in app.collections.all() if each.type == "view"):
+        named = set(re.findall(r"\w+", view.view_query.lower()))
+        if source := next((name for name in filtered if name.lower() in named), None):
+            guarded[view.name] = f"it reads {source}, which SQL does not show to all"
     warnings = []
     for name, contrast in guarded.items():
         if (collection := app.collections.get(name)) is None:

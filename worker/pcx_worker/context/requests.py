@@ -1,6 +1,5 @@
 """The bodies of query and search requests, and the answer to either."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Any, Literal, TypeVar
@@ -13,7 +12,6 @@ from pcx_worker.context.sql.messages import Params
 
 MAX_BODY_BYTES = 65_536
 
-Body = bytes | Mapping[str, Any]
 _Scalar = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | float | str | bool | None
 
 
@@ -64,16 +62,15 @@ class Answer:
 R = TypeVar("R", bound=ReadRequest)
 
 
-def read_body(body: Body, kind: type[R]) -> R:
+def read_body(body: bytes, kind: type[R]) -> R:
     """As in Go, keys match in any case, and null stands for an absent value."""
+    if len(body) > MAX_BODY_BYTES:
+        raise BadBody(f"the body is larger than {MAX_BODY_BYTES} bytes")
     try:
-        encoded = body if isinstance(body, bytes) else msgspec.json.encode(body)
-        if len(encoded) > MAX_BODY_BYTES:
-            raise BadBody(f"the body is larger than {MAX_BODY_BYTES} bytes")
         try:
-            return msgspec.json.decode(encoded, type=kind)
+            return msgspec.json.decode(body, type=kind)
         except msgspec.ValidationError:
-            given = msgspec.json.decode(encoded, type=dict[str, Any])
+            given = msgspec.json.decode(body, type=dict[str, Any])
         known = _keys(kind)
         for key in given:
             if key.lower() not in known:

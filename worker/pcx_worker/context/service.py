@@ -12,7 +12,6 @@ from pcx_worker.context.queries import FilteredQueries, SharedQueries
 from pcx_worker.context.requests import (
     Answer,
     BadBody,
-    Body,
     QueryRequest,
     SearchRequest,
     read_body,
@@ -77,16 +76,12 @@ class ContextService:
     def has_snapshot_status(self) -> bool:
         return bool(self._config.snapshot and self._config.snapshot.background)
 
-    def exposure(self) -> dict[str, list[str]]:
-        tables = self._layouts.current().rules.tables
-        return {table.name: [column.name for column in table.columns] for table in tables}
-
     def schema(self, auth: Record | None) -> dict[str, Any]:
         self._account(auth)
         layout = self._layouts.current()
         return {"tables": layout.description} | describe_settings(self._config, layout.indexes)
 
-    def query(self, auth: Record | None, body: Body) -> Answer:
+    def query(self, auth: Record | None, body: bytes) -> Answer:
         account = self._account(auth)
         started = time.perf_counter()
         request = QueryRequest()
@@ -110,7 +105,7 @@ class ContextService:
         log.info("context sql", **facts, rows=answer.rows, truncated=answer.truncated)
         return answer
 
-    def search(self, auth: Record | None, body: Body) -> Answer:
+    def search(self, auth: Record | None, body: bytes) -> Answer:
         if (searches := self._searches) is None:
             raise NotFoundError
         account = self._account(auth)
