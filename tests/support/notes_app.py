@@ -113,14 +113,15 @@ CONFIG = {
 _numbers = itertools.count(1)
 
 
-class Notebook(Worker):
-    """`settings` replace top-level keys of pocketcontext.json; None removes one."""
+def source(**settings):
+    """The app's files. `settings` replace top-level keys of pocketcontext.json."""
+    code = {"pb_migrations/1_notes.py": MIGRATION, "pb_hooks/notes.py": HOOKS}
+    return code | {"pocketcontext.json": CONFIG | settings}
 
-    def __init__(self, folder, *flags, env=None, files=None, **settings):
-        config = {key: value for key, value in (CONFIG | settings).items() if value is not None}
-        source = {"pb_migrations/1_notes.py": MIGRATION, "pb_hooks/notes.py": HOOKS}
-        write_app(folder, source | {"pocketcontext.json": config} | (files or {}))
-        super().__init__(folder, *flags, env=env)
+
+class Notebook(Worker):
+    def __init__(self, folder, *flags, files=None, **settings):
+        super().__init__(write_app(folder, source(**settings) | (files or {})), *flags)
 
     def newcomer(self):
         """A new account, so that tests which share the worker do not see each other's notes."""

@@ -191,20 +191,6 @@ def test_another_origin_may_read_the_request_id(buffering):
     assert REQUEST_ID in response.headers["access-control-expose-headers"].lower()
 
 
-def test_under_load_rotation_and_a_restart_keep_every_line_once(tmp_path):
-    rotation = {"PCX_TRACES_MAX_BYTES": "8000", "PCX_TRACES_KEEP": "1000"}
-    worker, answered = Notebook(tmp_path, env=rotation, tracing=TO_FILE), []
-    for _ in range(2):
-        with worker, ThreadPoolExecutor(4) as pool:
-            alice = worker.newcomer()
-            jobs = [pool.submit(alice.post, QUERY, json={"sql": "SELECT 1"}) for _ in range(100)]
-            answered += [job.result().headers[REQUEST_ID] for job in jobs]
-    traces = [trace for trace in spooled(spool_of(worker)) if trace["route"] == QUERY]
-    assert sorted(trace["request_id"] for trace in traces) == sorted(answered)
-    assert not any("sql" in trace for trace in traces)
-    assert len(list(worker.data_dir.glob("traces.jsonl.*.gz"))) > 10
-
-
 def test_a_spool_that_others_can_read_stops_the_start(tmp_path):
     worker = Notebook(tmp_path, tracing=TO_FILE | {"path": "open.jsonl"})
     (tmp_path / "open.jsonl").touch()

@@ -204,6 +204,15 @@ def test_an_edit_changes_only_its_fields_and_never_overwrites_anothers(page, vis
     assert alice.get(path).json() == note | {"title": "Two", "stars": 2, "revision": 3}
 
 
+def test_a_form_passes_on_values_that_are_no_column(page, visit, alice):
+    visit(f"notes/{create(alice, title='One')['id']}/edit")
+    page.get_by_text("More").click()
+    for values, answer in ("[]", "Must be a JSON object"), ('{"stars+": 6}', "Must be less than"):
+        page.get_by_label("Other values").fill(values)
+        button(page, "Save").click()
+        expect(page.locator("form")).to_contain_text(answer)
+
+
 def test_a_delete_asks_first(page, visit, alice):
     visit(f"notes/{create(alice, title='One')['id']}")
     button(page, "Delete").click()

@@ -6,6 +6,8 @@ import { call, quoted, select } from "./api.js";
 const LABELS = ["title", "name", "subject", "full_name", "label", "route", "slug", "summary"];
 // The server sets these, so forms leave them out and lists put them last.
 const MANAGED = ["id", "revision", "created", "updated", "created_by", "updated_by"];
+const RELATIONS_IN_A_NAME = 3;
+const NAME_DEPTH = 2;
 const FIELD_OF_TYPE = { NUMERIC: "number", BOOLEAN: "bool", JSON: "json" };
 
 export const catalog = { tables: new Map() };
@@ -52,7 +54,8 @@ class Table {
     const texts = this.columns.filter((column) => column.field === "text" && !isManaged(column));
     const marked = texts.filter((column) => presentable.includes(column.name));
     const byName = (among) => LABELS.flatMap((label) => among.filter((c) => c.name === label))[0];
-    this.label = byName(marked) ?? marked[0] ?? byName(texts) ?? texts.find((c) => c.required);
+    const firstRequired = texts.find((column) => column.required && column.name !== "currency");
+    this.label = byName(marked) ?? marked[0] ?? byName(texts) ?? firstRequired;
   }
 
   column(name) {
@@ -64,8 +67,21 @@ class Table {
   }
 
   get labelSql() {
-    if (!this.label) return "id";
-    return `coalesce(nullif(substr(${quoted(this.label.name)}, 1, 120), ''), id)`;
+    return `coalesce(nullif(substr(${this.#nameSql(NAME_DEPTH)}, 1, 120), ''), id)`;
+  }
+
+  // A record with no name of its own, such as a membership, goes by those of what it joins.
+  #nameSql(depth) {
+    if (this.label) return quoted(this.label.name);
+    const joined = this.columns.filter((c) => depth && !c.multiple && !isManaged(c) && targetOf(c));
+    const names = joined.slice(0, RELATIONS_IN_A_NAME).map((column) => {
+      const target = targetOf(column);
+      // No field has a space in its name, so these cannot hide the outer column.
+      const named = `id AS "its id", ${target.#nameSql(depth - 1)} AS "its name" FROM ${target.sql}`;
+      return `(SELECT nullif("its name", '') FROM (SELECT ${named})
+               WHERE "its id" = ${quoted(column.name)})`;
+    });
+    return `concat_ws(' · ', ${names.join(", ") || "NULL"})`;
   }
 
   // The relation columns of other tables that point here.
@@ -125,8 +141,14 @@ export async function loadLabels(columns, rows) {
   return labels;
 }
 
+// The row also has its label, under a key that no field can have.
+export const LABEL = "its label";
+
 export async function loadRecord(table, id) {
-  const rows = await select(`SELECT * FROM ${table.sql} WHERE id = ?`, [id]);
+  const rows = await select(
+    `SELECT *, ${table.labelSql} AS ${quoted(LABEL)} FROM ${table.sql} WHERE id = ?`,
+    [id],
+  );
   if (rows.truncated) throw new Error("This record is too large to show. Use the SQL console.");
   return rows[0];
 }

@@ -109,7 +109,8 @@ async function viewFor({ segments, params }) {
 // The table that an app is about tends to be the best connected one.
 function homeTable() {
   const links = (table) =>
-    table.writes.length && table.referrers.length + table.columns.filter((c) => c.relation).length;
+    table.writes.length &&
+    2 * table.referrers.length + table.columns.filter((c) => c.relation).length;
   return [...catalog.tables.values()].sort((a, b) => links(b) - links(a))[0];
 }
 

@@ -1,11 +1,18 @@
 // Creates or edits a record. The server validates; its errors appear at their fields.
 
 import { apiPath, call } from "../api.js";
-import { humanize, isEditable, loadLabels, loadRecord } from "../catalog.js";
+import { humanize, isEditable, LABEL, loadLabels, loadRecord } from "../catalog.js";
 import { fill, h, notice, pageHeader, toast } from "../dom.js";
 import { href } from "../routes.js";
 import { inputFor } from "./inputs.js";
 import { missingRecord } from "./record.js";
+
+// Some apps take values that are no column, such as a message's recipients.
+const OTHER_VALUES = {
+  name: "other values",
+  field: "json",
+  description: 'What the app takes beyond the fields above, as a JSON object: {"name": "value"}',
+};
 
 export async function formView(table, id, params) {
   const row = id ? await loadRecord(table, id) : presetFrom(table, params);
@@ -18,6 +25,8 @@ export async function formView(table, id, params) {
   }
   fields[0]?.input.element.setAttribute("autofocus", "");
 
+  const other = new Field(OTHER_VALUES, await inputFor(OTHER_VALUES), false);
+  const more = h("details", { class: "wide" }, h("summary", {}, "More"), other.element);
   const problem = h("div", { tabindex: -1 });
   const save = h("button", { class: "primary" }, id ? "Save" : "Create");
   async function onsubmit(event) {
@@ -25,11 +34,12 @@ export async function formView(table, id, params) {
     if (save.ariaDisabled === "true") return;
     save.ariaDisabled = "true";
     try {
-      const saved = await write(table, id, row, fields);
+      const saved = await write(table, id, row, [...fields, other]);
       location = href(id || saved?.id ? [table.name, id ?? saved.id] : [table.name]);
       toast(id ? "Saved" : "Created");
     } catch (error) {
-      showError(error, fields, problem, id);
+      more.open ||= Object.keys(error.fields ?? {}).some((name) => !table.has(name));
+      showError(error, [...fields, other], problem, id);
     }
     save.ariaDisabled = "false";
   }
@@ -37,13 +47,14 @@ export async function formView(table, id, params) {
   return [
     pageHeader({
       title: id ? "Edit record" : "New record",
-      parent: { title: (id && row[table.label?.name]?.slice(0, 80)) || table.title, href: back },
+      parent: { title: id ? row[LABEL] : table.title, href: back },
     }),
     h(
       "form",
       { class: "card padded record-form", novalidate: true, onsubmit },
       problem,
       fields.map((field) => field.element),
+      more,
       h("div", { class: "actions" }, save, h("a", { class: "button", href: back }, "Cancel")),
     ),
   ];
@@ -57,7 +68,7 @@ function presetFrom(table, { where, is }) {
 
 class Field {
   constructor(column, input, editing) {
-    const id = `field-${column.name}`;
+    const id = `field-${column.name.replace(" ", "-")}`;
     this.name = column.name;
     this.input = input;
     this.initial = editing ? JSON.stringify(input.read()) : null;
@@ -100,7 +111,8 @@ function write(table, id, row, fields) {
   for (const field of fields) {
     try {
       const value = field.input.read();
-      if (field.isSet(value)) values[field.name] = value;
+      if (field.name === OTHER_VALUES.name) Object.assign(values, asObject(value));
+      else if (field.isSet(value)) values[field.name] = value;
     } catch (error) {
       unreadable[field.name] = error;
     }
@@ -113,6 +125,11 @@ function write(table, id, row, fields) {
   form.append("@jsonPayload", JSON.stringify(values));
   const path = apiPath("collections", table.name, "records", ...(id ? [id] : []));
   return call(id ? "PATCH" : "POST", path, hasFiles ? form : values);
+}
+
+function asObject(value) {
+  if (typeof value !== "object" || Array.isArray(value)) throw new Error("Must be a JSON object.");
+  return value;
 }
 
 function showError(error, fields, problem, id) {
@@ -137,7 +154,8 @@ function showError(error, fields, problem, id) {
       { type: "button", onclick: () => location.reload() },
       "Discard my changes and reload",
     );
-  fill(problem, notice("error", h("p", {}, error.message), elsewhere, reload));
+  const repeated = [...messages.values()].includes(error.message);
+  fill(problem, notice("error", !repeated && h("p", {}, error.message), elsewhere, reload));
   const first = fields.find((field) => field.error.textContent)?.input.element ?? problem;
   first.focus({ preventScroll: true });
   first.scrollIntoView({ block: "center" });

@@ -1,7 +1,15 @@
 // One record: its fields, and the records that point at it.
 
 import { apiPath, select, send } from "../api.js";
-import { containsSql, humanize, isManaged, loadLabels, loadRecord } from "../catalog.js";
+import {
+  containsSql,
+  humanize,
+  isEditable,
+  isManaged,
+  LABEL,
+  loadLabels,
+  loadRecord,
+} from "../catalog.js";
 import { emptyState, fill, h, notice, pageHeader, toast } from "../dom.js";
 import { liveRegion } from "../live.js";
 import { href } from "../routes.js";
@@ -37,8 +45,9 @@ async function load(table, id) {
       [id],
     );
     // An empty card is still the way to add the first of a record's own parts.
-    const addable = column.required && source.writes.includes("create");
-    if (rows.length || addable) related.push({ source, column, rows, addable });
+    const addable = isEditable(column) && source.writes.includes("create");
+    if (rows.length || (addable && column.required))
+      related.push({ source, column, rows, addable });
   }
   const labels = await loadLabels(table.columns, [row]);
   related.sort((a, b) => !a.rows.length - !b.rows.length);
@@ -55,7 +64,7 @@ function draw(table, { row, related, labels, waterfall }) {
         h("dd", {}, showValue({ table, column, row, labels })),
       ]),
     );
-  const title = row[table.label?.name] || row.id;
+  const title = row[table.label?.name] || row[LABEL];
   const isWhole = title.length <= LONGEST_TITLE && !title.includes("\n");
   const own = table.columns.filter((c) => !isManaged(c) && !(c === table.label && isWhole));
   return [
@@ -77,13 +86,17 @@ function draw(table, { row, related, labels, waterfall }) {
     h(
       "div",
       { class: "columns" },
-      own.length > 0 && h("section", { class: "card padded" }, fields(own)),
       h(
         "div",
         { class: "stack" },
-        related.map((group) => relatedCard(group, row.id)),
-        h("section", { class: "card padded small" }, fields(table.columns.filter(isManaged))),
+        own.length > 0 && h("section", { class: "card padded" }, fields(own)),
+        h(
+          "div",
+          { class: "related-cards" },
+          related.map((group) => relatedCard(group, row.id)),
+        ),
       ),
+      h("section", { class: "card padded small" }, fields(table.columns.filter(isManaged))),
     ),
   ];
 }
@@ -106,7 +119,7 @@ function relatedCard({ source, column, rows, addable }, id) {
       h("span", { class: "badge plain" }, String(rows[0]?.total ?? 0)),
       addable && h("a", { class: "add", href: add, "aria-label": `Add to ${source.title}` }, "Add"),
     ),
-    source.label && h("ul", {}, rows.map(link)),
+    h("ul", {}, rows.map(link)),
   );
 }
 
