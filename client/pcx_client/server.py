@@ -71,7 +71,8 @@ class Server:
         # Built by hand to leave out redirects, which would carry the token to another host.
         self._opener = urllib.request.OpenerDirector()
         self._opener.add_handler(urllib.request.HTTPHandler())
-        self._opener.add_handler(urllib.request.HTTPSHandler())
+        if url.startswith("https:") or not is_loopback(url):  # it may load every certificate
+            self._opener.add_handler(urllib.request.HTTPSHandler())
         if not is_loopback(url):
             self._opener.add_handler(urllib.request.ProxyHandler())
 

@@ -34,7 +34,7 @@ def uploader(observecontext, home, monkeypatch):
 def timed(number, **changes):
     trace = make_trace(number, duration=(number + 1) / 1000, **changes)
     start = trace.recording.started
-    trace.recording.add_span("sql.execute", start, start + trace.duration / 2)
+    trace.recording.spans.append(("sql.execute", start, start + trace.duration / 2))
     return trace
 
 

@@ -51,7 +51,8 @@ def up(app):
     notes = app.find_collection("notes")
     notes.create_rule = ACCOUNT
     app.save(notes)
-    add(app, "payslips", [TextField("owner"), NumberField("amount")], None, None)
+    folder = RelationField("folder", collection_id="folders", max_select=1)
+    add(app, "payslips", [TextField("owner"), NumberField("amount"), folder], None, None)
 """
 
 HOOKS = """
@@ -85,7 +86,7 @@ CONFIG = {
     "tables": {
         "folders": ["id", "name"],
         "notes": _NOTE_COLUMNS.split(),
-        "payslips": ["id", "owner", "amount"],
+        "payslips": ["id", "owner", "amount", "folder"],
     },
     "timeoutMs": 30_000,
     "maxRows": MAX_ROWS,

@@ -61,7 +61,7 @@ def fetch(server: Server, request_id: str) -> Trace:
             raise
         raise CommandError(
             f"{server.url} has no trace {request_id}: an app keeps your traces for two minutes, "
-            'and only with "delivery": "buffer"'
+            'and only with "delivery": "buffer". With "file", upload its spool'
         ) from None
     return trace
 

@@ -4,7 +4,7 @@ from time import perf_counter
 
 import pytest
 
-from pcx_worker.tracing import annotate, record_span, span
+from pcx_worker.tracing import annotate, record_spans, span
 from pcx_worker.tracing.recorder import Recording
 from pcx_worker.tracing.trace import cap_sql
 from support.traces import make_trace
@@ -38,12 +38,13 @@ def test_a_request_keeps_its_first_128_spans():
         for number in range(200):
             with span(str(number)):
                 pass
+        record_spans([("elsewhere", 0, 0)])
     assert names(recording) == [str(number) for number in range(128)]
 
 
 def test_a_span_timed_elsewhere_is_kept_inside_the_request():
     with Recording() as recording:
-        record_span("child", recording.started - 5, recording.started + 500)
+        record_spans([("child", recording.started - 5, recording.started + 500)])
     trace = make_trace(1, recording=recording, duration=perf_counter() - recording.started)
     line = json.loads(trace.encode())
     assert line["spans"][0]["offset_ms"] == 0

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pcx_worker.tracing import redact_sql
+from pcx_worker.tracing.redaction import redact_sql
 
 
 @pytest.mark.parametrize(

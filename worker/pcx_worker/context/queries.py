@@ -14,7 +14,7 @@ from pcx_worker.context.requests import Answer, BadBody, QueryRequest
 from pcx_worker.context.sql.messages import Job, Location, Rejected, Reply, Rules
 from pcx_worker.context.sql.pool import RunnerPool
 from pcx_worker.store.database import Database
-from pcx_worker.tracing import record_span
+from pcx_worker.tracing import record_spans
 
 if TYPE_CHECKING:
     from pcx_worker.context.snapshots.manager import Snapshots
@@ -99,8 +99,7 @@ def _answer(reply: Reply, job: Job, headers: dict[str, str]) -> Answer:
 
 
 def _check(reply: Reply) -> None:
-    for step in reply.spans:
-        record_span(*step)
+    record_spans(reply.spans)
     match reply.outcome:
         case "rejected":
             raise Rejected(reply.message)

@@ -1,10 +1,14 @@
 """Collects the steps and facts of the request that the current thread is serving."""
 
 import threading
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from time import perf_counter
 
 MAX_SPANS = 128
+
+Span = tuple[str, float, float]
+"""A name, a start and an end, in `time.perf_counter` seconds."""
 
 
 class Recording:
@@ -14,7 +18,7 @@ class Recording:
 
     def __init__(self) -> None:
         self.started = perf_counter()
-        self.spans: list[tuple[str, float, float]] = []  # name, start, end
+        self.spans: list[Span] = []
         self.sql: str | None = None
         self.rows = 0
         self.truncated = False
@@ -27,27 +31,24 @@ class Recording:
     def __exit__(self, *_: object) -> None:
         _thread.recording = self._outer
 
-    def add_span(self, name: str, start: float, end: float) -> None:
-        if len(self.spans) < MAX_SPANS:
-            self.spans.append((name, start, end))
-
 
 class _ThreadState(threading.local):
     recording: Recording | None = None
 
 
 class _Span:
-    __slots__ = ("_name", "_recording", "_start")
+    __slots__ = ("_name", "_spans", "_start")
 
-    def __init__(self, recording: Recording, name: str) -> None:
-        self._recording = recording
+    def __init__(self, spans: list[Span], name: str) -> None:
+        self._spans = spans
         self._name = name
 
     def __enter__(self) -> None:
         self._start = perf_counter()
 
     def __exit__(self, *_: object) -> None:
-        self._recording.add_span(self._name, self._start, perf_counter())
+        if len(self._spans) < MAX_SPANS:
+            self._spans.append((self._name, self._start, perf_counter()))
 
 
 _thread = _ThreadState()
@@ -57,14 +58,13 @@ _NO_SPAN = nullcontext()
 def span(name: str) -> AbstractContextManager[None]:
     """Time a named step of the current request."""
     recording = _thread.recording
-    return _NO_SPAN if recording is None else _Span(recording, name)
+    return _NO_SPAN if recording is None else _Span(recording.spans, name)
 
 
-def record_span(name: str, started: float, ended: float) -> None:
-    """Add a step that was timed elsewhere, in `time.perf_counter` seconds."""
+def record_spans(spans: Sequence[Span]) -> None:
+    """Add steps that were timed elsewhere."""
     if recording := _thread.recording:
-        started = max(started, recording.started)
-        recording.add_span(name, started, max(started, min(ended, perf_counter())))
+        recording.spans += spans[: MAX_SPANS - len(recording.spans)]
 
 
 def annotate(

@@ -13,7 +13,7 @@ from pcx_worker.tracing.trace import Trace
 # About 8,000 traces without SQL: several seconds of a saturated worker.
 MAX_QUEUED_BYTES = 8 << 20
 # Waking the writer for every line would cost each request a thread switch.
-BATCH_SECONDS = 0.05
+BATCH_SECONDS = 0.1
 AGE_CHECK_SECONDS = 30.0
 CLOSE_TIMEOUT_SECONDS = 5.0
 
@@ -50,10 +50,10 @@ class Spool:
             if self._queued_bytes + size > MAX_QUEUED_BYTES:
                 self.drops.add(1, "the spool is too slow")
                 return
+            if not self._queue:
+                self._work.set()
             self._queue.append(trace)
             self._queued_bytes += size
-        if not self._work.is_set():
-            self._work.set()
 
     def close(self) -> None:
         """Write what is queued. A stuck disk delays the exit by a bounded time."""

@@ -1,8 +1,6 @@
 """A completed request, and the JSON line that describes it."""
 
-from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
 
 import msgspec
 
@@ -15,8 +13,30 @@ MAX_SQL_BYTES = 16384
 _encode = msgspec.json.Encoder().encode
 
 
-@dataclass(slots=True)
-class Trace:
+class _Step(msgspec.Struct, gc=False):
+    name: str
+    offset_ms: float
+    duration_ms: float
+
+
+class _Line(msgspec.Struct, gc=False, omit_defaults=True):
+    version: int
+    request_id: str
+    started_at: datetime
+    service: str
+    method: str
+    route: str
+    duration_ms: float
+    status: int
+    user_id: str
+    rows: int
+    truncated: bool
+    spans: list[_Step]
+    correlation_id: str | None = None
+    sql: str | None = None
+
+
+class Trace(msgspec.Struct, gc=False):
     """Holds raw readings only: formatting waits for `encode`, which runs off the request path."""
 
     request_id: str
@@ -39,40 +59,35 @@ class Trace:
 
     def encode(self) -> bytes:
         recording = self.recording
-        started_at = datetime.fromtimestamp(self.started_at, UTC)
-        line: dict[str, Any] = {
-            "version": FORMAT_VERSION,
-            "request_id": self.request_id,
-            "started_at": started_at.isoformat(timespec="microseconds").replace("+00:00", "Z"),
-            "service": self.service,
-            "method": self.method,
-            "route": self.route,
-            "duration_ms": _milliseconds(self.duration),
-            "status": self.status,
-            "user_id": self.user_id,
-            "rows": recording.rows,
-            "truncated": recording.truncated,
-            "spans": [
-                {
-                    "name": name,
-                    "offset_ms": _milliseconds(start - recording.started),
-                    "duration_ms": _milliseconds(end - start),
-                }
-                for name, start, end in recording.spans
-            ],
-        }
-        if self.correlation_id:
-            line["correlation_id"] = self.correlation_id
-        if self.sql:
-            line["sql"] = cap_sql(redact_sql(self.sql)) if self.redact else self.sql
-        return _encode(line)
+        # Whole microseconds, rounded down, so that every step stays within its request.
+        origin, length = recording.started, int(self.duration * 1e6)
+        steps = []
+        for name, started, ended in recording.spans:
+            start, end = int((started - origin) * 1e6), int((ended - origin) * 1e6)
+            if not 0 <= start <= end <= length:
+                start = min(max(start, 0), length)
+                end = min(max(end, start), length)
+            steps.append(_Step(name, start / 1e3, (end - start) / 1e3))
+        return _encode(
+            _Line(
+                version=FORMAT_VERSION,
+                request_id=self.request_id,
+                started_at=datetime.fromtimestamp(self.started_at, UTC),
+                service=self.service,
+                method=self.method,
+                route=self.route,
+                duration_ms=length / 1e3,
+                status=self.status,
+                user_id=self.user_id,
+                rows=recording.rows,
+                truncated=recording.truncated,
+                spans=steps,
+                correlation_id=self.correlation_id or None,
+                sql=cap_sql(redact_sql(self.sql)) if self.sql and self.redact else self.sql,
+            )
+        )
 
 
 def cap_sql(sql: str) -> str:
     """Cut SQL to the size a trace may hold, between characters."""
     return sql.encode(errors="replace")[:MAX_SQL_BYTES].decode(errors="ignore")
-
-
-def _milliseconds(seconds: float) -> float:
-    # Rounding down keeps every span within its request.
-    return int(seconds * 1e6) / 1e3

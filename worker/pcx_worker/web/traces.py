@@ -1,6 +1,7 @@
 """Traces the app's requests, and lets an account fetch its own buffered traces."""
 
 import os
+import random
 import re
 import time
 from collections.abc import Callable
@@ -29,6 +30,8 @@ _RETRIEVAL = "/api/context/traces/{request_id}"
 _UNTRACED = ("/api/health", _RETRIEVAL)
 _CORRELATION_ID = re.compile(r"[A-Za-z0-9_-]{1,128}")
 _MAX_METHOD_LENGTH = 16
+# Ids are unique, not secret. `os.urandom` would give up the GIL on every request.
+_random = random.Random()
 
 Deliver = Callable[[Trace, Record], None]
 
@@ -88,7 +91,7 @@ class _Tracer:
         ):
             event.next()
             return
-        request_id = event.response.headers[REQUEST_ID_HEADER] = os.urandom(16).hex()
+        request_id = event.response.headers[REQUEST_ID_HEADER] = _random.randbytes(16).hex()
         with Recording() as recording:
             # The status of a failed request is known only once its error has become an answer.
             exchange.on_complete.append(lambda: self._finish(exchange, request_id, recording))

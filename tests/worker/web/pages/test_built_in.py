@@ -126,6 +126,14 @@ def test_relations_link_both_ways(page, visit, alice):
     expect(page.get_by_label("Folder")).to_have_value(folder["id"])
 
 
+def test_a_record_without_a_name_goes_by_its_relations(page, visit, notebook, alice):
+    folder = create(alice, "folders", name="Wages")
+    create(notebook.superuser(), "payslips", owner=alice.id, folder=folder["id"])
+    visit("payslips")
+    link(page, "Open").click()
+    expect(page.locator("h1")).to_have_text("Wages")
+
+
 def test_an_account_sees_only_its_own_rows_and_no_hidden_field(page, visit, notebook, alice):
     other = create(notebook.newcomer(), title="Theirs")
     own = create(alice, title="Mine")
@@ -207,7 +215,7 @@ def test_an_edit_changes_only_its_fields_and_never_overwrites_anothers(page, vis
 def test_a_form_passes_on_values_that_are_no_column(page, visit, alice):
     visit(f"notes/{create(alice, title='One')['id']}/edit")
     page.get_by_text("More").click()
-    for values, answer in ("[]", "Must be a JSON object"), ('{"stars+": 6}', "Must be less than"):
+    for values, answer in ("[]", "Must be a JSON object"), ('{"stars+": 6}', "Must be less"):
         page.get_by_label("Other values").fill(values)
         button(page, "Save").click()
         expect(page.locator("form")).to_contain_text(answer)
