@@ -106,7 +106,7 @@ class Uploader:
                 return
 
     def _creates_for(self, chunk: list[_Records]) -> list[tuple[str, dict[str, Any], _Records]]:
-        creates = {}
+        creates: dict[str, tuple[str, dict[str, Any], _Records]] = {}
         for records in chunk:
             for collection, body in (("operations", records.operation), ("traces", records.trace)):
                 if body["id"] not in self._stored:

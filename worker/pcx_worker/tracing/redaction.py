@@ -5,7 +5,8 @@ from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from sqlglot.tokens import Token, Tokenizer
+    from sqlglot.tokenizer_core import Token
+    from sqlglot.tokens import Tokenizer
 
 # People write "text" where they mean 'text', so a double-quoted word is kept only after these.
 _BEFORE_A_NAME = frozenset(
