@@ -60,6 +60,35 @@ def test_a_value_that_contains_itself_is_an_error_of_the_script(start):
     assert start(hooks).request("GET", "/a")[0] == 400
 
 
+@pytest.mark.parametrize(
+    "script",
+    [
+        "$app.save({})",
+        "e.json(200, { method() {} })",
+        "e.json(99, 1)",
+        "$app.db().newQuery('SELECT {:a}').bind({ a: 10n ** 30n }).execute()",
+        "$app.db().newQuery('SELECT 1\\0').execute()",
+        "$app.findCollectionByNameOrId('notes').indexes.length = 1e6",
+        "new Collection({ fields: [{ name: 'a', type: 'nope' }] })",
+        "new DateTime('9999-12-31 00:00:00Z').addDate(5, 0, 0)",
+        "$http.send({ url: 'nonsense' })",
+    ],
+)
+def test_a_bad_argument_is_the_scripts_error_and_not_the_servers(start, script):
+    hooks = f"routerAdd('GET', '/a', (e) => {{ {script}; }});"
+    assert start(hooks).request("GET", "/a")[0] == 400
+
+
+def test_an_async_function_that_throws_rolls_its_transaction_back(start):
+    scripted = start("""
+        onRecordCreateRequest((e) => e.app.runInTransaction(async () => {
+          e.next();
+          throw new ForbiddenError();
+        }));
+    """)
+    assert (scripted.add_note("a"), scripted.notes()) == (403, [])
+
+
 def test_no_object_outlives_its_request(start):
     scripted = start("onRecordCreateRequest((e) => { const held = { e }; e.next(); });")
     events = []

@@ -46,6 +46,12 @@ def test_a_failing_migration_names_its_line_and_takes_the_pending_ones_with_it(s
         assert migrations.applied_names(app) == ["1_notes.js"]
 
 
+def test_a_call_that_fails_in_a_migration_is_placed(start):
+    files = {"pb_migrations/2_bad.js": "migrate((app) => {\n app.findRecordById('nope', 'a'); });"}
+    with pytest.raises(StartupError, match=r"no collection 'nope' at 2_bad\.js:2$"):
+        start(files=files)
+
+
 def test_a_migration_that_returns_an_error_fails(start):
     files = {"pb_migrations/2_bad.js": "migrate(() => new BadRequestError('returned'));"}
     with pytest.raises(StartupError, match="Returned"):
@@ -85,7 +91,7 @@ def test_files_named_as_typescript_run_too(start):
     [
         ("\n\nconst = 1;", r"SyntaxError: .* at main\.pb\.js:3$"),
         ("\nnothing();", r"nothing is not defined at main\.pb\.js:2$"),
-        ("\ncronAdd('x', 'often', () => {});", "needs five parts"),
+        ("\ncronAdd('x', 'often', () => {});", r"needs five parts.* at main\.pb\.js:2$"),
         ("routerAdd('GET', '/a', 5);", "could not convert 5"),
         ("routerAdd('GET', '/a', (e) => {});" * 2, "GET /a is defined twice"),
         ("require('./nothing.js');", "nothing.js was not found"),

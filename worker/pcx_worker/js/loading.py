@@ -8,6 +8,7 @@ from pcx_worker.app import App
 from pcx_worker.js.api.app import AppView
 from pcx_worker.js.api.functions import Functions, HookFileFunctions, MigrationFunctions
 from pcx_worker.js.api.root import Root
+from pcx_worker.js.engine.failures import placing_errors
 from pcx_worker.js.engine.pool import Pool
 from pcx_worker.js.engine.vm import Vm
 from pcx_worker.records.migrations import Migration
@@ -21,7 +22,7 @@ def hook_files(folder: Path) -> list[Path]:
 def load_hooks(app: App, folder: Path) -> None:
     """The files run once, here. Their handlers run later, in runtimes of a pool."""
     view = _new_view(app, folder)
-    with closing(Vm(Root(HookFileFunctions(view), folder))) as vm:
+    with closing(Vm(Root(HookFileFunctions(view), folder))) as vm, placing_errors():
         for path in hook_files(folder):
             vm.run_file(path)
 
@@ -31,12 +32,13 @@ def load_migration(app: App, path: Path, hooks_dir: Path) -> Migration:
     view = _new_view(app, hooks_dir)
     functions = MigrationFunctions(view)
     vm = Vm(Root(functions, hooks_dir))
-    vm.run_file(path)
+    with placing_errors():
+        vm.run_file(path)
     up, down = functions.steps or (None, None)
 
     def step(function: Callable[[AppView], object] | None) -> Callable[[App], None]:
         def run(_: App) -> None:
-            with closing(vm):
+            with closing(vm), placing_errors():
                 if function:
                     function(view)
 

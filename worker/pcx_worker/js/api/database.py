@@ -34,6 +34,8 @@ class Result(Host):
 class _Readable(Host):
     """Rows go into DynamicModels, or into records if the query is for a collection."""
 
+    js_expected = (OverflowError, ValueError)
+
     def __init__(self, app: App, collection: Collection | None) -> None:
         self.app = app
         self.collection = collection

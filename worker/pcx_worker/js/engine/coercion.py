@@ -14,6 +14,7 @@ from typing import Any, Union, get_args, get_origin, get_type_hints
 from pcx_worker.js.engine.failures import ArgumentError
 
 Converter = Callable[[Any], Any]
+_LARGEST = 2**63 - 1
 
 
 def to_text(value: object) -> str:
@@ -42,10 +43,8 @@ def to_number(value: object) -> float:
 
 
 def to_integer(value: object) -> int:
-    if isinstance(value, int):
-        return int(value)
-    number = to_number(value)
-    return int(number) if math.isfinite(number) else 0
+    number = value if isinstance(value, int) else to_number(value)
+    return 0 if number != number else int(max(-_LARGEST, min(number, _LARGEST)))
 
 
 def to_bool(value: object) -> bool:

@@ -3,7 +3,11 @@
 from collections.abc import Iterable
 from typing import Any
 
+from pcx_worker.js.engine.coercion import to_integer
+from pcx_worker.js.engine.failures import ArgumentError
 from pcx_worker.js.engine.host import UNDEFINED, Host, View, live, stringified, view_of
+
+MAX_GAP = 100_000
 
 
 @view_of(dict)
@@ -63,8 +67,8 @@ class Slice(Indexed, View[list[Any]]):
 
     def js_set(self, key: str, value: Any) -> bool:
         if key == "length":
-            self._grow(value)
-            del self.target[value:]
+            self._grow(length := to_integer(value))
+            del self.target[length:]
         elif key.isdecimal():
             item = self.js_item(value)
             self._grow(int(key))
@@ -77,6 +81,9 @@ class Slice(Indexed, View[list[Any]]):
         return True
 
     def _grow(self, length: int) -> None:
+        # One call fills the gap, and nothing could stop it on its way.
+        if not 0 <= length <= len(self.target) + MAX_GAP:
+            raise ArgumentError(f"invalid array length {length}")
         self.target.extend(self.js_item(None) for _ in range(length - len(self.target)))
 
 

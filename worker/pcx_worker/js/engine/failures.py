@@ -1,6 +1,8 @@
 """What can go wrong between Python and JavaScript."""
 
 import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from pcx_worker.errors import MissingError, OperationError
 
@@ -31,6 +33,23 @@ class RunawayError(Exception):
 
 class NoSuchFileError(MissingError):
     """As on PocketBase, a request that fails with it answers 404."""
+
+
+def note_place(error: BaseException, where: str) -> None:
+    """Kept apart from the error's text, which scripts read and compare."""
+    vars(error).setdefault("javascript_place", where)
+
+
+@contextmanager
+def placing_errors() -> Iterator[None]:
+    """Adds to a failed call's error the line of the script that made it."""
+    try:
+        yield
+    except OperationError as error:
+        where = vars(error).get("javascript_place")
+        if not where or isinstance(error, UnsupportedError):
+            raise
+        raise ScriptError(f"{error} at {where}") from error
 
 
 def as_operation_error(error: Exception) -> Exception:

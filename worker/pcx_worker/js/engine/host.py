@@ -151,7 +151,8 @@ def as_host(value: object) -> Host:
     kind: type = type(value)
     if view := _view_for(kind):
         return view(value)
-    raise UnsupportedError(f"a Python {kind.__name__}")
+    what = "a function" if callable(value) else f"a Python {kind.__name__}"
+    raise UnsupportedError(f"{what} as a stored or returned value")
 
 
 def live(value: object) -> object:

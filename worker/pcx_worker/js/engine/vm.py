@@ -21,6 +21,7 @@ from pcx_worker.js.engine.failures import (
     ScriptError,
     UnsupportedError,
     as_operation_error,
+    note_place,
 )
 from pcx_worker.js.engine.host import UNDEFINED, Host, as_host, members
 from pcx_worker.js.engine.watchdog import Watch
@@ -186,6 +187,8 @@ class Vm:
             if text == "TypeError: not a function" and f".{name}(" in sources.text_of_line(line):
                 text = f"TypeError: Object has no member '{name}'"
             error = ScriptError(f"{text} at {sources.describe_line(line) or self._running[-1]}")
+        elif where := sources.describe_line(sources.innermost_line(stack)):
+            note_place(error, where)
         if token:
             self._thrown[id(error)] = error, token
         return error

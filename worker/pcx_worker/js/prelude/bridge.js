@@ -207,16 +207,15 @@ const entries = {
     evaluate(text);
   },
   compile: (text) => compiled.push(evaluate(text)) - 1,
-  callback: (number, values) => throwIfError(functions[number](...values)),
+  callback: (number, values) => outcomeOf(functions[number](...values)),
   handle(number, values) {
-    const result = (0, compiled[number])(...values);
-    if (result instanceof Promise) root.settle(watchPromise(result));
-    else throwIfError(result);
+    outcomeOf((0, compiled[number])(...values));
   },
 };
 
-// As in Go, a function may return its error.
-function throwIfError(result) {
+// As in Go, a function may return its error. An async one's must not be lost either.
+function outcomeOf(result) {
+  if (result instanceof Promise) return root.settle(watchPromise(result));
   if (handles.has(result) && root.isError(result)) throw result;
   return result;
 }

@@ -1,6 +1,5 @@
 """Bytes, readers and JSON text, and Go's conversions between them."""
 
-import io
 from datetime import datetime
 from typing import IO, Any
 
@@ -119,7 +118,3 @@ def to_bytes(value: object, limit: int = 0) -> bytes:
 
 def read_all(value: object) -> bytes:
     return value.stream.read() if isinstance(value, Reader) else to_bytes(value)
-
-
-def reader_of(content: bytes) -> Reader:
-    return Reader(io.BytesIO(content))

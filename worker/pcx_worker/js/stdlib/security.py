@@ -40,10 +40,10 @@ class Security(Host):
         return hmac.compare_digest(first.encode(), second.encode())
 
     def random_string(self, length: int) -> str:
-        return random_string(length)
+        return random_string(max(length, 0))
 
     def random_string_with_alphabet(self, length: int, alphabet: str) -> str:
-        return random_string(length, alphabet)
+        return random_string(max(length, 0), alphabet)
 
     pseudorandom_string = random_string
     pseudorandom_string_with_alphabet = random_string_with_alphabet
