@@ -3,10 +3,12 @@
 import difflib
 import itertools
 import json
+from functools import partial
 
 import pytest
 
 from support.pocketbase import PASSWORD
+from support.worker import wait_for
 
 TRACED = "/api/collections/traced/records"
 ORDERS = "/api/collections/orders/records"
@@ -168,6 +170,8 @@ def test_code_hooks(shop, new_id):
         asked = server.expect(
             "POST", f"{users}/request-otp", None, json={"email": "ann@example.com"}
         )
+        # The code is mailed in the background, and must not stray into another test's trail.
+        wait_for(partial(server.expect, "GET", "/trail"), "the mail")
         login = {"otpId": asked["otpId"], "password": "654321"}
         answer = server.expect("POST", f"{users}/auth-with-otp", None, json=login)
         assert answer["meta"] == {"method": "otp"}
@@ -176,12 +180,7 @@ def test_code_hooks(shop, new_id):
 
 def test_mail_passes_through_its_hook(shop, new_id):
     shop.same("GET", "/answer/mail", status=200)
-    theirs, ours = (
-        [line for line in response.json() if "OTP" not in line]
-        for response in shop.send("GET", "/trail")
-    )
-    assert ours == theirs
-    assert theirs[1].endswith("A new password for Sample shop")
+    assert same_trail(shop)[1].endswith("A new password for Sample shop")
 
 
 def test_realtime_hooks_guard_topics_and_change_messages(shop):

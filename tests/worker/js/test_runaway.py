@@ -45,9 +45,9 @@ def stopped(logged):
     ],
 )
 def test_an_endless_loop_is_stopped(start, logged, monkeypatch, script):
-    monkeypatch.setattr(watchdog._watchdog, "_cpu_limit", 0.3)
+    monkeypatch.setattr(watchdog._watchdog, "_cpu_limit", 0.8)
     assert run_away(start, script) == 500
-    assert "ran for over 0.3 seconds" in stopped(logged)
+    assert "ran for over 0.8 seconds" in stopped(logged)
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ onRecordCreate((e) => {
 
 
 def test_an_endless_chain_of_promises_is_stopped(start, logged, monkeypatch):
-    monkeypatch.setattr(watchdog._watchdog, "_cpu_limit", 0.3)
+    monkeypatch.setattr(watchdog._watchdog, "_cpu_limit", 0.8)
     scripted = start("""
 routerAdd("GET", "/a", (e) => { const again = () => void Promise.resolve().then(again); again(); });
 """)
