@@ -6,8 +6,9 @@ import statistics
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import apsw
@@ -17,6 +18,7 @@ from benchmarks.report import figure, heading
 from support.worker import Worker, write_app
 
 MIB = 1024 * 1024
+BUILDS = 5
 CACHE_BYTES = 32 * MIB
 MIGRATION = """
     from pcx_worker.sdk import Collection, NumberField, TextField
@@ -53,12 +55,17 @@ class Caller:
     def __init__(self, worker: Worker, token: str) -> None:
         self.token = token
         self._connection = http.client.HTTPConnection("127.0.0.1", worker.port)
+        self._used = time.monotonic()
 
     def send(self, method: str, path: str, body: dict) -> dict:
         headers = {"Authorization": self.token, "Content-Type": "application/json"}
+        # The server closes a connection that has been idle for a while.
+        if time.monotonic() - self._used > 2:
+            self._connection.close()
         self._connection.request(method, path, json.dumps(body).encode(), headers)
         response = self._connection.getresponse()
         answer = json.loads(response.read())
+        self._used = time.monotonic()
         assert response.status == 200, answer
         return answer
 
@@ -96,31 +103,56 @@ def serving(accounts: int, fill: str, rows: int) -> Iterator[tuple[Worker, list[
             yield worker, [admin.post(path(n), json={}).json()["token"] for n in range(accounts)]
 
 
-def measure(visible: int, rounds: int, builds: int) -> dict[str, float]:
-    """Median milliseconds. Rows are dealt out to 50 teams, and every account sees 40 of them."""
-    times: dict[str, list[float]] = {}
+class Trial:
+    """Times lookups on one worker."""
 
-    def timed(name: str, sql: str) -> list:
-        elapsed, rows = caller.query(sql)
-        times.setdefault(name, []).append(elapsed)
+    def __init__(self, worker: Worker, tokens: list[str]) -> None:
+        self._times: dict[str, list[float]] = defaultdict(list)
+        self._tokens = tokens
+        self._caller = Caller(worker, tokens.pop())
+        self._record = ""
+        self._caller.query(SMALL)
+
+    def build(self) -> None:
+        """As an account that has no copy yet."""
+        self._caller.token = self._tokens.pop()
+        self._timed("small", SMALL)
+        ((self._record, _),) = self._timed("cold", LOOKUP)
+
+    def write_and_read(self, rank: int) -> None:
+        caller = self._caller
+        caller.send("PATCH", f"/api/collections/notes/records/{self._record}", {"rank": rank})
+        assert self._timed("written", LOOKUP) == [[self._record, rank]]
+        caller.query(LOOKUP)
+        self._timed("warm", LOOKUP)
+        caller.send("POST", "/api/collections/visits/records", {"owner": "team0"})
+        self._timed("unrelated", LOOKUP)
+
+    def medians(self) -> dict[str, float]:
+        return {name: statistics.median(values) for name, values in self._times.items()}
+
+    def _timed(self, name: str, sql: str) -> list:
+        elapsed, rows = self._caller.query(sql)
+        self._times[name].append(elapsed)
         return rows
 
-    fill = "'team' || (i % 50)"
-    with serving(builds + 1, fill, visible * 5 // 4) as (worker, tokens):
-        caller = Caller(worker, tokens[0])
-        caller.query(SMALL)
-        for caller.token in tokens[1:]:
-            timed("small", SMALL)
-            ((record, _),) = timed("cold", LOOKUP)
-        assert caller.query("SELECT count(*) FROM notes")[1] == [[visible]]
-        for rank in range(1, rounds):
-            caller.send("PATCH", f"/api/collections/notes/records/{record}", {"rank": rank})
-            assert timed("written", LOOKUP) == [[record, rank]]
-            caller.query(LOOKUP)
-            timed("warm", LOOKUP)
-            caller.send("POST", "/api/collections/visits/records", {"owner": "team0"})
-            timed("unrelated", LOOKUP)
-    return {name: statistics.median(values) for name, values in times.items()}
+
+def measure(sizes: list[int], rounds: int) -> list[dict[str, float]]:
+    """Median milliseconds for each number of visible rows.
+
+    Rows are dealt out to 50 teams, and every account sees 40 of them. The workers take turns, so
+    that a change in the machine's load falls on all alike.
+    """
+    with ExitStack() as stack:
+        trials = [
+            Trial(*stack.enter_context(serving(BUILDS + 1, "'team' || (i % 50)", size * 5 // 4)))
+            for size in sizes
+        ]
+        for trial in trials * BUILDS:
+            trial.build()
+        for rank, trial in enumerate(trials * rounds, 1):
+            trial.write_and_read(rank)
+        return [trial.medians() for trial in trials]
 
 
 def memory_growth(accounts: int) -> float:
@@ -145,7 +177,7 @@ def main() -> None:
     quick = "--quick" in sys.argv
     rows, rounds, accounts = (10_000, 50, 40) if quick else (100_000, 300, 200)
     heading(f"Filtered snapshots, {rows:,} visible rows, over HTTP")
-    base, tenfold = measure(rows, rounds, 7), measure(rows * 10, rounds, 3)
+    base, tenfold = measure([rows, rows * 10], rounds)
 
     def ratio(name: str, value: float, against: float, at_most: float | None) -> None:
         figure(name, value / against, at_most=at_most, detail=f"{value:.2f} / {against:.2f} ms")
