@@ -9,7 +9,8 @@ from collections import Counter
 from support.deployment import PATIENCE, eventually
 from support.ops_app import NOTES, titles
 
-PACE_SECONDS = 0.05
+# While nobody waits for them, clients pause this long, to leave the processor to the operation.
+PACE_SECONDS = 0.15
 
 
 class Traffic:
@@ -23,8 +24,10 @@ class Traffic:
         self.done = Counter()
         self.request_ids = []
         self._port = port
+        self._prefix = f"traffic {uuid.uuid4()} "
         self._headers = {"Content-Type": "application/json"} | (auth or {})
         self._ending = threading.Event()
+        self._awaited = threading.Event()
         kinds = [self._write, self._list, self._sql] if auth else [self._write]
         self._threads = [
             threading.Thread(target=self._loop, args=(kind, keep_alive))
@@ -47,6 +50,7 @@ class Traffic:
 
     def end(self):
         self._ending.set()
+        self._awaited.set()
         for thread in self._threads:
             thread.join()
 
@@ -59,17 +63,15 @@ class Traffic:
             started = len(self.done) == len(self._threads)
             return started and all(self.done[key] >= before[key] + 2 for key in keys)
 
+        self._awaited.set()
         eventually(progressed, f"traffic to flow; so far it has failed with {self.failures[:3]}")
+        self._awaited.clear()
 
     def check_writes(self, data_dir):
         """Every acknowledged write is there once, and no refused one is there at all."""
         stored = Counter(title for title in titles(data_dir) if title.startswith(self._prefix))
         assert all(count == 1 for count in stored.values())
         assert stored.keys() - set(self.unanswered) == set(self.acknowledged)
-
-    @property
-    def _prefix(self):
-        return f"traffic {id(self)} "
 
     def _loop(self, kind, keep_alive):
         connection = http.client.HTTPConnection("127.0.0.1", self._port, timeout=PATIENCE)
@@ -82,7 +84,8 @@ class Traffic:
                 connection.close()
             if not keep_alive:
                 connection.close()
-            self._ending.wait(PACE_SECONDS)
+            self._awaited.wait(PACE_SECONDS)
+            self._ending.wait(0.02)
         connection.close()
 
     def _ask(self, connection, path, body=None):

@@ -31,6 +31,7 @@ def test_a_body_past_the_limit_is_refused_and_the_client_gets_to_read_why(peer):
         assert answer.status_code == 413
         assert answer.json()["message"] == "Request entity too large."
         assert "access-control-allow-origin" in answer.headers
+        assert answer.headers["connection"] == "close"
 
 
 def test_a_declared_size_is_refused_before_the_body_is_sent(peer):

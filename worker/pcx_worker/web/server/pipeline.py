@@ -44,14 +44,18 @@ class Pipeline:
         self.in_flight += 1
         try:
             match = self._app.router.match(request.method, request.path)
+            body = None
             try:
-                request.body = await self._bodies.read(inbox, request, match.body_limit)
+                body = request.body = await self._bodies.read(inbox, request, match.body_limit)
                 outcome = await self._run(match, request, inbox, admitted=relayed)
                 if isinstance(outcome, Relay):
                     await outcome.forward(scope, request, inbox, send)
                     return
             except Refused as refused:
                 outcome = await self._refuse(match, request, refused.refusal)
+                if body is None:
+                    # The rest of the body is never read, so no request can follow it.
+                    outcome.headers["connection"] = "close"
             self.answered[outcome.status // 100] += 1
             await self.responder.send(outcome, request.method, inbox, send)
         except ClientGone:

@@ -25,7 +25,7 @@ class Refusal(Enum):
         if self is Refusal.READ_ONLY:
             return ReadOnlyError()
         status, message = _ANSWERS[self]
-        return ApiError(status, message, headers=_HEADERS.get(status))
+        return ApiError(status, message, headers={"retry-after": "1"} if status == 503 else None)
 
     def response(self) -> Response:
         """The answer without any middleware, for when there is no thread to run it on."""
@@ -43,7 +43,6 @@ _ANSWERS = {
     Refusal.SUCCESSOR_UNREACHABLE: (503, "The server is restarting and did not run the request"),
     Refusal.SUCCESSOR_LOST: (502, "The server stopped while it was running the request"),
 }
-_HEADERS = {400: {"connection": "close"}, 503: {"retry-after": "1"}}
 
 
 class Refused(Exception):
