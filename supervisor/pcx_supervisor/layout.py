@@ -2,24 +2,10 @@
 
 import os
 import pwd
-from dataclasses import dataclass
 from pathlib import Path
 
 from pcx_supervisor.errors import SupervisorError
-
-
-@dataclass(frozen=True)
-class Account:
-    """The Unix account that an app's processes run as."""
-
-    name: str
-    uid: int
-    gid: int
-    home: str
-
-    @property
-    def groups(self) -> list[int]:
-        return os.getgrouplist(self.name, self.gid)
+from pcx_supervisor.reach import Account
 
 
 def find_account(user: str | None) -> Account | None:
@@ -84,6 +70,13 @@ class AppLayout:
 
 def make_private_folder(folder: Path, account: Account | None) -> None:
     """Creates a folder of mode 0700, or takes over an existing one, for the app's account."""
+    if account and (name := account.can_replace(folder)):
+        if not _close_own_folder(folder, account):
+            raise SupervisorError(
+                f"{account.name} can replace {name} with a link, so the supervisor will not hand"
+                f" {folder} over; make that folder yourself, owned by {account.name}"
+            )
+        return
     _make_passage(folder.parent)
     folder.mkdir(mode=0o700, exist_ok=True)
     if account and folder.stat().st_uid != account.uid:
@@ -94,6 +87,20 @@ def make_private_folder(folder: Path, account: Account | None) -> None:
                 os.chown(name, account.uid, account.gid, dir_fd=parent_fd, follow_symlinks=False)
         os.chown(folder, account.uid, account.gid)
     folder.chmod(0o700)
+
+
+def _close_own_folder(folder: Path, account: Account) -> bool:
+    """Whether it is the account's. One descriptor, so the name cannot change after the check."""
+    try:
+        fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    except OSError:
+        return False
+    try:
+        if owned := os.fstat(fd).st_uid == account.uid:
+            os.fchmod(fd, 0o700)
+        return owned
+    finally:
+        os.close(fd)
 
 
 def _make_passage(folder: Path) -> None:

@@ -23,9 +23,9 @@ def find_problems(config: Config, name: str, *, source: bool = True) -> list[str
         **({"path": _check_folder, "worker": find_worker} if source else {}),
         "data_dir": _check_data_dir,
         "user": _check_user,
-        "env_file": lambda app: app.env_file and _read(app.env_file, read_env_file),
+        "env_file": lambda app: app.env_file and _read(app, app.env_file, read_env_file),
         "google.client_secret_file": lambda app: (
-            app.google and _read(app.google.client_secret_file, read_secret)
+            app.google and _read(app, app.google.client_secret_file, read_secret)
         ),
     }
     problems = []
@@ -65,6 +65,7 @@ def _check_folder(app: AppConfig) -> None:
             f"{app.path} has no pocketcontext.json; name an app's folder, or make one with"
             " `pcx-supervisor new NAME`"
         )
+    _check_out_of_reach(app, app.path / "pocketcontext.json")
 
 
 def _check_data_dir(app: AppConfig) -> None:
@@ -79,9 +80,22 @@ def _check_user(app: AppConfig) -> None:
         )
 
 
-def _read(file: Path, reader: Callable[[Path], object]) -> object:
+def _read(app: AppConfig, file: Path, reader: Callable[[Path], object]) -> object:
     if not file.exists():
         raise SupervisorError(
             f"{file} does not exist; create it with mode 0600, or correct the path"
         )
+    _check_out_of_reach(app, file)
     return reader(file)
+
+
+def _check_out_of_reach(app: AppConfig, file: Path) -> None:
+    try:
+        account = find_account(app.user)
+    except SupervisorError:
+        return  # The check of `user` reports that.
+    if account and (name := account.can_replace(file)):
+        raise SupervisorError(
+            f"{account.name} can replace {name} with a link to what only root may read; move it,"
+            f" or make {name.parent} writable by root alone"
+        )

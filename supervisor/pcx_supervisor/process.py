@@ -19,7 +19,7 @@ from typing import Any
 import trio
 
 from pcx_supervisor.errors import SupervisorError
-from pcx_supervisor.layout import Account
+from pcx_supervisor.reach import Account
 
 # The protocol gives a worker 3 seconds to leave by itself; the guard waits 3.5.
 _GUARD = """

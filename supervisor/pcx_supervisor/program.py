@@ -15,9 +15,10 @@ from pcx_supervisor.config.environment import base_environment, worker_environme
 from pcx_supervisor.config.model import AppConfig
 from pcx_supervisor.config.textfile import read_text
 from pcx_supervisor.errors import SupervisorError
-from pcx_supervisor.layout import Account, find_account
+from pcx_supervisor.layout import find_account
 from pcx_supervisor.oneshot import run_once
 from pcx_supervisor.process import Launch
+from pcx_supervisor.reach import Account
 
 PIN_FILE = "POCKETCONTEXT_VERSION"
 _NAME = "pcx-worker"

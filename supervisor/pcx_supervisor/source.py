@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from pcx_supervisor.config.model import AppConfig
 from pcx_supervisor.errors import SupervisorError
+from pcx_supervisor.layout import find_account
 
 # fmt: off
 _LEFT_OUT = frozenset({
@@ -39,7 +40,16 @@ def app_files(app: AppConfig, state_dir: Path) -> list[SourceFile]:
         raise SupervisorError(f"{app.path} is not a folder; {MISSING_FOLDER_REMEDY}")
     secret = app.google.client_secret_file if app.google else None
     private = (app.data_dir, state_dir, app.env_file, secret)
-    return list_files(app.path, without=[path for path in private if path])
+    files = list_files(app.path, without=[path for path in private if path])
+    if account := find_account(app.user):
+        root = app.path.resolve()
+        for file in files:
+            if not file.path.is_relative_to(root) and not account.can_read(file.path):
+                raise SupervisorError(
+                    f"{app.path / file.name} leads to {file.path}, which {account.name} cannot"
+                    " read; remove the link, or copy the file into the app's folder"
+                )
+    return files
 
 
 def list_files(folder: Path, without: Collection[Path] = ()) -> list[SourceFile]:

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from pcx_supervisor.errors import SupervisorError
 from pcx_supervisor.history import timestamp
 from pcx_supervisor.lifecycle import State
 from pcx_supervisor.program import find_worker, pin_mismatch
+from pcx_supervisor.reach import read_untrusted
 from pcx_supervisor.releases import Release
 
 # These begin with a rehearsal, during which the keeper still watches the old worker.
@@ -74,13 +74,8 @@ def _differs_from_source(app: App, release: Release) -> bool:
 
 
 def _is_locked(data_dir: Path) -> bool:
-    # The folder belongs to the app, so the marker may be anything, a pipe included.
     try:
-        fd = os.open(data_dir / "maintenance.json", os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
-        try:
-            marker = json.loads(os.read(fd, _MARKER_BYTES))
-        finally:
-            os.close(fd)
+        marker = json.loads(read_untrusted(data_dir / "maintenance.json", _MARKER_BYTES))
     except (OSError, ValueError, RecursionError):
         return False
     return isinstance(marker, dict) and marker.get("readOnly") is True
