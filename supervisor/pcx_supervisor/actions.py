@@ -8,6 +8,7 @@ import trio
 
 from pcx_supervisor import backups, upgrade
 from pcx_supervisor.app import App
+from pcx_supervisor.backups.folders import database_bytes
 from pcx_supervisor.boot import settle
 from pcx_supervisor.dialogue import Dialogue
 from pcx_supervisor.errors import Declined, SupervisorError, explain
@@ -25,7 +26,8 @@ async def start(app: App, dialogue: Dialogue, *, allow_empty: bool = False) -> N
         if app.worker and not app.record.stopped:
             dialogue.say(f"{app.name} is already running")
             return
-        app.remember(stopped=False, proven=app.record.proven and not allow_empty)
+        anew = allow_empty and not database_bytes(app)
+        app.remember(stopped=False, proven=app.record.proven and not anew)
         await _wake(app)
     await await_start(app, dialogue)
 
@@ -169,8 +171,11 @@ async def _set_lock(app: App, op: str) -> None:
             # The marker can be changed from outside only while no worker starts.
             await stack.enter_async_context(app.taken_over())
         with trio.move_on_after(_LOCK_TIMEOUT) as deadline:
-            if app.worker:
-                await app.worker.call(op)
+            if worker := app.worker:
+                # A lock stays set even if its drain fails.
+                worker.locked |= op == "lock"
+                await worker.call(op)
+                worker.locked = op == "lock"
             else:
                 await app.run_command(_release_of(app), "maintenance", op, "--json")
         if deadline.cancelled_caught:

@@ -75,6 +75,7 @@ class Watch:
             await trio.sleep(self._app.config.health.interval)
             problem = await probe(self._app, self.worker)
             self.worker.sample_cpu()
+            self._record_lock()
             self._failures = self._failures + 1 if problem else 0
             if not self.worker.alive:
                 return await self._watch_exit()
@@ -82,6 +83,13 @@ class Watch:
                 return event, problem
             if not problem and await self._agrees_to_park():
                 return Event.PARKED, None
+
+    def _record_lock(self) -> None:
+        """The commands record their own changes. One made over HTTP shows only in a probe."""
+        worker, locked = self.worker, self.worker.last_probe.get("locked")
+        if isinstance(locked, bool) and locked != worker.locked and not self._app.busy_with:
+            worker.locked, event = locked, "lock" if locked else "unlock"
+            self._app.history.add(event, f"{event}ed by a superuser over HTTP")
 
     async def _agrees_to_park(self) -> bool:
         config = self._app.config

@@ -48,6 +48,15 @@ class Worker:
     def alive(self) -> bool:
         return not self._ended.is_set()
 
+    @property
+    def locked(self) -> bool:
+        """The operator's lock, as the history last recorded it."""
+        return self.hello.get("locked") is True
+
+    @locked.setter
+    def locked(self, locked: bool) -> None:
+        self.hello["locked"] = self.last_probe["locked"] = locked
+
     async def run(self, listener: socket.socket, *, task_status: trio.TaskStatus[None]) -> None:
         """Owns the process from its start to its end. Cancelling it kills the process."""
         ours, theirs = socket.socketpair()
@@ -103,9 +112,12 @@ class Worker:
             raise WorkerError(self.explain_end(), "died") from None
         finally:
             del self._waiting[request_id]
-        if error := reply.get("error"):
-            raise WorkerError(error["message"], error["code"])
-        return dict(reply["result"])
+        match reply:
+            case {"result": dict(result)}:
+                return result
+            case {"error": {"message": str(message), "code": str(code)}}:
+                raise WorkerError(message, code)
+        raise WorkerError(f"the worker's answer to `{op}` makes no sense")
 
     async def wait(self) -> int:
         await self._ended.wait()

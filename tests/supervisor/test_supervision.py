@@ -158,6 +158,22 @@ def test_an_app_whose_database_has_gone_does_not_start_empty(crowd):
     assert "ready" in crowd.do("start", "robbed", "--allow-empty")
 
 
+def test_allow_empty_lapses_when_the_database_is_there(site):
+    site.add_stand_in("a")
+    site.launch().wait_for("a", "ready")
+    site.do("stop", "a")
+    site.apps["a"]["env_file"] = secret = site.root / "a.env"
+    secret.write_text("A=1")
+    site.save()
+    site.do("reload")
+    release = site.status("a")["release"]
+    secret.unlink()
+    (site.source("a") / "edited").touch()
+    assert site.cli("start", "a", "--allow-empty").status == 1
+    secret.write_text("A=1")
+    assert site.wait_for("a", "ready")["release"] == release
+
+
 def test_a_misspelt_app_gets_a_hint(crowd):
     for command in ("status", "logs", "restart", "history"):
         ran = crowd.cli(command, "suond")
@@ -231,6 +247,26 @@ def test_a_worker_gets_its_own_settings_and_nothing_else(site):
     assert traces == ["1024", "3600", "2"]
     public = site.do("status", "--json") + site.log_file.read_text()
     assert "of-a" not in public + " ".join(psutil.Process(site.get("a")["pid"]).cmdline())
+
+
+def test_a_garbled_answer_from_one_worker_ends_no_other(site):
+    site.add_stand_in("a", fault="garbled")
+    site.add_stand_in("b")
+    site.launch().wait_for("a", "ready")
+    before = site.wait_for("b", "ready")["pid"]
+    site.do("stop", "a")
+    assert site.get("b")["pid"] == before
+
+
+def test_a_lock_that_was_set_over_http_is_in_the_history(site):
+    def events():
+        return [entry["event"] for entry in site.history("a") if "lock" in entry["event"]]
+
+    site.add_stand_in("a")
+    site.launch().get("a", "/lock?on")
+    eventually(lambda: events() == ["lock"], "the lock")
+    site.get("a", "/lock?off")
+    eventually(lambda: events() == ["lock", "unlock"], "the unlock")
 
 
 def test_sigterm_escalates_for_a_worker_that_will_not_leave(site):

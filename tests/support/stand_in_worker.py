@@ -37,6 +37,8 @@ def act(route, argument):
         print(argument, flush=True)
     elif route == "wedge":
         probe["writer"] = {"name": "hook slow.py", "seconds": 10_000} if argument == "on" else None
+    elif route == "lock":
+        probe["locked"] = argument == "on"
     elif route == "grow":
         ballast.append(b"x" * int(argument) * 1024 * 1024)
     elif route == "fork":
@@ -78,7 +80,7 @@ def boot(control, fault):
     if flag("--migrate") == "never" and not database.exists():
         send(control, event="failed", code="missing_database", message="no database", **hello)
         sys.exit(1)
-    database.touch()
+    database.write_text("data")
     lies = {"newer": {"protocol": 99}, "elsewhere": {"release": "another"}}
     send(control, event="ready", **hello | lies.get(fault, {}))
 
@@ -87,10 +89,17 @@ def main():
     if "--version" in sys.argv:
         print(f"pcx-worker {VERSION} (commit 0123456789abcdef)")
         return
+    fault = json.loads(Path(flag("--contextConfig")).read_text()).get("fault")
+    if "backup" in sys.argv:
+        time.sleep(600 if fault == "slow_backup" else 0)
+        made = {"id": "made", "path": "made", "databaseBytes": 0, "fileBytes": 0, "files": 0}
+        print(json.dumps({"backup": made, "pruned": []}))
+        return
     if "serve" not in sys.argv:
         print(json.dumps({"errors": [], "warnings": [], "backups": []}))
         return
-    fault = json.loads(Path(flag("--contextConfig")).read_text()).get("fault")
+    if "--standby" in sys.argv:
+        sys.exit("the stand-in cannot stand by")
     control = socket.socket(fileno=int(flag("--controlFd")))
     listener = socket.socket(fileno=int(flag("--listenFd")))
     boot(control, fault)
@@ -99,6 +108,9 @@ def main():
         request = json.loads(line)
         idle_ms = (time.monotonic() - last_request) * 1000
         stopping = request["op"] == "stop" and idle_ms >= request.get("ifIdleMs", 0)
+        if fault == "garbled" and stopping:
+            send(control, id=request["id"], error="not an object")
+            continue
         send(control, id=request["id"], result=probe | {"idleMs": idle_ms, "stopping": stopping})
         if stopping and fault != "deaf":
             break
