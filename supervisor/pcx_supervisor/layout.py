@@ -70,11 +70,11 @@ class AppLayout:
 
 def make_private_folder(folder: Path, account: Account | None) -> None:
     """Creates a folder of mode 0700, or takes over an existing one, for the app's account."""
-    if account and (name := account.can_replace(folder)):
+    if account and (exposed := account.can_replace(folder)):
         if not _close_own_folder(folder, account):
             raise SupervisorError(
-                f"{account.name} can replace {name} with a link, so the supervisor will not hand"
-                f" {folder} over; make that folder yourself, owned by {account.name}"
+                f"{account.name} can replace {exposed} with a link, so the supervisor will not"
+                f" hand {folder} over; make that folder yourself, owned by {account.name}"
             )
         return
     _make_passage(folder.parent)
