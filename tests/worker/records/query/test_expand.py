@@ -59,9 +59,26 @@ def test_withheld_children_do_not_use_up_the_allowance(press, monkeypatch):
 
 
 @pytest.mark.parametrize("paths", ["posts_via_team", "users_via_teams.teams.users_via_teams"])
-def test_too_many_records_refuse_a_read_but_never_a_finished_write(press, monkeypatch, paths):
-    monkeypatch.setattr(expand, "MAX_EXPANDED", 10)
+@pytest.mark.parametrize(
+    ("limit", "value"),
+    [
+        ("MAX_EXPANDED", 10),
+        ("MAX_EXPANDED_BYTES", 4000),
+        ("MAX_EXPAND_LENGTH", 10),
+        ("EXPAND_SECONDS", -1),
+    ],
+)
+def test_a_limit_refuses_a_read_but_never_a_finished_write(press, monkeypatch, paths, limit, value):
+    monkeypatch.setattr(expand, limit, value)
     with pytest.raises(BadRequestError):
         expanded(press, paths, name="teams")
     teams = expanded(press, paths, method="PATCH", name="teams")
     assert not any(team.get("expand") for team in teams)
+
+
+def test_a_hidden_value_does_not_count_towards_the_size(press, monkeypatch):
+    monkeypatch.setattr(expand, "MAX_EXPANDED_BYTES", 50_000)
+    press.sql("UPDATE posts SET secret = printf('%.50000c', 's')")
+    assert expanded(press, "posts_via_team", name="teams")[0]["expand"]
+    with pytest.raises(BadRequestError):
+        expanded(press, "posts_via_team", "root", name="teams")

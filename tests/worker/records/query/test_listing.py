@@ -74,6 +74,12 @@ def test_a_slow_query_is_ended_and_its_connection_serves_on(press, monkeypatch):
     assert press.count_records("posts", "@collection.posts.id ?!= @collection.tags.id") == 24
 
 
+def test_a_query_of_few_but_slow_steps_is_ended_too(press, monkeypatch):
+    monkeypatch.setattr(listing, "LIST_SECONDS", 0.01)
+    press.sql("UPDATE posts SET body = printf('%.40000c', 'a')")
+    assert refused(press, filter=f"body ~ '{'a' * 1000}b'")[0] == 400
+
+
 def test_a_broken_rule_lists_nothing_and_does_not_show_itself(press):
     teams = press.find_collection("teams")
     teams.list_rule = "removed_field = 1"

@@ -98,6 +98,22 @@ def test_answers_do_not_depend_on_what_is_withheld(worlds, rule, account):
     assert len(totals) > 5
 
 
+def test_an_index_does_not_put_ties_in_the_order_of_a_hidden_field(worlds):
+    for app in worlds:
+        posts = app.find_collection("posts")
+        posts.list_rule = ""
+        posts.add_index("by_live", "live, secret")
+        posts.add_index("by_team", "team, secret")
+        app.save(posts)
+    for query in (
+        {"filter": "live = true"},
+        {"sort": "-live"},
+        {"sort": "id", "expand": "team.posts_via_team"},
+    ):
+        first, second = (answer(app, None, **query) for app in worlds)
+        assert first == second, query
+
+
 def test_the_two_magazines_do_differ_for_a_superuser(worlds):
     for path in ("secret", "source.name", "author.email", "notes_via_post.text"):
         first, second = (

@@ -11,6 +11,7 @@ from pcx_worker.records.collection import Collection
 from pcx_worker.records.filters.compiler import Compiler, Statement
 from pcx_worker.records.filters.joins import Joins
 from pcx_worker.records.filters.operands import all_of
+from pcx_worker.records.filters.paths import has_hidden_field
 from pcx_worker.records.filters.syntax import parse
 from pcx_worker.records.filters.values import (
     Inputs,
@@ -146,6 +147,9 @@ def _compile(
     if search.filter:
         conditions.append(client.condition(parse(search.filter)))
     keys = [_sort_key(client, term.strip()) for term in search.sort.split(",") if search.sort]
+    # Ties come in the order of the plan, which may follow a hidden field or a withheld record.
+    if not (search.trusted or collection.is_view) and (joins.sql or has_hidden_field(collection)):
+        keys.append(f"{ROW}._rowid_")
     return Plan(
         columns=", ".join(f"{ROW}.{quote(each.name)}" for each in collection.fields),
         table=quote(collection.name),

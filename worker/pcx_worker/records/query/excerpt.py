@@ -1,7 +1,8 @@
 """The `:excerpt` modifier: the start of an HTML value, as plain text."""
 
+import html
 import re
-from html.parser import HTMLParser
+from collections.abc import Iterator
 
 _SPACES = re.compile(r"[ \t\n\f\r]+")
 _INLINE = frozenset({
@@ -9,53 +10,49 @@ _INLINE = frozenset({
     "small", "span", "strike", "strong", "sub", "sup", "time",
 })  # fmt: skip
 _SKIPPED_WITH_CONTENT = frozenset({
-    "applet", "button", "dialog", "form", "head", "iframe", "object", "option", "picture", "script",
-    "select", "style", "svg", "template", "textarea", "title",
+    "applet", "button", "dialog", "form", "head", "iframe", "object", "option", "picture", "select",
+    "svg", "template", "textarea", "title",
 })  # fmt: skip
 _SKIPPED_ALONE = frozenset({"embed", "img", "input"})
-_CHUNK = 4096
-
-
-class _TextCollector(HTMLParser):
-    def __init__(self) -> None:
-        super().__init__()
-        self.text = ""
-        self._skipping: list[str] = []
-
-    def handle_starttag(self, tag: str, attrs: object) -> None:
-        if tag in _SKIPPED_WITH_CONTENT:
-            self._skipping.append(tag)
-        else:
-            self._boundary(tag)
-
-    def handle_endtag(self, tag: str) -> None:
-        if tag in self._skipping:
-            while self._skipping.pop() != tag:
-                continue
-        elif tag not in _SKIPPED_WITH_CONTENT:
-            self._boundary(tag)
-
-    def handle_data(self, data: str) -> None:
-        if not self._skipping:
-            data = _SPACES.sub(" ", data)
-            self.text += data.lstrip(" ") if self.text.endswith(" ") else data
-
-    def _boundary(self, tag: str) -> None:
-        if tag not in _INLINE and tag not in _SKIPPED_ALONE:
-            self.handle_data(" ")
+# One pass, and no alternative can fail after it has read far. Python's own HTML parser takes
+# quadratic time on tags that never close: a second for 9 KB of them.
+_TOKEN = re.compile(
+    r"""<!--.*?(?:-->|\Z)
+    |<(?P<raw>script|style)(?=[\s/>]).*?(?:</(?P=raw)[^>]*+>?|\Z)
+    |<(?P<closing>/?)(?P<tag>[a-z][^\s/>]*+)(?:=\s*+"[^"]*+"?|=\s*+'[^']*+'?|[^>])*+>?
+    |<[!?/][^>]*+>?
+    |(?P<text>[^<]+|<)""",
+    re.VERBOSE | re.DOTALL | re.IGNORECASE | re.ASCII,
+)
+# `int` refuses thousands of digits. Like `&#0`, they stand for no character.
+_OVERLONG_REFERENCE = re.compile(r"&#[0-9]{100,}")
 
 
 def excerpt(markup: str, length: int, *, ellipsis: bool) -> str:
-    collector = _TextCollector()
-    # Python's parser asserts on a `<![` that opens no known section; HTML reads it as a comment.
-    markup = markup.replace("<![", "<!-[")
-    for start in range(0, len(markup), _CHUNK):
-        collector.feed(markup[start : start + _CHUNK])
-        if len(collector.text.strip()) > length:
+    pieces: list[str] = []
+    letters = 0
+    for piece in _texts(markup):
+        pieces.append(piece)
+        letters += len(piece.strip())
+        if letters > length:
             break
-    else:
-        collector.close()
-    text = collector.text.strip()
+    text = _SPACES.sub(" ", "".join(pieces)).strip()
     if len(text) <= length:
         return text
     return text[:length].strip() + ("..." if ellipsis else "")
+
+
+def _texts(markup: str) -> Iterator[str]:
+    """The text that a reader would see, with a space at the edge of each block."""
+    skipped, depth = "", 0
+    for token in _TOKEN.finditer(markup):
+        tag = (token["tag"] or "").lower()
+        if tag in _SKIPPED_WITH_CONTENT:
+            if (not depth or tag == skipped) and not token[0].endswith("/>"):
+                skipped, depth = tag, max(depth + (-1 if token["closing"] else 1), 0)
+        elif depth:
+            continue
+        elif text := token["text"]:
+            yield _SPACES.sub(" ", html.unescape(_OVERLONG_REFERENCE.sub("&#0", text)))
+        elif tag and tag not in _INLINE and tag not in _SKIPPED_ALONE:
+            yield " "

@@ -1,31 +1,36 @@
 """Loading related records into `record.expand`, with one query for each step of the paths."""
 
 import re
+import time
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import RelationField
 from pcx_worker.records.filters.joins import items_of
-from pcx_worker.records.filters.paths import MAX_RELATION_DEPTH, back_relation
+from pcx_worker.records.filters.paths import MAX_RELATION_DEPTH, back_relation, has_hidden_field
 from pcx_worker.records.filters.syntax import FilterError
 from pcx_worker.records.indexes import unique_index_on
 from pcx_worker.records.query.access import admitted, rule_for
 from pcx_worker.records.query.paging import refusal
 from pcx_worker.records.record import Record
 from pcx_worker.records.request_info import RequestInfo
-from pcx_worker.records.wire import encode_stored
+from pcx_worker.records.wire import encode_json, encode_stored
 from pcx_worker.store.sql import quote
 
 if TYPE_CHECKING:
     from pcx_worker.app import App
 
+MAX_EXPAND_LENGTH = 3500
 MAX_BACK_RELATED = 1000
 # Paths that go back and forth multiply: three back-relations can nest a billion records.
 MAX_EXPANDED = 100_000
+MAX_EXPANDED_BYTES = 64 * 1024 * 1024
+EXPAND_SECONDS = 10.0
 
-_OLD_BACK_RELATION = re.compile(r"(\w+)\((\w+)\)")
+_OLD_BACK_RELATION = re.compile(r"^(\w+)\((\w+)\)\Z")
 
 Tree = dict[str, "Tree"]
 Links = dict[str, list[str]]
@@ -56,6 +61,15 @@ class Expansion:
         self._sees_hidden = info is None or info.has_superuser_auth
         self._refusable = info is not None and info.method == "GET" and info.context == "default"
         self._expanded = 0
+        self._bytes = 0
+        self._deadline = time.monotonic() + EXPAND_SECONDS
+
+    def client_paths(self, asked: str) -> list[str]:
+        """The paths in the request's `expand`."""
+        with suppress(FilterError):
+            self._limit(len(asked) > MAX_EXPAND_LENGTH, f"is over {MAX_EXPAND_LENGTH} characters")
+            return asked.split(",")
+        return []
 
     def run(self, records: Sequence[Record], tree: Tree) -> dict[str, FilterError]:
         """Returns why each of the first steps that failed did so. The others are expanded."""
@@ -76,6 +90,7 @@ class Expansion:
         self, records: Sequence[Record], copies: dict[str, int], name: str, tree: Tree
     ) -> None:
         """`copies` counts how often each record appears in the answer."""
+        self._limit(time.monotonic() > self._deadline, f"ran for over {EXPAND_SECONDS:g} seconds")
         target, links, many = self._links(records, name)
         wanted = {each for ids in links.values() for each in ids}
         # One past the allowance is enough for `_count` to refuse, however many there are.
@@ -86,6 +101,7 @@ class Expansion:
         related_copies = self._count(links, copies, related)
         if self._on_loaded and loaded:
             self._on_loaded(loaded)
+            self._weigh(loaded, related_copies)
         failures = self._branches(loaded, related_copies, tree)
         # As in PocketBase, a path that fails further down expands none of its steps.
         if failures and len(failures) == len(tree):
@@ -122,11 +138,13 @@ class Expansion:
         parent, tables = f"child.{quote(field.name)}", f"{quote(source.name)} child"
         if field.multiple:
             parent, tables = "item.value", f"{tables}, {items_of(parent)} item"
+        # An index on the relation and a hidden field would give the children in that field's order.
+        order = " ORDER BY child._rowid_" if has_hidden_field(source) and not source.is_view else ""
         links: Links = {}
         with self._app.db.reading() as connection:
             for parent_id, child_id in connection.execute(
                 f"SELECT {parent}, child.id FROM {tables}"
-                f" WHERE {parent} IN (SELECT value FROM json_each(?))",
+                f" WHERE {parent} IN (SELECT value FROM json_each(?)){order}",
                 (encode_stored([record.id for record in records]),),
             ):
                 links.setdefault(parent_id, []).append(child_id)
@@ -147,11 +165,20 @@ class Expansion:
                 if each in related_copies:
                     related_copies[each] += copies.get(parent_id, 1)
         self._expanded += sum(related_copies.values())
-        if self._info and self._expanded > MAX_EXPANDED:
-            error = FilterError(f"expand would nest more than {MAX_EXPANDED} records")
+        self._limit(self._expanded > MAX_EXPANDED, f"would nest more than {MAX_EXPANDED} records")
+        return related_copies
+
+    def _weigh(self, records: list[Record], copies: dict[str, int]) -> None:
+        """As the client gets them, so that the limit cannot measure a hidden value."""
+        for record in records:
+            self._bytes += len(encode_json(record)) * copies.get(record.id, 1)
+        self._limit(self._bytes > MAX_EXPANDED_BYTES, f"would add over {MAX_EXPANDED_BYTES} bytes")
+
+    def _limit(self, passed: bool, problem: str) -> None:
+        if self._info and passed:
+            error = FilterError(f"expand {problem}")
             # A write is done by now: leave the path out rather than invite a retry.
             raise refusal(error) if self._refusable else error
-        return related_copies
 
 
 def _attach(record: Record, name: str, found: list[Record], *, many: bool) -> None:

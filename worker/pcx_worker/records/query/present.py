@@ -28,9 +28,9 @@ def enrich(
     if not (asked or expand):
         _present(app, records, info)
         return
-    tree = parse_paths([*expand, *(asked or "").split(",")])
     nested = replace(info, context="expand")
     expansion = Expansion(app, info, lambda related: _present(app, related, nested))
+    tree = parse_paths([*expand, *expansion.client_paths(asked or "")])
 
     def expand_batch(batch: Sequence[Record]) -> None:
         for name, error in expansion.run(batch, tree).items():
