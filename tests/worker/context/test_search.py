@@ -126,9 +126,17 @@ def test_a_record_with_countless_matches_and_a_term_of_countless_words(wiki, sta
     assert wiki.found("échec-" * 500) == ["p1"]
 
 
-def test_a_dropped_index_fails_searches_but_no_write_and_a_start_repairs_it(wiki):
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "DROP TABLE _pcx_search_pages_fts",
+        "DROP TABLE _pcx_search_rows",
+        "UPDATE _pcx_search_pages_fts_data SET block = x'ffffffffffffffff' WHERE id = 10",
+    ],
+)
+def test_a_damaged_index_fails_searches_but_no_write_and_a_start_repairs_it(wiki, damage):
     shared(wiki)
-    wiki.write("DROP TABLE _pcx_search_pages_fts")
+    wiki.write_from_outside(damage)
     wiki.write("UPDATE pages SET body = 'coffee' WHERE id = 'p1'")
     error = failure(wiki.search, "coffee")
     assert (error.status, error.export()) == (503, {"message": "Search index unavailable"})

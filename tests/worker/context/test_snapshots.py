@@ -354,6 +354,20 @@ def test_background_generations(people):
     assert space.service.snapshot_metrics()["cachedUsers"] == 2
 
 
+def test_the_reported_size_tells_nothing_of_hidden_rows(people):
+    space = people(background={})
+    add_notes(space, "alice", 2000, size=1)
+    before = space.result(TOTAL)["snapshot"]["diskBytes"]
+    # Where her rows would be, had others written a billion first.
+    space.write("UPDATE notes SET rowid = rowid + 1e9")
+    assert people(background={}).result(TOTAL)["snapshot"]["diskBytes"] == before
+
+
+def test_a_query_of_no_table_keeps_its_time_too(people):
+    space = people()
+    assert captured_at(space, "SELECT 1") == captured_at(space, "SELECT 1")
+
+
 def settled_status(space):
     deadline = time.monotonic() + 60
     while (meta := space.service.snapshot_status(space.account("alice"))[0])["refreshing"]:

@@ -108,7 +108,7 @@ def test_values_are_encoded_as_the_go_server_does(crm):
         ("SELECT 1 FROM pragma_table_list NATURAL JOIN (SELECT 'users' name)", "no such table"),
         ("SELECT count(*) FROM pragma_table_info('users')", "no such table"),
         ("SELECT count(*) FROM dbstat", "no such table"),
-        ("SELECT count(*) FROM jsonb_each('[1]')", "no such table"),
+        ("SELECT count(*) FROM jsonb_each('[1]')", "no such table: jsonb_each"),
         ("SELECT load_extension('x')", "no such function"),
         ("SELECT total_changes()", "no such function"),
         ("SELECT titel FROM deals", "no such column: titel. Did you mean title?"),

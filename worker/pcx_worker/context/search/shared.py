@@ -13,6 +13,7 @@ from pcx_worker.context.admission import Admission
 from pcx_worker.context.requests import Answer, SearchRequest
 from pcx_worker.context.search.ranking import Search, checked
 from pcx_worker.context.search.scopes import members_of
+from pcx_worker.context.search.stored import DAMAGE
 from pcx_worker.context.search.upkeep import IndexUpkeep
 from pcx_worker.store.database import Database
 from pcx_worker.store.sql import quote
@@ -51,7 +52,7 @@ class SharedSearch:
                     hits = search.hits(connection, "main", table, members)
                 finally:
                     connection.set_progress_handler(None, id=self)
-        except (ConfigMistake, ValueError, apsw.SQLError, apsw.CorruptError) as error:
+        except (ConfigMistake, ValueError, *DAMAGE) as error:
             raise failures.index_unavailable(request.index, error) from None
         return search.answer(hits, generation, {})
 

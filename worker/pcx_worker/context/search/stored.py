@@ -10,6 +10,8 @@ from pcx_worker.context.search.definition import SearchIndex
 from pcx_worker.store.sql import quote
 
 FORMAT_VERSION = 1
+DAMAGE = (apsw.SQLError, apsw.CorruptError)
+"""What using an index raises once another program has dropped or altered a part of it."""
 _PREFIX = "_pcx_search"
 _REGISTRY = f"{_PREFIX}_indexes"
 _PENDING = f"{_PREFIX}_pending"
@@ -43,6 +45,17 @@ def is_intact(connection: apsw.Connection, index: SearchIndex) -> bool:
         (*(_trigger_name(index.alias, event) for event in _EVENTS), index.table.name),
     ).get
     return bool(triggers == len(_EVENTS))
+
+
+def is_readable(connection: apsw.Connection, alias: str) -> bool:
+    fts = table_name(alias)
+    try:
+        connection.execute(
+            f"SELECT 1 FROM {_PENDING}, {_ROWS} LIMIT 1; SELECT 1 FROM {fts}('a') LIMIT 1"
+        ).fetchall()
+    except DAMAGE:
+        return False
+    return True
 
 
 def is_behind(connection: apsw.Connection, alias: str) -> bool:

@@ -75,7 +75,7 @@ class IndexUpkeep:
                     self._relevant = True
                     with connection:
                         stored.catch_up(connection, index)
-            except apsw.SQLError:
+            except stored.DAMAGE:
                 # A broken index must not fail the write. The ids stay noted for its repair.
                 self._verified.pop(alias, None)
         previous, self._schema_version = self._schema_version, schema_version(connection)
@@ -139,6 +139,6 @@ class IndexUpkeep:
 
 
 def _is_present(connection: apsw.Connection, index: SearchIndex, starting: bool) -> bool:
-    """A table that somebody dropped fails searches until the next start, which builds it anew."""
-    dropped = starting and not connection.table_exists("main", stored.table_name(index.alias))
-    return not dropped and stored.is_intact(connection, index)
+    """A dropped or corrupt table fails searches until the next start, which builds it anew."""
+    damaged = starting and not stored.is_readable(connection, index.alias)
+    return not damaged and stored.is_intact(connection, index)

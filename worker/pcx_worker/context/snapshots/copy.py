@@ -48,7 +48,6 @@ class Copy:
         self.held: dict[str, Held] = {}
         self.derived: Any = None
         """What a user of the copy worked out from it. Dropped when the content changes."""
-        self.created_at = time.time_ns()
         self._db = db
         self._journal = journal
         self._rules: Rules | None = None
@@ -78,18 +77,19 @@ class Copy:
             self._reader_left.notify_all()
 
     def is_fresh(self, wanted: Wanted) -> bool:
-        epoch = self._db.poll()
+        # The status route asks out of turn, while a refresh may replace `held`.
+        epoch, tables = self._db.poll(), self.held
         if self._rules is not wanted.rules or self.vault.lost:
             return False
         for selection in wanted.selections:
-            held = self.held.get(selection.name)
+            held = tables.get(selection.name)
             if (
                 held is None
                 or self._journal.last_change(selection.own_table) > held.sequence
                 or self._may_see_other_rows(selection, held, epoch)
             ):
                 return False
-        return _fits(_total(wanted.selections, self.held), wanted.limit)
+        return _fits(_total(wanted.selections, tables), wanted.limit)
 
     def refresh(self, wanted: Wanted) -> None:
         """Call in a turn. After a failure nothing of the attempt remains."""

@@ -64,6 +64,7 @@ class Snapshots:
         self._builders = Builders(background.max_builders if background else 0)
         self._seconds = snapshot.timeout_ms / 1000
         self._limit = UNLIMITED if background else Amount(snapshot.max_rows, snapshot.max_bytes)
+        self._started_at = time.time_ns()
         self._secret = os.urandom(32)
         self._counts: Counter[str] = Counter()
         self._selections: tuple[Layout | None, dict[str, Selection]] = None, {}
@@ -160,7 +161,7 @@ class Snapshots:
     def _view(self, account: str, copy: Copy, wanted: Wanted) -> View:
         everything = copy.held
         held = [everything[each.name] for each in wanted.selections if each.name in everything]
-        captured = max((table.changed_at for table in held), default=copy.created_at)
+        captured = max((table.changed_at for table in held), default=self._started_at)
         view = View(timestamp(captured), copy.vault.location)
         if self.background:
             view.meta = {}
@@ -174,7 +175,8 @@ class Snapshots:
                 "refreshing": False,
                 "stale": False,
                 "rows": sum(table.amount.rows for table in held),
-                "diskBytes": copy.vault.disk_bytes or len(copy.vault.location.image),
+                # Not the file's size, which grows with the rowids, and so with hidden rows.
+                "diskBytes": sum(table.amount.bytes for table in held),
             }
             if held:
                 self._builders.last_errors.pop(account, None)

@@ -56,7 +56,7 @@ class Vault:
 
     @property
     def lost(self) -> bool:
-        return self._file is not None and not self._file.exists()
+        return (file := self._file) is not None and not file.exists()
 
     def connect(self, filters_read: Iterable[TableShape] = ()) -> apsw.Connection:
         if self._connection is None or self._file_generation != self._db.file_generation:

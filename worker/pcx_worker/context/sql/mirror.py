@@ -16,6 +16,8 @@ from pcx_worker.context.sql.messages import Params, Rejected, TableShape
 from pcx_worker.context.sql.policy import NOT_READ_ONLY, Guard
 from pcx_worker.store.sql import quote
 
+_BUILT_IN_TABLES = ("sqlite_", "pragma_", "jsonb_each", "jsonb_tree")
+
 
 @dataclass(frozen=True, eq=False)
 class Statement:
@@ -65,7 +67,7 @@ class Mirror:
         description, explains = self._prepare(sql, params)
         opened = bytecode.opened_by(self.connection, sql, params)
         if opened.roots - self._roots.keys() or opened.virtual_tables - self._table_functions:
-            builtin = [word for word in text.words(sql) if word.startswith(("sqlite_", "pragma_"))]
+            builtin = [word for word in text.words(sql) if word.startswith(_BUILT_IN_TABLES)]
             raise Rejected(f"no such table: {min(builtin, default='sqlite_schema')}")
         indexes: dict[str, set[str]] = {}
         for table, name in map(self._roots.__getitem__, opened.roots):
