@@ -234,7 +234,9 @@ def test_the_log_holds_no_literal(crm, monkeypatch):
     )
     crm.ask("SELECT title FROM deals WHERE title = 'hunter2' AND amount > 1234 -- swordfish")
     failure(crm.ask, "SELECT 'a' 'b' 'hunter2', \"swordfish\", 'hunter2")
-    assert [level for level, *_ in lines] == ["info", "warning"]
+    failure(crm.ask, "SELECT id FROM deals WHERE title IN (hunter2, `swordfish`, 'O'hunter2')")
+    assert [level for level, *_ in lines] == ["info", "warning", "warning"]
+    assert lines[2][2]["sql"] == "SELECT id FROM deals WHERE title IN (?, ?, ??"
     assert lines[0][2]["sql"] == "SELECT title FROM deals WHERE title = ? AND amount > ?"
     assert "hunter2" not in repr(lines)
     assert "swordfish" not in repr(lines)

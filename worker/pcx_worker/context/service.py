@@ -2,7 +2,10 @@
 
 import time
 from collections.abc import Callable
+from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeVar
+
+import apsw
 
 from pcx_worker.config import ConfigMistake, ContextConfig
 from pcx_worker.context import failures
@@ -18,6 +21,7 @@ from pcx_worker.context.requests import (
 )
 from pcx_worker.context.search.upkeep import IndexUpkeep
 from pcx_worker.context.sql.messages import Rejected
+from pcx_worker.context.sql.policy import FUNCTIONS, TABLE_FUNCTIONS
 from pcx_worker.context.sql.pool import RunnerPool
 from pcx_worker.context.sql.text import without_literals
 from pcx_worker.errors import BadRequestError, ForbiddenError, NotFoundError, UnauthorizedError
@@ -41,6 +45,8 @@ class ContextService:
     def __init__(self, app: "App", config: ContextConfig) -> None:
         self._config = config
         self._layouts = Layouts(app, config)
+        words = (apsw.keywords, FUNCTIONS, TABLE_FUNCTIONS, config.tables, *config.tables.values())
+        self._vocabulary = frozenset(word.lower() for word in chain(*words))
         self._runners = RunnerPool(config.timeout_ms / 1000)
         self._snapshots = None
         self._queries: SharedQueries | FilteredQueries
@@ -98,7 +104,8 @@ class ContextService:
             )
             # The cause of a rejection can quote the statement, literals included.
             cause = "rejected" if failure.status == 400 else failure.message
-            log.warning("context sql", **self._audit(account, started, request), error=cause)
+            facts = self._audit(account, started, request, self._vocabulary)
+            log.warning("context sql", **facts, error=cause)
             raise failure from None
         annotate(rows=answer.rows, truncated=answer.truncated)
         facts = self._audit(account, started, request)
@@ -166,9 +173,15 @@ class ContextService:
             "durationMs": round((time.perf_counter() - started) * 1000, 2),
         }
 
-    def _audit(self, account: str, started: float, request: QueryRequest) -> dict[str, Any]:
+    def _audit(
+        self,
+        account: str,
+        started: float,
+        request: QueryRequest,
+        only_words: frozenset[str] | None = None,
+    ) -> dict[str, Any]:
         return self._caller(account, started) | {
             "format": request.format or "json",
             "sqlBytes": len(request.sql.encode()),
-            "sql": without_literals(request.sql[:LOGGED_SQL_LENGTH]),
+            "sql": without_literals(request.sql[:LOGGED_SQL_LENGTH], only_words),
         }

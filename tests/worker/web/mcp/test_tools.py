@@ -75,6 +75,8 @@ async def test_a_record_is_written_read_found_and_deleted(connect, alice):
         where = {"collection": "notes", "id": note["id"]}
         await use(client, "update_record", **where, data={"stars": 4, "expected_revision": 1})
         assert (await use(client, "get_record", **where))["revision"] == 2
+        refusal = await failure(client, "get_record", **where, expand="a" * 1_000_000)
+        assert refusal["cause"] == "expand is over 3500 characters"
         found = await use(
             client, "query", sql="SELECT title FROM notes WHERE stars = ?", params=[4]
         )
@@ -148,6 +150,16 @@ async def test_a_call_is_traced_as_its_api_request(connect, alice):
     (request_id,) = filter(None, (each.headers.get("x-context-request-id") for each in responses))
     trace = alice.get(f"/api/context/traces/{request_id}").json()
     assert (trace["route"], trace["rows"]) == ("/api/context/query", 1)
+
+
+async def test_a_write_that_outlasts_the_lock_is_traced_as_refused(notebook, connect, alice):
+    responses = []
+    async with connect(alice, responses, **{"X-Context-Trace": "1"}) as client:
+        with notebook.locked():
+            await failure(client, "create_record", collection="notes", data={"title": "No"})
+    (request_id,) = filter(None, (each.headers.get("x-context-request-id") for each in responses))
+    trace = alice.get(f"/api/context/traces/{request_id}").json()
+    assert (trace["route"], trace["status"]) == ("/api/collections/{collection}/records", 503)
 
 
 async def test_under_the_lock_reads_go_on_and_a_write_waits(notebook, connect, alice):

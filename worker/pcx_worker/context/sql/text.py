@@ -1,6 +1,7 @@
 """A light reading of SQL text. SQLite's own parser has the last word on whatever this lets by."""
 
 import re
+import string
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -13,6 +14,7 @@ _TOKEN = re.compile(
     |(?:[\w$]+|[^\x00-\x7f])++|.""",
     re.VERBOSE | re.DOTALL | re.ASCII,
 )
+_SIGNS = frozenset(string.punctuation)
 _ODD_SPACE = re.compile(r"[\u00a0\u2000-\u200b\u202f\u3000]")
 _CURLY_QUOTE = re.compile(r"[\u2018-\u201e]")
 
@@ -46,16 +48,19 @@ def typographic_remedy(sql: str) -> str:
 
 
 @lru_cache(maxsize=128)
-def without_literals(sql: str) -> str:
+def without_literals(sql: str, only_words: frozenset[str] | None = None) -> str:
     """For the log, on the request's path: too hot for a parser, and the text may not parse.
 
-    Double-quoted names go too, since they are often meant as strings.
+    Double-quoted names go too, since they are often meant as strings. In a statement that was
+    refused, any word may be a value that was badly quoted: give the `only_words` to keep.
     """
     kept = []
     for token in _TOKEN.finditer(sql):
         if token.lastgroup == "unclosed":
             break
-        is_literal = token[0][0] in "'\"0123456789"
+        is_literal = token[0][0] in "'\"0123456789" or (
+            only_words is not None and token[0] not in _SIGNS and token[0].lower() not in only_words
+        )
         kept.append(" " if token.lastgroup == "blank" else "?" if is_literal else token[0])
     return "".join(kept).strip()
 

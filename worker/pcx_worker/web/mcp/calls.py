@@ -6,30 +6,38 @@ from typing import Any
 
 import msgspec
 
+from pcx_worker.records.query.paging import CAUSE_HEADER
 from pcx_worker.records.wire import encode_json
 from pcx_worker.routing.dispatch import dispatch
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.messages import Body, FileBody, Request, Response
+from pcx_worker.routing.router import Match
 from pcx_worker.web.mcp.tools import ApiRequest, Tool
+from pcx_worker.web.server.refusals import Refusal, refusing
 from pcx_worker.web.traces import REQUEST_ID_HEADER
 
 _TRANSPORT_HEADERS = ("content-", "transfer-encoding", "accept-encoding", "origin", "mcp-")
 _MORE_HITS = "There are more hits than these."
 
 
-def call_tool(event: RequestEvent, tool: type[Tool], arguments: object) -> dict[str, Any]:
+def call_tool(
+    event: RequestEvent, tool: type[Tool], arguments: object, *, locked_out: bool = False
+) -> dict[str, Any]:
+    """With `locked_out`, the request is only refused, so that the refusal is traced."""
     try:
         wanted = msgspec.convert({} if arguments is None else arguments, tool).request()
     except msgspec.ValidationError as error:
         names = ", ".join(tool.__struct_encode_fields__) or "no arguments"
         return failure({"message": f"Invalid arguments: {error}."}, f"{tool.name} takes {names}.")
     # As for the write routes: no hook of a write starts while the gate is closed.
-    with nullcontext() if tool.read_only else event.app.db.gate.passing():
-        response = _send(event, wanted)
+    with nullcontext() if tool.read_only or locked_out else event.app.db.gate.passing():
+        response = _send(event, wanted, locked_out=locked_out)
     if request_id := response.headers.get(REQUEST_ID_HEADER):
         event.response.headers[REQUEST_ID_HEADER] = request_id
     answer = _as_object(response)
     if response.status >= 400:
+        if cause := response.headers.get(CAUSE_HEADER):
+            answer["cause"] = cause
         hint = retry_hint(response.headers) or tool.hints.get(_status_at_fault(response, answer))
         return failure({**answer, "status": response.status}, hint)
     result = _result(answer, failed=False)
@@ -68,7 +76,7 @@ def _result(answer: dict[str, Any], *, failed: bool) -> dict[str, Any]:
     }
 
 
-def _send(event: RequestEvent, wanted: ApiRequest) -> Response:
+def _send(event: RequestEvent, wanted: ApiRequest, *, locked_out: bool) -> Response:
     outer = event.request
     headers = {k: v for k, v in outer.headers.items() if not k.startswith(_TRANSPORT_HEADERS)}
     headers["content-type"] = "application/json"
@@ -80,6 +88,8 @@ def _send(event: RequestEvent, wanted: ApiRequest) -> Response:
     request = Request(
         wanted.method, wanted.path, wanted.query, headers, body, outer.remote_ip, outer.scheme
     )
+    if locked_out:
+        match = Match(refusing(match.route, Refusal.READ_ONLY), match.params)
     return dispatch(event.app, match, request)
 
 

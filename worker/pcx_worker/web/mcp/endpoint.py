@@ -65,10 +65,11 @@ class _Endpoint:
         except UnauthorizedError:
             event.response.headers["www-authenticate"] = "Bearer"
             raise
-        except ReadOnlyError as error:
+        except ReadOnlyError:
+            if event.app.db.gate.turned_away:
+                raise  # The server will make this request again when the lock lifts.
             # A write waited out the lock. Tell the model, as for any other failed write.
-            refusal = calls.failure(error.export(), calls.retry_hint(error.headers))
-            self._reply(event, lambda *_: refusal)
+            self._reply(event, self._locked_out)
 
     def answer(self, event: RequestEvent) -> None:
         if event.request.method != "POST":
@@ -125,6 +126,10 @@ class _Endpoint:
         # To a client of the older revisions, 404 would mean that its session has ended.
         problem = f"Unknown method {message.method[:100]}"
         raise RpcError(protocol.METHOD_NOT_FOUND, problem, status=404 if stateless else 200)
+
+    def _locked_out(self, event: RequestEvent, message: Message, _: bool) -> dict[str, Any]:
+        tool = self._tool_named(message.params.get("name"))
+        return calls.call_tool(event, tool, message.params.get("arguments"), locked_out=True)
 
     def _tools(self) -> dict[str, type[tools.Tool]]:
         return tools.available(search=self._has_search, batch=self._app.settings.batch.enabled)
