@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 
 import pytest
 
@@ -264,3 +265,14 @@ def test_a_large_private_index_and_the_background_keys(wiki, spill_dir):
     wiki.write("DELETE FROM pages WHERE title = 'page77'")
     assert failure(wiki.search, "word77", **keys).status == 409
     assert wiki.found("word77") == []
+
+
+def test_huge_excerpts_are_refused_before_they_are_all_in_memory(wiki):
+    wiki.insert("pages", "body", [("giant " + "-" * 200_000 + " word",)] * 50)
+    assert shared(wiki, {"maxBytes": 1024}).found("green") == ["p2"]
+    tracemalloc.start()
+    try:
+        assert failure(wiki.search, "giant", limit=50).status == 413
+        assert tracemalloc.get_traced_memory()[1] < 2_000_000
+    finally:
+        tracemalloc.stop()

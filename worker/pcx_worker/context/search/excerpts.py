@@ -1,6 +1,8 @@
 """The words around a match."""
 
 import re
+from collections.abc import Generator
+from contextlib import closing
 from itertools import islice
 from weakref import WeakSet
 
@@ -21,7 +23,8 @@ _prepared: WeakSet[apsw.Connection] = WeakSet()
 
 def excerpts(
     connection: apsw.Connection, schema: str, table: str, column: int, match: str, rowids: list[int]
-) -> dict[int, str]:
+) -> Generator[tuple[int, str], None, None]:
+    """One at a time: a few words can span megabytes."""
     if connection not in _prepared:
         connection.register_fts5_function("crowded_excerpt", _crowded_excerpt)
         _prepared.add(connection)
@@ -32,7 +35,9 @@ def excerpts(
         f"FROM {schema}.{name} WHERE {name} MATCH ? AND +rowid IN (SELECT value FROM json_each(?))",
         (_ELLIPSIS, match, str(rowids)),
     )
-    return {rowid: text.decode(errors="replace") for rowid, text in rows}
+    with closing(rows):
+        for rowid, text in rows:
+            yield rowid, text.decode(errors="replace")
 
 
 def _crowded_excerpt(row: apsw.FTS5ExtensionApi, *arguments: object) -> str | None:

@@ -61,7 +61,14 @@ class Search:
         page = ranked[self.request.offset : end]
         column = config.columns.index(config.snippet_column) + 1
         rowids = [rowid for *_, rowid in page[: self.limit]]
-        texts = excerpts(connection, schema, table, column, match, rowids) if rowids else {}
+        texts: dict[int, str] = {}
+        if rowids:
+            with closing(excerpts(connection, schema, table, column, match, rowids)) as found:
+                room = self.max_bytes
+                for rowid, text in found:
+                    if (room := room - len(text)) < 0:
+                        raise failures.result_too_large()
+                    texts[rowid] = text
         return [
             {"id": key, "score": score, "excerpt": texts.get(rowid, "")}
             for score, key, rowid in page
