@@ -71,8 +71,13 @@ class Transition:
             except Exception as error:
                 outcome = await self._recover()
                 where = f"the {entry.kind} failed at its step `{step}`"
-                raise SupervisorError(f"{where}: {explain(error)}\n{outcome}") from error
-        return paused
+                failure = SupervisorError(f"{where}: {explain(error)}\n{outcome}")
+                # An error from in here marks the app as unsettled, which stops its backups.
+                if self._journal.read():
+                    raise failure from error
+            else:
+                return paused
+        raise failure
 
     def _predecessor(self) -> Predecessor:
         if self._old is None:
