@@ -145,13 +145,16 @@ def start_and_size(source: Path, token: str, rounds: int) -> None:
     for _ in range(3 * rounds):
         with serving("pcx", folder) as worker:
             Call(worker, QUERY, token, {"sql": f"{PAGE}50"}).answer()
-            sizes.append(psutil.Process(worker.pid).memory_info().rss / 1e6)
+            process = psutil.Process(worker.pid)
+            sizes.append([each.memory_info().rss / 1e6 for each in (process, *process.children())])
         with serving("bare Quart", folder) as bare:
             starts.append((worker.ready_seconds, bare.ready_seconds))
     own, ceiling = map(median, zip(*starts, strict=True))
     detail = f"{own * 1000:.0f} ms, {ceiling * 1000:.0f} ms"
     figure("time to the first answer: pcx / bare Quart", own / ceiling, at_most=1.4, detail=detail)
-    figure("idle worker after one query, resident", median(sizes), "MB", at_most=75)
+    resident, runner = map(median, zip(*sizes, strict=True))
+    detail = f"and {runner:.0f} MB for its SQL runner, which ends after an idle minute"
+    figure("idle worker after one query, resident", resident, "MB", at_most=75, detail=detail)
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """`pcx-worker serve`."""
 
 import argparse
+import gc
 from typing import Any
 
 from pcx_worker.errors import StartupError
@@ -37,7 +38,12 @@ def _serve(options: Options, arguments: argparse.Namespace) -> int:
 
         channel = ControlChannel(arguments.controlFd)
 
+    # Imports make no garbage. Collecting during them, and over them ever after, is wasted time.
+    gc.disable()
     from pcx_worker.web.server import launch
+
+    gc.freeze()
+    gc.enable()
 
     inherited = arguments.listenFd is not None
     sock = launch.inherit(arguments.listenFd) if inherited else launch.bind(arguments.http)
