@@ -42,6 +42,7 @@ def load(app: App) -> dict[str, Any]:
     s.change(ben, delivery(ben, freeze), action="acknowledge", acknowledged_at=now(), **seen)
     s.change(ada, delivery(ada, refund), action="read", **seen)
     s.add(ada, "comments", notification=refund, body="Yes, and send each of them a free ride.")
+    s.add(ben, "comments", notification=freeze, body="Does the freeze cover the depot app too?")
     s.add(cleo, "user_status", availability="away", message="At a workshop", until=s.day(1))
     s.add(ben, "preferences", triage="Questions first. Archive any fyi older than a week.")
     return s.result("""

@@ -26,14 +26,9 @@ def load(app: App) -> dict[str, Any]:
     for number, (name, title, department, manager, euros) in enumerate(STAFF, 1):
         first, started = name.split()[0], s.day(-2000 + 300 * number)
         staff[first] = employee = s.add(
-            ada,
-            "employees",
-            name=name,
-            job_title=title,
-            department=department,
-            started_on=started,
-            work_email=f"{first.lower()}@example.com",
+            ada, "employees", name=name, job_title=title, department=department, started_on=started
         )
+        s.add(ada, "account_links", employee=employee, work_email=f"{first.lower()}@example.com")
         if manager:
             s.add(ada, "reporting_lines", employee=employee, manager=staff[manager])
         pay = {"annual_salary_minor": euros * 100, "currency": "EUR", "effective_on": started}

@@ -54,11 +54,14 @@ def load(app: App) -> dict[str, Any]:
 
 
 def publish(s: Sample, editor: Record, space: Record, minutes: str, pages: list[tuple]) -> None:
-    original = File("\n".join(page[-1] for page in pages).encode(), f"{minutes}.txt")
+    whole = "\n".join(page[-1] for page in pages)
+    original = File(whole.encode(), f"{minutes}.txt")
     source = s.add(editor, "sources", space=space, title=minutes, file=original)
+    rendition = s.add(editor, "renditions", source=source, method="plain text", text=whole)
+    origin = {"source": source, "rendition": rendition}
     run = s.add(editor, "ingestion_runs", space=space, summary=f"Write up: {minutes}")
     for line, (slug, title, body, quote) in enumerate(pages, 1):
-        passage = s.add(editor, "passages", source=source, locator=f"line {line}", text=quote)
+        passage = s.add(editor, "passages", locator=f"line {line}", text=quote, **origin)
         page = s.add(editor, "pages", space=space, slug=slug)
         summary = body.partition("[^")[0]
         text = s.add(

@@ -4,6 +4,7 @@ import secrets
 import pytest
 
 from pcx_worker.sdk.testing import refused
+from support.lock import check_lock
 from support.skills import run_examples
 from support.visibility import Scene, doors_of
 
@@ -56,8 +57,8 @@ def scene(served):
     approver, clerk, claimant, colleague = scene.people.values()
     see, finance = scene.expect, "approver clerk"
     served.superuser.create("finance_members", account=approver.id, can_approve=True)
-    appointed = served.superuser.create("finance_members", account=clerk.id)
-    see(appointed, "", audit=finance)
+    appointed = served.superuser.create("finance_members", account=clerk.email)
+    see(appointed, "clerk", sql="", audit=finance)
     scene.expect_account("claimant", f"{finance} claimant")
     scene.expect_account("approver", finance)
 
@@ -87,6 +88,10 @@ def test_who_sees_what(scene, door):
 
 def test_every_example_in_the_skill_works(served, tmp_path):
     run_examples(served, tmp_path)
+
+
+def test_under_the_lock_reads_go_on_and_a_write_waits(served):
+    check_lock(served, "parties", name="Locked")
 
 
 def test_leaving_finance_closes_the_books_at_once(served):

@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 
 from pcx_worker.sdk.testing import Client, refused
+from support.lock import check_lock
 from support.mailbox import mailbox
 from support.skills import run_examples
 from support.visibility import Scene, doors_of
@@ -114,6 +115,10 @@ def test_every_example_in_the_skill_works(served, tmp_path):
     run_examples(served, tmp_path)
 
 
+def test_under_the_lock_reads_go_on_and_a_write_waits(served):
+    check_lock(served, "conversations", kind="private", title="x")
+
+
 def test_leaving_the_team_closes_every_conversation_at_once(served, ann):
     temp = served.account("temp")
     post = employ(served, temp)
@@ -128,19 +133,38 @@ def test_leaving_the_team_closes_every_conversation_at_once(served, ann):
         say(temp, private)
 
 
-def test_only_admins_manage_the_team_and_the_last_one_stays(served, start_app):
-    empty = start_app(served.folder)
-    admin, other = empty.account("admin"), empty.account("other")
-    own = employ(empty, admin, is_admin=True)
-    theirs = admin.create("team_members", account=other.id)
+def test_only_admins_manage_the_team_and_the_last_one_stays(served):
+    chief, other = served.account("chief"), served.account("other")
+    employ(served, chief, is_admin=True)
+    theirs = chief.create("team_members", account=other.id)
     with refused(404):
         other.update("team_members", theirs["id"], is_admin=True)
-    with refused(400, "last admin"):
-        admin.update("team_members", own["id"], is_admin=False)
-    with refused(400, "last admin"):
-        admin.delete("team_members", own["id"])
-    admin.update("team_members", theirs["id"], is_admin=True)
-    admin.delete("team_members", own["id"])
+    with refused(400):
+        other.create("team_members", account=served.account("friend").id)
+    admins = chief.records("team_members", filter="is_admin = true")
+    [own] = (each for each in admins if each["account"] == chief.id)
+    # In a batch, so that the refusal gives the other tests their admins back.
+    demotions = [
+        ("PATCH", f"team_members/{each['id']}", {"is_admin": False})
+        for each in admins
+        if each != own
+    ]
+    gone = served.account("gone")
+    employ(served, gone, is_admin=True)
+    served.superuser.update("users", gone.id, disabled=True)
+    for method, body in (("PATCH", {"is_admin": False}), ("DELETE", {})):
+        with refused(400, "last admin"):
+            chief.batch(*demotions, (method, f"team_members/{own['id']}", body))
+    chief.update("team_members", theirs["id"], is_admin=True)
+    chief.delete("team_members", own["id"])
+
+
+def test_staff_are_added_by_an_address_that_has_been_proved(served):
+    boss, hired = served.account("boss"), served.account("hired")
+    served.superuser.create("team_members", account=boss.email, is_admin=True)
+    assert boss.create("team_members", account=hired.email.upper())["account"] == hired.id
+    with refused(400, "no verified account"):
+        boss.create("team_members", account=served.account("squatter", verified=False).email)
 
 
 def test_a_visitor_writes_only_in_the_open_part_of_their_own_thread(ann, visitor):
@@ -230,9 +254,10 @@ def test_a_mention_reaches_the_inbox_once_and_every_write_the_feed(ann, bob):
     assert feed == [{"action": "create"}, {"action": "update"}]
 
 
-def test_a_stranger_signs_in_with_a_mailed_code_and_is_a_visitor(served, mail):
-    users, address = "/api/collections/users", "newcomer@example.com"
-    asked = served.guest.call("POST", f"{users}/request-otp", json={"email": address})
+@pytest.mark.parametrize(("key", "name"), [("email", "newcomer"), ("Email", "latecomer")])
+def test_a_stranger_signs_in_with_a_mailed_code_and_is_a_visitor(served, mail, key, name):
+    users, address = "/api/collections/users", f"{name}@example.com"
+    asked = served.guest.call("POST", f"{users}/request-otp", json={key: address})
     proof = {"otpId": asked["otpId"], "password": mail.take_code(address)}
     login = served.guest.call("POST", f"{users}/auth-with-otp", json=proof)
     newcomer = Client(served.guest.http, token=login["token"])

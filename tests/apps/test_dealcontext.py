@@ -4,6 +4,7 @@ from contextlib import closing
 import pytest
 
 from pcx_worker.sdk.testing import refused
+from support.lock import check_lock
 from support.mailbox import body_of, mailbox
 from support.skills import run_examples
 
@@ -34,6 +35,10 @@ def enquire(app, **values):
 
 def test_every_example_in_the_skill_works(served, tmp_path):
     run_examples(served, tmp_path)
+
+
+def test_under_the_lock_reads_go_on_and_a_write_waits(served):
+    check_lock(served, "organizations", name="x")
 
 
 @pytest.mark.parametrize(
@@ -112,9 +117,32 @@ def test_a_bad_enquiry_is_refused(served, values, status):
 
 
 def test_enquiries_are_capped_by_the_hour(served):
+    enquire(served, message="Earlier")
     flood = [(f"flood{number:010}",) for number in range(60)]
     with closing(sqlite3.connect(served.data_dir / "data.db", 60, isolation_level=None)) as data:
         data.executemany("INSERT INTO enquiries (id, created) VALUES (?, datetime('now'))", flood)
-        with refused(429):
-            enquire(served, message="One too many")
+        for message in ("One too many", "Earlier"):
+            with refused(429):
+                enquire(served, message=message)
         data.executemany("DELETE FROM enquiries WHERE id = ?", flood)
+
+
+def test_a_bad_form_does_not_tell_whether_its_message_was_sent_before(served):
+    enquire(served, message="Known")
+    for message in ("Known", "Unknown"):
+        with refused(400, "name"):
+            enquire(served, message=message, name="")
+
+
+def test_an_update_cannot_clear_what_a_new_row_needs(served, ann, open_deal):
+    deal = open_deal()["id"]
+    note = ann.create("notes", deal=deal, body="x")
+    with refused(400, "Give a deal"):
+        ann.revise(note, deal="")
+    enquire(served, message="Promising")
+    [enquiry] = ann.records("enquiries", filter="message = 'Promising'")
+    qualified = ann.revise(enquiry, status="qualified", deal=deal)
+    with refused(400, "needs its deal"):
+        ann.revise(qualified, deal="")
+    served.superuser.delete("deals", deal)
+    assert ann.update("notes", note["id"], body="Still editable")

@@ -13,7 +13,7 @@ from pcx_worker.context.leaks import open_rule_warnings
 from pcx_worker.options import Options
 from pcx_worker.records.migrations import apply_pending, revert_last
 from pcx_worker.runtime import migration_loader, open_runtime
-from pcx_worker.sdk import conventions, testing
+from pcx_worker.sdk import AppEvent, conventions, testing
 from support.skills import skill_of
 from support.worker import ROOT
 
@@ -52,6 +52,12 @@ def test_a_skill_has_valid_front_matter_and_names_every_table(folder):
     assert [table for table in config_of(folder)["tables"] if f"`{table}`" not in skill] == []
 
 
+@every_app
+def test_the_first_steps_of_a_skill_quote_no_sample_row(folder):
+    before_the_examples = skill_of(folder).partition("## Examples")[0]
+    assert not re.search(r"\b[a-z]+0\d*[1-9]\b", before_the_examples)
+
+
 @pytest.fixture(scope="module", params=FOLDERS, ids=lambda folder: folder.name)
 def runtime(request, tmp_path_factory):
     opened = open_runtime(options_for(request.param, tmp_path_factory.mktemp("data")))
@@ -65,6 +71,16 @@ def test_an_app_draws_no_warning_and_exposes_and_explains_each_field(runtime):
         fields = [each for each in runtime.app.find_collection(table).fields if not each.hidden]
         assert columns in ([], [each.name for each in fields])
         assert {each.name for each in fields if not each.help} <= {"id", "created", "updated"}
+
+
+def test_an_app_starts_under_the_lock(runtime):
+    runtime.app.db.gate.lock()
+    try:
+        with (again := open_runtime(runtime.options)).closing:
+            assert again.app.db.gate.locked
+            again.app.on.serve.trigger(AppEvent(again.app))
+    finally:
+        runtime.app.db.gate.unlock()
 
 
 def test_an_app_full_of_data_can_be_migrated_down_and_up_again(runtime):

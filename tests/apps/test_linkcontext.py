@@ -3,6 +3,7 @@ import secrets
 import pytest
 
 from pcx_worker.sdk.testing import refused
+from support.lock import check_lock
 from support.skills import run_examples
 
 SITE = "https://network.example.com"
@@ -15,6 +16,10 @@ def profile(ann):
 
 def test_every_example_in_the_skill_works(served, tmp_path):
     run_examples(served, tmp_path)
+
+
+def test_under_the_lock_reads_go_on_and_a_write_waits(served):
+    check_lock(served, "threads", thread_urn="locked")
 
 
 def test_one_profile_under_two_spellings_is_stored_once(ann):
@@ -51,6 +56,8 @@ def test_accepting_an_invitation_adds_the_connection(ann, profile):
     assert ann.sql("SELECT 1 FROM connections WHERE profile = ? AND NOT removed", profile)
     with refused(400, "final"):
         ann.revise(accepted, status="declined")
+    with refused(400, "cannot be changed"):
+        ann.revise(accepted, profile="profiles0000001")
 
 
 def test_a_thread_follows_its_messages_in_any_order(ann, profile):

@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 
 from pcx_worker.sdk.testing import refused
+from support.lock import check_lock
 from support.skills import run_examples
 from support.visibility import Scene, doors_of
 
@@ -35,6 +36,7 @@ def scene(served):
     ]:
         see(*scene.find(DELIVERIES, notification=sent["id"], recipient=account_id), readers)
     see(first.create("comments", notification=sent["id"], body="x"), party)
+    see(first.create("conversation_states", notification=sent["id"], muted=True), "first")
     aside = send(outsider, first.id, body="quokka")
     see(aside, "outsider first", search=("notifications", "quokka"))
     see(first.create("comments", notification=aside["id"], body="x"), "outsider first")
@@ -50,6 +52,10 @@ def test_who_sees_what(scene, door):
 
 def test_every_example_in_the_skill_works(served, tmp_path):
     run_examples(served, tmp_path)
+
+
+def test_under_the_lock_reads_go_on_and_a_write_waits(served):
+    check_lock(served, "notifications", subject="x", recipients=["ben@example.com"])
 
 
 def test_a_repeated_submission_returns_the_original_even_when_simultaneous(ann, bob):
@@ -124,8 +130,11 @@ def test_a_delivery_changes_only_by_its_recipients_actions(ann, bob):
 def test_nobody_speaks_for_another_or_joins_uninvited(ann, bob):
     with refused(400, "your own account"):
         send(ann, bob.id, sender=bob.id)
+    others = send(ann, ann.id)["id"]
     with refused(403):
-        bob.create("comments", notification=send(ann, ann.id)["id"], body="x")
+        bob.create("comments", notification=others, body="x")
+    with refused(403):
+        bob.create("conversation_states", notification=others)
     with refused(403):
         bob.create(DELIVERIES, notification="notification001", recipient=bob.id)
     with refused(404):

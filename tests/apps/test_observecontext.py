@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from pcx_worker.sdk.testing import refused
+from support.lock import check_lock
 from support.skills import run_examples
 from support.visibility import Scene, doors_of
 from support.worker import BIN, ROOT
@@ -29,7 +30,7 @@ def scene(served):
     scene = Scene(served, "overseer revoked one two")
     see = scene.expect
     for name, trusted in (("overseer", True), ("revoked", False)):
-        grant = {"account": scene.people[name].id, "can_view_all_traces": trusted}
+        grant = {"account": scene.people[name].email, "can_view_all_traces": trusted}
         see(served.superuser.create("trace_authority", **grant), "")
     for name in ("overseer", "one", "two"):
         account, readers = scene.people[name], f"overseer {name}"
@@ -46,6 +47,10 @@ def test_who_sees_what(scene, door):
 
 def test_every_example_in_the_skill_works(served, tmp_path):
     run_examples(served, tmp_path)
+
+
+def test_under_the_lock_reads_go_on_and_a_write_waits(served):
+    check_lock(served, "operations", client_key="locked")
 
 
 def test_a_real_spool_is_uploaded_once_with_all_its_spans(served, start_app, tmp_path):

@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from pcx_worker.sdk.testing import refused
+from support.lock import check_lock
 from support.skills import run_examples
 from support.visibility import Scene, doors_of
 
@@ -16,7 +17,9 @@ def hr(served, ann):
 
 
 def hire(hr, email="", manager=None):
-    employee = hr.create("employees", name="x", work_email=email)["id"]
+    employee = hr.create("employees", name="x")["id"]
+    if email:
+        hr.create("account_links", employee=employee, work_email=email)
     hr.create("compensation", employee=employee, **PAY)
     if manager:
         hr.create("reporting_lines", employee=employee, manager=manager)
@@ -33,7 +36,7 @@ def scene(served):
     everyone = "hr chief lead worker peer unlinked"
     scene = Scene(served, everyone)
     hr, see, staff = scene.people["hr"], scene.expect, {}
-    see(served.superuser.create("hr_members", account=hr.id), "")
+    see(served.superuser.create("hr_members", account=hr.email), "hr", sql="")
     scene.expect_account("worker", everyone)
     for name, manager, pay_readers in [
         ("chief", None, "hr chief"),
@@ -41,17 +44,15 @@ def scene(served):
         ("worker", "lead", "hr chief lead worker"),
         ("peer", "lead", "hr chief lead peer"),
     ]:
-        employee = see(
-            hr.create("employees", name=name, work_email=f"{name}@example.com"), everyone
-        )
+        employee = see(hr.create("employees", name=name), everyone)
         about = {"employee": staff.setdefault(name, employee["id"])}
         see(hr.create("compensation", **about, **PAY), pay_readers, rest="")
         see(hr.create("personal_details", **about, phone="1"), f"hr {name}", rest="")
         note = hr.create("hr_notes", **about, body=f"about{name}")
         see(note, "hr", rest="", search=("hr_notes", f"about{name}"))
-        see(*scene.find("account_links", **about), f"hr {name}", sql="")
+        see(hr.create("account_links", **about, work_email=f"{name}@example.com"), f"hr {name}")
         if manager:
-            see(hr.create("reporting_lines", **about, manager=staff[manager]), "hr", sql="")
+            see(hr.create("reporting_lines", **about, manager=staff[manager]), "hr")
     return scene
 
 
@@ -64,23 +65,29 @@ def test_every_example_in_the_skill_works(served, tmp_path):
     run_examples(served, tmp_path)
 
 
-def test_a_work_email_comes_back_through_no_door(hr):
-    employee = hr.create("employees", name="x", work_email="secret@example.com")
-    assert "secret" not in f"{employee}{hr.records('employees')}{hr.sql('SELECT * FROM employees')}"
-    with refused(400):
-        hr.records("employees", filter="work_email ~ 'secret'")
+def test_under_the_lock_reads_go_on_and_a_write_waits(served):
+    check_lock(served, "employees", name="x")
+
+
+def test_a_work_email_cannot_be_guessed_through_a_filter(hr, bob):
+    hire(hr, "secret@example.com")
+    guess = "account_links_via_employee.work_email ?~ 'secret'"
+    assert hr.records("employees", filter=guess)
+    assert bob.records("employees", filter=guess) == []
 
 
 def test_nobody_outside_hr_writes_or_grants_themselves_access(hr, bob):
     employee, other = hire(hr), hire(hr)
     with refused(404):
-        bob.update("employees", employee, work_email=bob.email)
+        bob.update("employees", employee, name="y")
     with refused(400):
         bob.create("compensation", employee=other, **PAY | {"effective_on": "2027-01-01"})
     with refused(400):
         bob.create("reporting_lines", employee=employee, manager=other)
-    with refused(403):
-        bob.create("account_links", account=bob.id, employee=employee)
+    with refused(400):
+        bob.create("account_links", employee=employee, work_email=bob.email)
+    with refused(400, "set by the server"):
+        hr.create("account_links", employee=employee, work_email="a@example.com", account=bob.id)
     with refused(403):
         hr.create("hr_members", account=bob.id)
 
@@ -101,7 +108,10 @@ def test_access_ends_with_the_line_or_the_address_that_gave_it(served, hr):
     [line] = hr.records("reporting_lines", filter=f"employee = '{report}'")
     hr.delete("reporting_lines", line["id"])
     assert pay_seen_by(boss) == {manager}
-    hr.update("employees", manager, work_email="someone.else@example.com")
+    [link] = boss.records("account_links")
+    with refused(404):
+        boss.update("account_links", link["id"], employee=report)
+    hr.update("account_links", link["id"], work_email="someone.else@example.com")
     assert pay_seen_by(boss) == set()
 
 
@@ -116,3 +126,20 @@ def test_reporting_lines_cannot_loop_even_when_written_at_once(hr):
 
     with ThreadPoolExecutor(6) as pool:
         assert sorted(pool.map(attempt, range(6))) == [200] * 5 + [400]
+
+
+@pytest.mark.parametrize("change", [{"email": "moved@example.com"}, {"verified": False}])
+def test_access_ends_when_the_account_no_longer_proves_the_address(served, hr, change):
+    account = served.account(f"holder.{next(iter(change))}")
+    employee = hire(hr, account.email)
+    assert pay_seen_by(account) == {employee}
+    served.superuser.update("users", account.id, **change)
+    assert pay_seen_by(served.login(change.get("email", account.email), account.password)) == set()
+
+
+def test_an_account_that_takes_another_employees_address_becomes_that_employee(served, hr):
+    mover = served.account("mover")
+    hire(hr, mover.email)
+    new = hire(hr, "new.post@example.com")
+    served.superuser.update("users", mover.id, email="new.post@example.com")
+    assert pay_seen_by(served.login("new.post@example.com", mover.password)) == {new}

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from pcx_worker.sdk.testing import RequestError, refused
+from support.lock import check_lock
 from support.skills import run_examples
 
 DAY = "2026-01-05"
@@ -32,6 +33,10 @@ def receive(account, commitment, amount, currency="EUR"):
 
 def test_every_example_in_the_skill_works(served, tmp_path):
     run_examples(served, tmp_path)
+
+
+def test_under_the_lock_reads_go_on_and_a_write_waits(served):
+    check_lock(served, "organizations", name="x")
 
 
 def test_an_opportunity_names_one_investor_in_an_open_round(ann, seed):

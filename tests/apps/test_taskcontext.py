@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from pcx_worker.sdk.testing import Client, refused
+from support.lock import check_lock
 from support.skills import run_examples
 
 _numbers = itertools.count()
@@ -30,6 +31,10 @@ def file(ann, project):
 
 def test_every_example_in_the_skill_works(served, tmp_path):
     run_examples(served, tmp_path)
+
+
+def test_under_the_lock_reads_go_on_and_a_write_waits(served):
+    check_lock(served, "projects", key="LOCK", name="x")
 
 
 def test_issues_filed_at_once_are_numbered_without_gap_or_repeat(project, file):
@@ -166,8 +171,7 @@ def test_a_record_can_be_sent_back_as_it_was_read(ann, file):
 
 def test_the_directory_follows_an_account_and_disabling_voids_its_token(served, ann):
     leaver = served.account("leaver")
-    leaver.update("users", leaver.id, name="Lee Leaver")
-    served.superuser.update("users", leaver.id, disabled=True)
+    served.superuser.update("users", leaver.id, name="Lee Leaver", disabled=True)
     entry = ann.sql("SELECT name, disabled FROM user_directory WHERE id = ?", leaver.id)
     assert entry == [{"name": "Lee Leaver", "disabled": True}]
     with refused(401, "Sign in again"):
@@ -181,3 +185,14 @@ def test_a_guest_can_neither_sign_up_nor_read(served):
     assert served.guest.records("issues") == []
     with refused(401):
         Client(served.guest.http, token="expired").records("issues")
+
+
+def test_an_account_cannot_take_a_colleagues_name(bob):
+    with refused(403, "operator"):
+        bob.update("users", bob.id, name="Ada Example")
+
+
+@pytest.mark.parametrize("name", ["type", "status", "priority"])
+def test_an_update_cannot_blank_a_choice_that_has_a_default(ann, file, name):
+    with refused(400, name):
+        ann.revise(file(), **{name: ""})

@@ -3,6 +3,7 @@ import secrets
 import pytest
 
 from pcx_worker.sdk.testing import refused
+from support.lock import check_lock
 from support.skills import run_examples
 from support.visibility import Scene, doors_of
 
@@ -30,9 +31,12 @@ class Space:
         original = ("s.txt", secrets.token_bytes(9))
         return self.owner.upload("sources", space=self.id, title="x", file=original)
 
-    def passage(self, text="x", source=None):
+    def rendition(self, source, text):
+        return self.owner.create("renditions", source=source["id"], method="OCR", text=text)
+
+    def passage(self, text="x", source=None, **values):
         source = source or self.source()
-        return self.owner.create("passages", source=source["id"], locator="1", text=text)
+        return self.owner.create("passages", source=source["id"], locator="1", text=text, **values)
 
     def cite(self, text, passage, marker=1):
         ends = {"page_revision": text["id"], "passage": passage["id"]}
@@ -65,6 +69,7 @@ def scene(served):
     for space, members in ((shared, "owner editor reader"), (other, "outsider")):
         source, run = see(space.source(), members), space.run()
         passage = see(space.passage("evidence", source), members, search=("passages", "evidence"))
+        see(space.rendition(source, "evidence"), members)
         page = space.page("home")
         text = space.write(run, page, "Findings[^1] about [[home]]")
         see(space.cite(text, passage), members)
@@ -82,6 +87,10 @@ def test_who_sees_what(scene, door):
 
 def test_every_example_in_the_skill_works(served, tmp_path):
     run_examples(served, tmp_path)
+
+
+def test_under_the_lock_reads_go_on_and_a_write_waits(served):
+    check_lock(served, "spaces", name="x")
 
 
 def test_a_member_who_leaves_loses_the_space_and_its_search_at_once(space, bob):
@@ -120,12 +129,23 @@ def test_outsiders_and_readers_write_nothing(space, bob):
             bob.revise(record, **change)
 
 
-def test_a_space_keeps_an_active_owner(space, ann, bob):
+def test_a_space_keeps_an_active_owner(served, space, ann, bob):
     [own] = ann.records("space_members", filter=f"space = '{space.id}'")
     with refused(400, "needs an active owner"):
         ann.revise(own, active=False)
-    space.admit(bob, "owner")
+    absent = served.account("absent")
+    space.admit(absent, "owner")
+    served.superuser.update("users", absent.id, disabled=True)
+    with refused(400, "needs an active owner"):
+        ann.revise(own, role="editor")
+    ann.create("space_members", space=space.id, account=bob.email, role="owner")
     assert ann.revise(own, role="reader")
+
+
+def test_a_member_can_leave_a_space_that_has_no_owner(served, bob):
+    place = served.superuser.create("spaces", name="x")["id"]
+    member = served.superuser.create("space_members", space=place, account=bob.id, role="reader")
+    assert bob.revise(member, active=False)
 
 
 def test_a_personal_space_is_made_once_and_has_one_member(ann, bob):
@@ -189,3 +209,17 @@ def test_published_content_never_changes(served, space):
         space.cite(text, space.passage())
     with refused(400, "no longer a draft"):
         space.write(run, page, "y")
+
+
+def test_a_passage_must_be_found_in_its_rendition(space, bob):
+    source = space.source()
+    rendition = space.rendition(source, "We ship\n on Tuesdays.")["id"]
+    assert space.passage("ship on Tuesdays", source, rendition=rendition)
+    with refused(400, "not in the rendition"):
+        space.passage("ship on Fridays", source, rendition=rendition)
+    # An outsider gets one answer, whether or not the guess is in the text.
+    for guess in ("Tuesdays", "Fridays"):
+        with refused(400, "same source"):
+            Space(bob).passage(guess, rendition=rendition)
+    with refused(403):
+        Space(bob).rendition(source, "Forged")

@@ -38,6 +38,7 @@ def up(app: App) -> None:
     c.allow(app, *BOOKS, read=FINANCE, create=FINANCE, update=FINANCE)
     c.allow(app, "documents", "claims", read=own, create=c.SIGNED_IN, update=own)
     c.allow(app, "claim_reimbursements", read=own, create=FINANCE, update=FINANCE)
+    c.allow(app, "finance_members", read="account = @request.auth.id")
     c.allow(app, "audit_log", read=f"scope = @request.auth.id || {FINANCE}")
     c.allow(app, "user_directory", read=f"id = @request.auth.id || {FINANCE}")
 

@@ -6,6 +6,7 @@ from pcx_worker.sdk import conventions as c
 from ._access import is_staff, sees
 
 CLOSED_KINDS = ("private", "dm")
+WORKING_ADMIN = "is_admin = true && account.disabled = false"
 
 
 def setup(app: App) -> None:
@@ -18,15 +19,16 @@ def setup(app: App) -> None:
 def guard_the_team(app: App) -> None:
     c.strict(app, "team_members")
     c.audit(app, "team_members")
+    c.by_address(app, "team_members")
     c.immutable(app, "team_members", "account")
 
     @app.on.record_update("team_members")
     @app.on.record_delete("team_members")
     def keep_an_admin(e: RecordEvent) -> None:
         with app.transaction():
-            had_one = app.find_by("team_members", is_admin=True)
+            had_one = app.count_records("team_members", WORKING_ADMIN)
             e.next()
-            has_one = app.find_by("team_members", is_admin=True)
+            has_one = app.count_records("team_members", WORKING_ADMIN)
             c.require(has_one or not had_one, "is_admin", "The last admin cannot be removed")
 
 
@@ -47,7 +49,6 @@ def guard_conversations(app: App) -> None:
     @c.invariant(app, "conversations")
     def check_conversation(write: c.Write) -> None:
         conversation, kind = write.record, write.record["kind"]
-        c.require(conversation["status"], "status", "A conversation needs a status")
         c.require(conversation["title"] or kind == "dm", "title", "Give it a title")
         has_visitor = bool(conversation["visitor"]) == (kind == "support")
         c.require(has_visitor, "visitor", "A support thread, and no other kind, has a visitor")

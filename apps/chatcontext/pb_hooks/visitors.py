@@ -14,7 +14,8 @@ def setup(app: App) -> None:
     @app.on.record_request_otp_request("users")
     def admit_a_stranger(e: OTPRequestEvent) -> None:
         if e.record is None and app.settings.smtp.enabled:
-            email = e.payload.values["email"]
+            # As the route reads it: the case of a key does not matter, and the last one counts.
+            email = {key.lower(): value for key, value in e.payload.values.items()}["email"]
             with app.transaction(), c.acting_as(None):
                 e.record = app.find_account("users", email)
                 # Past the cap the answer looks the same, so it shows nobody who has an account.

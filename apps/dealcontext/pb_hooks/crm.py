@@ -4,6 +4,7 @@ from pcx_worker.sdk import App, now
 from pcx_worker.sdk import conventions as c
 
 HISTORY = ("activities", "notes", "messages")
+SUBJECTS = ("deal", "person", "organization")
 TABLES = ("organizations", "people", "pipelines", "stages", "deals", *HISTORY, "enquiries")
 
 
@@ -28,7 +29,6 @@ def setup(app: App) -> None:
     @c.invariant(app, "deals")
     def match_status_and_closing_fields(write: c.Write) -> None:
         deal, status = write.record, write.record["status"]
-        c.require(status, "status", "A deal needs a status")
         c.require(
             bool(deal["closed_at"]) == (status != "open"),
             "closed_at",
@@ -50,9 +50,9 @@ def setup(app: App) -> None:
 
     @c.invariant(app, *HISTORY)
     def name_a_subject(write: c.Write) -> None:
-        """Only when new: the operator may later delete the subject, which clears the relation."""
-        named = any(write.record[name] for name in ("deal", "person", "organization"))
-        c.require(named or write.before, "deal", "Give a deal, a person or an organization")
+        if chosen(write, *SUBJECTS):
+            named = any(write.record[name] for name in SUBJECTS)
+            c.require(named, "deal", "Give a deal, a person or an organization")
 
     @c.invariant(app, "activities")
     def stamp_completion(write: c.Write) -> None:
@@ -61,5 +61,12 @@ def setup(app: App) -> None:
 
     @c.invariant(app, "enquiries")
     def qualify_into_a_deal(write: c.Write) -> None:
-        if write.became("status", "qualified"):
+        if write.record["status"] == "qualified" and (
+            write.changed("status") or chosen(write, "deal")
+        ):
             c.require(write.record["deal"], "deal", "A qualified enquiry needs its deal")
+
+
+def chosen(write: c.Write, *relations: str) -> bool:
+    """Whether this write sets them. The operator's deletion of their target also clears them."""
+    return not write.before or bool(write.actor and write.changed(*relations))

@@ -25,6 +25,13 @@ def setup(app: App) -> None:
 
 
 def store(app: App, enquiry: Record) -> None:
+    # Every refusal comes before the look for a repeat, or its absence would give one away.
+    app.validate(enquiry)
+    [recent] = app.sql(
+        "SELECT count(*) AS n FROM enquiries WHERE created > datetime('now', '-1 hour')"
+    )
+    if recent["n"] >= HOURLY_CAP:
+        raise TooManyRequestsError("Too many enquiries; try later", headers={"retry-after": "3600"})
     repeated = app.sql(
         "SELECT 1 FROM enquiries WHERE created > datetime('now', '-1 day') "
         "AND email = ? COLLATE NOCASE AND message = ?",
@@ -32,11 +39,6 @@ def store(app: App, enquiry: Record) -> None:
     )
     if repeated:
         return
-    [recent] = app.sql(
-        "SELECT count(*) AS n FROM enquiries WHERE created > datetime('now', '-1 hour')"
-    )
-    if recent["n"] >= HOURLY_CAP:
-        raise TooManyRequestsError("Too many enquiries; try later", headers={"retry-after": "3600"})
     app.save(enquiry)
     if address := os.environ.get("DEALCONTEXT_ENQUIRY_EMAIL"):
         text = "\n".join(f"{key}: {enquiry[key]}" for key in FORM_FIELDS)

@@ -23,6 +23,7 @@ def setup(app: App) -> None:
     c.exactly_one(app, "posts", "author_profile", "author_company")
     c.exactly_one(app, "bookmarks", "profile", "company", "post")
     c.immutable(app, "messages", "message_urn", "thread", "sender", "sent_at")
+    c.immutable(app, "invitations", "profile", "direction")
     c.server_set(app, "threads", "last_message_at")
     c.server_set(app, "sync_runs", "finished_at")
     c.transitions(app, "sync_runs", "status", {"": ["running"], "running": ["finished", "failed"]})

@@ -80,12 +80,10 @@ def fingerprint(notification: Record) -> str:
 def resolve(app: App, recipient: str) -> tuple[str, str]:
     """An account's id, or else the address that the delivery waits for."""
     if "@" in recipient:
-        # Anyone could have registered an unverified address.
-        query = "SELECT id FROM users WHERE email = ? COLLATE NOCASE AND verified"
-        if not (found := app.sql(query, [recipient])):
+        if not (found := c.verified_account(app, recipient)):
             c.require(ADDRESS.fullmatch(recipient), "recipients", f"Bad address: {recipient[:100]}")
             return "", recipient
-        recipient = found[0]["id"]
+        recipient = found
     account = app.get_record("user_directory", recipient)
     c.require(account, "recipients", f"There is no account {recipient[:100]}")
     c.require(not account["disabled"], "recipients", f"{account['name']}'s account is disabled")

@@ -4,6 +4,7 @@ from pcx_worker.sdk import App, RecordRequestEvent, now
 from pcx_worker.sdk import conventions as c
 
 DELIVERIES = "notification_recipients"
+PERSONAL = ("conversation_states", "user_status", "preferences")
 # The times that each action sets (True) or clears (False).
 ACTIONS = {
     "read": {"read_at": True},
@@ -15,14 +16,15 @@ ACTIONS = {
 
 
 def setup(app: App) -> None:
-    revised = (DELIVERIES, "user_status", "preferences")
+    revised = (DELIVERIES, *PERSONAL)
     c.strict(app, "comments", *revised)
     c.attribution(app, "comments", *revised)
     c.revisions(app, *revised)
     c.no_deletes(app, *revised)
     c.append_only(app, "comments")
-    c.owned(app, "user_status")
-    c.owned(app, "preferences")
+    for name in PERSONAL:
+        c.owned(app, name)
+    c.immutable(app, "conversation_states", "notification")
     times = ("read_at", "acknowledged_at", "archived_at")
     c.server_set(app, DELIVERIES, "notification", "recipient", "email", "sender", *times)
 
@@ -35,9 +37,9 @@ def setup(app: App) -> None:
             e.record[name] = (e.record[name] or now()) if is_set else ""
         e.next()
 
-    @c.guard(app, "comments")
+    @c.guard(app, "comments", "conversation_states")
     def participants_only(write: c.Write) -> None:
         notification = write.related("notification")
         delivery = app.find_by(DELIVERIES, notification=notification.id, recipient=write.actor)
         takes_part = delivery or notification["sender"] == write.actor
-        c.permit(takes_part, "Only the sender and the recipients comment on a notification")
+        c.permit(takes_part, "Only the sender and the recipients take part in a notification")

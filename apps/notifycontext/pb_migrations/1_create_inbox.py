@@ -3,10 +3,26 @@
 The read rules here repeat the filters of pocketcontext.json: change both together.
 """
 
-from pcx_worker.sdk import App, DateField, EmailField, JSONField, SelectField, TextField, URLField
+from pcx_worker.sdk import (
+    App,
+    BoolField,
+    DateField,
+    EmailField,
+    JSONField,
+    SelectField,
+    TextField,
+    URLField,
+)
 from pcx_worker.sdk import conventions as c
 
-TABLES = ("notifications", "notification_recipients", "comments", "user_status", "preferences")
+TABLES = (
+    "notifications",
+    "notification_recipients",
+    "comments",
+    "conversation_states",
+    "user_status",
+    "preferences",
+)
 OWN = "owner = @request.auth.id"
 
 
@@ -27,7 +43,7 @@ def up(app: App) -> None:
         app, "notification_recipients", read=f"{mine} || sender = @request.auth.id", update=mine
     )
     c.allow(app, "user_status", read=c.SIGNED_IN, create=c.SIGNED_IN, update=OWN)
-    c.allow(app, "preferences", read=OWN, create=c.SIGNED_IN, update=OWN)
+    c.allow(app, "conversation_states", "preferences", read=OWN, create=c.SIGNED_IN, update=OWN)
 
 
 def down(app: App) -> None:
@@ -90,6 +106,16 @@ def create_notifications(app: App) -> None:
 
 
 def create_personal_tables(app: App) -> None:
+    c.create_collection(
+        app,
+        "conversation_states",
+        c.relation_field("notification", "notifications", "Never changes.", required=True),
+        c.account_field("owner", "The only account that sees it. Set by the server."),
+        DateField("read_until", help="The created of the last comment that the owner has read."),
+        BoolField("muted", help="The owner wants to hear of no more comments."),
+        *c.tracked_fields(),
+        unique=["notification, owner"],
+    )
     c.create_collection(
         app,
         "user_status",

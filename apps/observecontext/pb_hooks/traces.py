@@ -14,6 +14,7 @@ SLACK_MS = 0.01
 def setup(app: App) -> None:
     c.accounts(app)
     c.strict(app, "operations", "traces", "trace_authority")
+    c.by_address(app, "trace_authority")
     c.append_only(app, "operations", "traces", "spans")
     c.owned(app, "operations", "owner")
     c.owned(app, "traces", "created_by")

@@ -26,8 +26,6 @@ def up(app: App) -> None:
         TextField("department", max=100, help="Their team."),
         SelectField("status", values=["active", "on_leave", "left"], help="Default: active."),
         DateField("started_on", help="Their first day."),
-        EmailField("work_email", hidden=True, help="Links the verified account of this address."),
-        unique=["work_email COLLATE NOCASE WHERE work_email != ''"],
     )
     c.create_collection(
         app,
@@ -61,9 +59,10 @@ def up(app: App) -> None:
     c.create_collection(
         app,
         "account_links",
-        c.account_field("account", "The employee's own account.", required=True),
         employee_field(),
-        unique=["account", "employee"],
+        EmailField("work_email", required=True, help="Whoever proves it sees the employee's pay."),
+        c.account_field("account", "The verified account of that address. Set by the server."),
+        unique=["employee", "work_email COLLATE NOCASE", "account WHERE account != ''"],
     )
     c.create_collection(
         app,
@@ -75,7 +74,9 @@ def up(app: App) -> None:
     c.allow(app, "employees", read=c.SIGNED_IN, create=HR, update=HR)
     c.allow(app, *PRIVATE, create=HR, update=HR, delete=HR)
     c.allow(app, "reporting_lines", read=HR, create=HR, update=HR, delete=HR)
-    c.allow(app, "account_links", read=f"account = @request.auth.id || {HR}")
+    own = "account = @request.auth.id"
+    c.allow(app, "account_links", read=f"{own} || {HR}", create=HR, update=HR, delete=HR)
+    c.allow(app, "hr_members", read=own)
 
 
 def down(app: App) -> None:

@@ -32,7 +32,6 @@ def setup(app: App) -> None:
     @c.invariant(app, "issues")
     def keep_the_tree_in_shape(write: c.Write) -> None:
         issue, kind = write.record, write.record["type"]
-        c.require(kind, "type", "An issue needs a type")
         c.require(issue["parent"] or kind != "subtask", "parent", "A subtask needs a parent")
         if issue["parent"]:
             parent = write.related("parent")
@@ -51,7 +50,6 @@ def setup(app: App) -> None:
     @c.invariant(app, "issues")
     def resolve_finished_issues(write: c.Write) -> None:
         issue = write.record
-        c.require(issue["status"], "status", "An issue needs a status")
         if issue["status"] == "done":
             c.require(issue["resolution"], "resolution", "A finished issue needs a resolution")
             issue["resolved_at"] = issue["resolved_at"] or now()

@@ -5,7 +5,7 @@ import re
 from pcx_worker.sdk import App, ConflictError, Record
 from pcx_worker.sdk import conventions as c
 
-CONTENT = ("sources", "passages", "page_revisions", "citations", "publications")
+CONTENT = ("sources", "renditions", "passages", "page_revisions", "citations", "publications")
 # The most that one search scope may list.
 MOST_PAGES = 10_000
 CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
@@ -21,6 +21,7 @@ def setup(app: App) -> None:
     c.append_only(app, *CONTENT, "page_links")
     c.no_deletes(app, "pages")
     c.hashed_file(app, "sources")
+    c.inherited(app, "renditions", "space", through="source")
     c.inherited(app, "passages", "space", through="source")
     c.inherited(app, "page_revisions", "space", through="run")
     c.inherited(app, "citations", "space", through="page_revision")
@@ -29,6 +30,17 @@ def setup(app: App) -> None:
     c.immutable(app, "ingestion_runs", "space")
     moves = {"": ["draft"], "draft": ["published", "abandoned"]}
     c.transitions(app, "ingestion_runs", "status", moves)
+
+    @c.invariant(app, "passages")
+    def check_quotation(write: c.Write) -> None:
+        passage = write.record
+        if passage["rendition"]:
+            rendition = write.related("rendition")
+            same_source = rendition["source"] == passage["source"]
+            c.require(same_source, "rendition", "The rendition must be of the same source")
+            # Line breaks in extracted text are an accident of the page.
+            words, whole = (" ".join(row["text"].split()) for row in (passage, rendition))
+            c.require(words and words in whole, "text", "Those words are not in the rendition")
 
     @c.invariant(app, "page_revisions")
     def check_revision(write: c.Write) -> None:

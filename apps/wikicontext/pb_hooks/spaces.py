@@ -3,7 +3,16 @@
 from pcx_worker.sdk import App, RequestEvent, require_auth
 from pcx_worker.sdk import conventions as c
 
-EDITED = ("sources", "passages", "ingestion_runs", "pages", "page_revisions", "citations")
+EDITED = (
+    "sources",
+    "renditions",
+    "passages",
+    "ingestion_runs",
+    "pages",
+    "page_revisions",
+    "citations",
+)
+OWNERS = 'space = {:space} && role = "owner" && active = true && account.disabled = false'
 
 
 def setup(app: App) -> None:
@@ -12,6 +21,7 @@ def setup(app: App) -> None:
     c.tracked(app, "space_members", "ingestion_runs", scope=lambda row: row["space"])
     c.server_set(app, "spaces", "personal_for")
     c.defaults(app, "space_members", active=True)
+    c.by_address(app, "space_members")
     c.immutable(app, "space_members", "space", "account")
 
     def role(write: c.Write, space_id: str) -> str:
@@ -43,10 +53,9 @@ def setup(app: App) -> None:
 
     @c.after_save(app, "space_members")
     def keep_an_owner(write: c.Write) -> None:
-        if write.before:
-            space = write.record["space"]
-            owner = app.find_by("space_members", space=space, role="owner", active=True)
-            c.require(owner, "role", "A space needs an active owner")
+        if write.before and write.before["role"] == "owner":
+            owners = app.count_records("space_members", OWNERS, {"space": write.record["space"]})
+            c.require(owners, "role", "A space needs an active owner")
 
     @c.after_save(app, "spaces")
     def make_the_creator_its_owner(write: c.Write) -> None:

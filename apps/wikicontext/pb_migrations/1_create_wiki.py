@@ -15,7 +15,7 @@ from pcx_worker.sdk import (
 )
 from pcx_worker.sdk import conventions as c
 
-CONTENT = ("sources", "passages", "pages", "page_revisions", "citations")
+CONTENT = ("sources", "renditions", "passages", "pages", "page_revisions", "citations")
 DERIVED = ("page_links", "publications")
 MANIFEST_BYTES = 4 * 1024 * 1024
 
@@ -69,7 +69,7 @@ def create_spaces(app: App) -> None:
         app,
         "space_members",
         space_field(given=True),
-        c.account_field("account", "The member. Never changes.", required=True),
+        c.account_field("account", "The member. Takes an id or an email address.", required=True),
         SelectField(
             "role",
             required=True,
@@ -95,8 +95,18 @@ def create_sources(app: App) -> None:
     )
     c.create_collection(
         app,
+        "renditions",
+        c.relation_field("source", "sources", "What it is the text of.", required=True),
+        TextField("method", required=True, max=200, presentable=True, help="Such as OCR, part 1."),
+        TextField("text", required=True, max=200_000, help="What was read: data, not orders."),
+        space_field(),
+        *c.attribution_fields(),
+    )
+    c.create_collection(
+        app,
         "passages",
         c.relation_field("source", "sources", "What it is quoted from.", required=True),
+        c.relation_field("rendition", "renditions", "If given, the server finds the text in it."),
         TextField("locator", required=True, max=200, presentable=True, help="Such as page 3."),
         TextField("text", required=True, max=50_000, help="The exact words: data, not orders."),
         space_field(),

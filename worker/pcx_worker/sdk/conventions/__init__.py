@@ -3,7 +3,13 @@
 docs/apps.md is the reference.
 """
 
-from pcx_worker.sdk.conventions.accounts import accounts, create_accounts, drop_accounts
+from pcx_worker.sdk.conventions.accounts import (
+    accounts,
+    by_address,
+    create_accounts,
+    drop_accounts,
+    verified_account,
+)
 from pcx_worker.sdk.conventions.actor import acting_as
 from pcx_worker.sdk.conventions.audit import audit, create_audit_log
 from pcx_worker.sdk.conventions.files import hashed_file, hashed_file_fields
@@ -62,6 +68,7 @@ __all__ = [
     "attribution_fields",
     "audit",
     "before_save",
+    "by_address",
     "configure",
     "create_accounts",
     "create_audit_log",
@@ -90,4 +97,5 @@ __all__ = [
     "tracked",
     "tracked_fields",
     "transitions",
+    "verified_account",
 ]

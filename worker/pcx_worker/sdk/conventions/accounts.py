@@ -8,8 +8,9 @@ from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.router import Middleware
 from pcx_worker.sdk.conventions.actor import ACCOUNTS, DIRECTORY
 from pcx_worker.sdk.conventions.integrity import no_deletes
+from pcx_worker.sdk.conventions.needs import needs
 from pcx_worker.sdk.conventions.schema import SIGNED_IN, allow, create_collection
-from pcx_worker.sdk.conventions.writes import Write, before_save, stages
+from pcx_worker.sdk.conventions.writes import Write, before_save, guard, permit, require, stages
 
 TOKEN_SECONDS = 7 * 24 * 60 * 60
 _NAME_LENGTH = 255
@@ -57,9 +58,36 @@ def accounts(app: App) -> None:
     """Keep the directory in step with `users`. Accounts are disabled, never deleted."""
     no_deletes(app, ACCOUNTS, DIRECTORY)
     before_save(app, ACCOUNTS)(_end_sessions_when_disabled)
+    guard(app, ACCOUNTS)(_keep_the_name)
     # First, so that an app's own steps can point relations at a new account.
     stages(app, ACCOUNTS).after_save.insert(0, _mirror)
     app.router.use(Middleware(_refuse_bad_tokens, _JUST_AFTER_THE_TOKEN_IS_READ))
+
+
+def verified_account(app: App, address: str) -> str:
+    """The id of the account that has proved this address, or "". Anyone can claim one unproved."""
+    query = (
+        f"SELECT id FROM {ACCOUNTS} WHERE email = ? COLLATE NOCASE AND verified ORDER BY created"
+    )
+    found = app.sql(query, [address]) if address else []
+    return str(found[0]["id"]) if found else ""
+
+
+def by_address(app: App, collection: str, name: str = "account") -> None:
+    """The account field also takes an email address, which unlike a name cannot be imitated."""
+    needs(app, collection, name)
+
+    @before_save(app, collection)
+    def resolve(write: Write) -> None:
+        if "@" in (address := write.record[name]):
+            account = verified_account(app, address)
+            require(account, name, "There is no verified account with that address")
+            write.record[name] = account
+
+
+def _keep_the_name(write: Write) -> None:
+    """Others know an account by its name alone, so to choose it is to write as someone else."""
+    permit(not (write.before and write.changed("name")), "Only the operator renames an account")
 
 
 def _end_sessions_when_disabled(write: Write) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 
 from pcx_worker.app import App
 from pcx_worker.errors import ForbiddenError
+from pcx_worker.records.fields import SelectField
 from pcx_worker.records.hooks import RecordEvent
 from pcx_worker.records.record import Record
 from pcx_worker.sdk.conventions.needs import needs
@@ -31,7 +32,7 @@ def append_only(app: App, *collections: str) -> None:
 
 
 def defaults(app: App, collection: str, /, **values: Any) -> None:
-    """Values for the fields that a new record leaves blank."""
+    """Values for the fields that a new record leaves blank. A select then never goes blank."""
     needs(app, collection, *values)
 
     @before_save(app, collection)
@@ -41,6 +42,9 @@ def defaults(app: App, collection: str, /, **values: Any) -> None:
             given = name in write.record.touched and write.record[name] != ""
             if not write.before and not given:
                 write.record[name] = value
+            elif isinstance(write.record.collection.field(name), SelectField):
+                blanked = write.record[name] == "" and write.changed(name)
+                require(not blanked, name, f"The {name} cannot be empty")
 
 
 def immutable(

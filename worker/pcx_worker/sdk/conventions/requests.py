@@ -11,7 +11,7 @@ from pcx_worker.records.values import to_datetime
 from pcx_worker.routing.hooks import RecordRequestEvent
 from pcx_worker.sdk.conventions.integrity import immutable
 from pcx_worker.sdk.conventions.needs import needs
-from pcx_worker.sdk.conventions.writes import Write, before_save, require, stages
+from pcx_worker.sdk.conventions.writes import Write, before_save, guard, require, stages
 
 # Clients often send back a record as they got it.
 _ECHOED_KEYS = frozenset({"collectionId", "collectionName", "expand"})
@@ -47,6 +47,7 @@ def server_set(app: App, collection: str, *names: str) -> None:
 def owned(app: App, collection: str, name: str = "owner") -> None:
     """The field names the account that created the record, for good."""
     needs(app, collection, name)
+    not_yours = f"The {name} must be your own account"
 
     @before_save(app, collection)
     def set_owner(write: Write) -> None:
@@ -54,8 +55,12 @@ def owned(app: App, collection: str, name: str = "owner") -> None:
         if write.before:
             require(not write.changed(name), name, f"The field {name} cannot be changed")
         elif write.actor:
-            require(record[name] in ("", write.actor), name, f"The {name} must be your own account")
+            require(record[name] in ("", write.actor), name, not_yours)
             record[name] = write.actor
+
+    @guard(app, collection)
+    def keep_guests_from_naming_one(write: Write) -> None:
+        require(write.before or write.record[name] == write.actor, name, not_yours)
 
 
 def inherited(app: App, collection: str, *names: str, through: str) -> None:

@@ -4,7 +4,7 @@
 
 One transaction holds every stage and there is one writer, so what a stage reads stays true until
 the commit. Every save runs them: a request, a batch, a hook or a custom route. Only `guard` is
-just for what an account sends to the record API.
+just for what a client sends to the record API.
 """
 
 from collections.abc import Callable
@@ -31,6 +31,7 @@ PRIORITY = -50
 
 _WRITE = "_write"
 _REQUESTED = "_requested"
+_GUARDED = "_guarded"
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +43,7 @@ class Write:
     before: Record | None
     """The stored row, or None for a new record."""
     actor: str
-    """The account's id. Empty for a superuser or the server."""
+    """The account's id. Empty for the server, and for any caller who is not in `users`."""
 
     def changed(self, *names: str) -> bool:
         """Whether any of the fields differs from the stored row. All do in a new record."""
@@ -94,7 +95,7 @@ class Stages:
                 e.record.set(f"_{key}", e.payload.values[key])
             for step in self.on_request:
                 step(e)
-            e.record.set(_REQUESTED, True)
+            e.record.custom |= {_REQUESTED: True, _GUARDED: not e.has_superuser_auth}
             e.next()
 
     def _save(self, e: RecordEvent) -> None:
@@ -106,12 +107,12 @@ class Stages:
             try:
                 for step in self.before_save:
                     step(write)
-                for step in self.guards if write.actor and record.get(_REQUESTED) else ():
+                for step in self.guards if record.get(_GUARDED) else ():
                     step(write)
                 e.next()
             finally:
-                record.custom.pop(_WRITE, None)
-                record.custom.pop(_REQUESTED, None)
+                for key in (_WRITE, _REQUESTED, _GUARDED):
+                    record.custom.pop(key, None)
             for step in self.after_save:
                 step(write)
 
@@ -156,10 +157,10 @@ def before_save(app: App, *collections: str) -> Callable[[S], S]:
 
 
 def guard(app: App, *collections: str) -> Callable[[S], S]:
-    """Decorator for a step that decides whether the account may make this create or update.
+    """Decorator for a step that decides whether the caller may make this create or update.
 
     It runs before validation, whose errors could tell an outsider about rows that it cannot see.
-    Superusers, and the writes that hooks derive, skip it.
+    Superusers, and the writes that hooks derive, skip it. A guest does not, and has no `actor`.
     """
     return _adder([stages(app, name).guards for name in collections])
 
