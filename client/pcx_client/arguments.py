@@ -11,33 +11,34 @@ from pcx_client.errors import UsageError
 
 
 def text_argument(argument: str) -> str:
-    if argument == "-":
-        source, content = "standard input", sys.stdin.buffer.read()
-    elif argument.startswith("@"):
-        source = argument[1:]
-        try:
-            content = Path(source).read_bytes()
-        except OSError as error:
-            raise UsageError(f"cannot read {source}: {error.strerror}") from None
-    else:
+    if (source := _source_of(argument)) is None:
         return argument
+    try:
+        content = sys.stdin.buffer.read() if argument == "-" else Path(source).read_bytes()
+    except OSError as error:
+        raise UsageError(f"cannot read {source}: {error.strerror}") from None
     utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return content.decode("utf-16" if utf16 else "utf-8-sig")
+        text = content.decode("utf-16" if utf16 else "utf-8-sig")
     except UnicodeDecodeError:
         raise UsageError(f"{source} is not UTF-8 text") from None
+    if not text.strip():
+        raise UsageError(f"{source} is empty")
+    # SQLite ends a `--` comment only at a line feed, so it would swallow the lines that follow.
+    return text if "\n" in text else text.replace("\r", "\n")
 
 
 def parse_json(text: str) -> Any:
-    """Like `json.loads`, without the NaN and Infinity that JSON does not have."""
-    return json.loads(text, parse_constant=_finite, parse_float=_finite)
+    """Like `json.loads`, without NaN and Infinity, or a key that silently replaces another."""
+    return json.loads(text, parse_constant=_finite, parse_float=_finite, object_pairs_hook=_object)
 
 
 def json_argument(argument: str) -> Any:
     try:
         return parse_json(text_argument(argument))
     except (ValueError, RecursionError) as error:
-        raise UsageError(f"invalid JSON: {error}") from None
+        source = _source_of(argument) or "the argument"
+        raise UsageError(f"invalid JSON in {source}: {error}") from None
 
 
 def fields_argument(argument: str) -> dict[str, Any]:
@@ -45,6 +46,22 @@ def fields_argument(argument: str) -> dict[str, Any]:
     if not isinstance(fields, dict):
         raise UsageError('the fields must be a JSON object, such as {"title": "Hello"}')
     return fields
+
+
+def _source_of(argument: str) -> str | None:
+    """The name of what holds the text, or None if the argument itself does."""
+    if argument == "-":
+        return "standard input"
+    return argument[1:] if argument.startswith("@") else None
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in found:
+            raise ValueError(f'"{key}" is given twice')
+        found[key] = value
+    return found
 
 
 def _finite(text: str) -> float:

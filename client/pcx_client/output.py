@@ -1,6 +1,5 @@
 """Prints answers as tables, JSON or CSV. Stored text is never allowed to drive the terminal."""
 
-import csv
 import json
 import re
 import shutil
@@ -10,7 +9,10 @@ from typing import Any
 
 # Control characters but for the line break, and the marks that reorder text.
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+# As the server judges it: a signed number is no formula, and leading space hides none.
+_FORMULA = re.compile(r"(?![-+][0-9]+(\.[0-9]+)?\Z)(\s*[-+=@]|[\t\r])")
+# By hand, since before Python 3.13 `csv` may leave a carriage return unquoted, to start a new row.
+_NEEDS_QUOTES = re.compile(r'[,"\r\n]|\A\s')
 _NARROWEST_COLUMN = 12
 
 
@@ -26,7 +28,8 @@ def say(message: str) -> None:
 
 def print_bytes(content: bytes) -> None:
     if sys.stdout.isatty():
-        print(printable(content.decode(errors="replace")), end="")
+        text = content.decode(errors="replace").replace("\r\n", "\n")
+        print("\t".join(map(printable, text.removesuffix("\n").split("\t"))))
     else:
         sys.stdout.flush()
         sys.stdout.buffer.write(content)
@@ -50,17 +53,19 @@ def print_rows(
     columns: Sequence[str], rows: Sequence[Sequence[Any]], output_format: str, title: str = ""
 ) -> None:
     if output_format == "csv":
-        writer = csv.writer(sys.stdout, lineterminator="\n")
-        writer.writerows([_csv_cell(value) for value in row] for row in [columns, *rows])
+        for row in [columns, *rows]:
+            print(",".join(map(_csv_cell, row)))
     else:
         _print_table(columns, rows, title)
 
 
 def _csv_cell(value: Any) -> str:
     if isinstance(value, str):
-        text = f"'{value}" if value.startswith(_FORMULA_STARTS) else value
+        text = f"'{value}" if _FORMULA.match(value) else value
     else:
         text = "" if value is None else json.dumps(value, ensure_ascii=False)
+    if _NEEDS_QUOTES.search(text):
+        text = '"' + text.replace('"', '""') + '"'
     return printable(text) if sys.stdout.isatty() else text
 
 

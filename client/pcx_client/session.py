@@ -3,10 +3,11 @@
 import os
 import time
 from argparse import Namespace
-from typing import Any
+from typing import Any, NamedTuple
 
 from pcx_client import logins
 from pcx_client.errors import CommandError, HttpError, UsageError
+from pcx_client.output import say
 from pcx_client.server import Observer, Server, api_path, normalize_url
 
 REFRESH_AFTER_SECONDS = 300
@@ -14,11 +15,23 @@ _INFO_PATH = "/api/context/info"
 SESSION_KEYS = ("token", "record")
 
 
+class Variables(NamedTuple):
+    """The environment variables that name a server, and hold the token for that server."""
+
+    url: str
+    token: str
+
+
+APP = Variables("PCX_URL", "PCX_TOKEN")
+TRACE_STORE = Variables("PCX_TRACES_URL", "PCX_TRACES_TOKEN")
+
+
 def chosen_url(args: Namespace) -> str:
-    if url := args.url or os.environ.get("PCX_URL"):
+    if url := args.url or os.environ.get(APP.url):
         return normalize_url(url)
     saved = logins.saved_urls()
-    if len(saved) == 1:
+    # Nothing says that a token from the environment is for the app of a saved login.
+    if len(saved) == 1 and not os.environ.get(APP.token):
         return saved[0]
     # Guessing between apps could send a write to the wrong one.
     known = "".join(f"\n  {url}" for url in saved)
@@ -28,12 +41,21 @@ def chosen_url(args: Namespace) -> str:
 
 
 def connect(args: Namespace) -> Server:
-    return connect_to(chosen_url(args), "PCX_TOKEN", args.capture)
+    return connect_to(chosen_url(args), APP, args.capture)
 
 
-def connect_to(url: str, token_variable: str, observer: Observer | None = None) -> Server:
-    token = os.environ.get(token_variable, "").strip().removeprefix("Bearer ")
-    return Server(url, token or _saved_token(url, token_variable), observer)
+def connect_to(url: str, variables: Variables, observer: Observer | None = None) -> Server:
+    token = environment_token(url, variables)
+    if not token and os.environ.get(variables.token, "").strip():
+        say(f"pcx: warning: {variables.token} is not used, as {variables.url} names another app")
+    return Server(url, token or _saved_token(url, variables.token), observer)
+
+
+def environment_token(url: str, variables: Variables) -> str:
+    """Empty if it belongs to another server, which could otherwise use it."""
+    token = os.environ.get(variables.token, "").strip().removeprefix("Bearer ")
+    owner = os.environ.get(variables.url)
+    return "" if token and owner and normalize_url(owner) != url else token
 
 
 def refresh(server: Server) -> dict[str, Any]:

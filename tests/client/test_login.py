@@ -64,6 +64,19 @@ def test_with_two_logins_the_app_must_be_named(pcx, log_in, notebook):
     assert pcx("whoami", "--url", other).json["url"] == other
 
 
+def test_a_token_in_the_environment_goes_only_to_its_own_app(
+    pcx, alice, log_in, person, notebook, monkeypatch
+):
+    other = f"http://localhost:{notebook.port}"
+    assert "PCX_TOKEN is not used" in pcx("--url", other, "whoami", status=1).err
+    assert pcx("--url", f"{notebook.url}/", "whoami").json["id"] == alice.id
+    log_in(other)
+    assert pcx("--url", other, "whoami").json["id"] == person.id
+    monkeypatch.delenv("PCX_URL")
+    assert "PCX_URL" in pcx("whoami", status=2).err
+    assert pcx("--url", other, "whoami").json["id"] == alice.id
+
+
 def test_a_token_in_use_is_renewed(pcx, log_in, notebook, home):
     log_in()
     (saved,) = saved_files(home)

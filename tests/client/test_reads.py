@@ -94,3 +94,16 @@ def test_search_finds_pages_and_says_when_there_is_more(pcx, alice):
         "Green apple",
     }
     assert second.err == ""
+
+
+@pytest.mark.parametrize("body", ["a\r=1+1", " =1+1", "\n@SUM(1)", "-5", "-5+A1", 'a,"b"'])
+def test_a_record_as_csv_is_as_safe_as_the_servers_csv(pcx, alice, body):
+    def cells(*words):
+        return list(csv.DictReader(io.StringIO(pcx(*words, "--csv").out, newline="")))
+
+    (record,) = cells("get", "notes", create(alice, title="One", body=body)["id"])
+    assert [{"body": record["body"]}] == cells("sql", "SELECT body FROM notes")
+
+
+def test_a_comment_ends_with_its_line_in_a_file_of_carriage_returns(pcx, alice):
+    assert pcx("sql", "-", stdin=b"SELECT 1 -- none\rWHERE 0\r").json["rows"] == []

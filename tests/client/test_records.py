@@ -86,10 +86,22 @@ def test_an_id_cannot_change_the_route(pcx, alice):
 
 
 def test_request_calls_an_apps_own_route(pcx, alice):
-    assert pcx("request", "post", "/api/echo/é è", {"a": 1}).json == {
-        "word": "é è",
-        "body": {"a": 1},
-    }
+    outcome = pcx("request", "post", "/api/echo/é è", {"a": 1})
+    assert outcome.json == {"word": "é è", "body": {"a": 1}}
+    assert outcome.out.endswith("}\n")
+
+
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [
+        ('{"title": "One", "title": "Two"}', 'in fields.json: "title" is given twice'),
+        ('{"title": "One",}', "in fields.json: Expecting"),
+        ("\n", "fields.json is empty"),
+    ],
+)
+def test_a_bad_json_file_is_named_with_its_fault(pcx, alice, home, content, complaint):
+    (home / "fields.json").write_text(content)
+    assert complaint in pcx("create", "notes", "@fields.json", status=2).err
 
 
 def test_files_go_up_and_come_back_whole_and_private(pcx, alice, home):

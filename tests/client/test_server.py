@@ -1,6 +1,7 @@
 """Servers that are busy, broken or not a pcx app."""
 
 import socket
+import sys
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -81,3 +82,15 @@ def test_a_closed_port_is_named(pcx, monkeypatch):
         unheard.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{unheard.getsockname()[1]}"
         assert f"cannot reach {url}" in pcx("--url", url, "schema", status=1).err
+
+
+def test_request_leaves_an_answer_that_is_not_json_as_it_is(pcx, script):
+    script += [answer(200, b"raw", "Content-Type: application/octet-stream")]
+    assert pcx("request", "GET", "/export").out == "raw"
+
+
+def test_a_file_shown_on_a_terminal_cannot_drive_it(pcx, script, monkeypatch):
+    script += [answer(200, b'{"token": "t"}'), answer(200, b"\x1b]0;hello\x07\ta\r\nb\rc")]
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    shown = pcx("download", "notes", "id", "files", "--name", "a.txt", "-o", "-").out
+    assert shown == "\\u001b]0;hello\\u0007\ta\nb\\u000dc\n"

@@ -106,10 +106,19 @@ def test_a_traced_command_queues_both_views_until_they_are_uploaded(pcx, alice, 
     assert pcx("traces", "upload").json == NOTHING
 
 
+def test_tracing_a_command_that_makes_no_request_is_silent(pcx):
+    assert pcx("--trace", "newid").err == ""
+
+
+def test_the_stores_token_goes_to_no_other_address(pcx, uploader, notebook):
+    assert "not logged in" in pcx("traces", "upload", "--to", notebook.url, status=1).err
+
+
 def test_the_queue_outlives_a_failed_upload(pcx, alice, notebook, uploader, monkeypatch):
     pcx("--trace", "schema")
     with monkeypatch.context() as patch:
         patch.setenv("PCX_TRACES_TOKEN", alice.token)
+        patch.delenv("PCX_TRACES_URL")
         assert "observecontext" in pcx("traces", "upload", "--to", notebook.url, status=1).err
     assert pcx("traces", "upload").json["uploaded"] == 2
 

@@ -47,7 +47,7 @@ def login(args: Namespace) -> None:
     logins.save(server.url, answer["token"])
     record = answer["record"]
     say(f"Logged in to {server.url} as {record.get('email') or record['id']}.")
-    if os.environ.get("PCX_TOKEN"):
+    if session.environment_token(server.url, session.APP):
         say("pcx: warning: PCX_TOKEN is set, and is used in place of this login")
 
 

@@ -16,7 +16,7 @@ from pcx_client.arguments import fields_argument
 from pcx_client.commands import Commands
 from pcx_client.commands.records import read_record, records_path
 from pcx_client.errors import CommandError, UsageError
-from pcx_client.output import print_record
+from pcx_client.output import print_bytes, print_record
 from pcx_client.private_files import replacing
 from pcx_client.server import Upload, api_path
 
@@ -70,6 +70,9 @@ def download(args: Namespace) -> None:
     token = server.call("POST", "/api/files/token", keys=["token"])["token"]
     path = f"{api_path('files', args.collection, args.id, name)}?{urlencode({'token': token})}"
     with server.stream("GET", path) as response:
+        if args.output == "-" and sys.stdout.isatty():
+            print_bytes(response.read())
+            return
         if args.output == "-":
             _copy(response, sys.stdout.buffer)
             return

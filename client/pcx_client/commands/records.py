@@ -132,4 +132,8 @@ def request(args: Namespace) -> None:
         raise UsageError("the path must start with /")
     body = None if args.body is None else json_argument(args.body)
     path = quote(args.path, safe="/?&=%+,:@")
-    print_bytes(session.connect(args).send(args.method, path, body).content)
+    reply = session.connect(args).send(args.method, path, body)
+    if reply.headers.get_content_type() == "application/json" and reply.content:
+        print_bytes(reply.content.removesuffix(b"\n") + b"\n")
+    elif reply.content:
+        print_bytes(reply.content)  # it may be a file, to which nothing can be added

@@ -43,14 +43,14 @@ def register(commands: Commands) -> None:
 
 def upload(args: Namespace) -> Exit:
     """Send traces from spools, from the app's buffer, or else those kept by --trace."""
-    destination = args.to or os.environ.get("PCX_TRACES_URL")
+    destination = args.to or os.environ.get(session.TRACE_STORE.url)
     if args.request_id and not destination:
         raise UsageError("name observecontext with --to or PCX_TRACES_URL")
     queued = [] if args.spools or args.request_id else capture.queued_files()
     reader = SpoolReader(args.spools or queued)
     fetched = [capture.fetch(session.connect(args), request_id) for request_id in args.request_id]
     if destination:
-        uploader = Uploader(session.connect_to(normalize_url(destination), "PCX_TRACES_TOKEN"))
+        uploader = Uploader(session.connect_to(normalize_url(destination), session.TRACE_STORE))
     else:
         uploader = Uploader(session.connect(args))
     uploader.send(chain(fetched, reader))
@@ -65,8 +65,8 @@ def show_report(args: Namespace) -> None:
     selection = report.Selection(args.since, args.service, args.limit)
     if args.spools:
         result = report.from_traces(SpoolReader(args.spools), selection)
-    elif not args.url and (url := os.environ.get("PCX_TRACES_URL")):
-        store = session.connect_to(normalize_url(url), "PCX_TRACES_TOKEN")
+    elif not args.url and (url := os.environ.get(session.TRACE_STORE.url)):
+        store = session.connect_to(normalize_url(url), session.TRACE_STORE)
         result = report.from_store(store, selection)
     else:
         result = report.from_store(session.connect(args), selection)

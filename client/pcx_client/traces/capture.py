@@ -26,22 +26,26 @@ class Capture:
     def __init__(self, *, with_sql: bool) -> None:
         self._correlation_id = os.urandom(16).hex()
         self._requests: list[tuple[str, float, float]] = []  # request id, start, end
+        self._answered = False
         self.headers = {"X-Context-Trace": "1", "X-Context-Correlation-Id": self._correlation_id}
         if with_sql:
             self.headers["X-Context-Capture-Sql"] = "1"
 
     def answered(self, headers: HTTPMessage, started: float) -> None:
+        self._answered = True
         if request_id := headers.get("X-Context-Request-Id"):
             self._requests.append((request_id, started, time.time()))
 
     def queue(self, args: Namespace) -> None:
         """Keep the server's and the client's view of each request. A failure only warns."""
+        if not self._answered:
+            return
         try:
             if not self._requests:
                 raise CommandError("the app traced nothing; see `tracing` in pocketcontext.json")
             if sum(path.stat().st_size for path in queued_files()) >= MAX_QUEUE_BYTES:
                 raise CommandError("the queue is full; run `pcx traces upload`")
-            server = session.connect_to(session.chosen_url(args), "PCX_TOKEN")
+            server = session.connect_to(session.chosen_url(args), session.APP)
             traces = []
             for request_id, started, ended in self._requests:
                 trace = fetch(server, request_id)
