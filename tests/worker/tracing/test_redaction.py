@@ -21,10 +21,6 @@ from pcx_worker.tracing.redaction import redact_sql
         ("EXPLAIN SELECT replace(a, 'x', 'y') FROM t", "EXPLAIN SELECT replace(a, ?, ?) FROM t"),
         ('SELECT "a", "t"."b" FROM "t"', 'SELECT "a", "t"."b" FROM "t"'),
         (
-            'SELECT a FROM t WHERE b = "Ann" OR c IN ("x", "y")',
-            "SELECT a FROM t WHERE b = ? OR c IN (?, ?)",
-        ),
-        (
             "SELECT a FROM t WHERE b = :name AND c = 'never closed",
             "SELECT a FROM t WHERE b = :name AND c = ?",
         ),
@@ -33,7 +29,12 @@ from pcx_worker.tracing.redaction import redact_sql
     ],
 )
 def test_literals_and_comments_go_and_the_shape_stays(sql, expected):
-    assert redact_sql(sql) == expected
+    assert redact_sql(sql, keep_names=True) == expected
+
+
+def test_a_rejected_statement_keeps_only_keywords_and_punctuation():
+    sql = 'SELECT a FROM t WHERE b = "Ann" OR c IN ([x], y)'
+    assert redact_sql(sql, keep_names=False) == "SELECT ? FROM ? WHERE ? = ? OR ? IN (?, ?)"
 
 
 NOISE = st.text("'\"`[]\\-/*+;{}#$ \nx0é", max_size=6)
@@ -44,6 +45,6 @@ NOISE = st.text("'\"`[]\\-/*+;{}#$ \nx0é", max_size=6)
 def test_no_literal_survives_wherever_the_text_is_cut(before, after, length):
     literal = f"{before}§§§{after}".replace("'", "''")
     sql = f"SELECT a, '{literal}' FROM t WHERE b LIKE '{literal}' /* §§§ */ AND c = 7777 -- §§§"
-    redacted = redact_sql(sql[:length])
+    redacted = redact_sql(sql[:length], keep_names=True)
     assert "§" not in redacted
     assert "7" not in redacted

@@ -72,8 +72,9 @@ def test_a_query_leaves_one_line_with_its_facts_and_steps(spooling):
 def test_only_the_first_query_builds_the_snapshot(spooling):
     alice = spooling.newcomer()
     first, second = (alice.post(QUERY, json={"sql": "SELECT id FROM notes"}) for _ in range(2))
-    assert "snapshot.build" in steps(trace_of(spooling, first))
-    assert "snapshot.build" not in steps(trace_of(spooling, second))
+    once = {"snapshot.build", "snapshot.reader_init"}
+    assert steps(trace_of(spooling, first)) >= once
+    assert not steps(trace_of(spooling, second)) & once
     assert steps(trace_of(spooling, second)) >= {"snapshot.wait", "snapshot.acquire"}
 
 
@@ -114,6 +115,24 @@ def test_no_secret_body_query_string_path_or_result_is_recorded(spooling):
     text = json.dumps([trace_of(spooling, response) for response in responses], ensure_ascii=False)
     for secret in ("§", "%C2", "not valid", alice.token[-20:], alice.password, alice.email):
         assert secret not in text
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        '"Brien" = title',
+        'title BETWEEN "A" AND "Brien"',
+        "title = \u2018Ann Brien\u2019",
+        "title = `Brien`",
+        "title = Brien",
+        "title = 'Ann O'Brien'",
+    ],
+)
+def test_a_badly_quoted_value_is_not_recorded(spooling, condition):
+    sql = f"SELECT id FROM notes WHERE {condition}"
+    trace = trace_of(spooling, spooling.newcomer().post(QUERY, json={"sql": sql}))
+    assert trace["sql"].startswith("SELECT")
+    assert "Brien" not in trace["sql"]
 
 
 def test_guests_superusers_health_and_pages_leave_no_trace(spooling):

@@ -8,29 +8,26 @@ if TYPE_CHECKING:
     from sqlglot.tokenizer_core import Token
     from sqlglot.tokens import Tokenizer
 
-# People write "text" where they mean 'text', so a double-quoted word is kept only after these.
-_BEFORE_A_NAME = frozenset(
-    {"SELECT", "DISTINCT", "FROM", "JOIN", "ALIAS", "DOT", "WITH", "WHERE", "ON", "AND", "OR"}
-    | {"GROUP_BY", "ORDER_BY", "PARTITION_BY"}
-)
+_NAMES = ("VAR", "IDENTIFIER")
 _STARTS_A_NUMBER = re.compile(r"\.?\d")
 
 
 @lru_cache(maxsize=128)
-def redact_sql(sql: str) -> str:
-    """Replace every literal with `?` and drop comments. Slow: keep it off the request path."""
+def redact_sql(sql: str, *, keep_names: bool) -> str:
+    """Replace every literal with `?` and drop comments. Slow: keep it off the request path.
+
+    Keep the names only of a statement that SQLite took. In any other, a name may be a value in
+    the wrong quotes, as in `= "Ann"` or `= 'Ann O'Brien'`.
+    """
     tokens, complete = _tokenize(sql)
-    kinds = ["", *(token.token_type.name for token in tokens), ""]
     parts: list[str] = []
-    end = depth = 0
-    for token, before, kind, after in zip(tokens, kinds, kinds[1:], kinds[2:], strict=False):
-        text = sql[token.start : token.end + 1]
-        depth += (kind == "L_PAREN") - (kind == "R_PAREN")
+    end = 0
+    for token in tokens:
+        text, kind = sql[token.start : token.end + 1], token.token_type.name
         if kind == "HINT":
             continue
-        if text.startswith('"'):
-            is_name = before in _BEFORE_A_NAME or after == "DOT" or (before, depth) == ("COMMA", 0)
-            text = text if is_name else "?"
+        if kind in _NAMES and not _STARTS_A_NUMBER.match(text):
+            text = text if keep_names else "?"
         elif "'" in text or kind.endswith("STRING") or _STARTS_A_NUMBER.match(text):
             text = "?"
         elif "/*" in text or "--" in text:  # a keyword of two words with a comment between them

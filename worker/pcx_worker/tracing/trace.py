@@ -83,9 +83,15 @@ class Trace(msgspec.Struct, gc=False):
                 truncated=recording.truncated,
                 spans=steps,
                 correlation_id=self.correlation_id or None,
-                sql=cap_sql(redact_sql(self.sql)) if self.sql and self.redact else self.sql,
+                sql=self._kept_sql(),
             )
         )
+
+    def _kept_sql(self) -> str | None:
+        if not (self.sql and self.redact):
+            return self.sql
+        judged = any(name == "sql.prepare" for name, _, _ in self.recording.spans)
+        return cap_sql(redact_sql(self.sql, keep_names=judged and self.status != 400))
 
 
 def cap_sql(sql: str) -> str:
