@@ -42,6 +42,8 @@ def up(app):
         URLField("link"),
         JSONField("details"),
         FileField("files", max_select=3, protected=True),
+        NumberField("cost_minor"),
+        TextField("currency"),
         TextField("owner", help="Set by the server."),
         TextField("secret", hidden=True),
         NumberField("revision"),
@@ -80,6 +82,7 @@ def setup(app):
 
 _NOTE_COLUMNS = (
     "id title body folder status tags stars pinned due link details files owner revision created"
+    " cost_minor currency"
 )
 CONFIG = {
     "authCollection": "users",

@@ -6,6 +6,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from support.mailbox import mailbox
 from support.notes_app import MAX_ROWS, create, create_notes, rows
 from support.oidc import oidc_provider
 from support.worker import ROOT, Worker
@@ -88,6 +89,25 @@ def test_signing_in_with_google(page, notebook):
         expect(page.locator(".account")).to_contain_text("Grace Sample")
 
 
+def test_a_stranger_signs_in_to_chatcontext_with_a_mailed_code(page, tmp_path):
+    app, env = ROOT / "apps/chatcontext", {"PYTHONDONTWRITEBYTECODE": "1"}
+    with (
+        mailbox() as box,
+        Worker(app, data_dir=tmp_path / "pb_data", env=env | box.environment) as chat,
+    ):
+        page.goto(chat.url)
+        button(page, "Email me a code instead").click()
+        page.keyboard.insert_text("visitor@example.com")
+        page.keyboard.press("Enter")
+        page.get_by_label("Code").fill("1")
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("alert")).to_contain_text("Invalid or expired")
+        page.get_by_label("Code").fill(f" {box.take_code('visitor@example.com')} ")
+        page.keyboard.press("Enter")
+        expect(page.locator(".account")).to_contain_text("visitor@example.com")
+        page.goto("about:blank")
+
+
 def test_a_revoked_token_leads_back_to_signing_in(page, visit, notebook, alice):
     visit("notes")
     expect(page.get_by_text("No records yet")).to_be_visible()
@@ -128,10 +148,38 @@ def test_relations_link_both_ways(page, visit, alice):
 
 def test_a_record_without_a_name_goes_by_its_relations(page, visit, notebook, alice):
     folder = create(alice, "folders", name="Wages")
-    create(notebook.superuser(), "payslips", owner=alice.id, folder=folder["id"])
+    payslip = create(notebook.superuser(), "payslips", owner=alice.id, folder=folder["id"])
     visit("payslips")
     link(page, "Open").click()
     expect(page.locator("h1")).to_have_text("Wages")
+    link(page, "Wages").click()
+    expect(page.locator(".related li")).to_have_text([payslip["id"]])
+
+
+def test_an_amount_shows_as_money_in_its_rows_currency(page, visit, alice):
+    amounts = {
+        "EUR": "€4,200.05",
+        "JPY": "¥420,005",
+        "IQD": "IQD 420.005",
+        "": "420005 minor units",
+    }
+    for currency in amounts:
+        note = create(alice, title=f"In {currency}", cost_minor=420005, currency=currency)
+    visit("notes?all=1&sort=-title")
+    expect(page.locator("td[data-label=Cost]")).to_have_text(
+        [amounts[currency] for currency in sorted(amounts, reverse=True)]
+    )
+    page.goto(page.url.partition("?")[0] + f"/{note['id']}/edit")
+    page.get_by_label("Currency").fill("USD")
+    page.get_by_label("Cost (minor units)").fill("150")
+    expect(page.locator("output")).to_have_text("$1.50")
+
+
+def test_editing_json_keeps_the_digits_of_a_long_number(page, visit, alice):
+    visit(f"notes/{create(alice, title='One')['id']}/edit")
+    page.get_by_label("Details").fill('{"id": 9007199254740993}')
+    button(page, "Save").click()
+    expect(page.locator(".json")).to_contain_text("9007199254740993")
 
 
 def test_an_account_sees_only_its_own_rows_and_no_hidden_field(page, visit, notebook, alice):

@@ -66,6 +66,7 @@ def test_only_an_account_is_told_about_the_tables(site):
     assert site.guest.get("/api/context/info").json() == {
         "name": "Note Book",
         "authCollection": "users",
+        "sendsMail": False,
     }
     tables = site.newcomer().get("/api/context/info").json()["tables"]
     assert (tables["notes"]["writes"], tables["payslips"]["writes"]) == (

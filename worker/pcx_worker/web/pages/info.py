@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from pcx_worker.auth.mail.sending import can_send
 from pcx_worker.config.model import ContextConfig
 from pcx_worker.records.collection import Collection
 from pcx_worker.routing.event import RequestEvent
@@ -18,7 +19,11 @@ def app_name(app: "App") -> str:
 
 
 def send_info(config: ContextConfig, event: RequestEvent) -> None:
-    info: dict[str, Any] = {"name": app_name(event.app), "authCollection": config.auth_collection}
+    info: dict[str, Any] = {
+        "name": app_name(event.app),
+        "authCollection": config.auth_collection,
+        "sendsMail": can_send(event.app) or bool(event.app.on.mailer_record_otp_send),
+    }
     if event.auth and event.auth.collection.name == config.auth_collection:
         info["tables"] = {
             name: _describe(collection, exposed)

@@ -26,6 +26,8 @@ export async function loadCatalog() {
 
 export function humanize(name) {
   const words = name
+    .replace(/_minor$/, " (minor units)")
+    .replace(/_ms$/, " (ms)")
     .replaceAll("_", " ")
     .replace(/\b(id|url|sql|hr|urn)\b/g, (word) => word.toUpperCase());
   return words[0].toUpperCase() + words.slice(1);
@@ -43,10 +45,12 @@ class Table {
   constructor({ name, columns }, info) {
     this.name = name;
     this.title = humanize(name);
-    this.columns = columns.map((column) => ({
-      field: FIELD_OF_TYPE[column.type] ?? "text",
-      ...column,
-    }));
+    const hasCurrency = columns.some((column) => column.name === "currency");
+    this.columns = columns.map((column) => {
+      const money = hasCurrency && column.type === "NUMERIC" && /._minor$/.test(column.name);
+      const title = humanize(money ? column.name.replace(/_minor$/, "") : column.name);
+      return { field: FIELD_OF_TYPE[column.type] ?? "text", ...column, money, title };
+    });
     this.sql = quoted(name);
     this.hasIds = this.has("id");
     const { writes = [], presentable = [] } = info.tables[name] ?? {};
@@ -56,6 +60,7 @@ class Table {
     const byName = (among) => LABELS.flatMap((label) => among.filter((c) => c.name === label))[0];
     const firstRequired = texts.find((column) => column.required && column.name !== "currency");
     this.label = byName(marked) ?? marked[0] ?? byName(texts) ?? firstRequired;
+    this.file = this.columns.find((column) => column.field === "file" && !column.multiple);
   }
 
   column(name) {
@@ -67,13 +72,21 @@ class Table {
   }
 
   get labelSql() {
-    return `coalesce(nullif(substr(${this.#nameSql(NAME_DEPTH)}, 1, 120), ''), id)`;
+    return `coalesce(${this.labelSqlWithout(null)}, id)`;
+  }
+
+  // Under the record that `relation` points at, its name would say nothing. May be NULL.
+  labelSqlWithout(relation) {
+    return `nullif(substr(${this.#nameSql(NAME_DEPTH, relation)}, 1, 120), '')`;
   }
 
   // A record with no name of its own, such as a membership, goes by those of what it joins.
-  #nameSql(depth) {
-    if (this.label) return quoted(this.label.name);
-    const joined = this.columns.filter((c) => depth && !c.multiple && !isManaged(c) && targetOf(c));
+  #nameSql(depth, without) {
+    const own = this.label ?? (this.file?.required && this.file);
+    if (own) return quoted(own.name);
+    const joined = this.columns.filter(
+      (c) => depth && c !== without && !c.multiple && !isManaged(c) && targetOf(c),
+    );
     const names = joined.slice(0, RELATIONS_IN_A_NAME).map((column) => {
       const target = targetOf(column);
       // No field has a space in its name, so these cannot hide the outer column.

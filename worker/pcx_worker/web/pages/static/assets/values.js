@@ -3,6 +3,7 @@
 import { apiPath, call } from "./api.js";
 import { targetOf, valuesOf } from "./catalog.js";
 import { download, h, icon, toast } from "./dom.js";
+import { formatMoney } from "./money.js";
 import { href } from "./routes.js";
 
 // Words with a customary colour. Any other choice takes one that says neither good nor bad.
@@ -17,7 +18,7 @@ const OTHER_TONES = ["blue", "teal", "violet"];
 export function showValue({ table, column, row, labels }) {
   const values = valuesOf(column, row[column.name]);
   if (!values.length) return h("span", { class: "faint" }, "—");
-  const show = SHOW[column.field] ?? String;
+  const show = column.money ? showMoney : (SHOW[column.field] ?? String);
   const shown = values.map((value) => show(value, { table, column, row, labels }));
   return shown.length > 1 ? h("span", { class: "many" }, shown) : shown[0];
 }
@@ -26,7 +27,7 @@ export function parseDate(text) {
   return new Date(text.replace(" ", "T"));
 }
 
-function showDate(text) {
+export function showDate(text) {
   const date = parseDate(text);
   if (Number.isNaN(date.getTime())) return text;
   // Midnight UTC stands for a whole day, which must not shift with the reader's time zone.
@@ -44,6 +45,10 @@ function showChoice(value, { column }) {
     TONES.find(([, words]) => words.test(value))?.[0] ??
     OTHER_TONES.at(column.values.indexOf(value) % OTHER_TONES.length);
   return h("span", { class: `badge ${tone}`, title: value }, choiceLabel(value));
+}
+
+function showMoney(minor, { row }) {
+  return formatMoney(minor, row.currency) ?? `${minor} minor units`;
 }
 
 function showRelation(id, { column, labels }) {

@@ -3,6 +3,7 @@
 import { apiPath, call } from "../api.js";
 import { humanize, isEditable, LABEL, loadLabels, loadRecord } from "../catalog.js";
 import { fill, h, notice, pageHeader, toast } from "../dom.js";
+import { formatMoney } from "../money.js";
 import { href } from "../routes.js";
 import { inputFor } from "./inputs.js";
 import { missingRecord } from "./record.js";
@@ -24,6 +25,7 @@ export async function formView(table, id, params) {
     fields.push(new Field(column, await inputFor(column, row[column.name], labels), Boolean(id)));
   }
   fields[0]?.input.element.setAttribute("autofocus", "");
+  previewAmounts(table, fields, row);
 
   const other = new Field(OTHER_VALUES, await inputFor(OTHER_VALUES), false);
   const more = h("details", { class: "wide" }, h("summary", {}, "More"), other.element);
@@ -58,6 +60,19 @@ export async function formView(table, id, params) {
       h("div", { class: "actions" }, save, h("a", { class: "button", href: back }, "Cancel")),
     ),
   ];
+}
+
+// Amounts are typed in minor units, where a slip is 100 times too much or too little.
+function previewAmounts(table, fields, row) {
+  const currency = fields.find((field) => field.name === "currency")?.input.element;
+  for (const { input } of fields.filter((field) => table.column(field.name).money)) {
+    const preview = h("output");
+    const update = () =>
+      fill(preview, formatMoney(input.element.value, currency?.value ?? row.currency));
+    input.element.after(preview);
+    for (const source of [input.element, currency]) source?.addEventListener("input", update);
+    update();
+  }
 }
 
 // A record made from a filtered list starts with that list's relation.

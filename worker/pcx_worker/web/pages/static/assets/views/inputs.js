@@ -57,12 +57,18 @@ function jsonInput(_, value) {
   element.value = value ?? "";
   const read = () => {
     try {
-      return element.value.trim() ? JSON.parse(element.value) : null;
+      return element.value.trim() ? JSON.parse(element.value, keepDigits) : null;
     } catch {
       throw new Error("Must be valid JSON.");
     }
   };
   return { element, read };
+}
+
+// A double would change a long number, such as an outside id, that the person never touched.
+function keepDigits(_key, value, context) {
+  const inexact = typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER;
+  return inexact && context?.source ? JSON.rawJSON(context.source) : value;
 }
 
 // One of many as a menu, several of many as checkboxes. Choices are [value, label] pairs.

@@ -1,19 +1,11 @@
 // One record: its fields, and the records that point at it.
 
 import { apiPath, select, send } from "../api.js";
-import {
-  containsSql,
-  humanize,
-  isEditable,
-  isManaged,
-  LABEL,
-  loadLabels,
-  loadRecord,
-} from "../catalog.js";
+import { containsSql, isEditable, isManaged, LABEL, loadLabels, loadRecord } from "../catalog.js";
 import { emptyState, fill, h, notice, pageHeader, toast } from "../dom.js";
 import { liveRegion } from "../live.js";
 import { href } from "../routes.js";
-import { showValue } from "../values.js";
+import { showDate, showValue } from "../values.js";
 import { drawWaterfall, loadWaterfall } from "./waterfall.js";
 
 const RELATED_SHOWN = 5;
@@ -39,7 +31,8 @@ async function load(table, id) {
   const related = [];
   for (const { table: source, column } of table.referrers.filter((r) => r.table.hasIds)) {
     const rows = await select(
-      `SELECT id, ${source.labelSql} AS label, count(*) OVER () AS total FROM ${source.sql}
+      `SELECT id, ${source.labelSqlWithout(column)} AS label, count(*) OVER () AS total
+       ${source.has("created") ? ", created" : ""} FROM ${source.sql}
        WHERE ${containsSql(column)} ORDER BY ${source.has("created") ? "created DESC," : ""} id
        LIMIT ${RELATED_SHOWN}`,
       [id],
@@ -50,7 +43,9 @@ async function load(table, id) {
       related.push({ source, column, rows, addable });
   }
   const labels = await loadLabels(table.columns, [row]);
-  related.sort((a, b) => !a.rows.length - !b.rows.length);
+  // What people write comes before what the app derives from it, and empty cards come last.
+  const rank = ({ rows, addable }) => (!rows.length ? 2 : addable ? 0 : 1);
+  related.sort((a, b) => rank(a) - rank(b));
   return { row, related, labels, waterfall: await loadWaterfall(table, row) };
 }
 
@@ -60,7 +55,7 @@ function draw(table, { row, related, labels, waterfall }) {
       "dl",
       {},
       columns.map((column) => [
-        h("dt", { title: column.description }, humanize(column.name)),
+        h("dt", { title: column.description }, column.title),
         h("dd", {}, showValue({ table, column, row, labels })),
       ]),
     );
@@ -105,10 +100,10 @@ function relatedCard({ source, column, rows, addable }, id) {
   const filter = { where: column.name, is: id };
   const siblings = source.columns.filter((c) => c.relation === column.relation && !isManaged(c));
   const ambiguous = siblings.length > 1 || column.relation === source.name;
-  const role =
-    ambiguous && h("span", { class: "muted" }, ` by ${humanize(column.name).toLowerCase()}`);
+  const role = ambiguous && h("span", { class: "muted" }, ` by ${column.title.toLowerCase()}`);
   const add = href([source.name, "-", "new"], filter);
-  const link = (row) => h("li", {}, h("a", { href: href([source.name, row.id]) }, row.label));
+  const name = (row) => row.label ?? (row.created ? showDate(row.created) : row.id);
+  const link = (row) => h("li", {}, h("a", { href: href([source.name, row.id]) }, name(row)));
   return h(
     "section",
     { class: "card padded related" },

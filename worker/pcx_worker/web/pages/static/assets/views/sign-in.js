@@ -1,26 +1,62 @@
-// The sign-in page, by password or with Google.
+// The sign-in page, by password, by a mailed code or with Google.
 
 import { apiPath, call, subscribe } from "../api.js";
 import { humanize } from "../catalog.js";
 import { fill, h, notice } from "../dom.js";
+
+const CODE_INPUT = { inputmode: "numeric", autocomplete: "one-time-code" };
 
 // Resolves with the server's answer once someone has signed in.
 export async function signIn(info) {
   const path = (action) => apiPath("collections", info.authCollection, action);
   const methods = await call("GET", path("auth-methods"));
   const google = methods.oauth2.providers?.find((provider) => provider.name === "google");
+  const byCode = methods.otp.enabled && info.sendsMail;
   const problem = h("div");
+  const step = h("div", { class: "stack" });
   document.title = `Sign in to ${info.name}`;
 
   return new Promise((resolve) => {
-    function attempt(signingIn) {
+    let busy = false;
+    // A second press would mail a second code, or spend one of the few tries.
+    async function attempt(action, body, onAnswer = resolve) {
+      if (busy) return;
+      busy = true;
       fill(problem);
-      return signingIn.then(resolve, (error) => fill(problem, notice("error", error.message)));
+      await call("POST", path(action), body).then(onAnswer, complain);
+      busy = false;
     }
-    const withPassword = (credentials) =>
-      attempt(call("POST", path("auth-with-password"), credentials));
+    const complain = (error) => fill(problem, notice("error", reasonFor(error)));
+    function show(...content) {
+      fill(problem);
+      fill(step, content).querySelector("input")?.focus();
+    }
+    const other = (title, onclick) => h("button", { class: "link", onclick }, title);
+    const askPassword = () =>
+      show(
+        passwordForm(methods.password.identityFields, (credentials) =>
+          attempt("auth-with-password", credentials),
+        ),
+        byCode && other("Email me a code instead", askEmail),
+      );
+    const askEmail = () =>
+      show(
+        oneFieldForm("Email", { type: "email", autocomplete: "email" }, "Send code", (email) =>
+          attempt("request-otp", { email }, ({ otpId }) => askCode(email, otpId)),
+        ),
+        methods.password.enabled && other("Use a password instead", askPassword),
+      );
+    const askCode = (email, otpId) =>
+      show(
+        h("p", { class: "muted", role: "status" }, `If ${email} may sign in, a code is on its way.`),
+        oneFieldForm("Code", CODE_INPUT, "Sign in", (code) =>
+          attempt("auth-with-otp", { otpId, password: code.replace(/\s/g, "") }),
+        ),
+        other("Ask for another code", askEmail),
+      );
     const withGoogle = () =>
-      attempt(askGoogle(google).then((grant) => call("POST", path("auth-with-oauth2"), grant)));
+      askGoogle(google).then((grant) => attempt("auth-with-oauth2", grant), complain);
+    const firstStep = methods.password.enabled ? askPassword : byCode && askEmail;
     const card = h(
       "div",
       { class: "card" },
@@ -28,13 +64,35 @@ export async function signIn(info) {
       h("h1", {}, document.title),
       problem,
       google && h("button", { onclick: withGoogle }, "Continue with Google"),
-      google && methods.password.enabled && h("p", { class: "divider" }, "or"),
-      methods.password.enabled && passwordForm(methods.password.identityFields, withPassword),
-      !google && !methods.password.enabled && h("p", {}, "This app has no way to sign in here."),
+      google && firstStep && h("p", { class: "divider" }, "or"),
+      step,
+      !google && !firstStep && h("p", {}, "This app has no way to sign in here."),
     );
     fill(document.body, h("main", { class: "sign-in" }, card));
+    if (firstStep) firstStep();
     card.querySelector("input, button")?.focus();
   });
+}
+
+function reasonFor(error) {
+  const details = Object.entries(error.fields ?? {}).map(
+    ([name, { message }]) => `${humanize(name)}: ${message}`,
+  );
+  return [error.message, ...details].join(" ");
+}
+
+function oneFieldForm(label, attributes, action, submit) {
+  const input = h("input", { required: true, ...attributes });
+  const onsubmit = (event) => {
+    event.preventDefault();
+    submit(input.value.trim());
+  };
+  return h(
+    "form",
+    { onsubmit },
+    h("label", { class: "field" }, label, input),
+    h("button", { class: "primary" }, action),
+  );
 }
 
 function passwordForm(identityFields, submit) {

@@ -21,7 +21,7 @@ const MAX_SEARCH_WORDS = 8;
 // SQLite limits the depth of an expression.
 const MAX_SEARCHED_COLUMNS = 40;
 const TEXT_FIELDS = ["text", "editor", "email", "url"];
-const LONG_TEXT = /^(description|body|notes?|content|sql|details?)$|_id$|sha256/;
+const LONG_TEXT = /^(description|body|notes?|content|sql|details?)$|_(id|key)$|sha256/;
 
 export function tableView(table, params) {
   const state = { ...params };
@@ -79,7 +79,8 @@ function visibleColumns(table, all) {
     return column.relation === table.name ? 3 : 2;
   };
   const ranked = table.columns.toSorted((a, b) => rank(a) - rank(b));
-  const brief = ranked.filter((column, index) => index === 0 || rank(column) < 6);
+  const inAmounts = table.columns.some((column) => column.money) && table.column("currency");
+  const brief = ranked.filter((c, index) => index === 0 || (rank(c) < 6 && c !== inAmounts));
   // Rows without a name, as in a log, are told apart by their time.
   const time = table.label ? [] : brief.filter((column) => column.name === "created");
   return all ? ranked : [...new Set([...time, ...brief])].slice(0, BRIEF_COLUMNS);
@@ -143,7 +144,7 @@ async function loadPage(table, state) {
       ? `substr(${quoted(name)}, 1, 200) AS ${quoted(name)}`
       : quoted(name),
   );
-  if (table.hasIds) list.push("id");
+  list.push(...["id", "currency"].filter((name) => table.has(name)));
   const rows = await select(
     `SELECT ${list} ${from} ${order} LIMIT ${size} OFFSET ${offset}`,
     params,
@@ -241,7 +242,7 @@ function heading(column, sort, change) {
     h(
       "button",
       { "data-key": `sort ${column.name}`, onclick: () => change({ sort: next }) },
-      humanize(column.name),
+      column.title,
       direction && icon(direction),
     ),
   );
@@ -254,7 +255,7 @@ function drawRow(table, { columns, labels }, row) {
       address && column === table.label
         ? h("a", { class: "name", href: address }, row[column.name] || row.id)
         : showValue({ table, column, row, labels });
-    return h("td", { class: column.field, "data-label": humanize(column.name) }, value);
+    return h("td", { class: column.field, "data-label": column.title }, value);
   });
   // Without a name to click, a row still needs a link that the keyboard can reach.
   if (address && !table.label) cells.push(h("td", {}, h("a", { href: address }, "Open")));
