@@ -10,6 +10,7 @@ import apsw
 
 from pcx_worker import appcode
 from pcx_worker.app import App, AppEvent
+from pcx_worker.auth import environment
 from pcx_worker.auth.support import unsupported_features
 from pcx_worker.config import ContextConfig, load_config
 from pcx_worker.errors import StartupError
@@ -45,6 +46,8 @@ def open_app(options: Options, *, create: bool = True, rehearsal: bool = False) 
     path = options.data_dir / layout.DATABASE
     if not create and not (path.is_file() and path.stat().st_size):
         raise OpsError(f"the database {path} is missing or empty", "missing_database")
+    with blaming(options.hooks_dir):
+        environment.leave_to_scripts(options.hooks_dir)
     with ExitStack() as closing:
         try:
             options.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)

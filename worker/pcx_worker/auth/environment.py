@@ -1,12 +1,12 @@
 """Settings that the operator gives in the environment.
 
 They are laid over the stored settings in memory, and never stored. The two secrets do not enter the
-settings at all.
+settings at all. A variable that the app's JavaScript reads is the app's to apply, not ours.
 """
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -25,6 +25,9 @@ IMPLICIT_TLS_PORT = 465
 _CLIENT_NAMES = ("GOOGLE_CLIENT_ID", "GOOGLE_CLIENT_SECRET")
 _PREFIXED_NAMES = (*_CLIENT_NAMES, "GOOGLE_WORKSPACE_DOMAIN", "RATE_LIMITS", "TRUSTED_PROXY_HEADER")
 _PREFIXED = re.compile(rf"([A-Z0-9_]+)_(?:{'|'.join(_PREFIXED_NAMES)})")
+_NAME = "|".join((*_PREFIXED_NAMES, "BASE_URL", "SMTP_ADDRESS", "SMTP_HOST", "MAILER_FROM_ADDRESS"))
+# At the end of a string, whose start may be put together, or as a member of `process.env`.
+_IN_SCRIPT = re.compile(rf"""({_NAME})["'`]|\benv\.\w*?({_NAME})\b""")
 _DOMAIN = re.compile(r"(?:[a-z0-9](?:[a-z0-9-]*[a-z0-9])?\.)+[a-z0-9-]{2,}")
 _SWITCH = {"true": True, "1": True, "on": True, "false": False, "0": False, "off": False}
 
@@ -53,17 +56,35 @@ class Environment:
     sender: tuple[str, str] | None
     """A name, which may be empty, and an address."""
     rate_limits: bool | None
+    unthrottled: bool
     trusted_proxy_header: str
+
+
+_read_by_app: set[str] = set()
 
 
 @cache
 def current() -> Environment:
-    return read_environment(os.environ, Path.cwd().name)
+    return read_environment(os.environ, Path.cwd().name, _read_by_app)
 
 
-def read_environment(variables: Mapping[str, str], folder_name: str) -> Environment:
-    given = {name: value.strip() for name, value in variables.items() if value.strip()}
-    prefixes = (COMMON_PREFIX, _app_prefix(given, folder_name))
+def leave_to_scripts(hooks_dir: Path) -> None:
+    """Apps for the Go server copy their environment into the settings, by rules of their own."""
+    _read_by_app.clear()
+    for path in hooks_dir.rglob("*.[jt]s"):
+        if path.is_file() and "node_modules" not in path.relative_to(hooks_dir).parts:
+            for found in _IN_SCRIPT.finditer(path.read_text("utf-8", "replace")):
+                _read_by_app.add(found[1] or found[2])
+    current.cache_clear()
+
+
+def read_environment(
+    variables: Mapping[str, str], folder_name: str, read_by_app: Container[str] = ()
+) -> Environment:
+    """`read_by_app` holds names without the app's prefix."""
+    every = {name: value.strip() for name, value in variables.items() if value.strip()}
+    given = {name: text for name, text in every.items() if _ours(name, every, read_by_app)}
+    prefixes = (COMMON_PREFIX, _app_prefix(every, folder_name))
 
     def prefix_of(*names: str) -> str:
         """An id and its secret come from one prefix, so that two clients are never mixed."""
@@ -73,6 +94,7 @@ def read_environment(variables: Mapping[str, str], folder_name: str) -> Environm
     def variable(name: str) -> str:
         return f"{prefix_of(name)}_{name}"
 
+    limits = next(filter(None, (every.get(f"{prefix}_RATE_LIMITS") for prefix in prefixes)), "")
     return Environment(
         google=_google_client(given, prefix_of(*_CLIENT_NAMES)),
         workspace_domain=_domain(given, variable("GOOGLE_WORKSPACE_DOMAIN")),
@@ -80,6 +102,7 @@ def read_environment(variables: Mapping[str, str], folder_name: str) -> Environm
         mail_server=_mail_server(given, variables.get("SMTP_PASSWORD", "")),
         sender=_sender(given),
         rate_limits=_switch(given, variable("RATE_LIMITS")),
+        unthrottled=_SWITCH.get(limits.lower()) is False,
         trusted_proxy_header=_header_name(given, variable("TRUSTED_PROXY_HEADER")),
     )
 
@@ -112,6 +135,16 @@ def without_overlay(settings: "Settings", stored: "Settings") -> "Settings":
             if getattr(new, name) == getattr(shown, name):
                 setattr(new, name, getattr(old, name))
     return result
+
+
+def _ours(name: str, given: Container[str], read_by_app: Container[str]) -> bool:
+    match = _PREFIXED.fullmatch(name)
+    if match is None:
+        return name not in read_by_app
+    # The operator's own client is always held to the domain.
+    guards_our_client = "_GOOGLE_" in name and f"{COMMON_PREFIX}_{_CLIENT_NAMES[0]}" in given
+    bare = name.removeprefix(f"{match[1]}_")
+    return match[1] == COMMON_PREFIX or guards_our_client or bare not in read_by_app
 
 
 def _app_prefix(given: Mapping[str, str], folder_name: str) -> str:

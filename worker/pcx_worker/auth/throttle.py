@@ -86,7 +86,7 @@ def _limits(
 
 
 def _is_exempt(event: RequestEvent, ip: str) -> bool:
-    return environment.current().rate_limits is False or is_listed(
+    return environment.current().unthrottled or is_listed(
         ip, event.app.settings.rate_limits.excluded_ips
     )
 
