@@ -111,6 +111,16 @@ class RequestEvent(Event):
     def no_content(self, status: int = 204) -> None:
         self.blob(status, "", b"")
 
+    def deliver(self) -> None:
+        """Send the answer now, and go on. One that a rollback could still withdraw must wait."""
+        response, db = self.response, self.app.db
+        is_final = response.written and not (
+            response.delivered or db.current or db.gate.turned_away
+        )
+        if is_final and isinstance(response.body, bytes) and self.request.deliver:
+            response.delivered = True
+            self.request.deliver(response)
+
     def redirect(self, status: int, url: str) -> None:
         self.response.headers["location"] = url
         self.no_content(status)

@@ -44,6 +44,8 @@ class Request:
     scheme: str = "http"
     params: dict[str, str] = field(default_factory=dict)
     """The decoded values of the route pattern's wildcards."""
+    deliver: "Callable[[Response], None] | None" = None
+    """Sends the answer while its handler goes on. Called on the handler's thread."""
 
     @cached_property
     def query(self) -> dict[str, str]:
@@ -79,3 +81,5 @@ class Response:
     """Values of Set-Cookie, the one header that may repeat."""
     written: bool = False
     """Whether a handler has answered."""
+    delivered: bool = False
+    """Whether the client has it already."""

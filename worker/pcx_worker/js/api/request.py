@@ -192,7 +192,7 @@ class RequestView(View[RequestEvent]):
 
 
 class ResponseView(View[RequestEvent]):
-    """What is written is sent as one answer, when the request ends."""
+    """What is written is sent as one answer, when the request ends or flushes it whole."""
 
     js_label = "response"
     js_missing = names("flushError hijack push readFrom responseWriter unwrap")
@@ -219,8 +219,12 @@ class ResponseView(View[RequestEvent]):
         return self.target.response.status if self.written() else 0
 
     def flush(self) -> None:
-        """Marks the answer as begun; nothing can leave before the request's writes commit."""
+        """Only an answer that has reached its declared length is whole, and can leave early."""
         self.write_header(200)
+        response = self.target.response
+        size = len(response.body) if isinstance(response.body, bytes) else None
+        if response.status == 204 or response.headers.get("content-length") == str(size):
+            self.target.deliver()
 
 
 def valid_status(status: int) -> int:

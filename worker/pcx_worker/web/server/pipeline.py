@@ -35,6 +35,7 @@ class Pipeline:
         """By the first digit of the status."""
         self.shed = 0
         self._app = app
+        self._token = trio.lowlevel.current_trio_token()
         self._gate = app.db.gate
         self._bodies = BodyReader(layout.private(app.db.path.parent, ""))
 
@@ -45,6 +46,7 @@ class Pipeline:
         try:
             match = self._app.router.match(request.method, request.path)
             body = None
+            request.deliver = partial(self._deliver, request.method, inbox, send)
             try:
                 body = request.body = await self._bodies.read(inbox, request, match.body_limit)
                 outcome = await self._run(match, request, inbox, admitted=relayed)
@@ -56,14 +58,21 @@ class Pipeline:
                 if body is None:
                     # The rest of the body is never read, so no request can follow it.
                     outcome.headers["connection"] = "close"
-            self.answered[outcome.status // 100] += 1
-            await self.responder.send(outcome, request.method, inbox, send)
+            if not outcome.delivered:
+                await self._answer(outcome, request.method, inbox, send)
         except ClientGone:
             return
         finally:
             request.body.close()
             self.in_flight -= 1
             self.last_active = time.monotonic()
+
+    async def _answer(self, response: Response, method: str, inbox: Inbox, send: Send) -> None:
+        self.answered[response.status // 100] += 1
+        await self.responder.send(response, method, inbox, send)
+
+    def _deliver(self, method: str, inbox: Inbox, send: Send, response: Response) -> None:
+        trio.from_thread.run(self._answer, response, method, inbox, send, trio_token=self._token)
 
     async def _run(
         self, match: Match, request: Request, inbox: Inbox, *, admitted: bool
@@ -96,7 +105,7 @@ class Pipeline:
             if writes and not self._gate.admit(passage):
                 return None
             response = dispatch(self._app, match, request)
-        if passage.turned_away:
+        if passage.turned_away and not response.delivered:
             release(response)
             return None
         return response
