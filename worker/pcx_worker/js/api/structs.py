@@ -1,5 +1,6 @@
 """Settings, options and fields as Go structs that JavaScript changes in place."""
 
+import copy
 from collections.abc import Iterable
 from functools import cache
 from types import NoneType
@@ -28,19 +29,29 @@ def fields_of(kind: type[Struct]) -> dict[str, FieldInfo]:
     return {info.encode_name: info for info in msgspec.structs.fields(kind)}
 
 
-def fitted(value: Any, hint: Any) -> Any:
-    """`value` as goja would assign it to a Go field of this type."""
+def fitted(value: Any, hint: Any, old: Any = None) -> Any:
+    """`value` as goja would assign it to a Go field of this type, which holds `old`."""
     choices = get_args(hint)
     if isinstance(hint, type) and issubclass(hint, Struct):
-        given = converter(dict[str, Any])(plain(value))
-        known = fields_of(hint)
-        return hint(**{i.name: fitted(given.get(key), i.type) for key, i in known.items()})
+        # Copied whole, since its JSON form leaves out secrets.
+        return copy.deepcopy(value) if isinstance(value, hint) else _struct(value, hint, old)
     if get_origin(hint) is list:
         items = converter(list[Any])(plain(value) if not isinstance(value, list) else value)
         return [fitted(item, choices[0]) for item in items]
     if float in choices and value is not None:
         return values.to_number(to_number(value))
     return None if value is None and NoneType in choices else converter(hint)(plain(value))
+
+
+def _struct(value: Any, kind: type[S], old: S | None) -> S:
+    """A key that the object lacks keeps its old value."""
+    given = value if isinstance(value, dict) else converter(dict[str, Any])(plain(value))
+    parts = {}
+    for key, info in fields_of(kind).items():
+        present = getattr(old, info.name, None)
+        is_kept = old is not None and value is not None and key not in given
+        parts[info.name] = present if is_kept else fitted(given.get(key), info.type, present)
+    return kind(**parts)
 
 
 def folded(data: Any, kind: Any) -> Any:
@@ -90,7 +101,8 @@ class StructView(View[S]):
         if info is None:
             return super().js_set(key, value)
         try:
-            setattr(self.target, info.name, fitted(value, info.type))
+            old = getattr(self.target, info.name)
+            setattr(self.target, info.name, fitted(value, info.type, old))
         except ArgumentError as error:
             raise ArgumentError(f"{key}: {error}") from None
         return True

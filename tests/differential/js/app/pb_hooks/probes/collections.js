@@ -61,6 +61,23 @@ module.exports = {
     const [shown] = JSON.parse(JSON.stringify(oauth2.providers));
     return [before, oauth2.enabled, oauth2.providers[0].clientSecret, shown.clientId, shown.clientSecret, shown.pkce];
   }),
+  providersKeepTheirSecrets: () => {
+    const { oauth2 } = users(), shown = () => oauth2.providers.map((each) => [each.name, each.clientId, each.clientSecret, each.tokenURL]);
+    oauth2.providers = [{ name: "oidc", clientId: "a", clientSecret: "b", tokenURL: "http://127.0.0.1:1" }];
+    oauth2.providers = [...oauth2.providers.filter((each) => each.name !== "google"), { name: "google", clientSecret: "d" }];
+    const other = users();
+    other.oauth2 = { providers: oauth2.providers };
+    return [shown(), other.oauth2.providers[0].clientSecret];
+  },
+  anAssignedObjectKeepsWhatItLacks: () => {
+    const collection = users(), other = users();
+    collection.authToken = { duration: 100 };
+    collection.passwordAuth = { enabled: false };
+    collection.otp = { length: undefined, emailTemplate: { subject: "Code" } };
+    other.fileToken = collection.authToken;
+    const { authToken, passwordAuth, otp } = collection;
+    return [authToken.secret.length, other.fileToken.secret === authToken.secret, passwordAuth, otp.enabled, otp.length, !!otp.emailTemplate.body];
+  },
   authOptions: () => [users().authToken.duration, users().authToken.secret.length, users().passwordAuth, users().authRule, users().manageRule, users().mfa.enabled],
   newAuth: () => undone((app) => {
     const collection = new Collection({ type: "auth", name: "agents", passwordAuth: { enabled: true, identityFields: ["email"] },
