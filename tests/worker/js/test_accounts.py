@@ -1,4 +1,4 @@
-"""Mail and OAuth2 from JavaScript, which the differential suite cannot compare."""
+"""Mail and OAuth2 from JavaScript, in more detail than the differential suite has."""
 
 from pcx_worker.auth.hooks import OAuth2LoginEvent
 from pcx_worker.auth.oauth2.identity import OAuth2User

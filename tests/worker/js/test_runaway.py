@@ -1,6 +1,8 @@
 """A hook that runs away is stopped and named. Its write is undone, and the next one works."""
 
 import re
+import time
+from unittest.mock import Mock
 
 import pytest
 
@@ -45,9 +47,9 @@ def stopped(logged):
     ],
 )
 def test_an_endless_loop_is_stopped(start, logged, monkeypatch, script):
-    monkeypatch.setattr(watchdog._watchdog, "_cpu_limit", 0.8)
+    monkeypatch.setattr(watchdog._watchdog, "_cpu_limit", 0.4)
     assert run_away(start, script) == 500
-    assert "ran for over 0.8 seconds" in stopped(logged)
+    assert "ran for over 0.4 seconds" in stopped(logged)
 
 
 @pytest.mark.parametrize(
@@ -68,6 +70,49 @@ def test_memory_held_outside_the_heap_counts_too(start, logged, monkeypatch):
     script = "for (let n = 0; n < 20000; n++) e.set(`${n}`, 'x'.repeat(10000));"
     assert run_away(start, script) == 500
     assert "took too much memory" in stopped(logged)
+
+
+def test_a_thrown_null_is_an_ordinary_error(start, logged):
+    assert run_away(start, "throw null;") == 400
+    assert "null at onRecordCreateRequest at main.pb.js:2" in logged[-1]
+
+
+def compute(seconds):
+    end = time.thread_time() + seconds
+    while time.thread_time() < end:
+        pass
+
+
+def test_the_servers_own_work_is_not_counted_against_a_middleware(start, monkeypatch):
+    monkeypatch.setattr(watchdog._watchdog, "_cpu_limit", 0.2)
+    scripted = start("routerUse((e) => e.next());")
+    scripted.app.route("GET", "/a")(lambda event: event.json(200, compute(0.5)))
+    assert scripted.request("GET", "/a") == (200, None)
+
+
+def test_a_loop_below_a_middleware_is_stopped_under_its_own_name(start, logged, monkeypatch):
+    monkeypatch.setattr(watchdog._watchdog, "_cpu_limit", 0.2)
+    scripted = start('routerUse((e) => e.next());\nrouterAdd("GET", "/a", () => { for (;;); });')
+    assert scripted.request("GET", "/a")[0] == 500
+    stopped(logged)
+
+
+def test_a_long_migration_or_start_is_not_stopped(start, monkeypatch):
+    monkeypatch.setattr(watchdog._watchdog, "_cpu_limit", 0.1)
+    work = "const end = Date.now() + 400; while (Date.now() < end);"
+    note = 'app.save(new Record(app.findCollectionByNameOrId("notes"), { text: "migrated" }));'
+    migration = {"pb_migrations/2_long.js": f"migrate((app) => {{ {work} {note} }});"}
+    scripted = start(f"onBootstrap((e) => {{ e.next(); {work} }});", migration)
+    assert scripted.notes() == ["migrated"]
+
+
+def test_a_call_that_has_just_ended_is_not_stopped():
+    runtime = Mock(waiting_for_chain=False)
+    watch = watchdog.Watch(runtime, allowance=1)
+    with watch:
+        watch.used = 2
+    watch.inspect(memory=0, cpu_limit=1)
+    runtime.stop.assert_not_called()
 
 
 def test_endless_recursion_is_an_ordinary_error(start, logged):

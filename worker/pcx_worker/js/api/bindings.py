@@ -10,6 +10,7 @@ from pcx_worker.js.api.middleware import Link
 from pcx_worker.js.engine.failures import UnsupportedError
 from pcx_worker.js.engine.host import js_name, names
 from pcx_worker.js.engine.vm import Function, Handler, as_handler
+from pcx_worker.js.engine.watchdog import JOB_ALLOWANCE
 from pcx_worker.routing.router import DEFAULT_BODY_LIMIT, Middleware, RouteHandler
 
 _WRITE_STEPS = [
@@ -31,8 +32,10 @@ UNSUPPORTED_HOOKS = {f"onCollection{step}" for step in _WRITE_STEPS} | names(
 )
 
 
-def _runner(view: AppView, name: str, handler: Handler) -> Callable[[Event], None]:
-    return lambda event: view.pool.run(name, handler, [event_view(event, view)])
+def _runner(
+    view: AppView, name: str, handler: Handler, allowance: float = 1
+) -> Callable[[Event], None]:
+    return lambda event: view.pool.run(name, handler, [event_view(event, view)], allowance)
 
 
 def bind_hook(view: AppView, name: str, given: Function | str, collections: Iterable[str]) -> None:
@@ -41,7 +44,8 @@ def bind_hook(view: AppView, name: str, given: Function | str, collections: Iter
     attribute, priority = HOOKS[name]
     handler = as_handler(given)
     hook: Hook[Event] = getattr(view.app.on, attribute)
-    run = _runner(view, f"{name} at {handler.source}", handler)
+    allowance = JOB_ALLOWANCE if attribute == "bootstrap" else 1
+    run = _runner(view, f"{name} at {handler.source}", handler, allowance)
     hook.bind(run, *collections, priority=priority, source=handler.source)
 
 

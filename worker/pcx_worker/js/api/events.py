@@ -96,6 +96,7 @@ _show(
 class EventView(Attributes):
     js_label = "e"
     js_missing = names("context idleTimeout maxTimeout providerClient")
+    js_continuation = "next"
     js_attributes = _BY_NAME
     js_types = _ATTRIBUTES
 

@@ -56,6 +56,8 @@ class Host:
     """Members that it has on PocketBase and not here. Reading one raises."""
     js_expected: ClassVar[tuple[type[Exception], ...]] = ()
     """Exceptions of its methods that are the script's mistake, not the server's."""
+    js_continuation: ClassVar[str | None] = None
+    """The method that runs the rest of a chain. Its time does not count as the script's."""
 
     @classmethod
     def js_lacks(cls, key: str) -> bool:

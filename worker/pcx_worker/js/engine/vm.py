@@ -13,7 +13,7 @@ from typing import Any
 import _quickjs
 
 from pcx_worker.errors import OperationError
-from pcx_worker.js.engine import sources
+from pcx_worker.js.engine import native, sources
 from pcx_worker.js.engine.codec import Codec, Plain, Tag, dumps, loads
 from pcx_worker.js.engine.failures import (
     ArgumentError,
@@ -103,6 +103,7 @@ class Vm:
     def __init__(self, root: Host) -> None:
         self.reusable = True
         self.keeps_functions = False
+        self.waiting_for_chain = False
         self._lock = threading.RLock()
         self._codec = Codec(lambda number, text, line: Function(self, number, text, line))
         self._running: list[str] = []
@@ -135,21 +136,29 @@ class Vm:
         with self._lock:
             running = self._running
             running.append(name)
+            was_waiting, self.waiting_for_chain = self.waiting_for_chain, False
             try:
                 if len(running) > 1:
                     self._refuse_deep_nesting()
                     return self._call(entry, arguments)
-                with Watch(self.innermost, self._stop, allowance):
+                with Watch(self, allowance):
                     try:
                         return self._call(entry, arguments)
                     finally:
                         self._tidy()
             finally:
                 running.pop()
+                self.waiting_for_chain = was_waiting
 
     def innermost(self) -> str:
         """The name of the handler or file that is running, if one is."""
         return "".join(self._running[-1:])
+
+    def stop(self, reason: str) -> None:
+        """From another thread, while a call is running."""
+        self._give_up(reason)
+        if not native.interrupt(self._context):
+            log.error("this build of QuickJS cannot be interrupted; restart the worker")
 
     def close(self) -> None:
         """Free the heap now. Python's collector would not know how large it is."""
@@ -178,7 +187,9 @@ class Vm:
 
     def _as_exception(self, token: int, value: Any, text: str, stack: str) -> BaseException:
         error: object = self._codec.decode(value)
-        if text.startswith("InternalError: out of memory") or text == "null":
+        # With no room left even for an error, QuickJS throws null.
+        no_room = text == "null" and native.heap_came_near(self._context, HEAP_LIMIT)
+        if no_room or text.startswith("InternalError: out of memory"):
             self._give_up("ran out of memory")
             error = self._abort
         if not isinstance(error, BaseException):
@@ -208,13 +219,6 @@ class Vm:
             log.error("JavaScript was stopped", hook=name, reason=reason)
             self._abort = RunawayError(f"{name} {reason}")
 
-    def _stop(self, reason: str) -> None:
-        from pcx_worker.js.engine.interrupt import interrupt
-
-        self._give_up(reason)
-        if not interrupt(self._context):
-            log.error("this build of QuickJS cannot be interrupted; restart the worker")
-
     def _tidy(self) -> None:
         self._thrown.clear()
         if self._abort:
@@ -239,12 +243,15 @@ class Vm:
                 self._sweep_at = max(MIN_SWEEP_SIZE, 2 * len(self._codec.hosts))
             if operation == Operation.SHAPE:
                 return dumps(self._codec.encode(self._codec.shape(handle))).decode()
+            self.waiting_for_chain = key == host.js_continuation
             try:
                 result = _operate(operation, host, key, arguments)
             except host.js_expected as error:
                 if isinstance(error, OperationError):
                     raise
                 raise as_operation_error(error) from error
+            finally:
+                self.waiting_for_chain = False
             if result is UNDEFINED:
                 self._last_undefined = key
             return dumps(self._codec.encode(result)).decode()

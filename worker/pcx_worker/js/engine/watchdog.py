@@ -6,8 +6,8 @@ QuickJS lets go of the interpreter lock while it runs, so a loop in JavaScript c
 import os
 import threading
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from pcx_worker.errors import StartupError
 from pcx_worker.log import log
@@ -36,17 +36,30 @@ def _thread_clock() -> int:
     return find(threading.get_ident()) if find else time.CLOCK_MONOTONIC
 
 
+class Watched(Protocol):
+    waiting_for_chain: bool
+    """Whether its innermost handler is in `e.next()`, where the work is not the script's."""
+
+    def innermost(self) -> str: ...
+
+    def stop(self, reason: str) -> None: ...
+
+
 @dataclass(eq=False, slots=True)
 class Watch:
-    """A context manager around an outermost call into JavaScript."""
+    """A context manager around an outermost call into JavaScript.
 
-    running: Callable[[], str]
-    """Names the innermost handler."""
-    stop: Callable[[str], None]
+    It samples: what the thread took since the last tick is the script's if the script runs now.
+    """
+
+    script: Watched
     allowance: float
     """A multiple of the limit on processor time. 0 is for work that takes what it needs."""
     clock: int = field(default_factory=_thread_clock)
-    first_seen: tuple[float, int, float] | None = None
+    last_seen: tuple[float, int, float] | None = None
+    used: float = 0.0
+    waited: float = 0.0
+    growth: int = 0
     named: bool = False
 
     def __enter__(self) -> None:
@@ -55,28 +68,41 @@ class Watch:
             _watchdog.wake()
 
     def __exit__(self, *_: object) -> None:
-        del _watchdog.watches[self]
+        with _watchdog.stopping:
+            del _watchdog.watches[self]
 
     def inspect(self, memory: int, cpu_limit: float) -> None:
-        now = time.clock_gettime(self.clock)
-        self.first_seen = self.first_seen or (now, memory, time.monotonic())
-        used, growth = now - self.first_seen[0], memory - self.first_seen[1]
+        now = time.clock_gettime(self.clock), memory, time.monotonic()
+        last, self.last_seen = self.last_seen or now, now
+        if self.script.waiting_for_chain:
+            return
+        self.used += now[0] - last[0]
+        self.waited += now[2] - last[2]
         # A script that only waits is not the one that made the process grow.
-        growth = growth if used >= TICK_SECONDS / 5 else 0
-        slow = used > SLOW_SECONDS or time.monotonic() - self.first_seen[2] > SLOW_WAIT_SECONDS
-        if not self.named and (slow or growth > NOTABLE_GROWTH):
+        if now[0] - last[0] >= TICK_SECONDS / 100:
+            self.growth += memory - last[1]
+        slow = self.used > SLOW_SECONDS or self.waited > SLOW_WAIT_SECONDS
+        if not self.named and (slow or self.growth > NOTABLE_GROWTH):
             self.named = True
-            log.warning("JavaScript is still running", hook=self.running(), grown_bytes=growth)
-        limit, too_big = cpu_limit * self.allowance, growth > MAX_GROWTH
-        if self.allowance and (0 < limit < used or too_big):
+            hook = self.script.innermost()
+            log.warning("JavaScript is still running", hook=hook, grown_bytes=self.growth)
+        limit, too_big = cpu_limit * self.allowance, self.growth > MAX_GROWTH
+        if self.allowance and (0 < limit < self.used or too_big):
             self.allowance = 0
-            self.stop("took too much memory" if too_big else f"ran for over {limit:g} seconds")
+            self._stop("took too much memory" if too_big else f"ran for over {limit:g} seconds")
+
+    def _stop(self, reason: str) -> None:
+        # Once the call has ended, its runtime may be freed, or serve another request.
+        with _watchdog.stopping:
+            if self in _watchdog.watches:
+                self.script.stop(reason)
 
 
 class _Watchdog:
     def __init__(self) -> None:
         self.watches: dict[Watch, None] = {}
         self.awake = threading.Event()
+        self.stopping = threading.Lock()
         self._cpu_limit = _cpu_limit()
         self._unstarted = threading.Lock()
 
