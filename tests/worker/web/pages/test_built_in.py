@@ -89,6 +89,7 @@ def test_signing_in_with_google(page, notebook):
         expect(page.locator(".account")).to_contain_text("Grace Sample")
 
 
+@pytest.mark.filterwarnings("ignore:Requiring AUTH")
 def test_a_stranger_signs_in_to_chatcontext_with_a_mailed_code(page, tmp_path):
     app, env = ROOT / "apps/chatcontext", {"PYTHONDONTWRITEBYTECODE": "1"}
     with (
@@ -148,12 +149,12 @@ def test_relations_link_both_ways(page, visit, alice):
 
 def test_a_record_without_a_name_goes_by_its_relations(page, visit, notebook, alice):
     folder = create(alice, "folders", name="Wages")
-    payslip = create(notebook.superuser(), "payslips", owner=alice.id, folder=folder["id"])
+    create(notebook.superuser(), "payslips", owner=alice.id, folder=folder["id"])
     visit("payslips")
     link(page, "Open").click()
     expect(page.locator("h1")).to_have_text("Wages")
     link(page, "Wages").click()
-    expect(page.locator(".related li")).to_have_text([payslip["id"]])
+    expect(page.locator(".related")).to_have_text(["Payslips1"])
 
 
 def test_an_amount_shows_as_money_in_its_rows_currency(page, visit, alice):

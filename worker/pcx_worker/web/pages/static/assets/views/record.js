@@ -102,7 +102,9 @@ function relatedCard({ source, column, rows, addable }, id) {
   const ambiguous = siblings.length > 1 || column.relation === source.name;
   const role = ambiguous && h("span", { class: "muted" }, ` by ${column.title.toLowerCase()}`);
   const add = href([source.name, "-", "new"], filter);
-  const name = (row) => row.label ?? (row.created ? showDate(row.created) : row.id);
+  // Bare ids would tell a reader nothing. The heading still leads to those rows.
+  const named = rows.filter((row) => row.label || row.created);
+  const name = (row) => row.label ?? showDate(row.created);
   const link = (row) => h("li", {}, h("a", { href: href([source.name, row.id]) }, name(row)));
   return h(
     "section",
@@ -114,7 +116,7 @@ function relatedCard({ source, column, rows, addable }, id) {
       h("span", { class: "badge plain" }, String(rows[0]?.total ?? 0)),
       addable && h("a", { class: "add", href: add, "aria-label": `Add to ${source.title}` }, "Add"),
     ),
-    h("ul", {}, rows.map(link)),
+    h("ul", {}, named.map(link)),
   );
 }
 
