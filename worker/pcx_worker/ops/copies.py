@@ -25,6 +25,9 @@ def connect(path: Path, *, writable: bool = False) -> "closing[apsw.Connection]"
 
 def copy_online(database: Path, target: Path) -> None:
     """Copy one consistent state while others go on writing."""
+    # To SQLite, a file that was cut to nothing is a sound database.
+    if database.is_file() and not database.stat().st_size:
+        raise OpsError(f"the database {database} is empty; restore a backup", "missing_database")
     with connect(database) as source, closing(apsw.Connection(str(target))) as copy:
         copy.execute("PRAGMA journal_mode = OFF").fetchall()
         # One step: between steps, any commit would make the copy start again.
@@ -53,8 +56,11 @@ def copy_held(database: Path, target: Path) -> bool:
         if (log := Path(f"{database}-wal")).exists():
             copy_durably(log, Path(f"{target}-wal"))
         copy_durably(database, target)
-    if readable:
-        _make_standalone(target)
+    try:
+        if readable:
+            _make_standalone(target)
+    except DAMAGE:
+        return False
     return readable
 
 

@@ -8,11 +8,13 @@ every deletion leaves a link there. Files never change, so a link is as good as 
 import errno
 import os
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from pcx_worker.store import layout
+from pcx_worker.store.durability import sync_directory, sync_file
 
 
 def discard(data_dir: Path, path: Path) -> None:
@@ -38,12 +40,18 @@ def files_under(path: Path) -> Iterator[Path]:
 
 
 def link_or_copy(source: Path, target: Path) -> None:
+    if not _link(source, target):
+        shutil.copy2(source, target)
+
+
+def _link(source: Path, target: Path) -> bool:
     try:
         os.link(source, target)
     except OSError as error:
         if error.errno in (errno.ENOENT, errno.EEXIST):
             raise
-        shutil.copy2(source, target)
+        return False
+    return True
 
 
 def _retain(file: Path, holder: Path, relative: Path) -> None:
@@ -51,7 +59,21 @@ def _retain(file: Path, holder: Path, relative: Path) -> None:
     with suppress(FileNotFoundError, FileExistsError):
         for parent in reversed(relative.parents[:-1]):
             (holder / parent).mkdir(exist_ok=True)
-        link_or_copy(file, holder / relative)
+        if not _link(file, holder / relative):
+            _copy_whole(file, holder, relative)
+
+
+def _copy_whole(file: Path, holder: Path, relative: Path) -> None:
+    """What is in a holder outranks the original, so no part of a copy may ever show there."""
+    private, target = holder.parent.parent, holder / relative
+    with tempfile.TemporaryDirectory(dir=private) as folder:
+        draft = Path(shutil.copy2(file, folder))
+        with draft.open("rb") as copy:
+            sync_file(copy.fileno())
+        draft.replace(target)
+    # The original is on another file system, which may well record its deletion sooner.
+    for parent in target.relative_to(private).parents:
+        sync_directory(private / parent)
 
 
 def _unless_missing(error: OSError) -> None:

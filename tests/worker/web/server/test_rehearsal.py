@@ -28,3 +28,11 @@ def test_a_damaged_database_is_not_upgraded(notes):
     damage(notes.data)
     assert "integrity check" in notes.refusal("rehearse")
     assert not (notes.data / ".pcx/rehearsal").exists()
+
+
+def test_a_rehearsal_refuses_a_migration_that_would_rewrite_a_real_file(notes):
+    add_note(notes.data, "kept", b"content")
+    notes.add_migration("2_rewrite", 'next(app.data_dir.rglob("file.bin")).write_bytes(b"new")')
+    ran = notes.run("rehearse")
+    assert stored_files(notes.data) == {"kept": b"content"}
+    assert "must not be changed in place" in ran.stderr

@@ -1,5 +1,6 @@
 """Trying a release on a copy of the data: migrate, boot, probe. The real data is only read."""
 
+import os
 import socket
 import sys
 import time
@@ -49,7 +50,9 @@ def rehearse(options: Options, backups_dir: Path, source: Backup | None) -> dict
         copying = time.monotonic() - began
         if not source:
             copies.check_integrity(copy, "the database")
-        _mirror(source.storage if source else data_dir / layout.STORAGE, stage / layout.STORAGE)
+        storage = source.storage if source else data_dir / layout.STORAGE
+        _mirror(storage, stage / layout.STORAGE)
+        _forbid_rewriting(storage.resolve())
         reachable = _cut_off_network()
         began = time.monotonic()
         runtime = boot(replace(options, data_dir=stage), "always", rehearsal=True)
@@ -82,6 +85,19 @@ def _mirror(storage: Path, target: Path) -> None:
         link = target / file.relative_to(storage)
         link.parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(file)
+
+
+def _forbid_rewriting(storage: Path) -> None:
+    """A write through a link would change the real file, and no undo could bring that back."""
+
+    def audit(event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open":
+            file, _, flags = arguments
+            writes = flags & (os.O_WRONLY | os.O_RDWR) and not isinstance(file, int)
+            if writes and Path(os.fsdecode(os.path.realpath(file))).is_relative_to(storage):
+                raise PermissionError("stored files must not be changed in place; save a new one")
+
+    sys.addaudithook(audit)
 
 
 def _cut_off_network() -> set[object]:
