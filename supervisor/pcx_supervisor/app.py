@@ -195,10 +195,10 @@ class App:
         self._retired.add(worker)
         self.nursery.start_soon(see_off)
 
-    async def stop_workers(self) -> None:
+    async def stop_workers(self, linger_ms: int = 0, *, but: Worker | None = None) -> None:
         async with trio.open_nursery() as nursery:
-            for worker in self._workers:
-                nursery.start_soon(worker.stop, self.config.stop_timeout)
+            for worker in self._workers - {but}:
+                nursery.start_soon(worker.stop, self.config.stop_timeout, linger_ms)
 
     async def halt(self) -> None:
         """Leaves no process and no port, so that clients are refused and do not wait."""

@@ -7,7 +7,7 @@ import trio
 from pcx_supervisor import backups
 from pcx_supervisor.app import App
 from pcx_supervisor.backoff import RestartDelays
-from pcx_supervisor.boot import boot
+from pcx_supervisor.boot import boot, settle
 from pcx_supervisor.config.values import format_duration
 from pcx_supervisor.errors import SupervisorError, explain
 from pcx_supervisor.lifecycle import Event, State
@@ -142,7 +142,7 @@ class Keeper:
         while True:
             with trio.CancelScope() as self._schedule:
                 try:
-                    await backups.schedule(self.app)
+                    await backups.schedule(self.app, settle)
                     await trio.sleep_forever()
                 except Exception:
                     log.exception("the backup schedule failed", app=self.app.name)

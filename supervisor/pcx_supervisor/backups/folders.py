@@ -1,17 +1,21 @@
 """Backups as the supervisor sees them: folders named by time and kind, each with a manifest."""
 
+import os
 import time
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
 import msgspec
+import trio
 
 from pcx_supervisor.app import App
 from pcx_supervisor.errors import SupervisorError
+from pcx_supervisor.reach import read_untrusted
 
 MANIFEST = "manifest.json"
 LATEST = "latest"
+MAX_MANIFEST_BYTES = 64 * 1024
 
 
 class Manifest(msgspec.Struct, rename="camel", frozen=True):
@@ -29,16 +33,17 @@ def finished(backups_dir: Path) -> dict[Path, Manifest]:
     """Oldest first."""
     found = {}
     for file in backups_dir.glob(f"[!.]*/{MANIFEST}"):
-        with suppress(OSError, ValueError, msgspec.DecodeError):
-            found[file.parent] = msgspec.json.decode(file.read_bytes(), type=Manifest)
+        with suppress(OSError, ValueError, RecursionError, msgspec.DecodeError):
+            text = read_untrusted(file, MAX_MANIFEST_BYTES)
+            found[file.parent] = msgspec.json.decode(text, type=Manifest)
     return dict(sorted(found.items(), key=lambda item: item[1].created_at))
 
 
 async def find_backup(app: App, name: str) -> Path:
     """By id, by the absolute path of its folder, or `latest`."""
     backups_dir = await app.backups_dir()
-    if name == LATEST and (known := list(finished(backups_dir))):
-        return known[-1]
+    if name == LATEST and (known := await trio.to_thread.run_sync(finished, backups_dir)):
+        return list(known)[-1]
     if (backups_dir / name / MANIFEST).is_file():
         return backups_dir / name
     raise SupervisorError(
@@ -49,9 +54,11 @@ async def find_backup(app: App, name: str) -> Path:
 
 async def new_backup(app: App, kind: str) -> Path:
     backups_dir = await app.backups_dir()
+    # Damaged data is set aside under its name with a suffix.
+    taken = {Path(name).stem for name in await trio.to_thread.run_sync(os.listdir, backups_dir)}
     names = (time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(now)) for now in count(int(time.time())))
     paths = (backups_dir / f"{name}-{kind}" for name in names)
-    return next(path for path in paths if not any(backups_dir.glob(f"{path.name}*")))
+    return next(path for path in paths if path.name not in taken)
 
 
 def database_bytes(app: App, backup: Path | None = None) -> int:

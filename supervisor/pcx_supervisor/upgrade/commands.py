@@ -64,7 +64,7 @@ async def upgrade(
     backup = await new_backup(app, "upgrade")
     points = Journal(app.layout.root).points()
     if current and not same and app.record.proven:
-        points = [*points, RollbackPoint(current.id, str(backup))][-MAX_ROLLBACK_POINTS:]
+        points = [*points, RollbackPoint(current.id, backup.name)][-MAX_ROLLBACK_POINTS:]
     entry = _entry(app, "upgrade", new, backup, points)
     await _carry_out(app, dialogue, entry, f"upgraded to release {new.id}")
 
@@ -80,7 +80,7 @@ async def rollback(app: App, dialogue: Dialogue, *, force: bool = False) -> None
     except SupervisorError as error:
         raise SupervisorError(
             f"{app.name} cannot go back further: release {points[-1].release} or its backup"
-            f" {Path(points[-1].backup).name} has been pruned or removed"
+            f" {points[-1].backup} has been pruned or removed"
         ) from error
     await _vet_return(app, dialogue, release, source, force=force, same_code=False)
     entry = _entry(app, "rollback", release, await new_backup(app, "rollback"), points[:-1], source)
@@ -111,6 +111,7 @@ def _entry(
         new_release=release.id,
         backup=str(backup),
         source=str(source) if source else None,
+        data_dir=str(app.config.data_dir.resolve()),
         points=points,
     )
 

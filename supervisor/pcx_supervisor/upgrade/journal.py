@@ -12,7 +12,7 @@ Kind = Literal["restart", "upgrade", "restore", "rollback"]
 
 
 class RollbackPoint(msgspec.Struct, frozen=True):
-    """A release, and the backup made as it was replaced."""
+    """A release, and the id of the backup made as it was replaced."""
 
     release: str
     backup: str
@@ -28,6 +28,8 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     """The folder of the snapshot that this transition takes."""
     source: str | None = None
     """The folder of the backup that it installs."""
+    data_dir: str | None = None
+    """The data that the snapshot is of, with links resolved."""
     points: list[RollbackPoint]
     """What can be rolled back once it has committed, oldest first."""
 

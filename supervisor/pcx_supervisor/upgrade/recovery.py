@@ -48,6 +48,11 @@ def commit(app: App, entry: Entry) -> None:
 
 
 async def undo(app: App, entry: Entry) -> None:
+    if entry.data_dir != str(app.config.data_dir.resolve()):
+        raise SupervisorError(
+            f"the {entry.kind} that was cut short has yet to be undone, and that must not touch"
+            f" other data; set data_dir back to {entry.data_dir} until the app has started once"
+        )
     await _settle(app, entry, "undo")
     await trio.to_thread.run_sync(Journal(app.layout.root).write, entry, Step.ABANDON)
 

@@ -71,13 +71,8 @@ class Transition:
             except Exception as error:
                 outcome = await self._recover()
                 where = f"the {entry.kind} failed at its step `{step}`"
-                failure = SupervisorError(f"{where}: {explain(error)}\n{outcome}")
-                # An error from in here marks the app as unsettled, which stops its backups.
-                if self._journal.read():
-                    raise failure from error
-            else:
-                return paused
-        raise failure
+                raise SupervisorError(f"{where}: {explain(error)}\n{outcome}") from error
+        return paused
 
     def _predecessor(self) -> Predecessor:
         if self._old is None:
@@ -101,9 +96,9 @@ class Transition:
     async def _stop_old(self) -> None:
         self._say("Stopping the old worker; connections queue")
         self._paused_at = self._paused_at or trio.current_time()
-        if self._old:
-            await self._old.stop(self._app.config.stop_timeout, STOP_LINGER_MS)
-            self._old = None
+        # Retired workers too: the old one does not leave while they may forward requests to it.
+        await self._app.stop_workers(STOP_LINGER_MS, but=self._new)
+        self._old = None
 
     async def _snapshot(self) -> None:
         folder = Path(self._entry.backup or "")
