@@ -153,14 +153,14 @@ def test_a_trigger_refuses_a_write(desk):
     assert on_both(desk, change_the_audit)[0] == 400
 
 
-def test_a_batch_of_a_hundred_hooked_writes(desk):
+def test_a_batch_of_hooked_writes(desk):
     def batch(*titles):
         requests = [{"method": "POST", "url": TICKETS, "body": {"title": each}} for each in titles]
         return {"json": {"requests": requests}}
 
     desk.same("POST", "/api/batch", "ann", **batch("fine", "break the audit"), status=400)
     desk.same("POST", "/api/batch", "ann", **batch("fine", "field errors", "fine"), status=400)
-    desk.same("POST", "/api/batch", "ann", **batch(*map(str, range(100))), status=200)
+    desk.same("POST", "/api/batch", "ann", **batch(*map(str, range(20))), status=200)
 
 
 @pytest.mark.parametrize("content", ["plain wörds".encode(), bytes(range(256))], ids=len)

@@ -1,7 +1,10 @@
 """A hook that runs away is stopped and named. Its write is undone, and the next one works."""
 
 import re
+import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from unittest.mock import Mock
 
 import pytest
@@ -129,6 +132,23 @@ onRecordCreate((e) => {
 """)
     assert [scripted.add_note(text) for text in ("bad", "good")] == [500, 200]
     assert scripted.notes() == ["good"]
+    assert "nested too deeply" in stopped(logged)
+
+
+def test_hooks_nested_by_a_long_batch_do_not_overflow_the_threads_stack(start, logged, request):
+    request.addfinalizer(partial(sys.setrecursionlimit, sys.getrecursionlimit()))
+    hook = "onRecordCreateRequest((e) => e.app.runInTransaction(() => e.next()));"
+    scripted = start("\n" + hook * 5)
+    scripted.app.settings.batch.enabled = True
+    scripted.app.settings.batch.max_requests = scripted.app.settings.batch.timeout = 1000
+    write = {"method": "POST", "url": "/api/collections/notes/records", "body": {"text": "a"}}
+
+    def send(count):
+        return scripted.request("POST", "/api/batch", {"requests": [write] * count})[0]
+
+    with ThreadPoolExecutor(1) as thread:
+        assert list(thread.map(send, (100, 1000))) == [200, 500]
+    assert len(scripted.notes()) == 100
     assert "nested too deeply" in stopped(logged)
 
 

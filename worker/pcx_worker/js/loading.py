@@ -1,5 +1,6 @@
 """Running an app's JavaScript files, which register hooks, routes, jobs and migrations."""
 
+import threading
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
@@ -10,7 +11,7 @@ from pcx_worker.js.api.functions import Functions, HookFileFunctions, MigrationF
 from pcx_worker.js.api.root import Root
 from pcx_worker.js.engine.failures import placing_errors
 from pcx_worker.js.engine.pool import Pool
-from pcx_worker.js.engine.vm import Vm
+from pcx_worker.js.engine.vm import THREAD_STACK, Vm
 from pcx_worker.records.migrations import Migration
 
 
@@ -21,6 +22,7 @@ def hook_files(folder: Path) -> list[Path]:
 
 def load_hooks(app: App, folder: Path) -> None:
     """The files run once, here. Their handlers run later, in runtimes of a pool."""
+    threading.stack_size(THREAD_STACK)
     view = _new_view(app, folder)
     with closing(Vm(Root(HookFileFunctions(view), folder))) as vm, placing_errors():
         for path in hook_files(folder):

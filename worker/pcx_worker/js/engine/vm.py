@@ -29,8 +29,12 @@ from pcx_worker.log import log
 
 HEAP_LIMIT = 256 * 1024 * 1024
 STACK_LIMIT = 2 * 1024 * 1024
-# Python frames kept free for the record engine below the innermost handler.
-SPARE_FRAMES = 200
+# Of Python's recursion limit. The rest is for calls through C, and for the record engine.
+USABLE_FRAMES = 0.75
+# The binding renews QuickJS's stack limit at each call, so nothing else guards a thread's stack.
+# A call takes 13 KiB of it, and each JavaScript frame 2 KiB. A batch nests all its requests' hooks.
+THREAD_STACK = 64 * 1024 * 1024
+MAX_NESTING = 1200
 MIN_SWEEP_SIZE = 2000
 PRELUDE = ("bridge", "buffer", "modules", "globals")
 
@@ -206,10 +210,11 @@ class Vm:
 
     def _refuse_deep_nesting(self) -> None:
         try:
-            sys._getframe(sys.getrecursionlimit() - SPARE_FRAMES)
+            sys._getframe(int(sys.getrecursionlimit() * USABLE_FRAMES))
         except ValueError:
-            return
-        self._give_up("is nested too deeply: does it trigger itself?")
+            if len(self._running) <= MAX_NESTING:
+                return
+        self._give_up("is nested too deeply: does it trigger itself, or is a batch too long?")
         raise self._abort or RunawayError
 
     def _give_up(self, reason: str) -> None:

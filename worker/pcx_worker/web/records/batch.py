@@ -35,7 +35,7 @@ DEFAULT_BODY_SIZE = 128 * 1024 * 1024
 DEFAULT_SECONDS = 3
 MAX_REQUESTS = 1000
 """The ceiling on `batch.maxRequests`."""
-_FRAMES_PER_REQUEST = 100
+_FRAMES_PER_REQUEST = 150
 _URL = re.compile(r"(/api/collections/([^/?]+)/records)(?:/([^/?]+))?(?:\?(.*))?", re.DOTALL)
 _FILE_KEY = re.compile(r"requests(?:\.(\d{1,6})|\[(\d{1,6})\])\.(.+)")
 _ACTIONS = {("POST", False): "create", ("PATCH", True): "update", ("DELETE", True): "delete"}
