@@ -1,7 +1,8 @@
 """What is running now, so that a health probe can name a wedged hook or transaction."""
 
+import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 _running: dict["Activity", None] = {}
 
@@ -12,6 +13,7 @@ class Activity:
 
     name: str
     started: float = 0.0
+    thread: int = field(default_factory=threading.get_ident)
 
     def __enter__(self) -> None:
         self.started = time.monotonic()
@@ -28,3 +30,10 @@ class Activity:
 def running() -> list[Activity]:
     """Oldest first."""
     return list(_running)
+
+
+def blame(outer: Activity) -> str:
+    """Its name, and that of the innermost work that it waits for."""
+    inner = [each for each in running() if each.thread == outer.thread][-1:]
+    is_nested = inner and inner[0].started > outer.started
+    return f"{outer.name} (in {inner[0].name})" if is_nested else outer.name

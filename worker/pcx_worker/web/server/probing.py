@@ -65,7 +65,9 @@ def vital_signs(service: Service) -> dict[str, Any]:
     writer = db.writer_activity
     return {
         "oldest": _oldest(service),
-        "writer": _running(writer.name, writer.started) if writer and writer.started else None,
+        "writer": _running(activity.blame(writer), writer.started)
+        if writer and writer.started
+        else None,
         "streams": len(pipeline.responder.streams),
         "connections": len(service.listener.connections) if service.listener else 0,
         "inFlight": pipeline.in_flight,
@@ -105,7 +107,7 @@ def _oldest(service: Service) -> dict[str, Any] | None:
     found = min(filter(None, (lane.oldest() for lane in lanes)), default=None)
     for hook in activity.running()[:1]:
         if found is None or hook.started < found[0] + SAME_AGE_SECONDS:
-            found = hook.started, hook.name
+            found = hook.started, activity.blame(hook)
     return _running(found[1], found[0]) if found else None
 
 
