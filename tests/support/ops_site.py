@@ -1,8 +1,12 @@
 """A real supervisor that runs the notes app, and the means to move that from release to release."""
 
 import itertools
+import json
 import shutil
+import signal
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import httpx
 
@@ -96,3 +100,22 @@ class NotesSite(Deployment):
         ]
         paths = [self.home / "journal.json", *(private / name for name in names), *unfinished]
         return [path for path in paths if path.exists()]
+
+
+class SabotagedSite(NotesSite):
+    """Its supervisor skips rehearsals, and kills on request; see saboteur.py."""
+
+    def revive(self):
+        saboteur = Path(__file__).with_name("saboteur.py")
+        return self.serve(prefix=[sys.executable, saboteur, self.root / "plan"])
+
+    def interrupt(self, *command, victim, before):
+        """The command's outcome, once the app serves again."""
+        target = self.status("notes")["pid"] if victim == "old" else victim
+        (self.root / "plan").write_text(json.dumps({"before": before, "victim": target}))
+        ran = self.cli(*command)
+        assert not (self.root / "plan").exists(), ran
+        if victim == "supervisor":
+            assert self.process.wait(PATIENCE) == -signal.SIGKILL
+            self.revive()
+        return ran

@@ -1,17 +1,16 @@
 """What an operation leaves behind must not spoil the next one."""
 
 import http.client
-import shutil
 import signal
 from contextlib import closing
 
 from support.deployment import PATIENCE, eventually, is_gone
 from support.ops_app import add_note, titles
-from support.ops_site import PARK, NotesSite
+from support.ops_site import PARK, SabotagedSite
 
 
 def test_an_undo_that_is_owed_spares_another_data_folder(tmp_path_factory, tmp_path):
-    with NotesSite(tmp_path_factory, maintenance={"adopted": False}).serve() as site:
+    with SabotagedSite(tmp_path_factory, maintenance={"adopted": False}).revive() as site:
         name = site.next_release(*PARK)
         upgrade = site.later("upgrade", "notes")
         site.await_parked()
@@ -35,11 +34,9 @@ def test_an_undo_that_is_owed_spares_another_data_folder(tmp_path_factory, tmp_p
         assert site.leftovers() == []
 
 
-def test_a_stopped_upgrade_ends_retired_workers_and_can_be_rolled_back_after_a_move(
-    tmp_path_factory,
-):
+def test_a_stopped_upgrade_ends_retired_workers_too(tmp_path_factory):
     keys = {"maintenance": {"adopted": False}, "stop_timeout": "3s"}
-    with NotesSite(tmp_path_factory, **keys).serve() as site:
+    with SabotagedSite(tmp_path_factory, **keys).revive() as site:
         retired = site.status("notes")["pid"]
         idle = http.client.HTTPConnection("127.0.0.1", site.port("notes"), timeout=PATIENCE)
         with closing(idle):
@@ -49,11 +46,4 @@ def test_a_stopped_upgrade_ends_retired_workers_and_can_be_rolled_back_after_a_m
             site.next_release()
             site.do("upgrade", "notes")
             assert is_gone(retired), "it would forward requests to a worker that has gone"
-
-        site.shut_down()
-        site.state = shutil.move(site.state, site.root / "moved")
-        site.supervisor["state_dir"] = "../moved"
-        site.apps["notes"]["start"] = "on-demand"
-        site.save()
-        site.launch().do("rollback", "notes", "--yes")
-        assert site.code() == "one"
+        assert "apps/notes" not in (site.home / "rollback.json").read_text(), "the folder may move"

@@ -1,37 +1,16 @@
 """`kill -9` of the supervisor or of either worker, at every step, while clients write."""
 
-import json
 import signal
-import sys
-from pathlib import Path
 
 import pytest
 
-import support
 from pcx_supervisor.upgrade.steps import Predecessor, Step, plan
-from support.deployment import PATIENCE, eventually
+from support.deployment import eventually
 from support.ops_app import NOTES, titles, upload
-from support.ops_site import PARK, NotesSite
+from support.ops_site import PARK, SabotagedSite
 
 STEPS = [*plan(Predecessor.SERVES_ON, snapshots=True, installs=False)[1:], Step.FINISH]
 COMMITTED = [*STEPS[STEPS.index(Step.COMMIT) + 1 :], "clear"]
-
-
-class SabotagedSite(NotesSite):
-    def revive(self):
-        saboteur = Path(next(iter(support.__path__)), "saboteur.py")
-        return self.serve(prefix=[sys.executable, saboteur, self.root / "plan"])
-
-    def interrupt(self, *command, victim, before):
-        """The command's outcome, once the app serves again."""
-        target = self.status("notes")["pid"] if victim == "old" else victim
-        (self.root / "plan").write_text(json.dumps({"before": before, "victim": target}))
-        ran = self.cli(*command)
-        assert not (self.root / "plan").exists(), ran
-        if victim == "supervisor":
-            assert self.process.wait(PATIENCE) == -signal.SIGKILL
-            self.revive()
-        return ran
 
 
 @pytest.fixture(scope="module")
