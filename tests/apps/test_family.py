@@ -11,6 +11,7 @@ from pcx_worker import __version__
 from pcx_worker.appcode import entry_point
 from pcx_worker.context.leaks import open_rule_warnings
 from pcx_worker.options import Options
+from pcx_worker.records import passwords
 from pcx_worker.records.migrations import apply_pending, revert_last
 from pcx_worker.runtime import migration_loader, open_runtime
 from pcx_worker.sdk import AppEvent, conventions, testing
@@ -40,6 +41,11 @@ def test_the_ten_apps_are_in_the_bundled_configuration():
 def test_an_app_is_pinned_to_this_server_and_adopts_the_maintenance_contract(folder):
     assert (folder / "POCKETCONTEXT_VERSION").read_text().strip() == __version__
     assert config_of(folder)["maintenance"]["adopted"]
+
+
+@every_app
+def test_no_app_traces_the_literals_of_a_query(folder):
+    assert config_of(folder).get("tracing", {}).get("captureSql") in (None, "redacted")
 
 
 @every_app
@@ -83,7 +89,8 @@ def test_an_app_starts_under_the_lock(runtime):
         runtime.app.db.gate.unlock()
 
 
-def test_an_app_full_of_data_can_be_migrated_down_and_up_again(runtime):
+def test_an_app_full_of_data_can_be_migrated_down_and_up_again(runtime, monkeypatch):
+    monkeypatch.setattr(passwords, "DEFAULT_COST", 4)
     app, migrations = runtime.app, runtime.options.migrations_dir
     load = migration_loader(app, runtime.options)
     with app.transaction():

@@ -54,14 +54,14 @@ def test_under_the_lock_reads_go_on_and_a_write_waits(served):
 
 
 def test_a_real_spool_is_uploaded_once_with_all_its_spans(served, start_app, tmp_path):
-    tasks, uploader = start_app(ROOT / "apps" / "taskcontext", sample=True), served.account("ops")
-    first = tasks.sample["accounts"][0]
-    ada = tasks.login(first["email"], first["password"])
-    ada.sql("SELECT key FROM issues WHERE title != 'secret'")
-    ada.search("issues", "card")
-    ada.batch(*[("POST", "issues", {"project": "projects0000001", "title": "x"})] * 20)
-    tasks.stop()
-    spool = tasks.data_dir / "traces.jsonl"
+    deals, uploader = start_app(ROOT / "apps" / "dealcontext", sample=True), served.account("ops")
+    first = deals.sample["accounts"][0]
+    ada = deals.login(first["email"], first["password"])
+    ada.sql("SELECT id FROM deals WHERE title != 'secret'")
+    ada.search("notes", "fuel")
+    ada.batch(*[("POST", "organizations", {"name": "x"})] * 20)
+    deals.stop()
+    spool = deals.data_dir / "traces.jsonl"
     env = os.environ | {"HOME": str(tmp_path), "PCX_TRACES_TOKEN": uploader.token}
     for _ in range(2):
         subprocess.run(

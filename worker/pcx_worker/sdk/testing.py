@@ -15,7 +15,7 @@ import secrets
 import socket
 import subprocess
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -29,7 +29,18 @@ __all__ = ["Client", "Refusal", "RequestError", "RunningApp", "refused"]
 
 # Generous, since a test machine may be busy. Nothing waits this long unless it has failed.
 _PATIENCE_SECONDS = 120
-_WORKER = (sys.executable, "-c", "import sys, pcx_worker.cli as cli; sys.exit(cli.main())")
+# Runs a JSON list of command lines, since most of a command's cost is its imports. A test's
+# passwords protect nothing, so they get the cheapest bcrypt.
+_LAUNCHER = """
+import json, sys
+from pcx_worker import cli
+from pcx_worker.records import passwords
+passwords.DEFAULT_COST = 4
+for words in json.loads(sys.argv[1]):
+    if status := cli.main(words):
+        sys.exit(status)
+"""
+_OPERATOR = "operator@example.com"
 
 Json = dict[str, Any]
 
@@ -161,8 +172,12 @@ class RunningApp:
         self._auth_collection: str = config["authCollection"]
         self.sample: Json = {}
         """With `sample=True`, what the app's sample_data.py returned."""
+        self._operator_password = ""
         if sample:
-            self.sample = json.loads(self.command("sample").splitlines()[-1])
+            printed = self._add_operator(after=[("sample",)]).splitlines()
+            self.sample = json.loads(
+                next(line for line in reversed(printed) if line.startswith("{"))
+            )
         with ExitStack() as stack:
             self.url = self._serve(stack)
             self._http = stack.enter_context(
@@ -176,23 +191,13 @@ class RunningApp:
 
     def command(self, *arguments: str) -> str:
         """Run a `pcx-worker` command on this app's data, and return what it printed."""
-        done = subprocess.run(
-            [*_WORKER, "--dir", str(self.data_dir), *arguments],
-            cwd=self.folder,
-            env=self._env,
-            capture_output=True,
-            text=True,
-            timeout=_PATIENCE_SECONDS,
-        )
-        if done.returncode:
-            raise AssertionError(f"pcx-worker {arguments[0]} failed:\n{done.stdout}{done.stderr}")
-        return done.stdout
+        return self._run(arguments)
 
     @cached_property
     def superuser(self) -> Client:
-        email, password = "operator@example.com", secrets.token_hex(12)
-        self.command("superuser", "upsert", email, password)
-        return self.login(email, password, collection="_superusers")
+        if not self._operator_password:
+            self._add_operator()
+        return self.login(_OPERATOR, self._operator_password, collection="_superusers")
 
     def account(self, handle: str, /, **values: Any) -> Client:
         """The verified account `<handle>@example.com`, made on first use, and signed in."""
@@ -211,6 +216,29 @@ class RunningApp:
     def stop(self) -> None:
         self._running.close()
 
+    def _add_operator(self, after: Sequence[Sequence[str]] = ()) -> str:
+        password = secrets.token_hex(12)
+        printed = self._run(*after, ("superuser", "upsert", _OPERATOR, password))
+        self._operator_password = password
+        return printed
+
+    def _launch(self, *commands: Sequence[str]) -> list[str]:
+        lines = [["--dir", str(self.data_dir), *words] for words in commands]
+        return [sys.executable, "-c", _LAUNCHER, json.dumps(lines)]
+
+    def _run(self, *commands: Sequence[str]) -> str:
+        done = subprocess.run(
+            self._launch(*commands),
+            cwd=self.folder,
+            env=self._env,
+            capture_output=True,
+            text=True,
+            timeout=_PATIENCE_SECONDS,
+        )
+        if done.returncode:
+            raise AssertionError(f"pcx-worker {commands[0][0]} failed:\n{done.stdout}{done.stderr}")
+        return done.stdout
+
     def _serve(self, stack: ExitStack) -> str:
         """Start the worker as a supervisor would, so that it also exits if the test run dies."""
         control, far_end = socket.socketpair()
@@ -222,7 +250,7 @@ class RunningApp:
         ):
             sockets = ("--listenFd", str(port.fileno()), "--controlFd", str(far_end.fileno()))
             process = subprocess.Popen(
-                [*_WORKER, "--dir", str(self.data_dir), "serve", *sockets],
+                self._launch(("serve", *sockets)),
                 cwd=self.folder,
                 env=self._env,
                 pass_fds=(port.fileno(), far_end.fileno()),
