@@ -33,6 +33,11 @@ def test_python_and_javascript_migrations_follow_one_another(start, options):
     assert scripted.notes() == ["python"]
 
 
+def test_javascript_migrations_keep_pocketbases_order(start):
+    files = {f"pb_migrations/{number}_a.js": adding(number) for number in ("9", "20")}
+    assert start(files=files).notes() == ["20", "9"]
+
+
 def test_a_failing_migration_names_its_line_and_takes_the_pending_ones_with_it(start, options):
     start()
     files = {

@@ -40,7 +40,9 @@ def migration_files(folder: Path) -> list[Path]:
     stems = [path.stem for path in files]
     if twice := next((stem for stem in stems if stems.count(stem) > 1), None):
         raise StartupError(f"{folder} has both {twice}.js and {twice}.py; keep one")
-    return sorted(files, key=_order)
+    # Among themselves scripts keep PocketBase's order, which is by name: `10_` before `9_`.
+    scripts = iter([path for path in files if path.suffix != ".py"])
+    return [path if path.suffix == ".py" else next(scripts) for path in sorted(files, key=_order)]
 
 
 def applied_names(app: "App") -> list[str]:
