@@ -144,7 +144,41 @@ def test_revisions_numbering_and_audit(desk):
     same_rows(desk, "audit")
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"data": {"expected_revision": "0", "labels": ["bug", "idea"], "facts": "[1]"}},
+        {"files": {"@jsonPayload": (None, '{"expected_revision": 1, "due": "soon"}')}},
+        {"files": {"expected_revision": (None, "1"), "due": (None, "2031-01-02")}},
+        {"content": "{", "headers": {"Content-Type": "application/json"}},
+        {"content": "[]", "headers": {"Content-Type": "application/json"}},
+        {"content": "x", "headers": {"Content-Type": "text/plain"}},
+    ],
+)
+def test_forms_and_unreadable_bodies_reach_the_hooks_alike(desk, body):
+    desk.same("PATCH", f"{TICKETS}/old000000000001", "ann", **body)
+
+
+def test_a_read_whose_audit_fails_is_not_given(desk):
+    desk.same("GET", TICKETS, "ann", params={"reason": "work"}, status=200)
+    desk.same("GET", TICKETS, "ann", params={"reason": "break the audit"}, status=400)
+
+
+def test_an_error_after_a_hooks_commit_leaves_the_answer(desk):
+    desk.same("POST", TICKETS, "ann", json={"title": "fail after the commit"}, status=200)
+
+
+def test_a_bootstrap_hook_can_stop_the_start(tmp_path, monkeypatch):
+    monkeypatch.setenv("DESK_GOOGLE_CLIENT_ID", "with no secret")
+    for program in (POCKETBASE, PCX_WORKER):
+        folder = shutil.copytree(Path(__file__).with_name("desk"), tmp_path / program.name)
+        with pytest.raises(AssertionError, match="id and secret go together"):
+            add_superuser(program, folder)
+
+
 def test_a_trigger_refuses_a_write(desk):
+    desk.same("POST", TICKETS, "ann", json={"title": "Audited"}, status=200)
+
     def change_the_audit(server):
         path = "/api/collections/audit/records"
         first = server.expect("GET", path)["items"][0]["id"]
@@ -160,6 +194,8 @@ def test_a_batch_of_hooked_writes(desk):
 
     desk.same("POST", "/api/batch", "ann", **batch("fine", "break the audit"), status=400)
     desk.same("POST", "/api/batch", "ann", **batch("fine", "field errors", "fine"), status=400)
+    undated = [{"method": "POST", "url": TICKETS, "body": {"title": "a", "due": 1.5}}]
+    desk.same("POST", "/api/batch", "ann", json={"requests": undated}, status=400)
     desk.same("POST", "/api/batch", "ann", **batch(*map(str, range(20))), status=200)
 
 
@@ -171,8 +207,11 @@ def test_an_upload_is_hashed_and_its_download_audited(desk, content):
         path = f"/api/files/scans/{scan['id']}/{scan['file']}"
         token = server.expect("POST", "/api/files/token", "ann")
         download = server.request("GET", path, params=token)
-        refused = server.request("GET", path, "ann")
-        return [scan, download.content, download.headers["cache-control"], outcome(refused)]
+        refusals = [
+            outcome(server.request("GET", path, "ann", params=params))
+            for params in ({}, token | {"reason": "break the audit"})
+        ]
+        return [scan, download.content, download.headers["cache-control"], refusals]
 
     scan, downloaded, *_ = on_both(desk, upload_and_download)
     assert (scan["sha256"], downloaded) == (hashlib.sha256(content).hexdigest(), content)

@@ -62,7 +62,7 @@ routerUse((e) => {
 });
 
 onRecordAuthWithOTPRequest((e) => {
-  if (e.otp.sentTo() !== e.record.email()) throw new ForbiddenError();
+  if (e.otp.recordRef() !== e.record.id) throw new ForbiddenError();
   e.next();
 }, "visitors");
 

@@ -1,8 +1,16 @@
 // A date that cannot be read would be stored as empty, so it is refused before the record is loaded.
 routerUse((e) => {
-  if (e.request.pathValue("collection") !== "tickets" || e.request.method === "GET") return e.next();
-  const { due } = e.requestInfo().body;
-  if (due && new DateTime(String(due)).isZero()) throw new BadRequestError("", { due: new ValidationError("date", "not a date") });
+  const isBatch = e.request.url.path === "/api/batch";
+  if (!isBatch && e.request.pathValue("collection") !== "tickets") return e.next();
+  let sent;
+  try {
+    sent = e.requestInfo().body;
+  } catch (error) {
+    throw new ApiError(422, "That cannot be read.");
+  }
+  for (const { due } of isBatch ? sent.requests.map((each) => each.body ?? {}) : [sent]) {
+    if (due && new DateTime(String(due)).isZero()) throw new BadRequestError("", { due: new ValidationError("date", "not a date") });
+  }
   return e.next();
 });
 
@@ -35,6 +43,20 @@ onRecordCreateExecute((e) => {
   if (e.record.getString("change").includes("break the audit")) throw new Error("the audit is broken");
   e.next();
 }, "audit");
+
+onRecordAfterCreateSuccess((e) => {
+  e.next();
+  if (e.record.getString("title") === "fail after the commit") throw new ForbiddenError();
+}, "tickets");
+
+// A read is audited once its answer is ready, and is not given if that fails.
+onRecordsListRequest((e) => {
+  const { inTransaction, audit } = require(`${__hooks}/writes.js`), { reason } = e.requestInfo().query;
+  inTransaction(e, (app) => {
+    e.next();
+    if (reason) audit(app, "list", e.records[0], e.auth.id, [reason]);
+  });
+}, "tickets");
 
 routerAdd("GET", "/words", (e) => {
   const rows = arrayOf(new DynamicModel({ record_id: "", score: -0, excerpt: "" }));
@@ -72,7 +94,7 @@ onFileDownloadRequest((e) => {
   const reader = e.app.findAuthRecordByToken(e.requestInfo().query.token, "file");
   e.requestEvent.response.header().set("Cache-Control", "no-store");
   require(`${__hooks}/writes.js`).inTransaction(e, (app) => {
-    require(`${__hooks}/writes.js`).audit(app, "download", e.record, reader.id, [e.auth?.id]);
     e.next();
+    require(`${__hooks}/writes.js`).audit(app, "download", e.record, reader.id, [e.requestInfo().query.reason]);
   });
 }, "scans");
