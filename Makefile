@@ -1,5 +1,7 @@
 # Needs Python 3.11 or later, make and git. Everything else goes into .venv.
 PYTHON ?= python3
+# Tests spend part of their time waiting, so two cores are kept busy by three.
+JOBS ?= 3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
@@ -14,7 +16,7 @@ demo: install
 install: .venv/has-pcx
 
 test: .venv/has-dev .venv/has-programs
-	$(BIN)/pytest -n auto --dist loadfile $(ARGS)
+	$(BIN)/pytest -n $(JOBS) --dist loadfile $(ARGS)
 
 lint: .venv/has-dev
 	$(BIN)/ruff check

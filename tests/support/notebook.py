@@ -45,12 +45,6 @@ def setup(app):
     def observe(event):
         event.next()
 
-    @app.on.record_after_create_success("hooked")
-    def afterwards(event):
-        if event.record["title"] == "late":
-            raise RuntimeError("too late")
-        event.next()
-
     @app.route("GET", "/api/hello/{name}", require_auth("users"))
     def hello(event):
         event.json(200, {"hello": event.request.params["name"], "via": event.store["via"]})

@@ -11,6 +11,7 @@ from datetime import UTC, datetime, timedelta
 
 from support.pocketbase import PCX_WORKER, POCKETBASE, serving
 
+_RUN_BEGAN = datetime.now(UTC) - timedelta(minutes=5)
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{3}Z")
 # What each server makes up for itself. An id with a run of zeros was chosen by a test.
 _GENERATED = [
@@ -91,8 +92,9 @@ def _settled(value):
 
 
 def _is_recent(timestamp):
-    now, margin = datetime.now(UTC), timedelta(minutes=5)
-    return f"{now - margin:%Y-%m-%d %H:%M}" <= timestamp <= f"{now + margin:%Y-%m-%d %H:%M}"
+    """Made during this run of the tests; a shared fixture can be as old as the run."""
+    soon = datetime.now(UTC) + timedelta(minutes=5)
+    return f"{_RUN_BEGAN:%Y-%m-%d %H:%M}" <= timestamp <= f"{soon:%Y-%m-%d %H:%M}"
 
 
 def _shown(value):

@@ -2,6 +2,8 @@ from datetime import datetime
 
 import pytest
 
+from pcx_worker.log import log
+
 
 def due(app, moment):
     minute = int(datetime.fromisoformat(f"{moment}Z").timestamp()) // 60
@@ -28,8 +30,10 @@ def test_a_bad_schedule_is_refused(app, schedule):
         app.cron.add("job", schedule, print)
 
 
-def test_a_failing_job_is_logged_by_name_and_stays_scheduled(app, capfd):
+def test_a_failing_job_is_logged_by_name_and_stays_scheduled(app, monkeypatch):
+    logged = []
+    monkeypatch.setattr(log, "exception", lambda _, job: logged.append(job))
     app.cron.add("divide", "* * * * *", lambda: 1 / 0)
     app.cron.run(app.cron.jobs["divide"])
-    assert "divide" in capfd.readouterr().err
+    assert logged == ["divide"]
     assert due(app, "2026-01-01T00:00") == ["divide"]
