@@ -80,7 +80,7 @@ async def world(tmp_path, monkeypatch, nursery):
         return Event.BOOTED
 
     monkeypatch.setattr(keeper_module, "boot", boot)
-    monkeypatch.setattr(keeper_module.backups, "schedule", lambda app: trio.sleep_forever())
+    monkeypatch.setattr(keeper_module.backups, "schedule", lambda *_: trio.sleep_forever())
     await nursery.start(Keeper(app).run)
     await app.progress.settled()
     return world

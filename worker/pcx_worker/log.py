@@ -1,14 +1,29 @@
 """The worker's log: readable on a terminal, JSON lines otherwise, always on standard error."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 
+@contextmanager
+def _absent(module: str) -> Iterator[None]:
+    """structlog loads rich if it can, for tracebacks that we do not use: megabytes a worker."""
+    modules: dict[str, Any] = sys.modules
+    modules.setdefault(module, None)
+    try:
+        yield
+    finally:
+        if modules.get(module) is None:
+            modules.pop(module, None)
+
+
 @cache
 def _logger() -> Any:
-    # structlog takes a tenth of a second to import, so it waits for the first line.
-    import structlog
+    # structlog is slow to import, so it waits for the first line.
+    with _absent("rich"):
+        import structlog
 
     renderers: list[Any] = (
         [structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)]

@@ -3,6 +3,8 @@
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from operator import length_hint
 from typing import Any
 
 import msgspec
@@ -14,6 +16,8 @@ Row = Sequence[Any]
 
 _encode = msgspec.json.Encoder().encode
 _WHOLE_FLOATS_BELOW = 2.0**53
+# Charged for each value that waits to be encoded, so that many small ones cannot fill memory.
+_HELD_VALUE_BYTES = 16
 _FORMULA = re.compile(rb"(?![-+][0-9]+(\.[0-9]+)?\Z)(\s*[-+=@]|[\t\r])")
 _NEEDS_QUOTES = re.compile(rb'[,"\r\n]|\A\s|\A\\\.\Z')
 
@@ -27,6 +31,7 @@ class Result:
 
     def __init__(self, statement: Statement, rules: Rules, job: Job) -> None:
         self.truncated = False
+        self.rows = 0
         self._statement = statement
         self._rules = rules
         self._job = job
@@ -34,36 +39,43 @@ class Result:
         self._csv_lines: list[bytes] = []
         self._head = b'{"columns":%b,"rows":[' % _encode(statement.columns)
         self._tail = b'],"truncated":false%b}' % job.suffix
-
-    @property
-    def rows(self) -> int:
-        return len(self._json_lines)
+        self._room = rules.max_bytes - len(self._head) - len(self._tail)
 
     def read(self, source: Iterable[Row]) -> None:
-        lines, booleans, csv = self._json_lines, self._statement.boolean_columns, self._job.csv
+        rest = iter(source)
+        held: list[Row] = []
+        if self._job.csv or not self._read_whole(rest, held):
+            self._read_by_row(chain(held, rest))
+
+    def _read_whole(self, source: Iterator[Row], held: list[Row]) -> bool:
+        """The usual answer reaches no limit, and is encoded in one call. False if it does."""
+        room, overhead = self._room, _HELD_VALUE_BYTES * len(self._statement.columns)
+        for row in islice(source, self._rules.max_rows + 1):
+            held.append(row)
+            room -= sum(map(length_hint, row), overhead)
+            if room < 0:
+                return False
+        if len(held) > self._rules.max_rows:
+            return False
+        plain = not self._statement.boolean_columns and float not in map(type, chain(*held))
+        lines = _encode(held if plain else list(map(self._as_json, held)))[1:-1]
+        if len(lines) > self._room:
+            return False
+        self._json_lines, self.rows = [lines], len(held)
+        return True
+
+    def _read_by_row(self, source: Iterable[Row]) -> None:
+        lines, csv = self._json_lines, self._job.csv
         max_rows, max_bytes = self._rules.max_rows, self._rules.max_bytes
         # Each row is charged a comma, which the first one does not need.
-        room = csv_room = max_bytes - len(self._head) - len(self._tail) + 1
+        room = csv_room = self._room + 1
         for row in source:
-            if len(lines) == max_rows:
+            if self.rows == max_rows:
                 return self._cut(f"{max_rows} rows")
-            length, has_floats = 0, False
-            for value in row:
-                kind = type(value)
-                if kind is str or kind is bytes:
-                    length += len(value)
-                elif kind is float:
-                    has_floats = True
             # Escapes can make a row six times as long, so one that cannot fit is never encoded.
-            if length > room:
+            if sum(map(length_hint, row)) > room:
                 return self._cut(f"{max_bytes} bytes")
-            if has_floats:
-                row = [_json_number(value) if type(value) is float else value for value in row]
-            if booleans:
-                row = list(row)
-                for position in booleans:
-                    if type(row[position]) is int:
-                        row[position] = row[position] > 0
+            row = self._as_json(row)
             line = _encode(row)
             room -= len(line) + 1
             if csv and room >= 0:
@@ -73,9 +85,20 @@ class Result:
             if room < 0 or csv_room < 0:
                 return self._cut(f"{max_bytes} bytes")
             lines.append(line)
+            self.rows += 1
         if room < 1 and not lines:
             raise TooLarge
         return None
+
+    def _as_json(self, row: Row) -> Row:
+        if float in map(type, row):
+            row = [_json_number(value) if type(value) is float else value for value in row]
+        if booleans := self._statement.boolean_columns:
+            row = list(row)
+            for position in booleans:
+                if type(row[position]) is int:
+                    row[position] = row[position] > 0
+        return row
 
     def encoded(self) -> bytes:
         if self._job.csv:
@@ -95,6 +118,7 @@ class Result:
             if not self.rows:
                 raise TooLarge
             size -= len(self._json_lines.pop())
+            self.rows -= 1
 
 
 def as_bytes(statement: Statement) -> str:

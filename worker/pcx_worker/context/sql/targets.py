@@ -14,6 +14,8 @@ from pcx_worker.context.sql.policy import TABLE_FUNCTIONS, Guard
 from pcx_worker.store.sql import quote
 
 BUSY_MILLISECONDS = 1000
+# The 500 rows of one answer can lie on 500 pages, which overflow SQLite's default of 2,000 KiB.
+PAGE_CACHE_KIB = 8192
 _SCAN = "NOT INDEXED"
 # OFFSET keeps the view apart from the query, which may then index its rows by itself.
 _SCAN_ONCE = "NOT INDEXED LIMIT -1 OFFSET 0"
@@ -52,6 +54,7 @@ class SharedDatabase:
 
     def __init__(self, location: Location, rules: Rules) -> None:
         self.connection = connection = _connect(location)
+        connection.execute(f"PRAGMA cache_size = -{PAGE_CACHE_KIB}")
         self._schema_version = rules.schema_version
         self._tables = {table.name: table for table in rules.tables}
         self._access = dict.fromkeys(self._tables, "")
