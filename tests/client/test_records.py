@@ -95,7 +95,7 @@ def test_request_calls_an_apps_own_route(pcx, alice):
     ("content", "complaint"),
     [
         ('{"title": "One", "title": "Two"}', 'in fields.json: "title" is given twice'),
-        ('{"title": "One",}', "in fields.json: Expecting"),
+        ('{"title": "One",}', "invalid JSON in fields.json: "),
         ("\n", "fields.json is empty"),
     ],
 )
