@@ -8,7 +8,7 @@ unless the caller or a hook opens one around it.
 import re
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import apsw
 
@@ -172,7 +172,7 @@ def _update_row(connection: apsw.Connection, record: Record) -> None:
         raise MissingError(f"{record!r} no longer exists")
 
 
-def _execute(connection: apsw.Connection, record: Record, sql: str, values: list[object]) -> None:
+def _execute(connection: apsw.Connection, record: Record, sql: str, values: list[Any]) -> None:
     try:
         connection.execute(sql, values)
     except (apsw.ConstraintError, apsw.SQLError) as error:

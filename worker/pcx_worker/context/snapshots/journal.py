@@ -139,7 +139,7 @@ class Journal:
         if not positions:
             return False
         try:
-            values = change.update or ()
+            values: tuple[object, ...] = change.update or ()
             return any(values[position] is not apsw.no_change for position in positions)
         except (UnicodeDecodeError, IndexError, apsw.Error):
             return True
