@@ -27,10 +27,12 @@ def snapshot(app: App) -> dict[str, Any]:
     worker, progress, now = app.worker, app.progress, trio.current_time()
     wait = None if progress.retry_at is None else max(progress.retry_at - now, 0)
     upgrading = app.busy_with in _UPGRADES and app.state in (State.READY, State.IDLE)
+    # Between a worker's end and the keeper's next move, the app is not ready.
+    state = State.STARTING if app.state is State.READY and not worker else app.state
     cpu_seconds = worker.sample_cpu() if worker else None
     return {
         "name": app.name,
-        "state": State.UPGRADING if upgrading else app.state,
+        "state": State.UPGRADING if upgrading else state,
         "reason": progress.reason,
         "next_try_seconds": wait and round(wait, 1),
         "next_try_at": None if wait is None else timestamp(datetime.now(UTC) + timedelta(0, wait)),

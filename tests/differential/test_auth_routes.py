@@ -232,6 +232,7 @@ def test_one_time_codes(both, mail):
     def story(server):
         yield (asked := server.request("POST", USERS + "request-otp", json={"email": address}))
         right = {**asked.json(), "password": mail.take_code(address)}
+        server.await_sent(right["otpId"])
         for change in ({"password": "0"}, {"password": "0" * 72}, {"otpId": "missing"}, {}, {}):
             yield server.request("POST", USERS + "auth-with-otp", json=right | change)
         yield server.request("POST", USERS + "auth-refresh", "coded")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import httpx
 
-from support.worker import free_port
+from support.worker import free_port, wait_for
 
 POCKETBASE = Path(sys.executable).with_name("pocketbase")
 PCX_WORKER = Path(sys.executable).with_name("pcx-worker")
@@ -37,6 +37,11 @@ class Server:
         response = self.request(method, path, account, **options)
         assert response.is_success, f"{method} {path}: {response.status_code} {response.text}"
         return response.json() if response.content else None
+
+    def await_sent(self, otp_id):
+        """PocketBase notes a code's address only after mailing it, and then lets it verify."""
+        path = f"/api/collections/_otps/records/{otp_id}"
+        wait_for(lambda: self.expect("GET", path)["sentTo"], "the code to count as sent")
 
     def log_in(self, collection, identity, password=PASSWORD):
         path = f"/api/collections/{collection}/auth-with-password"

@@ -281,6 +281,7 @@ def test_a_visitor_logs_in_with_a_mailed_code(desk, mail):
     def log_in(server):
         def ask():
             asked = server.expect("POST", f"{VISITORS}/request-otp", None, json={"email": address})
+            server.await_sent(asked["otpId"])
             return asked | {"password": mail.take_code(address)}
 
         def send(body):
