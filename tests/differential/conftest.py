@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 
 from support import magazine
+from support import mailbox as smtp
+from support.oidc import oidc_provider
 from support.pocketbase import POCKETBASE, add_superuser, serving
 from support.twins import twins
 
@@ -12,6 +14,18 @@ from support.twins import twins
 class Original:
     folder: Path
     tokens: dict
+
+
+@pytest.fixture(scope="module")
+def mail():
+    with smtp.mailbox() as box:
+        yield box
+
+
+@pytest.fixture(scope="module")
+def provider():
+    with oidc_provider() as running:
+        yield running
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,6 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from support import mailbox as smtp
-from support.oidc import oidc_provider
 from support.pocketbase import PASSWORD, POCKETBASE, SUPERUSER, add_superuser, serving
 from support.twins import differences, twins
 
@@ -25,18 +24,6 @@ POSTS = (
 
 def email_of(name):
     return f"{name}@example.com"
-
-
-@pytest.fixture(scope="module")
-def mail():
-    with smtp.mailbox() as box:
-        yield box
-
-
-@pytest.fixture(scope="module")
-def provider():
-    with oidc_provider() as running:
-        yield running
 
 
 @pytest.fixture(scope="module")

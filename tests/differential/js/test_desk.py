@@ -15,7 +15,6 @@ import httpx
 import pytest
 
 from support import mailbox as smtp
-from support.oidc import oidc_provider
 from support.pocketbase import PASSWORD, PCX_WORKER, POCKETBASE, add_superuser, serving
 from support.twins import Twins, differences
 
@@ -24,18 +23,6 @@ USERS = "/api/collections/users"
 VISITORS = "/api/collections/visitors"
 TICKETS = "/api/collections/tickets/records"
 NOTICES = "/api/collections/notices/records"
-
-
-@pytest.fixture(scope="module")
-def mail():
-    with smtp.mailbox() as box:
-        yield box
-
-
-@pytest.fixture(scope="module")
-def provider():
-    with oidc_provider() as running:
-        yield running
 
 
 @pytest.fixture(scope="module")
