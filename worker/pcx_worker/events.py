@@ -2,9 +2,10 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
+
+from msgspec import Struct
 
 from pcx_worker.activity import Activity
 from pcx_worker.tracing import span
@@ -64,8 +65,7 @@ def watched(handler: Handler[E], name: str) -> Handler[E]:
     return run
 
 
-@dataclass(frozen=True, slots=True)
-class _Binding(Generic[E]):
+class _Binding(Struct, Generic[E], frozen=True):
     id: str
     handler: Handler[E]
     tags: frozenset[str]

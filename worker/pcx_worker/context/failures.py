@@ -1,8 +1,7 @@
 """The ways a query or a search fails, and the answer that each becomes."""
 
-from dataclasses import dataclass
-
 import apsw
+from msgspec import Struct
 
 from pcx_worker.errors import (
     ApiError,
@@ -66,8 +65,7 @@ def index_unavailable(alias: str, cause: object) -> ApiError:
     return plain(503, "Search index unavailable")
 
 
-@dataclass(frozen=True, slots=True)
-class Wording:
+class Wording(Struct, frozen=True):
     deadline: str
     over_limit: str
     busy: str

@@ -3,8 +3,9 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
 
 from pcx_worker.config import ConfigMistake, ContextConfig
 from pcx_worker.context.describe import describe_tables
@@ -18,8 +19,7 @@ if TYPE_CHECKING:
     from pcx_worker.app import App
 
 
-@dataclass(frozen=True, slots=True)
-class Layout:
+class Layout(Struct, frozen=True):
     auth_collection_id: str
     rules: Rules
     description: list[dict[str, Any]]

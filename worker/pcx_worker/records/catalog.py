@@ -1,9 +1,9 @@
 """The stored collections, cached."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import apsw
+from msgspec import Struct
 
 from pcx_worker.errors import MissingError, StartupError
 from pcx_worker.records.collection import Collection
@@ -19,8 +19,7 @@ _COLUMNS = (
 _SELECT = f"SELECT {', '.join(_COLUMNS)}, options FROM _collections ORDER BY rowid"
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Schema:
+class Schema(Struct, frozen=True, eq=False):
     """Every collection at one moment. Shared between threads: never change them."""
 
     collections: tuple[Collection, ...]

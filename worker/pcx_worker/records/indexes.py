@@ -1,7 +1,9 @@
 """The `CREATE INDEX` statements that a collection lists."""
 
 import re
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from pcx_worker.store.sql import quote
 
@@ -16,8 +18,7 @@ _ORDERING = re.compile(r"(\s+collate\s+\w+)?(\s+(asc|desc))?$", re.IGNORECASE)
 _QUOTES = "`\"'[] \t\r\n"
 
 
-@dataclass(frozen=True, slots=True)
-class Index:
+class Index(Struct, frozen=True):
     name: str
     table: str
     terms: tuple[str, ...]

@@ -3,9 +3,10 @@
 import re
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from pcx_worker.activity import Activity
 from pcx_worker.errors import StartupError
@@ -15,8 +16,7 @@ if TYPE_CHECKING:
     from pcx_worker.app import App
 
 
-@dataclass(frozen=True, slots=True)
-class Migration:
+class Migration(Struct, frozen=True):
     name: str
     up: Callable[["App"], object]
     down: Callable[["App"], object] | None = None

@@ -8,6 +8,8 @@ from functools import cached_property
 from typing import IO
 from urllib.parse import parse_qsl
 
+from msgspec import Struct
+
 
 class Body:
     """The whole request body, in memory or in a spool file. It can be read again and again."""
@@ -55,8 +57,7 @@ class Request:
         return dict(reversed(parse_qsl(self.query_string, keep_blank_values=True)))
 
 
-@dataclass(frozen=True, slots=True)
-class FileBody:
+class FileBody(Struct, frozen=True):
     """Part of an open file. Whoever sends it closes it."""
 
     file: IO[bytes]
@@ -64,8 +65,7 @@ class FileBody:
     length: int
 
 
-@dataclass(frozen=True, slots=True)
-class StreamBody:
+class StreamBody(Struct, frozen=True):
     """Chunks made on the event loop, for as long as the client listens."""
 
     open: Callable[[], AbstractAsyncContextManager[AsyncIterator[bytes]]]

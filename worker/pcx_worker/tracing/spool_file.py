@@ -12,9 +12,10 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+
+from msgspec import Struct
 
 from pcx_worker.tracing import archives
 
@@ -25,8 +26,7 @@ class UnsafeSpoolError(OSError):
     """The spool is not a private, regular file."""
 
 
-@dataclass(frozen=True)
-class Rotation:
+class Rotation(Struct, frozen=True):
     max_bytes: int
     max_age_seconds: float = 0  # 0: no limit
     keep: int | None = None  # how many compressed files stay; None: one plain `.1` file

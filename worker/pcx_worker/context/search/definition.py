@@ -2,9 +2,9 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import msgspec
+from msgspec import Struct
 
 from pcx_worker.config import ConfigMistake, IndexConfig
 from pcx_worker.context.snapshots.filters import Filter, FilterCompiler
@@ -13,8 +13,7 @@ from pcx_worker.context.tables import StoredSchema, readable_field
 from pcx_worker.store.sql import quote
 
 
-@dataclass(frozen=True, slots=True)
-class SearchIndex:
+class SearchIndex(Struct, frozen=True):
     alias: str
     config: IndexConfig
     table: TableShape

@@ -5,10 +5,10 @@ nothing else, so that no score or excerpt depends on any other row.
 """
 
 import time
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import apsw
+from msgspec.structs import replace
 
 from pcx_worker.config import ContextConfig
 from pcx_worker.context import failures

@@ -4,10 +4,11 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from typing import Any
 
 import apsw
+from msgspec import Struct
+from msgspec.structs import replace
 
 from pcx_worker.context.failures import DeadlinePassed, OverLimit, SchemaMoved
 from pcx_worker.context.snapshots.journal import Journal
@@ -17,8 +18,7 @@ from pcx_worker.context.sql.messages import Rules
 from pcx_worker.store.database import Database
 
 
-@dataclass(frozen=True, slots=True)
-class Held:
+class Held(Struct, frozen=True):
     """A table of the copy."""
 
     epoch: int
@@ -28,8 +28,7 @@ class Held:
     """When its content last changed, in nanoseconds. Writes to hidden rows leave it alone."""
 
 
-@dataclass(frozen=True, slots=True)
-class Wanted:
+class Wanted(Struct, frozen=True):
     """Tables that must be fresh, all as of one moment."""
 
     rules: Rules

@@ -1,9 +1,9 @@
 """Checks the predicates of the config, and works out what each depends on."""
 
 import re
-from dataclasses import dataclass
 
 import apsw
+from msgspec import Struct
 
 from pcx_worker.config import ConfigMistake
 from pcx_worker.context.sql import text
@@ -23,8 +23,7 @@ _ROW_UNDER_TEST = "row of "
 _PARAMETER = re.compile(rf":{REQUESTER}(?![\w$(:]|[^\x00-\x7f])")
 
 
-@dataclass(frozen=True, slots=True)
-class Filter:
+class Filter(Struct, frozen=True):
     """Which rows of a table an account gets."""
 
     table: TableShape

@@ -5,10 +5,10 @@ and no error message can depend on them.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import apsw
+from msgspec import Struct
 
 from pcx_worker.context.sql import bytecode, ddl, text
 from pcx_worker.context.sql.hints import with_hint
@@ -19,8 +19,7 @@ from pcx_worker.store.sql import quote
 _BUILT_IN_TABLES = ("sqlite_", "pragma_", "jsonb_each", "jsonb_tree")
 
 
-@dataclass(frozen=True, eq=False)
-class Statement:
+class Statement(Struct, frozen=True, eq=False):
     """A statement that passed."""
 
     sql: str

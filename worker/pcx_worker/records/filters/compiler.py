@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import Field, ListField, RelationField
@@ -47,8 +49,7 @@ _REQUEST_PATH = re.compile(r"@request\.(context|method|(auth|body|query|headers)
 _COLLECTION_PATH = re.compile(r"@collection\.(\w+)(?::(\w+))?\.(.*\w)")
 
 
-@dataclass(frozen=True, slots=True)
-class Statement:
+class Statement(Struct, frozen=True):
     """What every part of one statement shares."""
 
     lookup: Lookup

@@ -1,7 +1,8 @@
 """The functions that a filter may call."""
 
 from collections.abc import Callable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from pcx_worker.records.filters.operands import Kind, Operand, all_of
 from pcx_worker.records.filters.syntax import Call, FilterError, Name, Term, Value

@@ -5,7 +5,8 @@ why `tags.name ?= "a" && tags.colour ?= "red"` asks for a single tag that is bot
 """
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.filters.operands import TRUE, all_of, any_of
@@ -15,8 +16,7 @@ from pcx_worker.records.filters.syntax import FilterError
 MAX_JOINS = 60
 
 
-@dataclass(frozen=True, slots=True)
-class Hop:
+class Hop(Struct, frozen=True):
     """One step of a path. `table` and `on` are templates of the aliases `this` and `parent`."""
 
     key: Hashable

@@ -7,9 +7,10 @@ operand is empty, or is not, lets most comparisons stay plain enough for SQLite 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 if TYPE_CHECKING:
     from pcx_worker.records.filters.joins import Joins
@@ -34,8 +35,7 @@ class Kind(Enum):
     """Null and the empty string are different values."""
 
 
-@dataclass(frozen=True, slots=True)
-class Operand:
+class Operand(Struct, frozen=True):
     sql: str
     kind: Kind = Kind.UNKNOWN
     truth: bool | None = None

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import Field, ListField, RelationField
@@ -24,8 +25,7 @@ class UnknownFieldError(FilterError):
     """Also raised for a hidden field, so that the error does not confirm its name."""
 
 
-@dataclass(frozen=True, slots=True)
-class Path:
+class Path(Struct, frozen=True):
     hops: tuple[Hop, ...]
     operand: Callable[[str], Operand]
     """Given the alias of the last hop, or of the record itself when there is none."""

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from msgspec import Struct
+
 from pcx_worker.records.catalog import Schema
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.filters.compiler import Compiler, Statement
@@ -40,8 +42,7 @@ class Search(NamedTuple):
     """Whether `filter` and `sort` may see everything. A rule always may."""
 
 
-@dataclass(frozen=True, slots=True)
-class Plan:
+class Plan(Struct, frozen=True):
     columns: str
     table: str
     joins: str

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import dropwhile, takewhile
+
+from msgspec import Struct
 
 _NAME = r"""(?:\w+|"[^"]+"|`[^`]+`|\[[^\]]+\])"""
 _REFERENCE = re.compile(rf"{_NAME}(?:\.{_NAME})*")
@@ -18,16 +19,14 @@ _JOIN_WORDS = frozenset({"natural", "left", "right", "full", "outer", "inner", "
 _QUOTES = "`\"'[]"
 
 
-@dataclass(frozen=True, slots=True)
-class Column:
+class Column(Struct, frozen=True):
     reference: tuple[str, ...]
     """`("p", "title")` for `p.Title`; empty for an expression."""
     function: str
     cast: str
 
 
-@dataclass(frozen=True, slots=True)
-class Outline:
+class Outline(Struct, frozen=True):
     sql: str
     """Safe to put in parentheses."""
     columns: dict[str, Column]

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
+
+from msgspec import Struct
 
 from pcx_worker.errors import BadRequestError
 
@@ -45,8 +46,7 @@ class Page(Generic[T]):
         }
 
 
-@dataclass(frozen=True, slots=True)
-class Paging:
+class Paging(Struct, frozen=True):
     page: int
     per_page: int
     skip_total: bool

@@ -9,8 +9,9 @@ import base64
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from pcx_worker.records.wire import decode_json
 
@@ -39,8 +40,7 @@ class RpcError(Exception):
         self.body = {"code": code, "message": message} | ({} if data is None else {"data": data})
 
 
-@dataclass(frozen=True)
-class Message:
+class Message(Struct, frozen=True):
     id: str | int | None
     """None for a notification, which gets no reply."""
     method: str

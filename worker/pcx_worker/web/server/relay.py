@@ -6,11 +6,11 @@ old worker keeps one request, the lease, unfinished.
 """
 
 import math
-from dataclasses import dataclass
 
 import h11
 import trio
 from hypercorn.typing import HTTPScope
+from msgspec import Struct
 
 from pcx_worker.routing.messages import Body, Request
 from pcx_worker.web.server.connection import RECEIVE_BYTES, Send
@@ -36,8 +36,7 @@ _NOT_RETURNED = {b"connection", b"date", b"transfer-encoding"}
 _BROKEN = (OSError, trio.BrokenResourceError, h11.RemoteProtocolError)
 
 
-@dataclass(frozen=True)
-class Relay:
+class Relay(Struct, frozen=True):
     port: int
     secret: str
 
