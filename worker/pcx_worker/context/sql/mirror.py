@@ -19,7 +19,7 @@ from pcx_worker.store.sql import quote
 _BUILT_IN_TABLES = ("sqlite_", "pragma_", "jsonb_each", "jsonb_tree")
 
 
-class Statement(Struct, frozen=True, eq=False):
+class Statement(Struct, frozen=True, eq=False, weakref=True):
     """A statement that passed."""
 
     sql: str
