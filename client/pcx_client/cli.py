@@ -6,6 +6,7 @@ import sys
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Sequence
 
+from pcx_client import __version__
 from pcx_client.commands import Handler, account, files, reads, records, traces
 from pcx_client.errors import CommandError, Exit
 from pcx_client.output import say
@@ -41,6 +42,7 @@ def build_parser() -> ArgumentParser:
         epilog=_EPILOG,
         allow_abbrev=False,
     )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     _add_common_options(parser)
     commands = _Commands(parser)
     for module in (account, reads, records, files, traces):
@@ -61,10 +63,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         args = build_parser().parse_args(argv, defaults)
     except SystemExit as stop:
         return int(stop.code or 0)
-    args.capture = Capture(with_sql=args.trace_sql) if args.trace or args.trace_sql else None
+    args.capture = Capture(args) if args.trace or args.trace_sql else None
     status = _run(args)
     if args.capture and status != Exit.INTERRUPTED:
-        args.capture.queue(args)
+        args.capture.queue()
     return int(status)
 
 

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 import pytest
 
 from pcx_client.cli import main
+from support.mailbox import mailbox
 from support.notes_app import Notebook
+from support.worker import ROOT, Worker
 
 
 @dataclass
@@ -25,6 +27,17 @@ class Outcome:
 def notebook(tmp_path_factory):
     with Notebook(tmp_path_factory.mktemp("client")) as worker:
         yield worker
+
+
+@pytest.fixture(scope="session")
+def chat(tmp_path_factory):
+    """Chatcontext, whose `mail` gets the codes that its visitors log in with."""
+    data_dir = tmp_path_factory.mktemp("chat") / "pb_data"
+    with mailbox() as box:
+        env = {"PYTHONDONTWRITEBYTECODE": "1"} | box.environment
+        with Worker(ROOT / "apps/chatcontext", data_dir=data_dir, env=env) as worker:
+            worker.mail = box
+            yield worker
 
 
 @pytest.fixture(autouse=True)

@@ -1,4 +1,5 @@
 import json
+import shlex
 import socket
 import stat
 import time
@@ -53,6 +54,22 @@ def test_credentials_can_come_from_the_environment(pcx, notebook, person, monkey
 def test_a_wrong_password_saves_nothing(log_in, home):
     assert "HTTP 400" in log_in(password="wrong", status=1).err
     assert saved_files(home) == []
+
+
+def test_a_script_logs_in_with_a_mailed_code_in_two_steps(pcx, chat, home):
+    asked = pcx("--url", chat.url, "login", "--otp", "--email", "script@example.com")
+    finish = shlex.split(asked.err.partition("| pcx ")[2])
+    assert finish[-1] == asked.json["otpId"]
+    assert "standard input" in pcx(*finish, status=2).err
+    assert "Invalid or expired" in pcx(*finish, stdin=b"1\n", status=1).err
+    assert saved_files(home) == []
+    pcx(*finish, stdin=f" {chat.mail.take_code('script@example.com')}\r\n".encode())
+    assert pcx("whoami").json["email"] == "script@example.com"
+
+
+def test_no_code_is_promised_by_an_app_that_cannot_send_mail(pcx, notebook, person):
+    words = "--url", notebook.url, "login", "--otp", "--email", person.email
+    assert "SMTP" in pcx(*words, status=1).err
 
 
 def test_with_two_logins_the_app_must_be_named(pcx, log_in, notebook):

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from contextlib import suppress
 
+from pcx_worker import __version__
 from support.notes_app import create, rows
 from support.worker import BIN
 
@@ -13,7 +14,10 @@ PCX = str(BIN / "pcx")
 
 
 def on_terminal(*words, answers=(), columns=100):
-    """Returns the exit status and the screen. Each answer is typed once its prompt shows."""
+    """Returns the exit status and the screen. Each answer is typed once its prompt shows.
+
+    An answer may be a function, for what is not known before.
+    """
     near, far = pty.openpty()
     streams = {"stdin": far, "stdout": far, "stderr": far}
     environment = os.environ | {"COLUMNS": str(columns), "NO_COLOR": "1", "TERM": "xterm"}
@@ -24,7 +28,8 @@ def on_terminal(*words, answers=(), columns=100):
             while chunk := os.read(near, 65536):
                 screen += chunk
                 if waiting and waiting[0][0].encode() in screen:
-                    os.write(near, f"{waiting.pop(0)[1]}\n".encode())
+                    _, answer = waiting.pop(0)
+                    os.write(near, f"{answer() if callable(answer) else answer}\n".encode())
     os.close(near)
     return run.returncode, screen.decode()
 
@@ -58,6 +63,17 @@ def test_a_terminal_is_asked_for_credentials_and_before_a_delete(alice, monkeypa
     assert on_terminal("delete", "notes", note["id"], answers=[("[y/N]", "")])[0] == 1
     assert on_terminal("delete", "notes", note["id"], answers=[("[y/N]", "y")])[0] == 0
     assert rows(alice, "SELECT id FROM notes") == []
+
+
+def test_a_terminal_is_asked_for_the_mailed_code(chat):
+    address = "terminal@example.com"
+    answers = [("Email:", address), ("Code:", lambda: chat.mail.take_code(address))]
+    status, screen = on_terminal("--url", chat.url, "login", "--otp", answers=answers)
+    assert (status, f"as {address}" in screen) == (0, True)
+
+
+def test_the_version_is_the_servers():
+    assert subprocess.check_output([PCX, "--version"], text=True) == f"pcx {__version__}\n"
 
 
 def test_json_is_utf8_whatever_the_locale(alice):

@@ -6,6 +6,10 @@ import time
 
 import pytest
 
+from pcx_client import session
+from pcx_client.commands import account
+from pcx_client.server import SCHEMA_PATH
+from pcx_worker.tracing.buffer import MAX_TRACES_PER_ACCOUNT
 from pcx_worker.tracing.spool import Spool
 from pcx_worker.tracing.spool_file import Rotation
 from support.notes_app import rows
@@ -104,6 +108,33 @@ def test_a_traced_command_queues_both_views_until_they_are_uploaded(pcx, alice, 
     ]
     assert stored(uploader)[0] == 2
     assert pcx("traces", "upload").json == NOTHING
+
+
+def queued_lines(home):
+    [queued] = home.glob("state/pcx/traces/*")
+    return queued.read_text().splitlines()
+
+
+def test_a_command_keeps_more_traces_than_the_app_holds(pcx, alice, home, monkeypatch):
+    def ask_often(args):
+        for _ in range(MAX_TRACES_PER_ACCOUNT + 6):
+            session.connect(args).send("GET", SCHEMA_PATH)
+
+    monkeypatch.setattr(account, "whoami", ask_often)
+    assert pcx("--trace", "whoami").err == ""
+    assert len(queued_lines(home)) == 2 * (MAX_TRACES_PER_ACCOUNT + 6)
+
+
+def test_a_trace_that_the_app_has_dropped_costs_no_other(pcx, alice, home, monkeypatch):
+    def ask_around_a_flood(args):
+        session.connect(args).send("GET", SCHEMA_PATH)
+        for _ in range(MAX_TRACES_PER_ACCOUNT):
+            alice.get(SCHEMA_PATH, headers={"X-Context-Trace": "1"})
+        session.connect(args).send("GET", SCHEMA_PATH)
+
+    monkeypatch.setattr(account, "whoami", ask_around_a_flood)
+    assert "1 of the traces could not be kept" in pcx("--trace", "whoami").err
+    assert len(queued_lines(home)) == 2
 
 
 def test_tracing_a_command_that_makes_no_request_is_silent(pcx):

@@ -2,13 +2,14 @@
 
 import os
 import re
+import shlex
 import sys
 from argparse import Namespace
 from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlsplit
 
-from pcx_client import logins, session
+from pcx_client import logins, mailed_code, session
 from pcx_client.commands import Commands
 from pcx_client.errors import UsageError
 from pcx_client.output import print_json, print_record, say
@@ -17,8 +18,10 @@ from pcx_client.server import Server, api_path, is_loopback
 
 def register(commands: Commands) -> None:
     parser = commands.add("login", login)
+    parser.add_argument("--email", help="default: $PCX_EMAIL, or ask")
     method = parser.add_mutually_exclusive_group()
-    method.add_argument("--email", help="default: $PCX_EMAIL, or ask")
+    method.add_argument("--otp", action="store_true", help="sign in with a code sent by mail")
+    method.add_argument("--otp-id", metavar="ID", help="give the code that --otp asked for")
     method.add_argument("--google", action="store_true", help="sign in with Google in a browser")
     parser.add_argument("--collection", help="the auth collection (default: the app's own)")
     parser.add_argument("--port", type=int, default=8765, help="for Google's callback")
@@ -32,6 +35,8 @@ def register(commands: Commands) -> None:
 
 def login(args: Namespace) -> None:
     """Log in and save the token. The password comes from $PCX_PASSWORD, a prompt or stdin."""
+    if args.google and args.email:
+        raise UsageError("with --google the account is chosen in the browser; leave out --email")
     server = Server(session.chosen_url(args))
     if server.url.startswith("http:") and not is_loopback(server.url):
         say(f"pcx: warning: {server.url} is not encrypted")
@@ -40,6 +45,19 @@ def login(args: Namespace) -> None:
         from pcx_client import google
 
         answer = google.log_in(server, collection, port=args.port, open_browser=not args.no_browser)
+    elif args.otp_id:
+        answer = mailed_code.log_in(server, collection, args.otp_id)
+    elif args.otp:
+        email = args.email or _ask_email()
+        otp_id = mailed_code.request(server, collection, email)
+        say(f"If {email} may sign in, a code is on its way.")
+        # An assistant cannot keep a command waiting while it asks its person for the code.
+        if not sys.stdin.isatty():
+            words = ["--url", server.url, "login", "--collection", collection, "--otp-id", otp_id]
+            say(f"Not logged in yet. Finish with: echo CODE | pcx {shlex.join(words)}")
+            print_record({"otpId": otp_id}, args.format)
+            return
+        answer = mailed_code.log_in(server, collection, otp_id)
     else:
         credentials = {"identity": args.email or _ask_email(), "password": _ask_password()}
         path = api_path("collections", collection, "auth-with-password")
