@@ -72,6 +72,8 @@ def load(app: App) -> dict[str, Any]:
         body="Legal has one question about clause 7, then we can sign.",
         sent_at=s.day(-0.5),
     )
+    story = {"campaign": "Fuel savings", "destination": "https://www.example.com/stories/fuel"}
+    s.add(ada, "outreach_links", person=freight["person"], **story)
     s.add(
         None,
         "enquiries",

@@ -83,6 +83,25 @@ def test_history_needs_a_subject_and_is_stamped_when_done(ann, open_deal):
     assert ann.revise(call, done=True)["completed_at"]
 
 
+def test_an_outreach_link_gets_a_token_of_its_own_and_keeps_its_meaning(ann):
+    def share(destination, **values):
+        origin = {"person": "people000000001", "campaign": "x"}
+        return ann.create("outreach_links", destination=destination, **origin | values)
+
+    first = share("https://example.com/a?b=c%20d#end")
+    second = share(first["share_url"])
+    assert first["token"] != second["token"]
+    for link in (first, second):
+        assert link["share_url"] == f"https://example.com/a?b=c%20d&ref={link['token']}#end"
+    with refused(400, "set by the server"):
+        share("https://example.com", token="mine")
+    with refused(400, "https://"):
+        share("example.com/a")
+    with refused(400, "make a new one"):
+        ann.revise(first, person="people000000002")
+    assert ann.revise(first, campaign="Corrected")["token"] == first["token"]
+
+
 def test_only_the_operator_deletes_and_that_is_audited(served, ann, open_deal):
     deal = open_deal(title="Doomed")
     note = ann.create("notes", deal=deal["id"], body="Outlives it")

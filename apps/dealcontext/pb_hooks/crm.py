@@ -5,7 +5,8 @@ from pcx_worker.sdk import conventions as c
 
 HISTORY = ("activities", "notes", "messages")
 SUBJECTS = ("deal", "person", "organization")
-TABLES = ("organizations", "people", "pipelines", "stages", "deals", *HISTORY, "enquiries")
+LEADS = ("outreach_links", "enquiries")
+TABLES = ("organizations", "people", "pipelines", "stages", "deals", *HISTORY, *LEADS)
 
 
 def setup(app: App) -> None:
@@ -21,7 +22,7 @@ def setup(app: App) -> None:
     c.immutable(app, "enquiries", "name", "email", "company", "message")
     c.server_set(app, "activities", "completed_at")
 
-    @c.before_save(app, "deals", "activities")
+    @c.before_save(app, "deals", "activities", "outreach_links")
     def default_to_the_creator(write: c.Write) -> None:
         if not write.before:
             write.record["owner"] = write.record["owner"] or write.actor

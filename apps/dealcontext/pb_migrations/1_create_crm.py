@@ -22,6 +22,7 @@ TABLES = (
     "activities",
     "notes",
     "messages",
+    "outreach_links",
     "enquiries",
 )
 
@@ -132,6 +133,18 @@ def up(app: App) -> None:
         TextField("body", required=True, max=50_000, help="The text. A record: nothing is sent."),
         DateField("sent_at", required=True, help="When it was sent."),
         *c.tracked_fields(),
+    )
+    c.create_collection(
+        app,
+        "outreach_links",
+        TextField("campaign", required=True, max=200, presentable=True, help="Why it is sent."),
+        c.relation_field("person", "people", "Who gets it. Never changes.", required=True),
+        URLField("destination", required=True, help="The page it leads to. Never changes."),
+        TextField("token", help="Stands for the person in share_url. Set by the server."),
+        URLField("share_url", help="The address to send. Set by the server."),
+        c.account_field("owner", "Who sends it. Default: the creator."),
+        *c.tracked_fields(),
+        unique=["token"],
     )
     c.create_collection(
         app,
