@@ -54,11 +54,13 @@ def load(app: App) -> dict[str, Any]:
         s.add(ada, "bill_lines", bill=bill, description=item, category=category, net_minor=net)
         bills.append(bill)
     hosting, rent, _ = bills
-    s.change(ada, hosting, status="reviewed")
+    host = {"party": hosting["party"]}
+    production = s.add(ada, "billing_accounts", name="Production", customer_number="C-7731", **host)
+    s.change(ada, hosting, billing_account=production, status="reviewed")
     s.change(ada, rent, status="reviewed")
     pay("BANK-5001", hosting["gross_minor"], "payment_allocations", bill=hosting)
     plan = {"amount_minor": 50_820, "currency": "EUR", "period": "month", "renews_on": s.day(11)}
-    s.add(ada, "subscriptions", name="Servers", party=hosting["party"], **plan)
+    s.add(ada, "subscriptions", name="Servers", billing_account=production, **host, **plan)
 
     train = s.change(
         ada, claim(ben, "Train to the trade fair", 8_640, "submitted"), status="approved"

@@ -63,6 +63,7 @@ def scene(served):
     scene.expect_account("approver", finance)
 
     party = see(clerk.create("parties", name="Scene"), finance)["id"]
+    see(clerk.create("billing_accounts", name="x", party=party), finance)
     draft = bill(clerk, party=party, document=see(upload(clerk), finance)["id"])
     see(clerk.create("bill_lines", bill=draft["id"], description="x", net_minor=80), finance)
     reviewed = see(clerk.revise(draft, status="reviewed"), finance)
@@ -137,6 +138,19 @@ def test_a_bill_adds_up_and_freezes_on_review(finance):
         finance.revise(reviewed, net_minor=90, tax_minor=10)
     with refused(400, "not a draft"):
         finance.revise(line, net_minor=1)
+
+
+def test_a_billing_account_stays_with_its_party(finance):
+    party = finance.create("parties", name="Two accounts")["id"]
+    account = finance.create("billing_accounts", name="Test", party=party, customer_number="7")
+    with refused(400, "unique"):
+        finance.create("billing_accounts", name="Live", party=party, customer_number="7")
+    with refused(400, "another party"):
+        bill(finance, billing_account=account["id"])
+    draft = bill(finance, party=party, billing_account=account["id"])
+    for record, saying in ((draft, "another party"), (account, "cannot be changed")):
+        with refused(400, saying):
+            finance.revise(record, party="parties00000001")
 
 
 def test_an_allocation_exceeds_neither_side(finance, bob):

@@ -3,7 +3,8 @@
 from pcx_worker.sdk import App, Record
 from pcx_worker.sdk import conventions as c
 
-BOOKS = ("parties", "bills", "bill_lines", "subscriptions", "payments", "payment_allocations")
+SUPPLIERS = ("parties", "billing_accounts")
+BOOKS = (*SUPPLIERS, "bills", "bill_lines", "subscriptions", "payments", "payment_allocations")
 BILL_FACTS = ("number", "party", "net_minor", "tax_minor", "gross_minor", "currency", "issued_on")
 # For each kind of allocation: the debt's relation, the status it must have, and its amount.
 DEBTS = {
@@ -22,8 +23,19 @@ def setup(app: App) -> None:
     c.currencies(app, "bills", "subscriptions", "payments", "claims")
     c.owned(app, "documents")
     c.hashed_file(app, "documents")
+    guard_billing_accounts(app)
     guard_bills(app)
     guard_payments(app)
+
+
+def guard_billing_accounts(app: App) -> None:
+    c.immutable(app, "billing_accounts", "party")
+
+    @c.invariant(app, "bills", "subscriptions")
+    def match_the_party(write: c.Write) -> None:
+        if write.record["billing_account"]:
+            same = write.related("billing_account")["party"] == write.record["party"]
+            c.require(same, "billing_account", "That billing account is with another party")
 
 
 def guard_bills(app: App) -> None:
@@ -33,6 +45,7 @@ def guard_bills(app: App) -> None:
         app,
         "bills",
         *BILL_FACTS,
+        "billing_account",
         "due_on",
         "document",
         when=lambda bill: bill["status"] != "draft",

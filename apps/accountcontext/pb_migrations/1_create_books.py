@@ -6,7 +6,8 @@ The read rules here repeat the filters of pocketcontext.json: change both togeth
 from pcx_worker.sdk import App, BoolField, DateField, Field, SelectField, TextField
 from pcx_worker.sdk import conventions as c
 
-BOOKS = ("parties", "bills", "bill_lines", "subscriptions", "payments", "payment_allocations")
+SUPPLIERS = ("parties", "billing_accounts")
+BOOKS = (*SUPPLIERS, "bills", "bill_lines", "subscriptions", "payments", "payment_allocations")
 FINANCE = "@collection.finance_members.account ?= @request.auth.id"
 
 
@@ -56,15 +57,24 @@ def create_bills(app: App) -> None:
         "parties",
         TextField("name", required=True, max=200, presentable=True, help="A supplier."),
         TextField("tax_id", max=50, help="Its VAT or tax number."),
-        TextField("customer_number", max=100, help="Our account number with it."),
         *c.tracked_fields(),
         unique=["name COLLATE NOCASE"],
+    )
+    c.create_collection(
+        app,
+        "billing_accounts",
+        TextField("name", required=True, max=200, presentable=True, help="What we use it for."),
+        c.relation_field("party", "parties", "The supplier. Never changes.", required=True),
+        TextField("customer_number", max=100, help="What the supplier calls it on its bills."),
+        *c.tracked_fields(),
+        unique=["party, name COLLATE NOCASE", "party, customer_number WHERE customer_number != ''"],
     )
     c.create_collection(
         app,
         "bills",
         TextField("number", required=True, max=100, presentable=True, help="The supplier's."),
         c.relation_field("party", "parties", "Who sent it.", required=True),
+        c.relation_field("billing_account", "billing_accounts", "Our account with that party."),
         SelectField(
             "status",
             values=["draft", "reviewed", "void"],
@@ -94,6 +104,7 @@ def create_bills(app: App) -> None:
         "subscriptions",
         TextField("name", required=True, max=200, presentable=True, help="What recurs."),
         c.relation_field("party", "parties", "Who bills for it.", required=True),
+        c.relation_field("billing_account", "billing_accounts", "Our account with that party."),
         c.amount_field("amount_minor", "The price of one period", required=True),
         c.currency_field(),
         SelectField("period", required=True, values=["month", "year"], help="How often it renews."),
