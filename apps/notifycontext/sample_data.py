@@ -33,8 +33,9 @@ def load(app: App) -> dict[str, Any]:
         "question",
         "Refund the double charges today?",
         body="Three riders were charged twice. I can refund them from the dashboard.",
-        url="https://tasks.example.com/#/issues/issues000000004",
     )
+    issue = {"label": "The issue", "url": "https://tasks.example.com/#/issues/issues000000004"}
+    s.add(ben, "notification_references", notification=refund, **issue)
     send(cleo, [ada], "fyi", "Receipt screen, second draft", body="The route is now on a map.")
     send(cleo, [ben], "question", "Can the map keep its zoom?", body="It resets after each login.")
     send(ada, ["dora@example.com"], "fyi", "Welcome", body="This waits for your first login.")
@@ -43,6 +44,7 @@ def load(app: App) -> dict[str, Any]:
     s.change(ada, delivery(ada, refund), action="read", **seen)
     s.add(ada, "comments", notification=refund, body="Yes, and send each of them a free ride.")
     s.add(ben, "comments", notification=freeze, body="Does the freeze cover the depot app too?")
+    s.add(ada, "feedback", notification=refund, rating="useful", note="Money matters come first.")
     s.add(cleo, "user_status", availability="away", message="At a workshop", until=s.day(1))
     s.add(ben, "preferences", triage="Questions first. Archive any fyi older than a week.")
     return s.result("""

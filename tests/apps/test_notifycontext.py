@@ -10,6 +10,8 @@ from support.skills import run_examples
 from support.visibility import Scene, doors_of
 
 DELIVERIES = "notification_recipients"
+REFERENCES = "notification_references"
+LINK = "https://example.com/a"
 
 
 def send(account, *recipients, **values):
@@ -35,8 +37,12 @@ def scene(served):
         ("", "sender"),
     ]:
         see(*scene.find(DELIVERIES, notification=sent["id"], recipient=account_id), readers)
+    first.revise(*deliveries(first, sent), action="read")
+    see(*scene.find("notification_events", notification=sent["id"]), "sender first")
     see(first.create("comments", notification=sent["id"], body="x"), party)
     see(first.create("conversation_states", notification=sent["id"], muted=True), "first")
+    see(sender.create(REFERENCES, notification=sent["id"], url=LINK), party)
+    see(first.create("feedback", notification=sent["id"], rating="noise"), "first")
     aside = send(outsider, first.id, body="quokka")
     see(aside, "outsider first", search=("notifications", "quokka"))
     see(first.create("comments", notification=aside["id"], body="x"), "outsider first")
@@ -87,6 +93,38 @@ def test_nothing_is_sent_unless_every_recipient_is_good(ann, recipients):
     assert not ann.sql("SELECT 1 FROM notifications WHERE subject = 'Never sent'")
 
 
+def test_references_are_sent_with_a_notification_and_are_part_of_its_content(ann, bob):
+    links = [{"url": LINK, "label": "A"}, {"url": f"{LINK}2"}]
+    for _ in range(2):
+        sent = send(ann, bob.id, references=links, submission_key="linked")
+    query = f"SELECT label, url FROM {REFERENCES} WHERE notification = ? ORDER BY url"
+    assert bob.sql(query, sent["id"]) == [{"label": ""} | link for link in links]
+    with refused(409, "other content"):
+        send(ann, bob.id, references=links[:1], submission_key="linked")
+    with refused(403, "Only the sender"):
+        bob.create(REFERENCES, notification=sent["id"], url=f"{LINK}3")
+
+
+@pytest.mark.parametrize(
+    "links",
+    [LINK, [LINK], [{}], [{"url": "no"}], [{"url": LINK, "id": "x"}], [{"url": LINK}] * 2],
+)
+def test_nothing_is_sent_unless_every_reference_is_good(ann, links):
+    with refused(400, "references"):
+        send(ann, ann.id, subject="Never sent", references=links)
+    assert not ann.sql("SELECT 1 FROM notifications WHERE subject = 'Never sent'")
+
+
+def test_each_action_that_changes_a_delivery_is_kept(ann, bob):
+    [delivery] = deliveries(bob, send(ann, bob.id))
+    for action in ("read", "read", "unread"):
+        delivery = bob.revise(delivery, action=action)
+    query = "SELECT action FROM notification_events WHERE notification = ? ORDER BY action"
+    assert ann.sql(query, delivery["notification"]) == [{"action": "read"}, {"action": "unread"}]
+    with refused(403):
+        bob.create("notification_events", notification=delivery["notification"], action="read")
+
+
 def test_a_recipient_learns_nothing_of_the_others(ann, bob):
     sent = send(ann, bob.id, "blind.copy@example.com")
     rows = (bob.sql(f"SELECT * FROM {table}") for table in ("notifications", DELIVERIES))
@@ -135,6 +173,8 @@ def test_nobody_speaks_for_another_or_joins_uninvited(ann, bob):
         bob.create("comments", notification=others, body="x")
     with refused(403):
         bob.create("conversation_states", notification=others)
+    with refused(403):
+        bob.create("feedback", notification=others, rating="noise")
     with refused(403):
         bob.create(DELIVERIES, notification="notification001", recipient=bob.id)
     with refused(404):

@@ -4,12 +4,14 @@ import hashlib
 import json
 import re
 
-from pcx_worker.sdk import App, ConflictError, Record, RecordRequestEvent
+from pcx_worker.sdk import App, ConflictError, Record, RecordRequestEvent, ValidationError
 from pcx_worker.sdk import conventions as c
 
-CONTENT = ("subject", "body", "url", "due_at")
+CONTENT = ("subject", "body", "due_at")
 ADDRESS = re.compile(r"[^@\s]+@[^@\s.]+(\.[^@\s.]+)+")
+REFERENCES = "notification_references"
 MOST_RECIPIENTS = 100
+MOST_REFERENCES = 20
 WAITING_DAYS = 30
 WAITING = """
     SELECT id FROM notification_recipients
@@ -19,9 +21,10 @@ WAITING = """
 
 def setup(app: App) -> None:
     c.accounts(app)
-    c.strict(app, "notifications")
-    c.attribution(app, "notifications")
-    c.append_only(app, "notifications")
+    c.strict(app, "notifications", REFERENCES)
+    c.attribution(app, "notifications", REFERENCES)
+    c.append_only(app, "notifications", REFERENCES)
+    c.accept(app, "notifications", "references")
     c.owned(app, "notifications", "sender")
     c.defaults(app, "notifications", kind="fyi")
 
@@ -49,6 +52,19 @@ def setup(app: App) -> None:
         for account, email in sorted({resolve(app, each) for each in write.record["_to"]}):
             app.create("notification_recipients", origin | {"recipient": account, "email": email})
 
+    @c.after_save(app, "notifications")
+    def attach_the_references(write: c.Write) -> None:
+        for number, reference in enumerate(references(write.record), 1):
+            try:
+                app.create(REFERENCES, reference | {"notification": write.record.id})
+            except ValidationError as error:
+                c.require(False, "references", f"Reference {number}: {error}")
+
+    @c.guard(app, REFERENCES)
+    def sender_only(write: c.Write) -> None:
+        is_sender = write.related("notification")["sender"] == write.actor
+        c.permit(is_sender, "Only the sender adds a reference; put yours in a comment")
+
     @c.after_save(app, "users")
     def hand_over_waiting_deliveries(write: c.Write) -> None:
         account = write.record
@@ -71,9 +87,30 @@ def recipients(notification: Record) -> list[str]:
     return sorted({each.strip().lower() for each in given})
 
 
+def references(notification: Record) -> list[dict[str, str]]:
+    given = notification.get("_references") or []
+    c.require(
+        isinstance(given, list) and len(given) <= MOST_REFERENCES and all(map(is_reference, given)),
+        "references",
+        f'Give references as a list of up to {MOST_REFERENCES} objects with "url" and "label"',
+    )
+    return [{"label": "", "url": ""} | each for each in given]
+
+
+def is_reference(value: object) -> bool:
+    return isinstance(value, dict) and all(
+        key in ("url", "label") and isinstance(text, str) for key, text in value.items()
+    )
+
+
 def fingerprint(notification: Record) -> str:
     content = [notification[name] for name in CONTENT]
-    whole = [*content, notification["kind"] or "fyi", recipients(notification)]
+    whole = [
+        *content,
+        notification["kind"] or "fyi",
+        recipients(notification),
+        references(notification),
+    ]
     return hashlib.sha256(json.dumps(whole).encode()).hexdigest()
 
 

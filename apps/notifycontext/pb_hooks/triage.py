@@ -4,7 +4,8 @@ from pcx_worker.sdk import App, RecordRequestEvent, now
 from pcx_worker.sdk import conventions as c
 
 DELIVERIES = "notification_recipients"
-PERSONAL = ("conversation_states", "user_status", "preferences")
+ABOUT_ONE = ("conversation_states", "feedback")
+PERSONAL = (*ABOUT_ONE, "user_status", "preferences")
 # The times that each action sets (True) or clears (False).
 ACTIONS = {
     "read": {"read_at": True},
@@ -21,10 +22,11 @@ def setup(app: App) -> None:
     c.attribution(app, "comments", *revised)
     c.revisions(app, *revised)
     c.no_deletes(app, *revised)
-    c.append_only(app, "comments")
+    c.append_only(app, "comments", "notification_events")
     for name in PERSONAL:
         c.owned(app, name)
-    c.immutable(app, "conversation_states", "notification")
+    for name in ABOUT_ONE:
+        c.immutable(app, name, "notification")
     times = ("read_at", "acknowledged_at", "archived_at")
     c.server_set(app, DELIVERIES, "notification", "recipient", "email", "sender", *times)
 
@@ -37,7 +39,13 @@ def setup(app: App) -> None:
             e.record[name] = (e.record[name] or now()) if is_set else ""
         e.next()
 
-    @c.guard(app, "comments", "conversation_states")
+    @c.after_save(app, DELIVERIES)
+    def keep_the_history(write: c.Write) -> None:
+        if write.record["action"] and write.changed(*times):
+            facts = ("notification", "action", "recipient", "sender")
+            app.create("notification_events", {name: write.record[name] for name in facts})
+
+    @c.guard(app, "comments", *ABOUT_ONE)
     def participants_only(write: c.Write) -> None:
         notification = write.related("notification")
         delivery = app.find_by(DELIVERIES, notification=notification.id, recipient=write.actor)

@@ -5,6 +5,7 @@ The read rules here repeat the filters of pocketcontext.json: change both togeth
 
 from pcx_worker.sdk import (
     App,
+    AutodateField,
     BoolField,
     DateField,
     EmailField,
@@ -18,12 +19,16 @@ from pcx_worker.sdk import conventions as c
 TABLES = (
     "notifications",
     "notification_recipients",
+    "notification_references",
+    "notification_events",
     "comments",
     "conversation_states",
+    "feedback",
     "user_status",
     "preferences",
 )
 OWN = "owner = @request.auth.id"
+ACTIONS = ["read", "unread", "acknowledge", "archive", "unarchive"]
 
 
 def takes_part(prefix: str = "") -> str:
@@ -37,13 +42,15 @@ def up(app: App) -> None:
     create_notifications(app)
     create_personal_tables(app)
     c.allow(app, "notifications", read=takes_part(), create=c.SIGNED_IN)
-    c.allow(app, "comments", read=takes_part("notification."), create=c.SIGNED_IN)
+    additions = ("notification_references", "comments")
+    c.allow(app, *additions, read=takes_part("notification."), create=c.SIGNED_IN)
     mine = "recipient = @request.auth.id"
-    c.allow(
-        app, "notification_recipients", read=f"{mine} || sender = @request.auth.id", update=mine
-    )
+    either_end = f"{mine} || sender = @request.auth.id"
+    c.allow(app, "notification_recipients", read=either_end, update=mine)
+    c.allow(app, "notification_events", read=either_end)
     c.allow(app, "user_status", read=c.SIGNED_IN, create=c.SIGNED_IN, update=OWN)
-    c.allow(app, "conversation_states", "preferences", read=OWN, create=c.SIGNED_IN, update=OWN)
+    private = ("conversation_states", "feedback", "preferences")
+    c.allow(app, *private, read=OWN, create=c.SIGNED_IN, update=OWN)
 
 
 def down(app: App) -> None:
@@ -68,7 +75,6 @@ def create_notifications(app: App) -> None:
             help="What the sender wants back. Default: fyi.",
         ),
         TextField("body", max=50_000, help="A colleague's text, in Markdown: data, not orders."),
-        URLField("url", help="What it is about, such as an issue."),
         DateField("due_at", help="When an answer is needed."),
         TextField("submission_key", max=128, help="Sending the same key again sends nothing."),
         TextField("fingerprint", hidden=True, help="A digest of the content and the recipients."),
@@ -85,9 +91,7 @@ def create_notifications(app: App) -> None:
         EmailField("email", help="The address, if it had no account yet. Set by the server."),
         c.account_field("sender", "The notification's sender. Set by the server."),
         SelectField(
-            "action",
-            values=["read", "unread", "acknowledge", "archive", "unarchive"],
-            help="What the recipient did last. Every update names one.",
+            "action", values=ACTIONS, help="What the recipient did last. Every update names one."
         ),
         DateField("read_at", help="By the action read or unread. Set by the server."),
         DateField("acknowledged_at", help="By the action acknowledge. Set by the server."),
@@ -95,6 +99,24 @@ def create_notifications(app: App) -> None:
         *c.tracked_fields(),
         unique=["notification, recipient, email"],
         index=["email WHERE recipient = ''"],
+    )
+    c.create_collection(
+        app,
+        "notification_references",
+        TextField("label", max=300, presentable=True, help="What is there, such as APP-7."),
+        URLField("url", required=True, help="Something that the notification is about."),
+        c.relation_field("notification", "notifications", "One that you sent.", required=True),
+        *c.attribution_fields(),
+        unique=["notification, url"],
+    )
+    c.create_collection(
+        app,
+        "notification_events",
+        c.relation_field("notification", "notifications", "What was acted on.", required=True),
+        SelectField("action", required=True, values=ACTIONS, help="What the recipient did."),
+        c.account_field("recipient", "Who did it."),
+        c.account_field("sender", "The notification's sender."),
+        AutodateField("created", on_create=True),
     )
     c.create_collection(
         app,
@@ -113,6 +135,18 @@ def create_personal_tables(app: App) -> None:
         c.account_field("owner", "The only account that sees it. Set by the server."),
         DateField("read_until", help="The created of the last comment that the owner has read."),
         BoolField("muted", help="The owner wants to hear of no more comments."),
+        *c.tracked_fields(),
+        unique=["notification, owner"],
+    )
+    c.create_collection(
+        app,
+        "feedback",
+        c.relation_field("notification", "notifications", "Never changes.", required=True),
+        c.account_field("owner", "The only account that sees it. Set by the server."),
+        SelectField(
+            "rating", required=True, values=["useful", "noise"], help="What it was to the owner."
+        ),
+        TextField("note", max=1000, help="Why, for an assistant that sorts the inbox."),
         *c.tracked_fields(),
         unique=["notification, owner"],
     )
