@@ -30,8 +30,10 @@ def test_a_full_lane_sheds_the_excess_spares_the_others_and_is_not_killed(tmp_pa
             sock.sendall(raw_request("GET", "/park/crowd"))
         eventually(probed(inFlight=room), "the lane to fill")
 
-        refused = site.client.get("/who")
+        refused = site.client.get("/who", headers={"Origin": "https://app.example.com"})
         assert (refused.status_code, refused.headers["retry-after"]) == (503, "1")
+        assert refused.headers["access-control-allow-origin"] == "*"
+        assert refused.headers["access-control-expose-headers"] == "Retry-After"
         assert "overloaded" in refused.json()["message"]
         assert site.client.get("/api/health").status_code == 200
         assert site.client.post(NOTES, json={"title": "written"}).status_code == 200

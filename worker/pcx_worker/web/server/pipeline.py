@@ -13,6 +13,7 @@ from pcx_worker.routing.messages import Request, Response
 from pcx_worker.routing.router import SAFE_METHODS, Match
 from pcx_worker.store import layout
 from pcx_worker.store.gate import Passage
+from pcx_worker.web.guards.cors import CorsPolicy
 from pcx_worker.web.server.connection import Send
 from pcx_worker.web.server.inbox import Inbox
 from pcx_worker.web.server.lanes import LANE_THREADS, Lane, Overloaded
@@ -24,7 +25,7 @@ from pcx_worker.web.server.waiting import WaitingRoom
 
 
 class Pipeline:
-    def __init__(self, app: App) -> None:
+    def __init__(self, app: App, cors: CorsPolicy) -> None:
         self.lanes = {name: Lane(name, threads) for name, threads in LANE_THREADS.items()}
         self.waiting = WaitingRoom(app.db.gate)
         self.responder = Responder()
@@ -35,6 +36,7 @@ class Pipeline:
         """By the first digit of the status."""
         self.shed = 0
         self._app = app
+        self._cors = cors
         self._token = trio.lowlevel.current_trio_token()
         self._gate = app.db.gate
         self._bodies = BodyReader(layout.private(app.db.path.parent, ""))
@@ -121,7 +123,10 @@ class Pipeline:
                 )
             except Overloaded:
                 self.shed += 1
-        return refusal.response()
+        response = refusal.response()
+        response.headers["vary"] = "Origin"
+        self._cors.decorate(response.headers, request.headers.get("origin", ""))
+        return response
 
     def _dispatch_refusal(self, match: Match, request: Request) -> Response:
         with Passage("refusal"):

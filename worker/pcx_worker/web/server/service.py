@@ -10,6 +10,7 @@ import trio
 
 from pcx_worker.log import log
 from pcx_worker.runtime import Runtime
+from pcx_worker.web.guards.cors import CorsPolicy
 from pcx_worker.web.server.bridge import PublicApp, RelayApp
 from pcx_worker.web.server.connection import IDLE_SECONDS
 from pcx_worker.web.server.listener import Listener
@@ -27,7 +28,7 @@ class Service:
 
     def __init__(self, runtime: Runtime, sock: socket.socket | None) -> None:
         self.runtime = runtime
-        self.pipeline = Pipeline(runtime.app)
+        self.pipeline = Pipeline(runtime.app, CorsPolicy(runtime.options.origins))
         self.scheduler = Scheduler(runtime.app, self.pipeline.waiting)
         self.listener = Listener(sock, PublicApp(self.pipeline)) if sock else None
         self.stopping = trio.Event()
