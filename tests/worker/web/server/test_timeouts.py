@@ -7,7 +7,7 @@ import trio
 import trio.testing
 
 from pcx_worker.routing.messages import Response
-from pcx_worker.web.server import connection, listener, requests
+from pcx_worker.web.server import connection, listener, requests, unread
 from pcx_worker.web.server.refusals import Refused
 from pcx_worker.web.server.responses import Responder
 from support.control_peer import raw_request
@@ -96,7 +96,19 @@ async def test_a_client_that_stops_reading_is_dropped(served, clock):
     async with await connect(raw_request("GET", "/big")):
         assert len(server.connections) == 1
         while server.connections:
-            await pass_time(clock, connection.SEND_STALL_SECONDS + 1)
+            await pass_time(clock, unread.STALL_SECONDS + 1)
+
+
+async def test_unread_answers_are_dropped_early_until_the_rest_fit(served, clock, monkeypatch):
+    server, connect = served
+    monkeypatch.setattr(unread, "MAX_UNREAD_BYTES", 60_000_000)
+    streams = [await connect(raw_request("GET", "/big")) for _ in range(3)]
+    assert len(server.connections) == 3
+    for _ in range(4):
+        await pass_time(clock, unread.PRESSED_STALL_SECONDS + 1)
+    assert len(server.connections) == 2
+    for stream in streams:
+        await stream.aclose()
 
 
 async def test_at_the_connection_limit_the_longest_idle_one_makes_room(served, clock):

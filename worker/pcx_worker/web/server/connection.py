@@ -27,11 +27,10 @@ from hypercorn.typing import ASGIFramework, ASGIReceiveEvent, ConnectionState, S
 from pcx_worker.log import log
 from pcx_worker.web.server.inbox import Inbox
 from pcx_worker.web.server.pulse import beat
+from pcx_worker.web.server.unread import UnreadAnswers
 
 # How long a connection may take to deliver a whole request head, counted from the last response.
 IDLE_SECONDS = 30.0
-# How long a client may leave a response unread.
-SEND_STALL_SECONDS = 30.0
 # Closing on unread data resets the connection, and the client would lose our refusal with it.
 DISCARD_SECONDS = 2.0
 # At shutdown, a client that has just connected gets this long to send the request it came for.
@@ -117,6 +116,7 @@ class Connection:
         app: ASGIFramework,
         config: HypercornConfig,
         context: WorkerContext,
+        unread: UnreadAnswers,
     ) -> None:
         self.corked = False
         self.closed = False
@@ -124,6 +124,7 @@ class Connection:
         """Infinity while a request is being served."""
         self._socket = sock
         self._app = app
+        self._unread = unread
         self._unsent = b""
         self._used = False
         self._idle_limit = IDLE_SECONDS
@@ -221,7 +222,7 @@ class Connection:
             if not self._send_lock.locked():
                 rest = self._send_some(rest)
             if rest:
-                await self._send_slowly(rest)
+                await self._send_slowly(rest, len(data))
         except (OSError, trio.TooSlowError):
             self._close()
         except trio.Cancelled:
@@ -236,11 +237,10 @@ class Connection:
         except BlockingIOError:
             return data
 
-    async def _send_slowly(self, data: memoryview) -> None:
+    async def _send_slowly(self, data: memoryview, held: int) -> None:
         async with self._send_lock:
             while data:
-                with trio.fail_after(SEND_STALL_SECONDS):
-                    await trio.lowlevel.wait_writable(self._socket)
+                await self._unread.wait_writable(self._socket, held)
                 data = self._send_some(data)
 
     def _close(self) -> None:

@@ -12,6 +12,7 @@ from hypercorn.typing import ASGIFramework
 from pcx_worker.log import log
 from pcx_worker.web.server.connection import Connection, HypercornConfig
 from pcx_worker.web.server.pulse import beat
+from pcx_worker.web.server.unread import UnreadAnswers
 
 MAX_CONNECTIONS = 4096
 # Descriptors set aside for databases and logs. A connection may need two: its socket and a file.
@@ -47,6 +48,7 @@ class Listener:
         self._app = app
         self._config = HypercornConfig()
         self._context = WorkerContext(max_requests=None)
+        self._unread = UnreadAnswers()
         self._limit = connection_limit()
         self._accepting = trio.CancelScope()
         self._linger: float | None = None
@@ -93,7 +95,8 @@ class Listener:
         sock.setblocking(False)
         with suppress(OSError):
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-        return Connection(sock, (peer[0], peer[1]), self._app, self._config, self._context)
+        address = peer[0], peer[1]
+        return Connection(sock, address, self._app, self._config, self._context, self._unread)
 
     async def _make_room(self) -> None:
         while len(self.connections) >= self._limit:
