@@ -21,6 +21,8 @@ from pcx_worker.records import migrations
 from pcx_worker.records.schema import system
 from pcx_worker.store import layout
 from pcx_worker.store.database import Database
+from pcx_worker.store.faults import is_disk_full
+from pcx_worker.store.reserve import reserve_released
 
 if TYPE_CHECKING:
     from pcx_worker.context.service import ContextService
@@ -51,6 +53,7 @@ def open_app(options: Options, *, create: bool = True, rehearsal: bool = False) 
     with ExitStack() as closing:
         try:
             options.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+            closing.enter_context(reserve_released(options.data_dir))
             db = Database(path)
             closing.callback(db.close)
             app = App(options.data_dir, db, rehearsal=rehearsal)
@@ -58,7 +61,8 @@ def open_app(options: Options, *, create: bool = True, rehearsal: bool = False) 
                 system.initialise(app)
             _refuse_unsupported(app)
         except (apsw.Error, OSError) as error:
-            raise StartupError(f"cannot open the database {path}: {error}") from error
+            cause = "the disk is full" if is_disk_full(error) else error
+            raise StartupError(f"cannot open the database {path}: {cause}") from error
 
         def mirror_lock() -> None:
             app.store[READ_ONLY_FLAG] = db.gate.locked

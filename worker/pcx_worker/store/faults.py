@@ -10,6 +10,9 @@ NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def is_disk_full(error: BaseException) -> bool:
+    if isinstance(error, apsw.IOError):
+        # The `-shm` file could not grow.
+        return getattr(error, "extendedresult", 0) == apsw.SQLITE_IOERR_SHMSIZE
     return isinstance(error, apsw.FullError) or (
         isinstance(error, OSError) and error.errno in NO_ROOM
     )

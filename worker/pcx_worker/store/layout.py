@@ -15,6 +15,8 @@ HOLD_MARKER = "hold"
 RETAINED = "retained"
 REHEARSAL = "rehearsal"
 INCOMING = "incoming"
+RESERVE = "reserve"
+UNSETTLED = "unsettled"
 
 
 def private(data_dir: Path, name: str) -> Path:

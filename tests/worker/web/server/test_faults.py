@@ -1,10 +1,13 @@
 """A full disk, a damaged database, and a worker that is killed as it writes."""
 
+import resource
+import subprocess
 from contextlib import contextmanager
 
 from support.control_peer import Peer
 from support.ops_app import NOTES, damage, log_in, query, titles, upload
 from support.traffic import Traffic
+from support.worker import WORKER
 
 FULL = {
     "data": {},
@@ -64,6 +67,28 @@ def test_on_a_full_disk_writes_say_so_and_reads_go_on_until_space_returns(notes)
         assert query(worker.data, "PRAGMA integrity_check") == [("ok",)]
         stored = [path.name for path in (worker.data / "storage").rglob("*.bin")]
         assert stored == [kept["attachment"]]
+
+
+def test_a_stopped_app_keeps_the_room_that_it_needs_to_start_and_read(notes):
+    reserve = notes.data / ".pcx" / "reserve"
+    with Peer(notes) as worker:
+        needed = (notes.data / "data.db-shm").stat().st_size
+        assert not reserve.exists()
+        worker.call("stop")
+        assert worker.process.wait() == 0
+    assert reserve.stat().st_size >= needed
+
+
+def test_a_start_with_no_room_at_all_says_so(notes):
+    ran = subprocess.run(
+        [WORKER, "serve", "--http", "127.0.0.1:0"],
+        cwd=notes.folder,
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)),
+    )
+    assert ran.returncode == 1
+    assert ran.stderr.endswith("data.db: the disk is full\n")
 
 
 def test_damage_to_one_table_is_named_and_spares_the_rest(notes):
