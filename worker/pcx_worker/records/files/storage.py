@@ -20,6 +20,7 @@ from pcx_worker.store.durability import sync_directory, sync_file
 from pcx_worker.store.retention import discard
 
 _CHUNK = 1024 * 1024
+_PARTIAL = ".partial"
 # A folder is removed when it is empty, as it also is between its making and its first file.
 _folders = threading.Lock()
 
@@ -30,8 +31,10 @@ class Storage:
         self._root = data_dir / layout.STORAGE
 
     def path(self, record: Record, name: str) -> Path:
+        return self.locate(record.collection.id, record.stored_id or record.id, name)
+
+    def locate(self, *parts: str) -> Path:
         """Rows can be written by other programs, so even stored names are checked."""
-        parts = record.collection.id, record.stored_id or record.id, name
         if any(part in ("", ".", "..") or set("/\\\0") & set(part) for part in parts):
             raise MissingError(f"{'/'.join(parts)!r} is not a stored file's path")
         return self._root.joinpath(*parts)
@@ -70,6 +73,10 @@ class Storage:
         with _folders, suppress(OSError):
             path.parent.rmdir()
 
+    def remove_partial_files(self, collection_id: str, record_id: str) -> None:
+        for path in self.locate(collection_id, record_id).glob(f".*{_PARTIAL}"):
+            path.unlink()
+
     def remove_collection(self, collection: Collection) -> None:
         if collection.id.strip(".") and "/" not in collection.id:
             discard(self._data_dir, self._root / collection.id)
@@ -86,7 +93,7 @@ def _thumbnails(path: Path) -> Path:
 def _write_whole(path: Path, source: IO[bytes]) -> bytes:
     """The file appears complete or not at all. Returns its MD5."""
     digest = hashlib.md5(usedforsecurity=False)
-    partial = path.with_name(f".{random_string(12)}.partial")
+    partial = path.with_name(f".{random_string(12)}{_PARTIAL}")
     try:
         with _folders:
             path.parent.mkdir(parents=True, exist_ok=True)

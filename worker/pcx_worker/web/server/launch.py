@@ -12,6 +12,7 @@ from pcx_worker.ops.control import ControlChannel, Message
 from pcx_worker.ops.errors import OpsError, describe_failure
 from pcx_worker.ops.outside import ServerLock
 from pcx_worker.options import Options
+from pcx_worker.records.files import attachments, unsettled
 from pcx_worker.runtime import Migrate, Runtime, open_runtime
 from pcx_worker.store.gate import Passage, WriteGate
 from pcx_worker.store.marker import read_marker
@@ -76,7 +77,7 @@ def serve_alone(options: Options, sock: socket.socket, migrate: Migrate) -> None
 
     lock = ServerLock(options.data_dir)
     lock.claim(ALONE_LOCK_SECONDS)
-    runtime = boot(options, migrate)
+    runtime = _boot_afresh(options, migrate)
     _listen(sock)
     run_service(runtime, sock, activate)
 
@@ -92,9 +93,11 @@ def serve_supervised(
             if boot_request is None:
                 return 0
         lock.claim()
-        runtime = boot(options, migrate, upgrading=standby and migrate == "always")
         if standby:
+            runtime = boot(options, migrate, upgrading=migrate == "always")
             runtime.app.db.gate.hold()
+        else:
+            runtime = _boot_afresh(options, migrate)
     except Exception as error:
         if boot_request:
             channel.refuse(boot_request, error, "boot_failed")
@@ -132,6 +135,15 @@ def inherit(descriptor: int) -> socket.socket:
         raise OpsError(f"--listenFd {descriptor} is not a TCP socket")
     sock.set_inheritable(False)
     return sock
+
+
+def _boot_afresh(options: Options, migrate: Migrate) -> Runtime:
+    """With no predecessor that could go on with its writes, so what it left can be cleared."""
+    abandoned = unsettled.abandoned_notes(options.data_dir)
+    runtime = boot(options, migrate)
+    if not runtime.app.db.gate.locked:
+        attachments.settle(runtime.app, abandoned)
+    return runtime
 
 
 def _listen(sock: socket.socket) -> None:
