@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from pcx_worker.events import Event, Hook
 from pcx_worker.records.record import Record
 from pcx_worker.records.request_info import RequestInfo
+from pcx_worker.records.schema.hooks import CollectionHooks
 
 if TYPE_CHECKING:
     from pcx_worker.app import App
@@ -36,7 +37,7 @@ class RecordEnrichEvent(RecordEvent):
         self.info = info
 
 
-class RecordHooks:
+class RecordHooks(CollectionHooks):
     """These fire for every write, whether a request, a hook or a migration makes it."""
 
     def __init__(self) -> None:

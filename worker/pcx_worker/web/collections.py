@@ -5,14 +5,20 @@ from contextlib import contextmanager
 
 from pcx_worker.app import App
 from pcx_worker.auth.support import refuse_unsupported
-from pcx_worker.errors import BadRequestError, FieldError, OperationError, ValidationError
+from pcx_worker.errors import ApiError, BadRequestError, FieldError, OperationError, ValidationError
 from pcx_worker.records import views
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields.base import blank
 from pcx_worker.records.query.listing import list_collections
+from pcx_worker.records.query.paging import Page
 from pcx_worker.records.schema import changes, limits
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.guards import require_superuser
+from pcx_worker.routing.schema_events import (
+    CollectionsImportRequestEvent,
+    CollectionsListRequestEvent,
+    SchemaRequestEvent,
+)
 from pcx_worker.runtime import Runtime
 
 MAX_DRY_RUN_QUERY = 5000
@@ -41,11 +47,23 @@ def _named(event: RequestEvent) -> Collection:
 
 
 def _list(event: RequestEvent) -> None:
-    event.json(200, list_collections(event.app, event.info))
+    app, rows = event.app, list_collections(event.app, event.info)
+    found = [each.copy() for row in rows.items if (each := app.collections.get(row["id"]))]
+    page = Page(found, rows.page, rows.per_page, rows.total_items)
+
+    def answer(_: RequestEvent) -> None:
+        exported = [each.export() for each in page.items]
+        event.json(200, Page(exported, page.page, page.per_page, page.total_items))
+
+    app.on.collections_list_request.trigger(CollectionsListRequestEvent(event, page), answer)
 
 
 def _view(event: RequestEvent) -> None:
-    event.json(200, _named(event).export())
+    event.app.on.collection_view_request.trigger(SchemaRequestEvent(event, _named(event)), _show)
+
+
+def _show(event: SchemaRequestEvent) -> None:
+    event.json(200, event.collection.export())
 
 
 def _scaffolds(event: RequestEvent) -> None:
@@ -73,9 +91,7 @@ def _create(event: RequestEvent) -> None:
         collection = Collection.from_json(event.payload.values)
     except ValueError as error:
         raise BadRequestError(_UNREADABLE) from error
-    with _saving(event.app, "Failed to create collection."):
-        changes.save_collection(event.app, collection)
-    event.json(200, collection.export())
+    event.app.on.collection_create_request.trigger(SchemaRequestEvent(event, collection), _save)
 
 
 def _update(event: RequestEvent) -> None:
@@ -87,17 +103,25 @@ def _update(event: RequestEvent) -> None:
             collection.update(values)
         except ValueError as error:
             raise BadRequestError(_UNREADABLE) from error
-        with _saving(event.app, "Failed to update collection."):
-            changes.save_collection(event.app, collection)
-    event.json(200, collection.export())
+        event.app.on.collection_update_request.trigger(SchemaRequestEvent(event, collection), _save)
+
+
+def _save(event: SchemaRequestEvent) -> None:
+    action = "create" if event.collection.is_new else "update"
+    with _saving(event.app, f"Failed to {action} collection."):
+        changes.save_collection(event.app, event.collection)
+    _show(event)
 
 
 def _delete(event: RequestEvent) -> None:
-    collection = _named(event)
+    event.app.on.collection_delete_request.trigger(SchemaRequestEvent(event, _named(event)), _drop)
+
+
+def _drop(event: SchemaRequestEvent) -> None:
     try:
-        event.app.delete(collection)
-    except OperationError as error:
-        users = ", ".join(changes.referring_names(event.app, collection))
+        event.app.delete(event.collection)
+    except (OperationError, ApiError) as error:
+        users = ", ".join(changes.referring_names(event.app, event.collection))
         reason = f" probably due to existing reference in {users}" if users else ""
         raise BadRequestError(f"Failed to delete collection{reason}") from error
     event.no_content()
@@ -129,14 +153,19 @@ def _import(event: RequestEvent) -> None:
         raise BadRequestError(_UNLOADABLE)
     if not definitions:
         raise BadRequestError(_INVALID, {"collections": blank()})
+    importing = CollectionsImportRequestEvent(
+        event, definitions, delete_missing=values.get("deleteMissing") is True
+    )
+    event.app.on.collections_import_request.trigger(importing, _apply_import)
+
+
+def _apply_import(event: CollectionsImportRequestEvent) -> None:
     with _saving(event.app, "Failed to import collections."):
         try:
-            event.app.import_collections(
-                definitions, delete_missing=values.get("deleteMissing") is True
-            )
+            event.app.import_collections(event.definitions, delete_missing=event.delete_missing)
         except ValidationError:
             raise
-        except OperationError as error:
+        except (OperationError, ApiError) as error:
             failure = FieldError(
                 "validation_collections_import_failure",
                 f"Failed to import the collections configuration. Raw error:\n{error}",
@@ -154,5 +183,5 @@ def _saving(app: App, failure: str) -> Iterator[None]:
             refuse_unsupported(app.collections.all())
     except ValidationError as error:
         raise BadRequestError(failure, error) from error
-    except OperationError as error:
+    except (OperationError, ApiError) as error:
         raise BadRequestError(f"{failure} Raw error: \n{error}") from error

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import apsw
 
 from pcx_worker.errors import BadRequestError, FieldError, OperationError, ValidationError
+from pcx_worker.events import Handler
 from pcx_worker.log import log
 from pcx_worker.records import accounts, views
 from pcx_worker.records.collection import SUPERUSERS, Collection
@@ -16,6 +17,7 @@ from pcx_worker.records.fields.base import blank
 from pcx_worker.records.indexes import parse_index
 from pcx_worker.records.schema import tables
 from pcx_worker.records.schema.checks import check_collection, invalid_view_query
+from pcx_worker.records.schema.hooks import CollectionErrorEvent, CollectionEvent
 from pcx_worker.records.values import now, random_string, to_date, to_number
 from pcx_worker.store.sql import quote
 
@@ -34,12 +36,70 @@ def resolve_relation_names(app: "App", collection: Collection) -> None:
                 field.collection_id = target.id
 
 
-def save_collection(app: "App", collection: Collection, *, checked: bool = True) -> None:
-    with _changing(app) as connection:
-        old = None if collection.is_new else app.collections.require(collection.stored_id)
-        _normalise(app, collection, old)
-        if checked:
+def validate_collection(app: "App", collection: Collection) -> None:
+    def check(_: CollectionEvent) -> None:
+        with _changing(app):
+            old = _stored(app, collection)
+            _normalise(app, collection, old)
             check_collection(app, collection, old)
+
+    app.on.collection_validate.trigger(CollectionEvent(app, collection, "validate"), check)
+
+
+def save_collection(app: "App", collection: Collection, *, checked: bool = True) -> None:
+    def check(_: CollectionEvent) -> None:
+        if checked:
+            validate_collection(app, collection)
+
+    event = CollectionEvent(app, collection, "create" if collection.is_new else "update")
+    _run(event, check, lambda _: _store(app, collection))
+
+
+def delete_collection(app: "App", collection: Collection, *, checked: bool = True) -> None:
+    event = CollectionEvent(app, collection.copy(), "delete")
+    _run(event, lambda _: None, lambda _: _drop(app, collection, checked=checked))
+
+
+def _run(
+    event: CollectionEvent, check: Handler[CollectionEvent], execute: Handler[CollectionEvent]
+) -> None:
+    """The hooks are those of a record's write, but all run inside the change's transaction."""
+    app, action = event.app, event.action
+    error: BaseException | None = None
+
+    def trigger(step: str, each: CollectionEvent, last: Handler[Any] | None = None) -> None:
+        getattr(app.on, f"collection_{step}").trigger(each, last)
+
+    def check_and_execute(_: CollectionEvent) -> None:
+        check(event)
+        trigger(f"{action}_execute", event, execute)
+
+    def report(rollback: BaseException | None = None) -> None:
+        # The caller may have caught the error, and committed.
+        if failure := error or rollback:
+            trigger(f"after_{action}_error", CollectionErrorEvent(event, failure))
+        else:
+            trigger(f"after_{action}_success", event)
+
+    with app.db.transaction() as transaction:
+        transaction.after_commit(report)
+        transaction.after_rollback(report)
+        try:
+            trigger(action, event, check_and_execute)
+        except Exception as raised:
+            error = raised
+            raise
+
+
+def _stored(app: "App", collection: Collection) -> Collection | None:
+    return None if collection.is_new else app.collections.require(collection.stored_id)
+
+
+def _store(app: "App", collection: Collection) -> None:
+    with _changing(app) as connection:
+        old = _stored(app, collection)
+        # Validation may have been skipped, and a hook may have changed the collection since.
+        _normalise(app, collection, old)
         if collection.is_view:
             if old:
                 connection.execute(f"DROP VIEW IF EXISTS {quote(old.name)}")
@@ -55,7 +115,7 @@ def save_collection(app: "App", collection: Collection, *, checked: bool = True)
                 log.warning("a view no longer matches its collections", error=problem)
 
 
-def delete_collection(app: "App", collection: Collection, *, checked: bool = True) -> None:
+def _drop(app: "App", collection: Collection, *, checked: bool) -> None:
     with _changing(app) as connection:
         stored = app.collections.require(collection)
         if stored.system:
