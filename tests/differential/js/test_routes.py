@@ -39,6 +39,12 @@ def test_static_files_are_served_the_same(shop, path):
     same_with_headers(shop, path)
 
 
+@pytest.mark.parametrize("path", ["/site", "/site?a=b%20c", "/hello/a%20b"])
+def test_a_folders_route_is_found_without_its_slash(shop, path):
+    theirs, ours = ((each.status_code, each.headers["location"]) for each in shop.send("GET", path))
+    assert ours == theirs
+
+
 def test_middleware_runs_by_priority_around_the_loading_of_the_account(shop):
     order = shop.same("GET", "/order", "ann", status=200)
     assert order == ["early false", "after auth true", "route first", "plain", "route"]

@@ -6,6 +6,8 @@ import pytest
 
 from pcx_worker.errors import StartupError
 from pcx_worker.records import migrations
+from pcx_worker.routing.dispatch import dispatch
+from pcx_worker.routing.messages import Request
 from pcx_worker.runtime import migration_loader, open_app
 from support.worker import write_app
 
@@ -140,3 +142,10 @@ def test_an_app_without_javascript_never_loads_the_engine(tmp_path):
     )
     done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True)
     assert done.stdout.splitlines()[-1] == b"[]", done.stderr
+
+
+def test_the_redirect_to_a_folder_stays_on_this_site(start):
+    app = start("routerAdd('GET', '/{team}/{path...}', (e) => e.noContent(204));").app
+    path = "/\\elsewhere.example"
+    response = dispatch(app, app.router.match("GET", path), Request("GET", path))
+    assert (response.status, response.headers["location"]) == (307, "/%5Celsewhere.example/")

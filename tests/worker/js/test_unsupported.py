@@ -11,11 +11,13 @@ USES = {
     "$template.loadFiles('a')": "$template",
     "$os.exit(1)": "$os.exit",
     "$app.restart()": "app.restart",
-    "e.app.onServe()": "app.onServe",
+    "e.app.onRecordCreate()": "app.onRecordCreate",
+    "e.app.onServe().trigger()": "hook.trigger",
+    "e.router.get()": "e.router",
     "new Command({})": "Command",
     "e.xml(200, {})": "e.xml",
     "e.request.trailer": "request.trailer",
-    "$app.db().createTable('a', {})": "db().createTable",
+    "$app.db().upsert('a', {})": "db().upsert",
 }
 
 
@@ -51,7 +53,7 @@ def test_an_unsupported_hook_stops_the_start(start):
 
 
 def test_the_survey_lists_every_use_without_running_it(tmp_path):
-    uses = USES | {"onCollectionCreate(f)": "onCollectionCreate", "$http.fetch()": "$http.fetch"}
+    uses = USES | {"onBackupRestore(f)": "onBackupRestore", "$http.fetch()": "$http.fetch"}
     assert survey(tmp_path, {"pb_hooks/a.pb.js": "\n".join(uses)}) == [
         f"pb_hooks/a.pb.js:{line}: {name} is not supported by pcx"
         for line, name in enumerate(uses.values(), 1)

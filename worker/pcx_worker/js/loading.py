@@ -24,9 +24,14 @@ def load_hooks(app: App, folder: Path) -> None:
     """The files run once, here. Their handlers run later, in runtimes of a pool."""
     threading.stack_size(THREAD_STACK)
     view = _new_view(app, folder)
-    with closing(Vm(Root(HookFileFunctions(view), folder))) as vm, placing_errors():
-        for path in hook_files(folder):
-            vm.run_file(path)
+    vm = Vm(Root(HookFileFunctions(view), folder))
+    try:
+        with placing_errors():
+            for path in hook_files(folder):
+                vm.run_file(path)
+    finally:
+        if not vm.keeps_functions:
+            vm.close()
 
 
 def load_migration(app: App, path: Path, hooks_dir: Path) -> Migration:

@@ -14,6 +14,7 @@ from pcx_worker.js.api.constructors import UNSUPPORTED_CONSTRUCTORS
 from pcx_worker.js.api.database import Db
 from pcx_worker.js.api.events import RequestEventView
 from pcx_worker.js.api.files import Storage
+from pcx_worker.js.api.lifecycle import LifecycleHook
 from pcx_worker.js.api.record import RecordView
 from pcx_worker.js.api.request import RequestView, ResponseView
 from pcx_worker.js.api.root import NAMESPACES, UNSUPPORTED_NAMESPACES
@@ -38,10 +39,12 @@ _CERTAIN: dict[str, type[Host]] = {
 _LIKELY: dict[str, type[Host]] = {
     rf"{_START}(?:app|txApp)(?=\s*\.\s*\w+\s*\()": AppView,
     rf"{_START}e(?=\s*\.\s*\w+\s*\()": RequestEventView,
+    rf"{_START}e(?=\.router\b)": RequestEventView,
     rf"{_START}e\.record": RecordView,
     rf"{_START}e\.request": RequestView,
     rf"{_START}e\.response": ResponseView,
     r"\.db\(\)": Db,
+    r"\.on(?:Bootstrap|Serve|Terminate)\(\)": LifecycleHook,
     r"\.cron\(\)": CronView,
     r"\.logger\(\)": Logger,
     r"\.newFilesystem\(\)": Storage,

@@ -2,21 +2,24 @@
 
 from typing import Any
 
-from pcx_worker.app import App
+from pcx_worker.app import App, AppEvent
 from pcx_worker.auth.settings_rules import validate_settings
+from pcx_worker.events import Hook
 from pcx_worker.js.api.collection import CollectionView, collection_json
 from pcx_worker.js.api.database import Db
 from pcx_worker.js.api.files import Storage
 from pcx_worker.js.api.finders import Finders
+from pcx_worker.js.api.lifecycle import LifecycleHook
 from pcx_worker.js.api.mail import MailClient
 from pcx_worker.js.api.realtime import Broker
 from pcx_worker.js.api.services import CronView, Logger, Store, TransactionView
-from pcx_worker.js.engine.failures import UnsupportedError
-from pcx_worker.js.engine.host import Host, names
+from pcx_worker.js.api.settings import LiveSettings, Reloads
+from pcx_worker.js.engine.host import Host, members, names
 from pcx_worker.js.engine.pool import Pool
 from pcx_worker.js.engine.vm import Function
 from pcx_worker.log import log
 from pcx_worker.records.record import Record
+from pcx_worker.records.schema import changes
 from pcx_worker.records.settings import Settings
 from pcx_worker.records.wire import decode_json
 from pcx_worker.store.sql import quote
@@ -44,7 +47,7 @@ class AppView(Finders):
         "findAuthOriginByRecordAndFingerprint findCachedCollectionReferences "
         "findCollectionReferences findLogById findRecordByViewFile logQuery logsStats modelQuery "
         "newBackupsFilesystem resetBootstrapState restart restoreBackup rootCmd runAllMigrations "
-        "runAppMigrations runSystemMigrations saveNoValidateWithContext saveView saveWithContext "
+        "runAppMigrations runSystemMigrations saveNoValidateWithContext saveWithContext "
         "start syncRecordTableSchema tableInfo vacuum validateWithContext"
     )
     js_expected = (ValueError,)
@@ -53,11 +56,28 @@ class AppView(Finders):
         super().__init__(app)
         self.pool = pool
         self.with_hooks = with_hooks
+        self.reloads = Reloads.of(app)
 
     @classmethod
     def js_lacks(cls, key: str) -> bool:
-        """Hooks are bound through the global functions, not through `app.onServe()` and such."""
-        return key in cls.js_missing or (key.startswith("on") and key[2:3].isupper())
+        """Most hooks are bound only through the global functions."""
+        is_hook = key.startswith("on") and key[2:3].isupper()
+        return key in cls.js_missing or (is_hook and key not in members(cls).methods)
+
+    def on_bootstrap(self) -> Host:
+        return self._lifecycle(self.app.on.bootstrap)
+
+    def on_serve(self) -> Host:
+        return self._lifecycle(self.app.on.serve)
+
+    def on_terminate(self) -> Host:
+        return self._lifecycle(self.app.on.terminate)
+
+    def _lifecycle(self, hook: Hook[AppEvent]) -> Host:
+        # An event shows its app, so that module needs this one.
+        from pcx_worker.js.api.events import event_view
+
+        return LifecycleHook(hook, lambda event: event_view(event, self))
 
     def unsafe_without_hooks(self) -> Host:
         return AppView(self.app, self.pool, with_hooks=False)
@@ -88,11 +108,14 @@ class AppView(Finders):
             self.app.save(model, validate=False, hooks=False)
         else:
             self.app.save(model, validate=validate)
+            if isinstance(model, Settings):
+                self.reloads.run_once_committed()
 
     def validate(self, model: Record | CollectionView | Settings) -> None:
         if isinstance(model, CollectionView):
-            raise UnsupportedError("app.validate of a collection")
-        if isinstance(model, Record):
+            changes.resolve_relation_names(self.app, model.js_own())
+            changes.validate_collection(self.app, model.js_own())
+        elif isinstance(model, Record):
             self.app.validate(model)
         else:
             validate_settings(model)
@@ -126,15 +149,23 @@ class AppView(Finders):
     def delete_table(self, name: str) -> None:
         self.app.sql(f"DROP TABLE IF EXISTS {quote(name)}")
 
+    def save_view(self, name: str, query: str) -> None:
+        select = query.strip().strip(";")
+        with self.app.transaction():
+            # SQLite would take a view of tables that do not exist.
+            self.app.sql(f"SELECT * FROM ({select}) LIMIT 0")
+            self.delete_view(name)
+            self.app.sql(f"CREATE VIEW {quote(name)} AS SELECT * FROM ({select})")
+
     def delete_view(self, name: str) -> None:
         self.app.sql(f"DROP VIEW IF EXISTS {quote(name)}")
 
-    def settings(self) -> Settings:
+    def settings(self) -> Host:
         """The live ones, as on PocketBase: a change takes effect at once, and `save` keeps it."""
-        return self.app.settings
+        return LiveSettings(self.reloads)
 
     def reload_settings(self) -> None:
-        self.app.settings_cache.invalidate()
+        self.reloads.run()
 
     def db(self) -> Host:
         return Db(self.app)

@@ -7,6 +7,7 @@ from pcx_worker.events import Event, Hook, watched
 from pcx_worker.js.api.app import AppView
 from pcx_worker.js.api.events import event_view
 from pcx_worker.js.api.middleware import Link
+from pcx_worker.js.api.redirects import TO_FOLDER, ends_in_folder
 from pcx_worker.js.engine.failures import UnsupportedError
 from pcx_worker.js.engine.host import js_name, names
 from pcx_worker.js.engine.vm import Function, Handler, as_handler
@@ -25,11 +26,8 @@ _RECORD_HOOKS = {js_name(f"on_{name}"): name for name in vars(Hooks()) if name !
 HOOKS = {name: (attribute, 0) for name, attribute in _RECORD_HOOKS.items()} | {
     f"onModel{step}": (_RECORD_HOOKS[f"onRecord{step}"], 1) for step in _WRITE_STEPS
 }
-UNSUPPORTED_HOOKS = {f"onCollection{step}" for step in _WRITE_STEPS} | names(
-    "onBackupCreate onBackupRestore onBootstrapClear onSettingsReload onCollectionsListRequest "
-    "onCollectionViewRequest onCollectionCreateRequest onCollectionUpdateRequest "
-    "onCollectionDeleteRequest onCollectionsImportRequest"
-)
+HOOKS["onSettingsReload"] = ("settings_reload", 0)
+UNSUPPORTED_HOOKS = names("onBackupCreate onBackupRestore onBootstrapClear")
 
 
 def _runner(
@@ -43,7 +41,9 @@ def bind_hook(view: AppView, name: str, given: Function | str, collections: Iter
         raise UnsupportedError(name)
     attribute, priority = HOOKS[name]
     handler = as_handler(given)
-    hook: Hook[Event] = getattr(view.app.on, attribute)
+    hook: Hook[Event] = (
+        view.reloads.hook if name == "onSettingsReload" else getattr(view.app.on, attribute)
+    )
     allowance = JOB_ALLOWANCE if attribute == "bootstrap" else 1
     run = _runner(view, f"{name} at {handler.source}", handler, allowance)
     hook.bind(run, *collections, priority=priority, source=handler.source)
@@ -71,6 +71,8 @@ class Routes:
             body_limit=limits[-1] if limits else lambda _: self._body_limit,
             custom=True,
         )
+        if ends_in_folder(pattern):
+            self._view.app.router.use(TO_FOLDER)
 
     def use(self, middleware: Function | Link | str) -> None:
         link = _as_link(middleware)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from pcx_worker.errors import OperationError
 from pcx_worker.js.api.fields import FieldsList, field_json
-from pcx_worker.js.api.structs import StructView, fields_of, folded
+from pcx_worker.js.api.structs import StructView, TypedSlice, fields_of, folded
 from pcx_worker.js.engine.coercion import converter
 from pcx_worker.js.engine.host import names, view_of
 from pcx_worker.js.stdlib.data import plain, to_string
@@ -28,6 +28,11 @@ def collection_json(data: Any) -> dict[str, Any]:
     if isinstance(given.get("fields"), list):
         given["fields"] = [field_json(field) for field in given["fields"]]
     return given
+
+
+class _Indexes(TypedSlice):
+    def string(self) -> str:
+        return to_string(self.target)
 
 
 class CollectionView(StructView[Collection]):
@@ -65,6 +70,8 @@ class CollectionView(StructView[Collection]):
             return parse_date_time(getattr(self.target, key))
         if key in fields_of(Collection):
             self.js_own()
+        if key == "indexes":
+            return _Indexes(self.target.indexes, str)
         return FieldsList(self.target) if key == "fields" else super().js_get(key)
 
     def js_set(self, key: str, value: Any) -> bool:

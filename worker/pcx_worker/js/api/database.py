@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from pcx_worker.app import App
 from pcx_worker.errors import MissingError, OperationError
+from pcx_worker.js.api.ddl import SchemaBuilder
 from pcx_worker.js.engine.failures import ArgumentError
 from pcx_worker.js.engine.host import Host, names
 from pcx_worker.js.stdlib.models import DynamicModel, ModelArray
@@ -29,6 +30,32 @@ class Result(Host):
 
     def last_insert_id(self) -> int:
         return self.row_id
+
+
+class Rows(Host):
+    """A cursor over rows that have all been read, so it holds no connection."""
+
+    js_label = "rows()"
+    js_missing = names("columns columnTypes nextResultSet rows scan scanMap")
+
+    def __init__(self, rows: list[Row]) -> None:
+        self.rest = iter(rows)
+        self.current: Row | None = None
+
+    def next(self) -> bool:
+        self.current = next(self.rest, None)
+        return self.current is not None
+
+    def scan_struct(self, model: DynamicModel) -> None:
+        if self.current is None:
+            raise OperationError("sql: Scan called without calling Next")
+        model.js_scan(self.current)
+
+    def err(self) -> None:
+        """An error has been thrown by `rows()` itself."""
+
+    def close(self) -> None:
+        self.rest, self.current = iter(()), None
 
 
 class _Readable(Host):
@@ -63,6 +90,9 @@ class _Readable(Host):
     def all(self, models: ModelArray) -> None:
         models.target.extend(self._model(models.model, row) for row in self.js_rows())
 
+    def rows(self) -> Rows:
+        return Rows(self.js_rows())
+
     def column(self, values: ModelArray) -> None:
         firsts = (next(iter(row.values())) for row in self.js_rows())
         values.target.extend(map(to_text, firsts) if isinstance(values.model, str) else firsts)
@@ -87,7 +117,7 @@ class Query(_Readable):
     js_label = "query"
     js_missing = names(
         "close context execLogFunc fieldMapper lastError logFunc perfFunc prepare queryLogFunc row "
-        "rows withAllHook withContext withExecHook withOneHook"
+        "withAllHook withContext withExecHook withOneHook"
     )
 
     def __init__(
@@ -119,7 +149,7 @@ class Query(_Readable):
 class Select(_Readable):
     js_label = "select()"
     js_missing = names(
-        "context fieldMapper info model postFragment preFragment row rows selectOption "
+        "context fieldMapper info model postFragment preFragment row selectOption "
         "tableMapper withBuildHook withContext"
     )
 
@@ -259,14 +289,13 @@ def _directed(term: str) -> str:
     return quote_name(found[1]) + (found[2] or "") if found else term
 
 
-class Db(Host):
+class Db(SchemaBuilder):
     js_label = "db()"
     js_missing = names(
-        "addColumn addForeignKey addPrimaryKey alterColumn begin beginTx clone close context "
-        "createIndex createTable createUniqueIndex db driverName dropColumn dropForeignKey "
-        "dropIndex dropPrimaryKey dropTable generatePlaceholder model queryBuilder quote "
-        "quoteColumnName quoteSimpleColumnName quoteSimpleTableName quoteTableName renameColumn "
-        "renameTable transactional transactionalContext truncateTable upsert withContext wrap"
+        "addForeignKey addPrimaryKey alterColumn begin beginTx clone close context db driverName "
+        "dropForeignKey dropPrimaryKey generatePlaceholder model queryBuilder quote "
+        "quoteColumnName quoteSimpleColumnName quoteSimpleTableName quoteTableName "
+        "transactional transactionalContext upsert withContext wrap"
     )
 
     def __init__(self, app: App) -> None:

@@ -1,7 +1,6 @@
 """The `e` of hooks, middleware and routes."""
 
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 from pcx_worker import errors
@@ -10,6 +9,7 @@ from pcx_worker.auth.oauth2.identity import OAuth2User
 from pcx_worker.errors import ApiError, OperationError
 from pcx_worker.events import Event
 from pcx_worker.js.api.app import AppView
+from pcx_worker.js.api.collection import CollectionView
 from pcx_worker.js.api.files import serve_file
 from pcx_worker.js.api.mail import MailClient
 from pcx_worker.js.api.realtime import ClientView
@@ -27,9 +27,16 @@ from pcx_worker.records.files.upload import File
 from pcx_worker.records.hooks import RecordEnrichEvent
 from pcx_worker.records.query.paging import Page
 from pcx_worker.records.record import Record
+from pcx_worker.records.schema.hooks import CollectionEvent
 from pcx_worker.records.wire import decode_json
 from pcx_worker.routing.event import RequestEvent
-from pcx_worker.routing.hooks import BatchItem, RecordRequestEvent
+from pcx_worker.routing.hooks import (
+    BatchItem,
+    FileDownloadRequestEvent,
+    RecordRequestEvent,
+    RecordsListRequestEvent,
+)
+from pcx_worker.routing.schema_events import CollectionsListRequestEvent, SchemaRequestEvent
 
 READ_ONLY = None
 # Attributes of the worker's events and of their parts, with the type that a script may assign.
@@ -40,13 +47,20 @@ _ATTRIBUTES: dict[str, Any] = {
     **dict.fromkeys(("collection", "file_field", "error", "client", "otp"), READ_ONLY),
     **dict.fromkeys(("settings", "old_settings", "new_settings", "oauth2_user"), READ_ONLY),
     **dict.fromkeys(("action", "page", "records", "batch", "served_path"), READ_ONLY),
+    "delete_missing": READ_ONLY,
+    "definitions": list[dict[str, Any]],
     "message": Any,
     "meta": Any,
     "is_new_record": bool,
     "create_data": dict[str, Any],
     "subscriptions": list[str],
 }
-_RENAMED = {"oauth2_user": "oAuth2User", "action": "type", "page": "result"}
+_RENAMED = {
+    "oauth2_user": "oAuth2User",
+    "action": "type",
+    "page": "result",
+    "definitions": "collectionsData",
+}
 _BY_NAME = {_RENAMED.get(name) or js_name(name): name for name in _ATTRIBUTES} | {"model": "record"}
 
 
@@ -64,8 +78,7 @@ class Attributes(View[Any]):
         name = self.js_attributes.get(key)
         if name is None or not hasattr(self.target, name):
             return super().js_get(key)
-        value = getattr(self.target, name)
-        return str(value) if isinstance(value, Path) else live(value)
+        return live(getattr(self.target, name))
 
     def js_set(self, key: str, value: Any) -> bool:
         name = self.js_attributes.get(key)
@@ -95,7 +108,10 @@ _show(
 
 class EventView(Attributes):
     js_label = "e"
-    js_missing = names("context idleTimeout maxTimeout providerClient")
+    js_missing = names(
+        "certManager context idleTimeout installerFunc listener maxTimeout providerClient router "
+        "server thumbError"
+    )
     js_continuation = "next"
     js_attributes = _BY_NAME
     js_types = _ATTRIBUTES
@@ -108,6 +124,12 @@ class EventView(Attributes):
         event = self.target
         if key == "type" and isinstance(event, RecordEnrichEvent):
             return UNDEFINED
+        if key == "collection" and isinstance(event, CollectionEvent | SchemaRequestEvent):
+            return CollectionView(event.collection)
+        if key == "collections" and isinstance(event, CollectionsListRequestEvent):
+            return [CollectionView(each) for each in event.collections]
+        if key == "servedPath" and isinstance(event, FileDownloadRequestEvent):
+            return "/".join(event.served_path.parts[-3:])
         if key == "otp" and hasattr(event, "otp"):
             return AuthRow(event.otp)
         if key == "client" and hasattr(event, "client"):
@@ -119,7 +141,11 @@ class EventView(Attributes):
         return super().js_get(key)
 
     def js_set(self, key: str, value: Any) -> bool:
-        if key == "records" and hasattr(self.target, "page"):
+        if key == "collections" and isinstance(self.target, CollectionsListRequestEvent):
+            views = converter(list[CollectionView])(value)
+            self.target.page.items = [view.js_own() for view in views]
+            return True
+        if key == "records" and isinstance(self.target, RecordsListRequestEvent):
             self.target.page.items = converter(list[Record])(value)
             return True
         return super().js_set(key, plain(value) if key in ("meta", "createData") else value)

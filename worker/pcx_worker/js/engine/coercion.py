@@ -11,6 +11,7 @@ from functools import cached_property
 from types import NoneType, UnionType
 from typing import Any, Union, get_args, get_origin, get_type_hints
 
+from pcx_worker.js.engine.binary import as_bytes
 from pcx_worker.js.engine.failures import ArgumentError
 
 Converter = Callable[[Any], Any]
@@ -56,7 +57,7 @@ def to_bytes(value: object) -> bytes:
         return value
     if isinstance(value, list):
         return bytes(to_integer(item) & 0xFF for item in value)
-    return bytes(value) if hasattr(value, "__bytes__") else to_text(value).encode()
+    return bytes(value) if hasattr(value, "__bytes__") else as_bytes(to_text(value))
 
 
 _SCALARS: dict[object, Converter] = {

@@ -14,6 +14,7 @@ import _quickjs
 
 from pcx_worker.errors import OperationError
 from pcx_worker.js.engine import native, sources
+from pcx_worker.js.engine.binary import keeping_originals
 from pcx_worker.js.engine.codec import Codec, Plain, Tag, dumps, loads
 from pcx_worker.js.engine.failures import (
     ArgumentError,
@@ -145,7 +146,7 @@ class Vm:
                 if len(running) > 1:
                     self._refuse_deep_nesting()
                     return self._call(entry, arguments)
-                with Watch(self, allowance):
+                with Watch(self, allowance), keeping_originals():
                     try:
                         return self._call(entry, arguments)
                     finally:

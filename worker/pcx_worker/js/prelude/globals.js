@@ -22,13 +22,21 @@ function createConstructor(name) {
   return Object.defineProperty(construct, "name", { value: name });
 }
 
+// Marks in the order in which they sort, all before digits.
+const COLLATED_MARKS = "\t\n _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$";
+
+function ranked(character) {
+  const rank = COLLATED_MARKS.indexOf(character);
+  return rank < 0 ? character : String.fromCharCode(rank);
+}
+
 // QuickJS compares code points. Go collates: letters first, then accents, then small before capital.
 function localeCompare(other) {
   const levels = (text) => {
     const parted = String(text).normalize("NFD");
     const small = parted.toLowerCase();
     const cases = Array.from(parted, (letter) => +(letter !== letter.toLowerCase())).join("");
-    return [small.replace(/\p{M}/gu, ""), small, cases];
+    return [small.replace(/\p{M}/gu, "").replace(/[^a-z\d]/g, ranked), small, cases];
   };
   const [left, right] = [levels(this), levels(other)];
   const level = left.findIndex((text, index) => text !== right[index]);

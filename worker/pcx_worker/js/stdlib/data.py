@@ -6,6 +6,7 @@ from typing import IO, Any
 import msgspec
 
 from pcx_worker.errors import OperationError
+from pcx_worker.js.engine.binary import as_bytes, as_text
 from pcx_worker.js.engine.containers import Indexed
 from pcx_worker.js.engine.host import Host, as_host, names
 from pcx_worker.js.engine.vm import Function
@@ -100,8 +101,8 @@ def cast_text(value: object) -> str | None:
 
 
 def to_string(value: object, limit: int = 0) -> str:
-    if isinstance(value, Reader):
-        return to_text(to_bytes(value, limit))
+    if isinstance(value, Reader | bytes):
+        return as_text(to_bytes(value, limit))
     text = cast_text(value)
     return encode_stored(plain(value)) if text is None else text
 
@@ -113,7 +114,7 @@ def to_bytes(value: object, limit: int = 0) -> bytes:
         return bytes(value)
     if isinstance(value, list) and all(isinstance(item, int) and item >= 0 for item in value):
         return bytes(item & 0xFF for item in value)
-    return to_string(value).encode()
+    return as_bytes(to_string(value))
 
 
 def read_all(value: object) -> bytes:

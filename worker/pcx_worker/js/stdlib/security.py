@@ -9,6 +9,7 @@ import warnings
 from typing import Any
 
 from pcx_worker.errors import OperationError
+from pcx_worker.js.engine.binary import as_bytes, as_text
 from pcx_worker.js.engine.host import Host
 from pcx_worker.js.stdlib.data import plain
 from pcx_worker.records import patterns
@@ -22,22 +23,22 @@ class Security(Host):
     js_expected = (ValueError,)
 
     def md5(self, text: str) -> str:
-        return hashlib.md5(text.encode(), usedforsecurity=False).hexdigest()
+        return hashlib.md5(as_bytes(text), usedforsecurity=False).hexdigest()
 
     def sha256(self, text: str) -> str:
-        return hashlib.sha256(text.encode()).hexdigest()
+        return hashlib.sha256(as_bytes(text)).hexdigest()
 
     def sha512(self, text: str) -> str:
-        return hashlib.sha512(text.encode()).hexdigest()
+        return hashlib.sha512(as_bytes(text)).hexdigest()
 
     def hs256(self, text: str, secret: str) -> str:
-        return hmac.digest(secret.encode(), text.encode(), "sha256").hex()
+        return hmac.digest(as_bytes(secret), as_bytes(text), "sha256").hex()
 
     def hs512(self, text: str, secret: str) -> str:
-        return hmac.digest(secret.encode(), text.encode(), "sha512").hex()
+        return hmac.digest(as_bytes(secret), as_bytes(text), "sha512").hex()
 
     def equal(self, first: str, second: str) -> bool:
-        return hmac.compare_digest(first.encode(), second.encode())
+        return hmac.compare_digest(as_bytes(first), as_bytes(second))
 
     def random_string(self, length: int) -> str:
         return random_string(max(length, 0))
@@ -80,7 +81,7 @@ class Security(Host):
             content = AESGCM(key.encode()).decrypt(sealed[:NONCE_BYTES], sealed[NONCE_BYTES:], None)
         except InvalidTag:
             raise OperationError("cipher: message authentication failed") from None
-        return content.decode(errors="replace")
+        return as_text(content)
 
 
 def _claims(token: str, key: str | None) -> dict[str, Any]:

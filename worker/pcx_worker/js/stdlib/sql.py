@@ -8,7 +8,7 @@ from typing import Any
 
 from pcx_worker.errors import OperationError
 from pcx_worker.js.engine.host import Host, names
-from pcx_worker.js.stdlib.data import cast_text
+from pcx_worker.js.stdlib.data import RawJson, cast_text
 from pcx_worker.js.stdlib.times import Stamp, Time
 from pcx_worker.records.values import to_date
 from pcx_worker.store.sql import quote
@@ -44,6 +44,8 @@ def _bindable(value: object) -> object:
         return value
     if isinstance(value, datetime):
         return to_date(value) if isinstance(value, Stamp) else Time(value).string()
+    if isinstance(value, RawJson):
+        return value.value()
     text = cast_text(value)
     if text is None:
         raise OperationError("sql: converting argument: unsupported type, an array or an object")

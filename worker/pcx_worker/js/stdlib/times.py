@@ -4,7 +4,6 @@ import re
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any
 
-from pcx_worker.js.engine.coercion import to_integer
 from pcx_worker.js.engine.host import Host, View, names, view_of
 from pcx_worker.records.values import to_date, to_datetime
 
@@ -288,7 +287,10 @@ class DateTime(_Moment):
 def parse_date_time(value: Any, zone: str = "") -> DateTime:
     """`zone` applies to text that names no offset of its own."""
     if isinstance(value, int | float) and not isinstance(value, bool):
-        return DateTime(_EPOCH + timedelta(seconds=to_integer(value)) if value else None)
+        try:
+            return DateTime(_EPOCH + timedelta(seconds=int(value)) if value else None)
+        except (OverflowError, ValueError):
+            return DateTime(None)
     moment = to_datetime(value)
     if moment and zone and not _ZONE_SUFFIX.search(value):
         moment = moment.replace(tzinfo=load_zone(zone))

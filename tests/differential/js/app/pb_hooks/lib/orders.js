@@ -51,6 +51,7 @@ exports.execute = (e) =>
 
 exports.read = (e) => {
   const { query } = e.requestInfo();
+  if (e.servedPath && toString(e.app.newFilesystem().getReader(e.servedPath)) !== "words") throw new Error("another file");
   if (e.servedName) e.servedName = `renamed-${e.fileField.name}.txt`;
   inTransaction(e, (app) => {
     add(app, "journal", { title: "read" });

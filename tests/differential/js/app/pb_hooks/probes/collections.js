@@ -105,6 +105,22 @@ module.exports = {
     $app.reloadSettings();
     return [changed, $app.settings().meta.appName];
   },
+  heldSettingsFollowAReload: () => {
+    const settings = $app.settings(), { meta } = settings;
+    meta.appURL = "not an address";
+    const refused = throws(() => $app.save(settings));
+    $app.reloadSettings();
+    const seen = [refused, meta.appURL, throws(() => $app.save(settings))];
+    for (const name of ["Other", "Sample shop"]) {
+      const copy = settings.clone();
+      copy.meta.appName = name;
+      $app.save(copy);
+      seen.push(meta.appName);
+    }
+    return seen;
+  },
+  validation: () => [throws(() => $app.validate(items())), throws(() => $app.validate(new Collection({ name: "bad name" })))],
+  indexesAsText: () => JSON.parse(String(items().indexes)).length,
   invalidSettings: () => {
     $app.settings().meta.appURL = "not an address";
     const text = failure(() => $app.save($app.settings()));

@@ -3,6 +3,12 @@ const KEY = "0123456789abcdef0123456789abcdef";
 const moment = () => new DateTime("2031-01-31 22:05:06.789Z");
 
 module.exports = {
+  hashesOfBinaryText: () => ["ff00", "fe00"].map((hex) => {
+    const file = $filesystem.fileFromBytes([...Buffer.from(hex, "hex")], "a.bin"), text = toString(file.reader.open());
+    return [$security.sha256(text), $security.md5(text), $security.hs256(text, "key"), [...toBytes(text)]];
+  }),
+  marksCollate: () => ["a-b", "a_b", "ab", "a1", "a@", "a b", "A.b"].sort((a, b) => a.localeCompare(b)),
+  numberThatIsNoDate: () => [1e21, NaN].map((due) => new Record($app.findCollectionByNameOrId("items"), { due }).getString("due")),
   modules: () => [require("../lib/nested"), require(`${__hooks}/lib/rows`) === require("../lib/rows.js"), throws(() => require("./nothing"))],
   conversions: () => [toString(null), toString(1.5), toString(true), toString({ b: 1, a: [2] }), toString([104, 105]), toString(toBytes("é")), toBytes("é"), toBytes([1, 2]), toBytes({ a: 1 }).length],
   buffers: () => [Buffer.from("héllo").toString("base64"), Buffer.from("aGk=", "base64").toString(), Buffer.from("6869zz", "hex").toString(), Buffer.from(toBytes("hi")).toString("hex")],

@@ -71,6 +71,33 @@ module.exports = {
     app.db().delete("tally", $dbx.hashExp({ name: "b" })).execute().rowsAffected(),
     all(app.db().select().from("tally"), { name: "", n: 0 }),
   ]),
+  schemaBuilder: () => undone((app) => {
+    const db = app.db();
+    for (const query of [
+      db.createTable("a", { k: "text primary key", gone: "int" }, "STRICT"), db.renameTable("a", "b"),
+      db.addColumn("b", "v", "int"), db.renameColumn("b", "v", "w"), db.dropColumn("b", "gone"),
+      db.createIndex("b", "one", "k", "w"), db.createUniqueIndex("b", "two", "w"), db.dropIndex("b", "one"),
+      db.insert("b", { k: "x" }), db.truncateTable("b"), db.dropTable("tally"),
+    ]) query.execute();
+    return [app.tableColumns("b"), Object.keys(app.tableIndexes("b")), all(db.select().from("b"), { k: "" }), app.hasTable("tally")];
+  }),
+  savedView: () => undone((app) => {
+    app.saveView("v", " SELECT 1 AS x; ");
+    app.saveView("v", "SELECT 2 AS y");
+    return [app.tableColumns("v"), throws(() => app.saveView("w", "SELECT * FROM nowhere")), app.hasTable("w")];
+  }),
+  cursor: () => {
+    const rows = $app.db().select("title").from("items").orderBy("title").rows(), seen = [];
+    while (rows.next()) {
+      seen.push(new DynamicModel({ title: "" }));
+      rows.scanStruct(seen.at(-1));
+    }
+    return [seen, rows.err(), rows.close()];
+  },
+  emptyJsonIsBoundAsNull: () => {
+    const details = new Record($app.findCollectionByNameOrId("items")).get("details");
+    return all($app.db().newQuery("SELECT typeof({:details}) AS t").bind({ details }), { t: "" });
+  },
   triggersAndSearch: () => undone((app) => {
     app.db().newQuery(`
       CREATE VIRTUAL TABLE "words" USING fts5("record_id" UNINDEXED, "body", tokenize='unicode61');
