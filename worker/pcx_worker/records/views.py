@@ -138,13 +138,8 @@ def _field(app: "App", parts: Outline, name: str) -> Field:
 
 
 def _origin(app: "App", parts: Outline, name: str) -> tuple[Collection, Field] | None:
-    column = parts.columns.get(name)
-    if column is None or not column.reference:
-        return None
-    *qualifier, wanted = column.reference
-    # As in PocketBase, a bare name is looked for in the first table only.
-    alias = qualifier[-1] if qualifier else next(iter(parts.tables), "")
-    if collection := app.collections.get(parts.tables.get(alias, "")):
+    table, wanted = parts.origin(name)
+    if collection := app.collections.get(table):
         for field in collection.fields:
             if field.name.lower() == wanted:
                 return collection, field

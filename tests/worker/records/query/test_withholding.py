@@ -59,10 +59,10 @@ def other(tmp_path_factory):
         yield app
 
 
-def answer(app, account, **query):
+def answer(app, account, name="posts", **query):
     info = request(app, account, **query)
     try:
-        page = list_records(app, app.collections.require("posts"), info)
+        page = list_records(app, app.collections.require(name), info)
     except ApiError as error:
         return error.export(), dict(error.headers)
     enrich(app, page.items, info)
@@ -98,20 +98,79 @@ def test_answers_do_not_depend_on_what_is_withheld(worlds, rule, account):
     assert len(totals) > 5
 
 
-def test_an_index_does_not_put_ties_in_the_order_of_a_hidden_field(worlds):
+@pytest.fixture(scope="module")
+def indexed(worlds):
     for app in worlds:
         posts = app.find_collection("posts")
         posts.list_rule = ""
         posts.add_index("by_live", "live, secret")
         posts.add_index("by_team", "team, secret")
         app.save(posts)
+    return worlds
+
+
+def test_an_index_does_not_put_ties_in_the_order_of_a_hidden_field(indexed):
     for query in (
         {"filter": "live = true"},
         {"sort": "-live"},
         {"sort": "id", "expand": "team.posts_via_team"},
     ):
-        first, second = (answer(app, None, **query) for app in worlds)
+        first, second = (answer(app, None, **query) for app in indexed)
         assert first == second, query
+
+
+@pytest.mark.parametrize("name", ["teams", "posts", "tallies"])
+def test_a_sort_reads_the_oldest_of_several_related_records(indexed, name):
+    prefix = {"teams": "", "posts": "team.", "tallies": "post.team."}[name]
+    for path in ("title", "score", "tags.name", "comments_via_post.text"):
+        query = {"sort": f"-{prefix}posts_via_team.{path}"}
+        first, second = (answer(app, None, name, **query) for app in indexed)
+        assert first == second, query
+    oldest = {post["team"]: post["title"] for post in answer(indexed[0], None)["items"][::-1]}
+    teams = answer(indexed[0], None, "teams", sort="posts_via_team.title")["items"]
+    assert [oldest[team["id"]] for team in teams] == sorted(oldest[team["id"]] for team in teams)
+
+
+def add_view(app, name, query):
+    view = {"name": name, "type": "view", "viewQuery": query, "listRule": "", "viewRule": ""}
+    app.import_collections([view])
+
+
+VIEWS = {
+    "plain": "SELECT id, live, team FROM posts",
+    "narrowed": "SELECT id, live, team FROM posts WHERE live = TRUE",
+    "ordered": "SELECT p.live, p.id, p.team FROM posts p, vault ORDER BY p.live DESC -- last",
+    "limited": "SELECT id, live, team FROM posts ORDER BY (live)LIMIT 15",
+    "numbered": "SELECT rowid AS id, live, team FROM posts WHERE live = TRUE",
+    "nested": "SELECT id, live, team FROM narrowed",
+    "grouped": "SELECT id, live, team FROM posts GROUP BY secret, id",
+}
+
+
+def test_a_view_does_not_come_in_the_order_of_a_hidden_field(indexed):
+    for name, select in VIEWS.items():
+        for app in indexed:
+            add_view(app, name, select)
+        for query in (
+            {},
+            {"filter": "live = true"},
+            {"sort": "-live"},
+            {"filter": "team.size > 0"},
+            {"sort": "id", "expand": f"team.{name}_via_team"},
+        ):
+            first, second = (answer(app, None, name, **query) for app in indexed)
+            assert first == second, (name, query)
+            assert first["items"], (name, query)
+
+
+@pytest.mark.parametrize("limit", ["", "LIMIT 20"])
+def test_a_view_keeps_its_own_order(indexed, limit):
+    name = f"best{len(limit)}"
+    add_view(indexed[0], name, f"SELECT id, score, team FROM posts ORDER BY score DESC {limit}")
+    for text in ("", "score != 2", "team.size > 0" if limit else ""):
+        scores = [row["score"] for row in answer(indexed[0], None, name, filter=text)["items"]]
+        assert scores == sorted(scores, reverse=True)
+        assert len(set(scores)) > 2
 
 
 def test_the_two_magazines_do_differ_for_a_superuser(worlds):

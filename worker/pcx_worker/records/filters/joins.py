@@ -29,6 +29,13 @@ class Hop(Struct, frozen=True):
     """The step may reach several rows, so the query has to drop duplicates."""
     backward: bool = False
 
+    @property
+    def place(self) -> str:
+        """The column that orders the rows which this step reaches: by the list, or by age."""
+        if self.collection is None:
+            return "key"
+        return "id" if self.collection.is_view else "_rowid_"
+
 
 Admits = Callable[[Collection, str], str]
 """Gives the condition under which the requester may list the row of a collection at an alias."""
@@ -58,6 +65,8 @@ class Joins:
         self.conditions: list[str] = []
         """Keep out joined rows that the requester may not list."""
         self.repeats = False
+        self.places: list[str] = []
+        """A column for each step taken that may reach several rows, which tells those apart."""
 
     @property
     def sql(self) -> str:
@@ -73,6 +82,8 @@ class Joins:
             elif admits and hop.backward and self._joined[key] not in self._screened:
                 self._joined[key] = self._beside(self._joined[key], alias, hop, admits)
             alias = self._joined[key]
+            if hop.repeats:
+                self.places.append(f"{alias}.{hop.place}")
             if admits and hop.collection and alias not in self._screened:
                 self._screened.add(alias)
                 self.conditions.append(any_of(f"{alias}.id IS NULL", admits(hop.collection, alias)))

@@ -50,10 +50,6 @@ def back_relation(
     return None
 
 
-def has_hidden_field(collection: Collection) -> bool:
-    return any(field.hidden for field in collection.fields)
-
-
 def hop_to(collection: Collection, key: Hashable, on: str = TRUE, **traits: bool) -> Hop:
     return Hop(key, quote(collection.name), on, collection, **traits)
 

@@ -13,8 +13,8 @@ from pcx_worker.records.collection import Collection
 from pcx_worker.records.filters.compiler import Compiler, Statement
 from pcx_worker.records.filters.joins import Joins
 from pcx_worker.records.filters.operands import all_of
-from pcx_worker.records.filters.paths import has_hidden_field
 from pcx_worker.records.filters.syntax import parse
+from pcx_worker.records.filters.ties import Ties, settle_ties
 from pcx_worker.records.filters.values import (
     Inputs,
     Parameters,
@@ -48,6 +48,7 @@ class Plan(Struct, frozen=True):
     joins: str
     where: str
     order: str
+    """The clauses that follow WHERE in a statement that lists."""
     repeats: bool
     """The joins may yield a record more than once."""
     constants: dict[str, Scalar]
@@ -147,20 +148,39 @@ def _compile(
     client = Compiler(statement, collection, ROW, joins, trusted=search.trusted)
     if search.filter:
         conditions.append(client.condition(parse(search.filter)))
+    joins.places.clear()
     keys = [_sort_key(client, term.strip()) for term in search.sort.split(",") if search.sort]
-    # Ties come in the order of the plan, which may follow a hidden field or a withheld record.
-    if not (search.trusted or collection.is_view) and (joins.sql or has_hidden_field(collection)):
-        keys.append(f"{ROW}._rowid_")
+    ties, grouping = Ties(quote(collection.name), ()), ""
+    if not search.trusted:
+        ties = settle_ties(lookup, collection, ROW, joined=bool(joins.sql), resorted=bool(keys))
+        grouping = _first_related(collection, joins.places)
+    elif collection.is_view:
+        # The same rows as a client's list, where the view's LIMIT cuts through a tie.
+        table = settle_ties(lookup, collection, ROW, joined=False, resorted=False).table
+        ties = Ties(table, ())
+    keys += ties.keys
     return Plan(
         columns=", ".join(f"{ROW}.{quote(each.name)}" for each in collection.fields),
-        table=quote(collection.name),
+        table=ties.table,
         joins=joins.sql,
         where=all_of(*conditions, *joins.conditions),
-        order=f" ORDER BY {', '.join(keys)}" if keys else "",
+        order=f"{grouping} ORDER BY {', '.join(keys)}" if keys else "",
         repeats=joins.repeats,
         constants=parameters.constants,
         patterns=frozenset(parameters.patterns),
     )
+
+
+def _first_related(collection: Collection, places: list[str]) -> str:
+    """Has a sort read the first of several related rows, and not the one that an index gives.
+
+    In a group, SQLite takes every column from the row on which the one `min` is found.
+    """
+    if not places:
+        return ""
+    place = " || ".join(f"printf('%20s', {column})" for column in places)
+    record = "id" if collection.is_view else "_rowid_"
+    return f" GROUP BY {ROW}.{record} HAVING min({place}) IS NOT NULL"
 
 
 def _sort_key(compiler: Compiler, term: str) -> str:

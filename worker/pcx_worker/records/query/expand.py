@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import RelationField
 from pcx_worker.records.filters.joins import items_of
-from pcx_worker.records.filters.paths import MAX_RELATION_DEPTH, back_relation, has_hidden_field
+from pcx_worker.records.filters.paths import MAX_RELATION_DEPTH, back_relation
 from pcx_worker.records.filters.syntax import FilterError
+from pcx_worker.records.filters.ties import settle_ties
 from pcx_worker.records.indexes import unique_index_on
 from pcx_worker.records.query.access import admitted, rule_for
 from pcx_worker.records.query.paging import refusal
@@ -135,11 +136,12 @@ class Expansion:
         self, records: Sequence[Record], source: Collection, field: RelationField
     ) -> Links:
         rule = self._rule(source)
-        parent, tables = f"child.{quote(field.name)}", f"{quote(source.name)} child"
+        lookup = self._app.collections.get
+        ties = settle_ties(lookup, source, "child", joined=False, resorted=field.multiple)
+        parent, tables = f"child.{quote(field.name)}", f"{ties.table} child"
         if field.multiple:
             parent, tables = "item.value", f"{tables}, {items_of(parent)} item"
-        # An index on the relation and a hidden field would give the children in that field's order.
-        order = " ORDER BY child._rowid_" if has_hidden_field(source) and not source.is_view else ""
+        order = f" ORDER BY {', '.join(ties.keys)}" if ties.keys else ""
         links: Links = {}
         with self._app.db.reading() as connection:
             for parent_id, child_id in connection.execute(

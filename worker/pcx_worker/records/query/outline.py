@@ -33,6 +33,16 @@ class Outline(Struct, frozen=True):
     tables: dict[str, str]
     """Table names by their alias in lower case."""
 
+    def origin(self, name: str) -> tuple[str, str]:
+        """The table and the lower-case column that a column shows. Blank for an expression."""
+        column = self.columns.get(name)
+        if column is None or not column.reference:
+            return "", ""
+        *qualifier, wanted = column.reference
+        # As in PocketBase, a bare name is looked for in the first table only.
+        alias = qualifier[-1] if qualifier else next(iter(self.tables), "")
+        return self.tables.get(alias, ""), wanted
+
 
 def outline(query: str) -> Outline:
     """Raises ValueError."""
@@ -54,6 +64,18 @@ def outline(query: str) -> Outline:
         dict(map(_column, _split(listed, ","))),
         dict(map(_table, _split(list(head), ",", "join"))),
     )
+
+
+def split_ordered(sql: str) -> tuple[str, str] | None:
+    """A SELECT up to the end of its own ORDER BY, and its LIMIT clause. None without ORDER BY."""
+    depth, is_ordered = 0, False
+    for match in _TOKEN.finditer(sql):
+        depth += (match[0] == "(") - (match[0] == ")")
+        word = "" if depth else match[0].lower()
+        is_ordered |= word == "order"
+        if is_ordered and word == "limit":
+            return sql[: match.start()], sql[match.start() :]
+    return (sql, "") if is_ordered else None
 
 
 def _outer_words(sql: str) -> Iterator[str]:
