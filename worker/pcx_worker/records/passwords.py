@@ -60,6 +60,12 @@ def unusable_hash() -> str:
     return f"{salt}{random_string(30)}."
 
 
+def rule_out(plain: str, hashed: str) -> None:
+    """Unless `plain` has been checked against this hash already, it will count as wrong."""
+    if _thread.memo:
+        _thread.memo.checks.setdefault((plain, hashed), False)
+
+
 def verify_password(plain: str, hashed: str) -> bool:
     # A batch may ask for the old password that one of its earlier requests has set.
     if _thread.memo and hashed in _thread.memo.plain_of:

@@ -9,7 +9,7 @@ from support.worker import PASSWORD
 
 # Every request hook of the collection `wrapped` runs the rest of its request in a transaction.
 HOOKS = """
-from pcx_worker.sdk import ForbiddenError
+from pcx_worker.sdk import ForbiddenError, conventions
 
 WRAPPED = '''
     create update auth auth_refresh auth_with_password auth_with_oauth2 request_otp auth_with_otp
@@ -26,6 +26,20 @@ def setup(app):
         getattr(app.on, f"record_{name}_request").bind(wrap, "wrapped")
 
     app.on.record_create.bind(wrap, "wrapped")
+
+    @app.route("POST", "/api/audit/{name}")
+    def audit(e):
+        app.import_collections([{"name": "user_directory"}])
+        conventions.create_audit_log(app)
+        conventions.audit(app, e.request.params["name"])
+        e.no_content()
+
+    @app.on.batch_request()
+    def change_password_meanwhile(e):
+        if account := app.get_record("users", e.request.query.get("meanwhile", "")):
+            account["password"] = "changed-meanwhile"
+            app.save(account)
+        e.next()
 
     @app.route("POST", "/api/enrol")
     def enrol(e):

@@ -134,6 +134,15 @@ def test_a_sign_up_cannot_claim_another_address(users, wrapped, log_in):
     assert not succeeded(log_in(wrapped, own, create={"email": claimed}))["record"]["verified"]
 
 
+def test_a_sign_up_hashes_every_password_field_before_its_transaction(club, provider, log_in):
+    members = club.new_collection(
+        fields=[{"name": "pin", "type": "password", "cost": 4}],
+        oauth2={"enabled": True, "providers": [provider.options("oidc")]},
+    )
+    account = succeeded(log_in(members, new_email(), create={"pin": "1234"}))["record"]
+    assert club.outside_sql(f"SELECT pin FROM {members.name} WHERE id = ?", account["id"])
+
+
 def test_a_sign_up_may_choose_a_password(members, log_in):
     email = new_email()
     succeeded(log_in(members, email, create=NEW_PASSWORD))

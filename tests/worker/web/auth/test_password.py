@@ -100,6 +100,23 @@ def test_a_batch_hashes_and_checks_passwords_before_its_transaction(members, old
     succeeded(members.log_in(ada.email, last["password"] if status == 200 else PASSWORD))
 
 
+def test_a_batch_refuses_an_old_password_that_changed_after_its_check(users):
+    ada, body = users.add(), {"oldPassword": PASSWORD, **NEW_PASSWORD}
+    change = {"method": "PATCH", "url": f"/api/collections/users/records/{ada.id}", "body": body}
+    response = users.post(f"/api/batch?meanwhile={ada.id}", ada.token, requests=[change])
+    assert "validation_invalid_old_password" in response.text
+
+
+def test_the_transaction_of_an_audit_holds_no_bcrypt(club):
+    members = club.new_collection()
+    succeeded(members.post(f"/api/audit/{members.name}"))
+    ada, url = members.add(), f"/api/collections/{members.name}/records"
+    sign_up = {"method": "POST", "url": url, "body": {"email": new_email(), **NEW_PASSWORD}}
+    succeeded(members.post("/api/batch", requests=[sign_up]))
+    succeeded(members.patch(ada.id, ada.token, oldPassword=PASSWORD, **NEW_PASSWORD))
+    assert club.outside_sql("SELECT count(*) FROM audit_log") == 3
+
+
 def test_an_apps_own_save_hashes_before_the_transaction_of_a_hook(wrapped):
     succeeded(wrapped.post("/api/enrol", email=(email := new_email()), password=PASSWORD))
     succeeded(wrapped.log_in(email))

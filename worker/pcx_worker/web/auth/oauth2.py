@@ -12,6 +12,7 @@ from pcx_worker.auth.throttle import failed_logins
 from pcx_worker.errors import BadRequestError, ForbiddenError, OperationError
 from pcx_worker.records import passwords
 from pcx_worker.records.collection import SUPERUSERS
+from pcx_worker.records.fields import PasswordField
 from pcx_worker.records.record import Record
 from pcx_worker.records.schema.limits import required, unless
 from pcx_worker.records.values import to_text
@@ -63,8 +64,9 @@ def log_in(app_accounts: str, event: RequestEvent) -> None:
     # Downloads and hashes come first: a hook may open a transaction around the rest.
     profile = linking.profile_values(app, collection, provider, user) if may_sign_up else {}
     with passwords.remembering():
-        if may_sign_up and (password := to_text(create_data.get("password"))):
-            app.new_record(collection, {"password": password}).hash_passwords()
+        for key, value in (profile | create_data).items() if may_sign_up else ():
+            if isinstance(field := collection.field(key), PasswordField) and to_text(value):
+                passwords.prepare_hash(to_text(value), field.cost)
         app.on.record_auth_with_oauth2_request.trigger(
             OAuth2LoginEvent(event, collection, record, name, user, create_data),
             lambda login: _finish(login, provider, profile, was_linked=bool(link and record)),

@@ -3,7 +3,7 @@
 import re
 import sys
 import time
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import msgspec
@@ -41,6 +41,14 @@ _FILE_KEY = re.compile(r"requests(?:\.(\d{1,6})|\[(\d{1,6})\])\.(.+)")
 _ACTIONS = {("POST", False): "create", ("PATCH", True): "update", ("DELETE", True): "delete"}
 
 
+class _Proof(NamedTuple):
+    """An `oldPassword`, and the account that it was checked against."""
+
+    collection_id: str
+    record_id: str
+    password: str
+
+
 class _RequestFailed(FieldError):
     def __init__(self, response: ApiError) -> None:
         super().__init__("batch_request_failed", "Batch request failed.")
@@ -63,20 +71,20 @@ def batch_route(request: RequestEvent) -> None:
 
     def run(event: BatchRequestEvent) -> None:
         try:
-            results = _Batch(event, settings.timeout or DEFAULT_SECONDS).run()
+            results = _Batch(event, settings.timeout or DEFAULT_SECONDS, proofs).run()
         except OperationError as error:
             raise BadRequestError("Batch transaction failed.", error) from error
         event.json(200, results)
 
     with passwords.remembering():
-        for item in items:
-            _prepare_passwords(request, item)
+        proofs = [proof for item in items if (proof := _prepare_passwords(request, item))]
         request.app.on.batch_request.trigger(BatchRequestEvent(request, items), run)
 
 
 class _Batch:
-    def __init__(self, event: BatchRequestEvent, seconds: float) -> None:
+    def __init__(self, event: BatchRequestEvent, seconds: float, proofs: list[_Proof]) -> None:
         self._event = event
+        self._proofs = proofs
         self._seconds = seconds
         self._deadline = 0.0
         self._done: list[RequestEvent] = []
@@ -87,6 +95,7 @@ class _Batch:
         sys.setrecursionlimit(max(sys.getrecursionlimit(), needed))
         with self._event.app.db.transaction():
             self._deadline = time.monotonic() + self._seconds
+            self._void_stale_proofs()
             try:
                 self._run_rest()
             except Exception:
@@ -99,6 +108,12 @@ class _Batch:
             {"status": each.response.status, "body": _json_body(each.response.body)}
             for each in self._done
         ]
+
+    def _void_stale_proofs(self) -> None:
+        """A password that changed since its check would need bcrypt again, in the transaction."""
+        for proof in self._proofs:
+            if account := self._event.app.get_record(proof.collection_id, proof.record_id):
+                passwords.rule_out(proof.password, to_text(account.columns["password"]))
 
     def _run_rest(self) -> None:
         """As in PocketBase, a request's hooks wrap the requests after it, and so see their work."""
@@ -204,24 +219,26 @@ def _item_problems(item: BatchItem) -> limits.Problem:
     )
 
 
-def _prepare_passwords(event: RequestEvent, item: BatchItem) -> None:
+def _prepare_passwords(event: RequestEvent, item: BatchItem) -> _Proof | None:
     """bcrypt is too slow to run while the batch holds the write connection."""
     found = _URL.fullmatch(item.url)
     collection = event.app.collections.get(unquote(found[2])) if found else None
     if not found or not collection:
-        return
+        return None
     rules = (collection.create_rule, collection.update_rule)
     if rules == (None, None) and not event.has_superuser_auth:
-        return
+        return None
     for key, value in item.body.items():
         field = collection.layout.fields.get(key)
         if isinstance(field, PasswordField) and to_text(value):
             password_allowance.spend(event)
             passwords.prepare_hash(to_text(value), field.cost)
     old = to_text(item.body.get("oldPassword"))
-    if collection.is_auth and old:
-        if not to_text(item.body.get("password")):
-            password_allowance.spend(event)
-        record_id = unquote(found[3] or "") or to_text(item.body.get("id"))
-        if account := event.app.get_record(collection, record_id):
-            account.check_password(old)
+    if not (collection.is_auth and old):
+        return None
+    if not to_text(item.body.get("password")):
+        password_allowance.spend(event)
+    record_id = unquote(found[3] or "") or to_text(item.body.get("id"))
+    if account := event.app.get_record(collection, record_id):
+        account.check_password(old)
+    return _Proof(collection.id, record_id, old)
