@@ -302,7 +302,8 @@ def test_changes_of_settings(both):
         {"meta": dict.fromkeys(("appName", "appURL", "senderName", "senderAddress"), "")},
         {"meta": {"appName": "x" * 256, "appURL": "not a url", "senderAddress": "x"}},
         *({"meta": {"accentColor": each}} for each in ("", "red", "#gggggg", "#A0b1c2")),
-        *({"meta": each} for each in (1, [], {"appName": 1})),
+        *({"meta": each} for each in (1, [], None, {"appName": 1}, {"appName": None})),
+        {"meta": {"accentColor": None, "hideControls": None}, "logs": None},
         {"smtp": {"host": "", "port": 0}},
         {"smtp": {"host": "a b", "port": -1, "authMethod": "x", "localName": "a b"}},
         {"batch": {"maxRequests": 0, "timeout": 0}},
@@ -317,6 +318,23 @@ def test_changes_of_settings(both):
         *({"superuserIPs": each} for each in (["x"], ["127.0.0.1"], None)),
     ]
     assert_same(both, [("PATCH", "/api/settings", "root", {"json": each}) for each in changes])
+
+
+@pytest.mark.parametrize("table", ["_otps", "_mfas", "_externalAuths", "_authOrigins"])
+def test_rows_that_belong_to_an_account_need_one(both, table):
+    users, notes = (
+        both.pcx.expect("GET", f"/api/collections/{name}")["id"] for name in ("users", "notes")
+    )
+    row = {"password": "123456", "method": "otp", "fingerprint": "f"}
+    row |= {"provider": "oidc3", "providerId": "p"}
+    owners = [
+        *((each, "ada000000000000") for each in ("", "missing", "users", notes, users)),
+        *((users, each) for each in ("", "missing")),
+    ]
+    path = f"/api/collections/{table}/records"
+    for collection, record in owners:
+        body = row | {"collectionRef": collection, "recordRef": record}
+        both.same("POST", path, "root", json=body)
 
 
 def test_test_mail(both, mail):

@@ -75,6 +75,7 @@ def essentials(response):
         "My Notes (final).TXT",
         "camelCaseName.tar.gz",
         "../../up.txt",
+        "long." + "e" * 30,
         "x" * 300 + ".txt",
     ],
 )
@@ -123,6 +124,23 @@ SAMPLES = {
     "subtitles": b"WEBVTT\n\n",
     "mail": b"From: a@example.com\r\nTo: b@example.com\r\nSubject: Hi\r\nDate: Mon\r\n\r\nHello",
     "binary": b"\0\1\2",
+    **{
+        f"{brand} media": b"\0\0\0\x14ftyp%b\0\0\0\0%b" % (brand.encode(), brand.encode())
+        for brand in ("3gp4", "3g2a", "avif", "heix", "mif1", "M4A ", "M4B ", "iso5", "dash")
+    },
+    "ogg video": b"OggS\0" + bytes(23) + b"\x80theora" + bytes(9),
+    "jxl": b"\xff\x0a\0\1",
+    "glb": b"glTF\2\0\0\0",
+    "otf": b"OTTO\0\1" + bytes(6) + b"CFF " + bytes(40),
+    "woff2": b"wOF2\0\1\0\0",
+    "rar": b"Rar!\x1a\x07\1\0",
+    "sqlite": b"SQLite format 3\0",
+    "srt": b"1\n00:00:01,000 --> 00:00:02,000\nHello\n",
+    "gpx": b'<?xml version="1.0"?>\n<gpx xmlns="http://www.topografix.com/GPX/1/1"></gpx>',
+    "kml": b'<?xml version="1.0"?><kml xmlns="http://www.opengis.net/kml/2.2"></kml>',
+    "rss": b'<?xml version="1.0"?><!-- news --><rss version="2.0"></rss>',
+    "atom": b'<?xml version="1.0"?><feed xmlns="http://www.w3.org/2005/Atom"></feed>',
+    "geojson": b'{"type": "FeatureCollection", "features": []}',
 }
 
 
@@ -134,6 +152,31 @@ def test_the_type_and_extension_come_from_the_content(both, kind):
     assert len({response.json()["any"].partition(".")[2] for response in stored}) == 1
     theirs, ours = download(both, record, "any")
     assert essentials(ours) == essentials(theirs)
+
+
+@pytest.mark.parametrize("listed", ["application/x-rar-compressed", "application/vnd.rar"])
+def test_a_type_is_allowed_by_any_of_its_names(both, listed):
+    name = f"only{len(listed)}"
+    definition = collection(name, [field("file", "file", mimeTypes=[listed])])
+    both.same("POST", "/api/collections", "root", json=definition, status=200)
+    files = [("file", ("packed.rar", SAMPLES["rar"]))]
+    both.same("POST", f"/api/collections/{name}/records", files=files, status=200)
+
+
+def test_rules_see_the_size_and_name_of_an_upload(both):
+    fields = [field("file", "one"), field("file", "many", maxSelect=3)]
+    both.same("POST", "/api/collections", "root", json=collection("ruled", fields), status=200)
+    path, files = "/api/collections/ruled", [(n, ("abc.txt", TEXT)) for n in ("one", "many+")]
+    for test, status in [
+        ("one.size = 50", 200),
+        ("one.size > 50", 400),
+        ("one.originalName = 'abc.txt'", 200),
+        ("many.0.size = 50", 200),
+        ("many:length = 1", 200),
+        ("one:changed = false", 400),
+    ]:
+        both.same("PATCH", path, "root", json={"createRule": f"@request.body.{test}"}, status=200)
+        both.same("POST", f"{path}/records", files=files, status=status)
 
 
 def test_changing_the_files_of_a_record(both):
@@ -159,6 +202,8 @@ def test_files_in_a_batch(both):
     files = [("requests.0.papers", ("one.txt", TEXT)), ("requests[1].papers", ("two.txt", TEXT))]
     payload = {"@jsonPayload": json.dumps({"requests": requests})}
     both.same("POST", "/api/batch", data=payload, files=files, status=200)
+    answers = both.send("POST", "/api/batch", data=payload, files=files)
+    assert len({len(answer.json()[0]["body"]["papers"][0]) for answer in answers}) == 1
 
 
 def test_downloads_and_ranges(both):

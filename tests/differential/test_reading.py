@@ -182,3 +182,15 @@ def test_fields(both, fields):
 def test_excerpts_of_markup(both, markup):
     path = f"{POSTS}/{key('post', 23)}?fields=body:excerpt(40,true)"
     both.same("PATCH", path, json={"body": markup}, status=200)
+
+
+def test_a_grouped_view_keeps_its_order_under_a_rule_that_joins(both):
+    view = {
+        "name": "busiest",
+        "type": "view",
+        "listRule": "@request.auth.level > 0",
+        "viewQuery": "SELECT p.id, count(c.id) AS total FROM posts p"
+        " LEFT JOIN comments c ON c.post = p.id GROUP BY p.id ORDER BY total DESC, p.id",
+    }
+    both.same("POST", "/api/collections", "root", json=view, status=200)
+    both.same("GET", "/api/collections/busiest/records", "ben", status=200)

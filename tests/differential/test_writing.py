@@ -155,6 +155,27 @@ def test_modifiers(both):
     assert created["slug"] == "a-xxx"
 
 
+def test_a_create_rule_reads_a_number_as_a_double(both):
+    define(both, collection("sevens", [field("number", "n")], createRule="n ~ '7.0'"))
+    both.same("POST", records("sevens"), json={"n": 7}, status=200)
+    both.same("POST", records("sevens"), json={"n": 7.5}, status=400)
+
+
+def test_a_point_that_is_sent_again_has_not_changed(both):
+    rule, point = "@request.body.at:changed = false", {"lon": 1.5, "lat": 2}
+    define(both, collection("pins", [field("geoPoint", "at")], updateRule=rule))
+    both.same("POST", records("pins"), json={"id": key("pin"), "at": point}, status=200)
+    for sent, status in ((point, 200), (point | {"lat": 3}, 404)):
+        both.same("PATCH", records("pins", key("pin")), json={"at": sent}, status=status)
+
+
+def test_a_password_is_measured_in_bytes_too(both):
+    for letters, status in ((36, 200), (37, 400)):
+        body = dict.fromkeys(("password", "passwordConfirm"), "é" * letters)
+        body["email"] = f"wide{letters}@example.com"
+        both.same("POST", records("users"), json=body, status=status, ignore=["message"])
+
+
 def test_unique_indexes(both):
     indexes = [
         "CREATE UNIQUE INDEX u_code ON codes (code COLLATE NOCASE) WHERE code != ''",
@@ -277,6 +298,7 @@ BATCHES = {
     "own credentials": [step("POST", records("vault"), headers={"Authorization": "x"})],
     "unknown action": [step("GET", records("tags"))],
     "other route": [step("POST", "/api/batch")],
+    "capitals": [{"Method": "PATCH", "URL": records("tags", TAGS[0]), "Body": {"weight": 3}}],
     "blank": [{}],
     "empty": [],
     "too many": [step("POST", records("tags"))] * 51,

@@ -1,15 +1,39 @@
-"""What writing an auth record entails. All of it runs in the write's transaction."""
+"""What writing an auth record entails, for it and for the rows that belong to it."""
 
 from typing import TYPE_CHECKING
 
 from pcx_worker.errors import BadRequestError, FieldError, OperationError, ValidationError
 from pcx_worker.records import lookup
+from pcx_worker.records.fields.base import blank
 from pcx_worker.records.record import Record
 
 if TYPE_CHECKING:
     from pcx_worker.app import App
 
 _ACCOUNT_TABLES = ("_otps", "_mfas", "_authOrigins", "_externalAuths")
+
+
+def check_owner(app: "App", row: Record) -> None:
+    """A code, a link or a login's origin must belong to an account. Raises ValidationError."""
+    if row.collection.name not in _ACCOUNT_TABLES:
+        return
+    collection_id, name = row["collectionRef"], "collectionRef"
+    collection = app.collections.get(collection_id)
+    if not collection_id:
+        error = blank()
+    elif collection is None or collection.id != collection_id:
+        error = FieldError("validation_invalid_collection_id", "Missing or invalid collection.")
+    elif not collection.is_auth:
+        message = "Invalid collection type - must be auth."
+        error = FieldError("validation_invalid_collection_type", message)
+    elif not row["recordRef"]:
+        name, error = "recordRef", blank()
+    elif lookup.by_id(app, collection, row["recordRef"]) is None:
+        name = "recordRef"
+        error = FieldError("validation_invalid_record", "Missing or invalid record.")
+    else:
+        return
+    raise ValidationError({name: error})
 
 
 def before_save(app: "App", account: Record) -> None:

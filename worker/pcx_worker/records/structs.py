@@ -7,17 +7,22 @@ import msgspec
 
 
 def patch(target: msgspec.Struct, data: Mapping[str, Any]) -> None:
-    """Objects merge and everything else replaces. Unknown keys are ignored. Raises ValueError."""
+    """Objects merge, null clears, and all else replaces. Unknown keys are ignored.
+
+    Raises ValueError.
+    """
     for info in msgspec.structs.fields(target):
         if info.encode_name not in data:
             continue
         present, given = getattr(target, info.name), data[info.encode_name]
         try:
-            if isinstance(present, msgspec.Struct) and isinstance(given, Mapping):
+            if isinstance(present, msgspec.Struct) and given is None:
+                patch(present, dict.fromkeys(present.__struct_encode_fields__))
+            elif isinstance(present, msgspec.Struct) and isinstance(given, Mapping):
                 patch(present, given)
-            elif given is None and isinstance(present, list):
-                setattr(target, info.name, [])
-            elif given is not None or type(None) in get_args(info.type):
+            elif given is None and type(None) not in get_args(info.type):
+                setattr(target, info.name, type(present)())
+            else:
                 setattr(target, info.name, msgspec.convert(_without_nulls(given), info.type))
         except (msgspec.ValidationError, ValueError) as error:
             raise ValueError(f"{info.encode_name}: {error}") from None

@@ -101,6 +101,7 @@ def _generate_values(record: Record) -> None:
 
 def _check_fields(event: RecordEvent) -> None:
     app, record = event.app, event.record
+    accounts.check_owner(app, record)
     _check(app, record, record.collection.fields)
     if not app.db.current:
         record.unconfirmed = tuple(

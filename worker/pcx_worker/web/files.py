@@ -25,7 +25,9 @@ from pcx_worker.store import sql
 CONTENT_POLICY = "default-src 'none'; media-src 'self'; style-src 'unsafe-inline'; sandbox"
 _INLINE_TYPES = (
     *thumbnails.IMAGE_TYPES,
-    *("image/x-icon", "image/bmp", "video/", "audio/", "application/pdf"),
+    *("image/x-icon", "image/bmp", "application/pdf"),
+    *("video/mp4", "video/webm", "video/quicktime", "video/3gpp"),
+    *("audio/mpeg", "audio/x-m4a", "audio/aac", "audio/wav", "audio/aiff", "audio/midi"),
 )
 # Types that content alone does not tell. Scripts are left out on purpose: served as JavaScript, an
 # upload would satisfy `script-src 'self'` on the app's own pages.
@@ -87,7 +89,7 @@ def _send(event: FileDownloadRequestEvent) -> None:
             content_type, unsaved = found.content_type, found
         elif found:
             content_type, path = app.storage.content_type(found), found
-    inline = content_type.startswith(_INLINE_TYPES) and not to_bool(query.get("download", ""))
+    inline = content_type in _INLINE_TYPES and not to_bool(query.get("download", ""))
     if "script" in content_type:
         content_type = "text/plain; charset=utf-8"
     content_type = _TYPES_BY_SUFFIX.get(path.suffix, content_type)

@@ -143,6 +143,7 @@ VIEWS = {
     "limited": "SELECT id, live, team FROM posts ORDER BY (live)LIMIT 15",
     "numbered": "SELECT rowid AS id, live, team FROM posts WHERE live = TRUE",
     "nested": "SELECT id, live, team FROM narrowed",
+    "ranked": "SELECT id, live, team FROM posts GROUP BY secret, id ORDER BY live",
     "grouped": "SELECT id, live, team FROM posts GROUP BY secret, id",
 }
 
@@ -163,11 +164,14 @@ def test_a_view_does_not_come_in_the_order_of_a_hidden_field(indexed):
             assert first["items"], (name, query)
 
 
-@pytest.mark.parametrize("limit", ["", "LIMIT 20"])
-def test_a_view_keeps_its_own_order(indexed, limit):
-    name = f"best{len(limit)}"
-    add_view(indexed[0], name, f"SELECT id, score, team FROM posts ORDER BY score DESC {limit}")
-    for text in ("", "score != 2", "team.size > 0" if limit else ""):
+@pytest.mark.parametrize(
+    "rest",
+    ["ORDER BY score DESC", "ORDER BY score DESC LIMIT 20", "GROUP BY id ORDER BY score DESC"],
+)
+def test_a_view_keeps_its_own_order(indexed, rest):
+    name = f"best{len(rest)}"
+    add_view(indexed[0], name, f"SELECT id, score, team FROM posts {rest}")
+    for text in ("", "score != 2", "team.size > 0" if "GROUP" in rest or "LIMIT" in rest else ""):
         scores = [row["score"] for row in answer(indexed[0], None, name, filter=text)["items"]]
         assert scores == sorted(scores, reverse=True)
         assert len(set(scores)) > 2

@@ -153,9 +153,13 @@ class PasswordField(Field, kw_only=True, tag="password"):
             raise FieldError(
                 "validation_min_text_constraint", f"Must be at least {self.min} character(s)."
             )
-        if len(plain) > most or len(plain.encode()) > BCRYPT_LENGTH + 1:
+        if len(plain) > most:
             raise FieldError(
                 "validation_max_text_constraint", f"Must be less than {most} character(s)."
+            )
+        if len(plain.encode()) > BCRYPT_LENGTH + 1:
+            raise FieldError(
+                "validation_invalid_value", f"Must be no more than {BCRYPT_LENGTH + 1} bytes."
             )
         _check_pattern(self.pattern, plain)
 

@@ -3,6 +3,7 @@
 import re
 from typing import TypeVar
 
+from pcx_worker.records.files import signatures
 from pcx_worker.records.wire import decode_json
 
 T = TypeVar("T")
@@ -12,15 +13,6 @@ _BINARY = re.compile(rb"[\x00-\x08\x0b\x0e-\x1a\x1c-\x1f]")
 _HTML = re.compile(
     rb"<(!doctype html|html|head|title|style|body|script|iframe|h1|div|font|table|a|b|p|br)[\s>]"
 )
-_TEXT_STARTS = {
-    b"begin:vcalendar": ("text/calendar", ".ics"),
-    b"begin:vcard": ("text/vcard", ".vcf"),
-    b"webvtt": ("text/vtt", ".vtt"),
-    b"<?xml": ("text/xml; charset=utf-8", ".xml"),
-    b"\xff\xfe": ("text/plain; charset=utf-16le", ".txt"),
-    b"\xfe\xff": ("text/plain; charset=utf-16be", ".txt"),
-}
-_MAIL = re.compile(rb"((from|to|subject|date|received|return-path|delivered-to): .*\n){2}")
 _JSON_START = re.compile(rb'\{\s*"[^"]*"\s*:|\[\s*[\[{"0-9-]')
 _ALIASES = {
     "image/jpg": "image/jpeg",
@@ -30,6 +22,17 @@ _ALIASES = {
     "audio/mp3": "audio/mpeg",
     "audio/x-flac": "audio/flac",
     "audio/x-m4a": "audio/mp4",
+    "audio/x-aiff": "audio/aiff",
+    "audio/3gpp": "video/3gpp",
+    "video/avi": "video/x-msvideo",
+    "video/x-matroska": "video/matroska",
+    "video/x-ms-wmv": "video/x-ms-asf",
+    "image/vnd.ms-photo": "image/jxr",
+    "application/font-sfnt": "font/ttf",
+    "application/x-msdownload": "application/vnd.microsoft.portable-executable",
+    "application/x-rar-compressed": "application/vnd.rar",
+    "application/x-rar": "application/vnd.rar",
+    "application/x-sqlite3": "application/vnd.sqlite3",
     "application/x-pdf": "application/pdf",
     "application/x-gzip": "application/gzip",
     "application/x-zip-compressed": "application/zip",
@@ -48,6 +51,8 @@ def sniff(head: bytes) -> tuple[str, str]:
     import filetype
 
     binary = _BINARY.search(head) and not head.startswith((b"\xff\xfe", b"\xfe\xff"))
+    if binary and (named := signatures.first_match(signatures.BINARY, head)):
+        return named
     # Some signatures are two letters, which plain text can begin with too.
     if (binary or head.startswith((b"%PDF-", b"{\\rtf", b"GIF8"))) and (
         kind := filetype.guess(head)
@@ -60,14 +65,11 @@ def sniff(head: bytes) -> tuple[str, str]:
         return "text/html; charset=utf-8", ".html"
     if text.startswith(b"<") and b"<svg" in text:
         return "image/svg+xml", ".svg"
-    for start, named in _TEXT_STARTS.items():
-        if text.startswith(start):
-            return named
-    if _MAIL.match(text):
-        return "message/rfc822", ".eml"
     lines = _whole(head.splitlines(), head)
     if len(lines) > 1 and all(map(_is_json, lines)):
         return "application/x-ndjson", ".ndjson"
+    if named := signatures.first_match(signatures.TEXT, text):
+        return named
     if _is_json(head):
         return "application/json", ".json"
     if _is_table(head, ","):

@@ -48,7 +48,7 @@ class File:
     def _stored_name(self) -> str:
         """`My Report.tar.gz` becomes `my_report_<random>.tar.gz`."""
         stem, *suffixes = self.original_name[-300:].rsplit(".", 2)
-        suffix = re.sub(r"[^A-Za-z0-9_.*+=#-]", "", ".".join(suffixes))[-19:].strip(".")
+        suffix = re.sub(r"[^A-Za-z0-9_.*+=#-]", "", ".".join(suffixes))[-20:].strip(".")
         words = re.findall(r"[A-Za-z0-9]+", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", " ", stem))
         stem = "_".join(words).lower()[:100]
         if len(stem) < 3:

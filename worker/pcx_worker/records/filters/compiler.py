@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import Field, ListField, RelationField
 from pcx_worker.records.filters import functions, request
-from pcx_worker.records.filters.joins import Hop, Joins
+from pcx_worker.records.filters.joins import ACCOUNT_STEP, Hop, Joins
 from pcx_worker.records.filters.macros import MACROS
 from pcx_worker.records.filters.operands import (
     FALSE,
@@ -189,7 +189,7 @@ class Compiler:
         if len(parts) == 1 and parts[0] in request.AUTH_VALUES:
             return self._parameters.variable(request.auth_value(parts[0]))
         account = self._parameters.variable(request.auth_value("id"))
-        hop = hop_to(auth, "@auth", f"{{this}}.id = {account.sql}", repeats=False)
+        hop = hop_to(auth, ACCOUNT_STEP, f"{{this}}.id = {account.sql}", repeats=False)
         return self._reach_or_null(auth, parts, hop)
 
     def _submitted_relation(self, field: RelationField, parts: list[str]) -> Operand:
@@ -237,11 +237,11 @@ class Compiler:
             raise FilterError(f"invalid modifier sequence {name}:{modifier}")
         field = self._collection.field(name)
         kind = field.type if field else ""
-        value = self._parameters.variable(
-            request.submitted_json(name)
-            if kind == "json" and keys == ("body", name)
-            else request.value_at(keys, numeric=kind == "number")
-        )
+        if field and kind in ("json", "geoPoint") and keys == ("body", name):
+            reader = request.submitted_json(field)
+        else:
+            reader = request.value_at(keys, numeric=kind == "number")
+        value = self._parameters.variable(reader)
         return _lowered(value) if modifier else value
 
 

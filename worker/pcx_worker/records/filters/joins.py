@@ -14,6 +14,7 @@ from pcx_worker.records.filters.syntax import FilterError
 
 # SQLite joins at most 64 tables.
 MAX_JOINS = 60
+ACCOUNT_STEP = "@auth"
 
 
 class Hop(Struct, frozen=True):
@@ -65,6 +66,8 @@ class Joins:
         self.conditions: list[str] = []
         """Keep out joined rows that the requester may not list."""
         self.repeats = False
+        self.may_lead = False
+        """SQLite may start from a joined table, and give the records in the order of its rows."""
         self.places: list[str] = []
         """A column for each step taken that may reach several rows, which tells those apart."""
 
@@ -123,4 +126,5 @@ class Joins:
             on = all_of(on, admits(hop.collection, alias))
         self._clauses.append(f" LEFT JOIN {hop.table.format(parent=parent)} {alias} ON {on}")
         self.repeats |= hop.repeats
+        self.may_lead |= hop.key != ACCOUNT_STEP
         return alias

@@ -152,7 +152,8 @@ def _compile(
     keys = [_sort_key(client, term.strip()) for term in search.sort.split(",") if search.sort]
     ties, grouping = Ties(quote(collection.name), ()), ""
     if not search.trusted:
-        ties = settle_ties(lookup, collection, ROW, joined=bool(joins.sql), resorted=bool(keys))
+        resorted = bool(keys or joins.sql)
+        ties = settle_ties(lookup, collection, ROW, joined=joins.may_lead, resorted=resorted)
         grouping = _first_related(collection, joins.places)
     elif collection.is_view:
         # The same rows as a client's list, where the view's LIMIT cuts through a tie.

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
+from pcx_worker.records.fields import Field
 from pcx_worker.records.filters.macros import timestamp
 from pcx_worker.records.filters.syntax import FilterError
 from pcx_worker.records.filters.values import Inputs, Reader, Scalar, as_text
@@ -49,12 +50,14 @@ def value_at(path: Sequence[str], *, numeric: bool) -> Reader:
     return read
 
 
-def submitted_json(name: str) -> Reader:
-    """The value of a JSON field as JSON text, quotes included, as PocketBase's rules see it."""
+def submitted_json(field: Field) -> Reader:
+    """A JSON field or a point as JSON text, quotes included, as PocketBase's rules see it."""
+    # A stored point has its keys in an order of its own, which `:changed` compares with.
+    encode = field.coerce if field.type == "geoPoint" else encode_stored
 
     def read(inputs: Inputs) -> Scalar:
-        value = _dig(inputs, ("body", name))
-        return None if value is _ABSENT else encode_stored(value)
+        value = _dig(inputs, ("body", field.name))
+        return None if value is _ABSENT else encode(value)
 
     return read
 

@@ -14,6 +14,9 @@ from pcx_worker.records.query.outline import Outline, outline, split_ordered
 from pcx_worker.store.sql import quote
 
 _PLACE = quote("pcx place")
+# SQLite merges a view with none of these into the query on it, where a join or a sort ends its
+# order. Numbering the rows of such a view would cost that query its indexes.
+_RUN_APART = frozenset({"group", "distinct", "limit", "over", "union"})
 
 
 class Ties(NamedTuple):
@@ -26,7 +29,7 @@ class Ties(NamedTuple):
 def settle_ties(
     lookup: Lookup, collection: Collection, alias: str, *, joined: bool, resorted: bool
 ) -> Ties:
-    """`joined` says that the statement has joins, and `resorted` that it has an ORDER BY."""
+    """`joined`: another table may decide the order. `resorted`: there is a sort, or any join."""
     table = quote(collection.name)
     if not collection.is_view:
         at_stake = joined or any(field.hidden for field in collection.fields)
@@ -50,10 +53,9 @@ def settle_ties(
             )
             position = list(parts.columns).index("id") + 1
             table = f"(SELECT {columns} FROM ({query}, {position} {limit}))"
-        if not (joined or resorted):
+        if not resorted:
             return Ties(table, ())
-        # Otherwise SQLite drops the view's ORDER BY, unless a LIMIT needs it.
-        if limit:
+        if _words(parts.sql) & _RUN_APART:
             numbered = f"(SELECT *, row_number() OVER () AS {_PLACE} FROM {table})"
             return Ties(numbered, (f"{alias}.{_PLACE}",))
     if owner is None:

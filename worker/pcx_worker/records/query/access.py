@@ -57,6 +57,8 @@ def admits_draft(app: "App", record: Record, rule: str | None, info: RequestInfo
     if selection.verdict is not None:
         return selection.verdict
     columns = {**record.columns, "id": record.id or _DRAFT_ID}
+    # PocketBase's draft holds doubles, which `~` reads as `7.0`.
+    columns |= {name: float(value) for name, value in columns.items() if type(value) is int}
     if record.collection.is_auth:
         # Otherwise a sign-up could meet a manage rule on `verified` just by claiming it.
         columns["verified"] = False

@@ -147,7 +147,9 @@ class _Batch:
         payload = Payload()
         for key, value in item.body.items():
             if isinstance(value, list) and value and isinstance(value[-1], File):
-                payload.files[key] = [each for each in value if isinstance(each, File)]
+                # PocketBase uploads each once more, and so gives its name a second random part.
+                files = (each for each in value if isinstance(each, File))
+                payload.files[key] = [File(each.open(), each.name) for each in files]
                 value = [each for each in value if not isinstance(each, File)]
             if value or key not in payload.files:
                 payload.values[key] = value
@@ -192,13 +194,10 @@ def _json_body(body: object) -> object:
 
 
 def _read_items(payload: Payload) -> list[BatchItem]:
-    listed = payload.values.get("requests") or []
+    listed = _stated(payload.values).get("requests") or []
     try:
         given = msgspec.convert(listed, list[dict[str, Any]])
-        stated = [
-            {key: value for key, value in each.items() if value is not None} for each in given
-        ]
-        items = msgspec.convert(stated, list[BatchItem])
+        items = msgspec.convert([_stated(each) for each in given], list[BatchItem])
     except msgspec.ValidationError as error:
         raise BadRequestError("Failed to read the submitted batch data.") from error
     for key, files in payload.files.items():
@@ -208,6 +207,11 @@ def _read_items(payload: Payload) -> list[BatchItem]:
             kept = body.get(found[3]) or []
             body[found[3]] = [*(kept if isinstance(kept, list) else [kept]), *files]
     return items
+
+
+def _stated(values: dict[str, Any]) -> dict[str, Any]:
+    """As in PocketBase, the case of these keys does not matter."""
+    return {key.lower(): value for key, value in values.items() if value is not None}
 
 
 def _item_problems(item: BatchItem) -> limits.Problem:

@@ -1,10 +1,13 @@
 """Putting a request's values on a record, and the checks that only a client's writes need."""
 
+from dataclasses import replace
+
 from pcx_worker.auth.throttle import failed_logins
 from pcx_worker.errors import FieldError, ValidationError
 from pcx_worker.records.fields import FileField
 from pcx_worker.records.fields.base import blank
 from pcx_worker.records.record import Record
+from pcx_worker.records.request_info import RequestInfo
 from pcx_worker.records.values import to_text, to_text_list
 from pcx_worker.routing.event import RequestEvent
 
@@ -26,6 +29,21 @@ def load(event: RequestEvent, record: Record) -> None:
                 given.append(field.name)
     for name in given:
         body[name] = record.get(name)
+
+
+def with_uploads(info: RequestInfo, record: Record) -> RequestInfo:
+    """For rules, which see a new file as its `name`, `originalName` and `size`."""
+    if not record.new_files:
+        return info
+
+    def described(value: object) -> object:
+        if isinstance(value, list):
+            return [described(item) for item in value]
+        file = record.new_files.get(value) if isinstance(value, str) else None
+        return file.export() if file else value
+
+    names = {field.name for field in record.collection.layout.files} & info.body.keys()
+    return replace(info, body=info.body | {name: described(info.body[name]) for name in names})
 
 
 class AccountForm:

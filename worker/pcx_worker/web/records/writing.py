@@ -157,6 +157,7 @@ class Write:
     def _judge(self, record: Record, info: RequestInfo) -> bool:
         """Raises unless the rule admits the request. Returns whether it may manage the account."""
         creating, collection = self._action == "create", self._collection
+        info = submission.with_uploads(info, record)
         admits = admits_draft if creating else can_access
         refusal = BadRequestError(_FAILURES["create"]) if creating else NotFoundError()
         try:
