@@ -220,8 +220,17 @@ def test_downloads_and_ranges(both):
     ]:
         theirs, ours = download(both, record, name, **options)
         assert essentials(ours) == essentials(theirs), (name, options)
-    beyond = download(both, record, "papers", headers={"Range": "bytes=99-"})
-    assert [response.status_code for response in beyond] == [416, 416]
+    for name, text, status in [
+        *(("Range", f"bytes={span}", 416) for span in ("99-", "5-2", "-", "x", "1-2-3", "1")),
+        ("Range", "lines=1-2", 416),
+        ("Range", "bytes=", 200),
+        ("If-Modified-Since", "Fri, 01 Jan 2100 00:00:00 GMT", 304),
+        ("If-Modified-Since", "Sat, 01 Jan 2000 00:00:00 GMT", 200),
+        ("If-Modified-Since", "Sat, 01 Jan 99999999999 00:00:00 GMT", 200),
+        ("If-Modified-Since", "tomorrow", 200),
+    ]:
+        answers = download(both, record, "papers", headers={name: text})
+        assert [response.status_code for response in answers] == [status, status], text
     both.same("GET", f"/api/files/albums/{record}/missing.txt", status=404)
 
 

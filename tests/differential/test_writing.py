@@ -173,7 +173,7 @@ def test_a_password_is_measured_in_bytes_too(both):
     for letters, status in ((36, 200), (37, 400)):
         body = dict.fromkeys(("password", "passwordConfirm"), "é" * letters)
         body["email"] = f"wide{letters}@example.com"
-        both.same("POST", records("users"), json=body, status=status, ignore=["message"])
+        both.same("POST", records("users"), "root", json=body, status=status, ignore=["message"])
 
 
 def test_unique_indexes(both):

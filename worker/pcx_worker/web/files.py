@@ -1,6 +1,9 @@
 """`/api/files`: downloads, thumbnails and file tokens."""
 
+import re
 from dataclasses import replace
+from email.utils import mktime_tz, parsedate_tz
+from pathlib import Path
 from urllib.parse import quote
 
 from pcx_worker.app import App
@@ -38,6 +41,7 @@ _TYPES_BY_SUFFIX = {
     ".docx": "application/vnd.openxmlformats-officedocument.wordprocessingml.document",
     ".pptx": "application/vnd.openxmlformats-officedocument.presentationml.presentation",
 }
+_RANGES = re.compile(r"(bytes=\s*(([0-9]+-[0-9]*|-[0-9]+)\s*(,\s*|$))*)?")
 _CACHED = "max-age=2592000, stale-while-revalidate=86400"
 
 
@@ -102,8 +106,22 @@ def _send(event: FileDownloadRequestEvent) -> None:
     headers["x-content-type-options"] = "nosniff"
     if unsaved:
         event.blob(200, content_type, unsaved.open().read())
+    elif _is_unchanged(path, event.request.headers.get("if-modified-since", "")):
+        event.no_content(304)
+    elif not _RANGES.fullmatch(event.request.headers.get("range", "")):
+        del headers["cache-control"]
+        event.text(416, "The Range header is malformed.\n")
     else:
         send_file(event, path, content_type)
+
+
+def _is_unchanged(path: Path, since: str) -> bool:
+    """Any later date will do: unlike a page, an upload is never replaced by an older one."""
+    try:
+        date = parsedate_tz(since)
+        return date is not None and int(path.stat().st_mtime) <= mktime_tz(date)
+    except (OSError, OverflowError, ValueError):
+        return False
 
 
 def _owner(app: App, record: Record, field: FileField, name: str) -> Record:

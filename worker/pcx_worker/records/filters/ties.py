@@ -66,7 +66,8 @@ def settle_ties(
 def _may_follow_a_secret(lookup: Lookup, view: Collection) -> bool:
     """Whether the view names a withheld field, or reads a table that has one in an index."""
     words: set[str] = set()
-    tables, unread = [], [view]
+    tables: list[Collection] = []
+    unread = [view]
     while unread:
         fresh = _words(unread.pop().view_query) - words
         words |= fresh
