@@ -4,6 +4,16 @@ from collections.abc import Iterator
 from enum import IntEnum
 from typing import Any
 
+# The record API gives these without a cause, so as not to show what an account may not see.
+_ADVICE = {
+    "Failed to create record.": "The app's rules may not let your account create this record.",
+    "The requested resource wasn't found.": (
+        "Check the id with `pcx sql`: a key or a name is not one. "
+        "Your account may also lack the right to do this."
+    ),
+    "Missing or invalid collection context.": "`pcx schema` lists the tables.",
+}
+
 
 class Exit(IntEnum):
     OK = 0
@@ -37,6 +47,9 @@ class HttpError(CommandError):
         lines += [f"  {path}: {message}" for path, message in _details(body.get("data"), "")]
         if status == 401:
             lines.append("The token is missing, expired or revoked. Run `pcx login`.")
+        for failure in self.batch_failures.values() or [body]:
+            if not failure.get("data") and (advice := _ADVICE.get(str(failure.get("message")))):
+                lines.append(advice)
         super().__init__("\n".join(lines))
 
     @property

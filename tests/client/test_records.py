@@ -67,6 +67,10 @@ def test_a_batch_links_records_by_a_new_id_and_is_all_or_nothing(pcx, alice):
         ["create", "notes", '{"title": "\udcff"}'],
         ["get", "notes", ".."],
         ["batch", "7"],
+        ["batch", [7]],
+        ["batch", [{"method": "PATCH", "url": f"{NOTES}/a", "data": {"title": "Lost"}}]],
+        ["batch", [{"method": "POST", "url": "notes", "body": {}}]],
+        ["batch", [{"method": "PUT", "url": f"{NOTES}/a", "body": {}}]],
         ["request", "GET", "api/health"],
         ["upload", "notes", "files", "absent.txt"],
         ["traces", "report", "--since", "yesterday"],
@@ -77,6 +81,15 @@ def test_a_batch_links_records_by_a_new_id_and_is_all_or_nothing(pcx, alice):
 def test_wrong_usage_exits_2(pcx, alice, words):
     outcome = pcx(*words, status=2)
     assert (outcome.out, bool(outcome.err)) == ("", True)
+
+
+def test_a_refusal_without_a_cause_comes_with_advice(pcx, alice):
+    assert "a key or a name" in pcx("update", "notes", "NOTE-1", {}, status=1).err
+    assert (
+        "a key or a name" in pcx("batch", [{"method": "DELETE", "url": f"{NOTES}/a"}], status=1).err
+    )
+    assert "pcx schema" in pcx("create", "note", {}, status=1).err
+    assert "rules" not in pcx("create", "notes", {}, status=1).err
 
 
 def test_an_id_cannot_change_the_route(pcx, alice):
@@ -130,3 +143,10 @@ def test_another_account_cannot_download_a_file(pcx, alice, notebook, home, monk
     monkeypatch.setenv("PCX_TOKEN", notebook.newcomer().token)
     pcx("download", "notes", note["id"], "files", "--name", note["files"][0], "-o", "out", status=1)
     assert [path.name for path in home.iterdir()] == ["words.txt"]
+
+
+def test_a_create_that_a_rule_refuses_names_the_rules(pcx, chat, monkeypatch):
+    visitor = chat.user("outsider@example.com")
+    monkeypatch.setenv("PCX_TOKEN", visitor.token)
+    words = "--url", chat.url, "create", "team_members", {"account": visitor.record["id"]}
+    assert "rules may not let your account" in pcx(*words, status=1).err

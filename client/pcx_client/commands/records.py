@@ -1,5 +1,6 @@
 """get, create, update, delete, batch, newid and request."""
 
+import re
 import sys
 from argparse import Namespace
 from typing import Any
@@ -14,6 +15,8 @@ from pcx_client.record_ids import random_id
 from pcx_client.server import Server, api_path
 
 _JSON_HELP = "JSON, @FILE, or - for standard input"
+_BATCH_KEYS = ("method", "url", "body", "headers")
+_BATCH_URL = re.compile(r"/api/collections/[^/?]+/records(/[^/?]+)?(\?.*)?")
 
 
 def register(commands: Commands) -> None:
@@ -110,6 +113,9 @@ def batch(args: Namespace) -> None:
     body = requests if isinstance(requests, dict) else {"requests": requests}
     if not isinstance(body.get("requests"), list):
         raise UsageError('a batch is a JSON array of {"method", "url", "body"} objects')
+    for index, each in enumerate(body["requests"]):
+        if problem := _misshapen(each):
+            raise UsageError(f"requests.{index}: {problem}")
     results = session.connect(args).call("POST", "/api/batch", body)
     if args.format == "json":
         print_json(results)
@@ -119,6 +125,18 @@ def batch(args: Namespace) -> None:
         for index, result in enumerate(results)
     ]
     print_rows(["request", "status", "collection", "id"], rows, args.format)
+
+
+def _misshapen(request: object) -> str:
+    """The server ignores an unknown key: an update with `data` for `body` would seem to work."""
+    if not isinstance(request, dict):
+        return 'give a {"method", "url", "body"} object'
+    if unknown := [key for key in request if key not in _BATCH_KEYS]:
+        return f'there is no key "{unknown[0]}"; give "method", "url" and "body"'
+    method, url = request.get("method"), _BATCH_URL.fullmatch(str(request.get("url")))
+    if not url or method not in (("PATCH", "DELETE") if url[1] else ("POST", "PUT")):
+        return "use POST with /api/collections/NAME/records, or PATCH or DELETE with /ID after that"
+    return ""
 
 
 def newid(_: Namespace) -> None:
