@@ -223,3 +223,10 @@ def test_a_passage_must_be_found_in_its_rendition(space, bob):
             Space(bob).passage(guess, rendition=rendition)
     with refused(403):
         Space(bob).rendition(source, "Forged")
+
+
+def test_an_assistant_without_the_skill_is_told_what_a_search_scope_is(ann):
+    hello = {"protocolVersion": "2025-11-25", "capabilities": {}}
+    message = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}
+    told = ann.call("POST", "/mcp", json=message)["result"]["instructions"]
+    assert "To search `pages`, give the id of a row of `publications`" in told

@@ -59,6 +59,7 @@ async def test_the_tools_are_described_and_the_readers_marked(connect, alice):
         tools = (await client.list_tools()).tools
         assert client.server_info.title == "Note Book"
         assert "schema" in client.instructions
+        assert alice.id in client.instructions
     readers = [tool.name for tool in tools if tool.annotations.read_only_hint]
     writers = [tool.name for tool in tools if not tool.annotations.read_only_hint]
     assert readers == ["schema", "query", "search", "get_record"]
@@ -81,7 +82,7 @@ async def test_a_record_is_written_read_found_and_deleted(connect, alice):
             client, "query", sql="SELECT title FROM notes WHERE stars = ?", params=[4]
         )
         assert found["rows"] == [["Crème"]]
-        hits = (await use(client, "search", index="notes", query="creme"))["hits"]
+        hits = (await use(client, "search", index="notes", query="creme", limit=None))["hits"]
         assert [hit["id"] for hit in hits] == [note["id"]]
         await use(client, "delete_record", **where)
     assert rows(alice, "SELECT id FROM notes") == []
@@ -97,6 +98,21 @@ async def test_a_batch_is_all_or_nothing(connect, alice):
         assert "title" in error["data"]["requests"]["1"]["response"]["data"]
         assert len((await use(client, "batch", requests=batch("A", "B")))["results"]) == 2
     assert rows(alice, "SELECT title FROM notes ORDER BY 1") == [["A"], ["B"]]
+
+
+async def test_a_misshapen_batch_is_refused_with_the_right_shape(connect, alice):
+    url = f"/api/collections/notes/records/{create(alice, title='One')['id']}"
+    async with connect(alice) as client:
+        for mistake in (
+            {"url": url, "data": {"title": "Two"}},
+            {"url": "notes"},
+            {"url": url.rpartition("/")[0]},
+        ):
+            error = await failure(client, "batch", requests=[{"method": "PATCH", **mistake}])
+            assert "requests[0]" in error["message"]
+            assert '"body"' in error["hint"]
+        assert "$ref" not in str([tool.input_schema for tool in (await client.list_tools()).tools])
+        await use(client, "batch", requests=[{"method": "DELETE", "url": url}])
 
 
 async def test_no_tool_reaches_another_accounts_rows(notebook, connect, alice):

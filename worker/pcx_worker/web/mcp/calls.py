@@ -24,11 +24,12 @@ def call_tool(
     event: RequestEvent, tool: type[Tool], arguments: object, *, locked_out: bool = False
 ) -> dict[str, Any]:
     """With `locked_out`, the request is only refused, so that the refusal is traced."""
+    if isinstance(arguments, dict):  # Some models give null for each argument that they leave out.
+        arguments = {name: value for name, value in arguments.items() if value is not None}
     try:
         wanted = msgspec.convert({} if arguments is None else arguments, tool).request()
     except msgspec.ValidationError as error:
-        names = ", ".join(tool.__struct_encode_fields__) or "no arguments"
-        return failure({"message": f"Invalid arguments: {error}."}, f"{tool.name} takes {names}.")
+        return failure({"message": f"Invalid arguments: {error}."}, tool.usage())
     # As for the write routes: no hook of a write starts while the gate is closed.
     with nullcontext() if tool.read_only or locked_out else event.app.db.gate.passing():
         response = _send(event, wanted, locked_out=locked_out)

@@ -5,7 +5,7 @@ A tool's docstring is the description that a model reads.
 
 import inspect
 from functools import cache
-from typing import Annotated, Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 from urllib.parse import quote, urlencode
 
 import msgspec
@@ -29,6 +29,10 @@ class Tool(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, renam
     destructive: ClassVar[bool] = False
     hints: ClassVar[dict[int, str]] = {}
     """What to try next, by the status of a failure."""
+
+    @classmethod
+    def usage(cls) -> str:
+        return f"{cls.name} takes {', '.join(cls.__struct_encode_fields__) or 'no arguments'}."
 
     def request(self) -> ApiRequest:
         raise NotImplementedError
@@ -92,7 +96,10 @@ class GetRecord(Tool):
     """Read one record by id, as the record API gives it."""
 
     name = "get_record"
-    hints: ClassVar = {403: "This app is read through SQL: use `query`."}
+    hints: ClassVar = {
+        403: "This app is read through SQL: use `query`.",
+        404: "Check the collection and id with `query`. A key or a name is not an id.",
+    }
 
     collection: CollectionName
     id: RecordId
@@ -155,6 +162,24 @@ class DeleteRecord(_Write):
         return ApiRequest("DELETE", _records_path(self.collection, self.id))
 
 
+# The route ignores an unknown key, so an update with `data` for `body` would seem to work.
+class BatchRequest(msgspec.Struct, forbid_unknown_fields=True):
+    method: Literal["POST", "PATCH", "PUT", "DELETE"]
+    url: Annotated[
+        str,
+        Meta(
+            pattern=r"^/api/collections/[^/?]+/records(/[^/?]+)?(\?.*)?$",
+            description="/api/collections/NAME/records, and then /ID for PATCH and DELETE.",
+        ),
+    ]
+    body: Fields = {}
+
+    def __post_init__(self) -> None:
+        has_id = self.url.partition("?")[0].count("/") > _records_path("any").count("/")
+        if has_id != (self.method in ("PATCH", "DELETE")):
+            raise ValueError(f"{self.method} {'takes no' if has_id else 'needs an'} id in its url")
+
+
 class Batch(_Write):
     """Make several writes in one transaction: all or none. To link new records, give each an `id`
     of 15 lower-case letters and digits."""
@@ -162,13 +187,14 @@ class Batch(_Write):
     name = "batch"
     destructive = True
 
-    requests: Annotated[
-        list[dict[str, Any]],
-        Meta(
-            description='Each is {"method": "POST", "url": "/api/collections/NAME/records", '
+    requests: list[BatchRequest]
+
+    @classmethod
+    def usage(cls) -> str:
+        return (
+            'batch takes requests, each {"method": "POST", "url": "/api/collections/NAME/records", '
             '"body": {...}}. PATCH and DELETE take /ID after the url.'
-        ),
-    ]
+        )
 
     def request(self) -> ApiRequest:
         return ApiRequest("POST", "/api/batch", self)
@@ -184,7 +210,10 @@ def available(*, search: bool, batch: bool) -> dict[str, type[Tool]]:
 
 @cache
 def describe(tool: type[Tool]) -> dict[str, Any]:
-    schema = msgspec.json.schema_components([tool])[1][tool.__name__]
+    components = msgspec.json.schema_components([tool])[1]
+    schema = components[tool.__name__]
+    if tool is Batch:  # Written in place, since not every client follows a $ref.
+        schema["properties"]["requests"]["items"] = components[BatchRequest.__name__]
     keys = ("type", "properties", "required", "additionalProperties")
     return {
         "name": tool.name,
