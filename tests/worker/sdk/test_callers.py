@@ -24,6 +24,7 @@ FILES = {
             c.accounts(app)
             c.owned(app, "notes")
             c.guard(app, "notes")(lambda write: c.permit(not write.record["pinned"], "No pins"))
+            app.route("GET", "/api/typo")(lambda e: e.jsno(200, {}))
     """,
 }
 
@@ -54,3 +55,9 @@ def test_nobody_without_an_account_writes_as_one(served, outsider):
         outsider.create("notes", owner=ada.id)
     assert outsider.create("notes")["owner"] == ""
     assert served.superuser.create("notes", owner=ada.id)["owner"] == ada.id
+
+
+def test_a_test_that_meets_a_500_is_shown_its_cause(served, capsys):
+    with refused(500):
+        served.guest.call("GET", "/api/typo")
+    assert "has no attribute 'jsno'" in capsys.readouterr().err

@@ -3,7 +3,17 @@
 import pytest
 
 from pcx_worker.errors import StartupError
-from pcx_worker.sdk import AppEvent, BadRequestError, BoolField, OperationError, TextField
+from pcx_worker.sdk import (
+    AppEvent,
+    BadRequestError,
+    BoolField,
+    FileField,
+    NumberField,
+    OperationError,
+    SelectField,
+    TextField,
+    ValidationError,
+)
 from pcx_worker.sdk import conventions as c
 
 
@@ -64,6 +74,37 @@ def test_a_default_gives_way_to_an_explicit_false(app):
     c.defaults(app, "notes", pinned=True)
     assert app.create("notes", {})["pinned"]
     assert not app.create("notes", {"pinned": False})["pinned"]
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "code", "advice"),
+    [
+        ("size", "huge", "invalid_value", "Invalid value huge: use one of small, large"),
+        ("note", "Shopping", "missing_rel_records", "the id of a row of notes"),
+        ("key", "a", "invalid_format", "it must match /^[A-Z]+$/"),
+        ("count", 0, "required", "other than 0"),
+        ("scan", "scan.pdf", "invalid_file", "upload the file itself"),
+        ("key", "A", "not_unique", "another row has the same key and size"),
+    ],
+)
+def test_a_validation_error_keeps_its_code_and_says_what_would_be_right(
+    app, name, value, code, advice
+):
+    fields = (
+        TextField("key", pattern="^[A-Z]+$"),
+        SelectField("size", values=["small", "large"]),
+        NumberField("count", required=True),
+        FileField("scan"),
+        c.relation_field("note", "notes", ""),
+    )
+    c.create_collection(app, "boxes", *fields, unique=["key, size"])
+    c.strict(app, "boxes")
+    app.create("boxes", {"key": "A", "count": 1})
+    with pytest.raises(ValidationError) as caught:
+        app.create("boxes", {"count": 1, name: value})
+    error = caught.value.errors[name]
+    assert error.code == f"validation_{code}"
+    assert advice in error.message
 
 
 def test_a_rule_from_allow_always_demands_an_account(app):

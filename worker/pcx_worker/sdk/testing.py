@@ -16,7 +16,7 @@ import socket
 import subprocess
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -41,6 +41,7 @@ for words in json.loads(sys.argv[1]):
         sys.exit(status)
 """
 _OPERATOR = "operator@example.com"
+_TRACEBACK_LINES = 20
 
 Json = dict[str, Any]
 
@@ -186,6 +187,7 @@ class RunningApp:
                     base_url=self.url, timeout=_PATIENCE_SECONDS, trust_env=False, verify=False
                 )
             )
+            self._http.event_hooks = {"response": [self._show_the_crash]}
             self._running = stack.pop_all()
         self.guest = Client(self._http)
 
@@ -215,6 +217,18 @@ class RunningApp:
 
     def stop(self) -> None:
         self._running.close()
+
+    def _show_the_crash(self, response: httpx.Response) -> None:
+        """A 500 names no cause. pytest shows what is printed here if the test fails."""
+        if response.status_code != httpx.codes.INTERNAL_SERVER_ERROR:
+            return
+        for line in reversed(self.log_path.read_text(errors="replace").splitlines()):
+            with suppress(ValueError, KeyError, TypeError):
+                ending = json.loads(line)["exception"].splitlines()[-_TRACEBACK_LINES:]
+                print(
+                    f"The last error in {self.log_path} ends:", *ending, sep="\n", file=sys.stderr
+                )
+                return
 
     def _add_operator(self, after: Sequence[Sequence[str]] = ()) -> str:
         password = secrets.token_hex(12)

@@ -18,12 +18,14 @@ from pcx_worker.errors import (
     FieldError,
     ForbiddenError,
     NotFoundError,
+    ValidationError,
 )
 from pcx_worker.records.fields import RelationField
 from pcx_worker.records.hooks import RecordEvent
 from pcx_worker.records.record import Record
 from pcx_worker.routing.hooks import RecordRequestEvent
 from pcx_worker.sdk.conventions.actor import acting_as, current_actor
+from pcx_worker.sdk.conventions.explanations import explained
 from pcx_worker.sdk.conventions.needs import needs
 
 # Before an app's plain hooks, so that those run inside the transaction and know the actor.
@@ -110,6 +112,8 @@ class Stages:
                 for step in self.guards if record.get(_GUARDED) else ():
                     step(write)
                 e.next()
+            except ValidationError as failure:
+                raise explained(e.app, record.collection, failure) from failure
             finally:
                 for key in (_WRITE, _REQUESTED, _GUARDED):
                     record.custom.pop(key, None)
