@@ -216,6 +216,8 @@ def test_a_private_channel_is_joined_only_by_invitation(ann, bob, visitor):
 
 def test_two_people_have_one_dm_and_nobody_joins_it(ann, bob):
     direct = start(ann, "dm", invited=[bob.id])
+    untitled = bob.create("conversations", kind="dm", invited=["users0000000003"])
+    assert sorted(untitled["title"].split(", ")) == ["Cleo Demo", "bob"]
     with refused(409, direct["id"]):
         start(bob, "dm", invited=[ann.id])
     with refused(400, "exactly one other"):

@@ -61,6 +61,8 @@ def guard_conversations(app: App) -> None:
             c.require(all_staff, "invited", "Members must be staff")
         if kind == "dm" and not write.before:
             conversation["pair"] = unused_pair(app, founders(write))
+            names = (app.find_record("user_directory", each)["name"] for each in founders(write))
+            conversation["title"] = conversation["title"] or ", ".join(name[:90] for name in names)
 
     @c.after_save(app, "conversations")
     def add_the_founders(write: c.Write) -> None:

@@ -66,7 +66,9 @@ def create_conversations(app: App) -> None:
     c.create_collection(
         app,
         "conversations",
-        TextField("title", max=200, presentable=True, help="Required, except in a dm."),
+        TextField(
+            "title", max=200, presentable=True, help="Required. A dm's default: its members."
+        ),
         SelectField(
             "kind",
             required=True,

@@ -122,6 +122,6 @@ def resolve(app: App, recipient: str) -> tuple[str, str]:
             return "", recipient
         recipient = found
     account = app.get_record("user_directory", recipient)
-    c.require(account, "recipients", f"There is no account {recipient[:100]}")
+    c.require(account, "recipients", f"{recipient[:100]} is no account id or address")
     c.require(not account["disabled"], "recipients", f"{account['name']}'s account is disabled")
     return account.id, ""

@@ -41,6 +41,9 @@ def up(app: App) -> None:
     c.create_accounts(app)
     create_notifications(app)
     create_personal_tables(app)
+    name_rows_by(app, "notification_recipients", "notification", "recipient", "email")
+    name_rows_by(app, "notification_events", "recipient", "action")
+    name_rows_by(app, "feedback", "notification", "rating")
     c.allow(app, "notifications", read=takes_part(), create=c.SIGNED_IN)
     additions = ("notification_references", "comments")
     c.allow(app, *additions, read=takes_part("notification."), create=c.SIGNED_IN)
@@ -56,6 +59,14 @@ def up(app: App) -> None:
 def down(app: App) -> None:
     c.drop_collections(app, *TABLES)
     c.drop_accounts(app)
+
+
+def name_rows_by(app: App, table: str, *names: str) -> None:
+    """For the browser, which would otherwise name a delivery after its sender too."""
+    collection = app.find_collection(table)
+    for field in collection.fields:
+        field.presentable = field.name in names
+    app.save(collection)
 
 
 def create_notifications(app: App) -> None:
@@ -113,8 +124,8 @@ def create_notifications(app: App) -> None:
         app,
         "notification_events",
         c.relation_field("notification", "notifications", "What was acted on.", required=True),
-        SelectField("action", required=True, values=ACTIONS, help="What the recipient did."),
         c.account_field("recipient", "Who did it."),
+        SelectField("action", required=True, values=ACTIONS, help="What they did."),
         c.account_field("sender", "The notification's sender."),
         AutodateField("created", on_create=True),
     )

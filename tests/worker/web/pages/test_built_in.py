@@ -136,7 +136,8 @@ def test_relations_link_both_ways(page, visit, alice):
     folder = create(alice, "folders", name="Recipes")
     create(alice, title="Soup", folder=folder["id"])
     create_notes(alice, ["Soup elsewhere"])
-    visit("notes")
+    visit("notes?q=recipes+soup")
+    expect(titles(page)).to_have_text(["Soup"])
     link(page, "Recipes").click()
     expect(page.locator(".related li")).to_have_text(["Soup"])
     page.locator(".related h2 a").click()
@@ -155,6 +156,16 @@ def test_a_record_without_a_name_goes_by_its_relations(page, visit, notebook, al
     expect(page.locator("h1")).to_have_text("Wages")
     link(page, "Wages").click()
     expect(page.locator(".related")).to_have_text(["Payslips1"])
+
+
+def test_the_page_opens_on_a_table_in_which_the_account_sees_something(page, visit, tmp_path):
+    app, env = ROOT / "apps/accountcontext", {"PYTHONDONTWRITEBYTECODE": "1"}
+    with Worker(app, data_dir=tmp_path / "pb_data", env=env) as accounts:
+        ben = accounts.user("ben@example.com")
+        create(ben, "claims", title="Taxi", amount_minor=1, currency="EUR", spent_on="2030-01-02")
+        visit("", accounts, ben)
+        expect(page.locator("h1")).to_have_text("Claims")
+        page.goto("about:blank")
 
 
 def test_an_amount_shows_as_money_in_its_rows_currency(page, visit, alice):
@@ -261,6 +272,26 @@ def test_an_edit_changes_only_its_fields_and_never_overwrites_anothers(page, vis
     assert alice.get(path).json() == note | {"title": "Two", "stars": 2, "revision": 3}
 
 
+def test_a_form_explains_a_refusal_that_names_no_cause(page, visit, alice):
+    note = create(alice, title="One")
+    visit(f"notes/{note['id']}/edit")
+    page.get_by_label("Title").fill("Two")
+    alice.delete(f"{NOTES}/{note['id']}").raise_for_status()
+    button(page, "Save").click()
+    expect(page.get_by_role("alert")).to_contain_text("may not change this record, or it is gone")
+
+
+def test_a_record_without_a_name_goes_by_its_presentable_values(page, visit, tmp_path):
+    app, env = ROOT / "apps/notifycontext", {"PYTHONDONTWRITEBYTECODE": "1"}
+    with Worker(app, data_dir=tmp_path / "pb_data", env=env) as notify:
+        ada = notify.user("ada@example.com")
+        sent = create(ada, "notifications", subject="Hello", recipients=["new@example.com"])
+        create(ada, "feedback", notification=sent["id"], rating="noise")
+        visit(f"notifications/{sent['id']}", notify, ada)
+        expect(page.locator(".related li")).to_have_text(["noise", "new@example.com"])
+        page.goto("about:blank")
+
+
 def test_a_form_passes_on_values_that_are_no_column(page, visit, alice):
     visit(f"notes/{create(alice, title='One')['id']}/edit")
     page.get_by_text("More").click()
@@ -330,6 +361,9 @@ def test_every_view_fits_a_phone_and_follows_dark_mode(page, visit, notebook, al
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, address
     expect(page.locator("body")).to_have_css("background-color", "rgb(21, 22, 27)")
     button(page, "Menu").click()
+    link(page, "Folders").press("Escape")
+    expect(page.get_by_role("navigation")).to_be_hidden()
+    page.keyboard.press("Enter")
     link(page, "Folders").click()
     expect(page.get_by_role("navigation")).to_be_hidden()
 

@@ -6,7 +6,7 @@ import { call, quoted, select } from "./api.js";
 const LABELS = ["title", "name", "subject", "full_name", "label", "route", "slug", "summary"];
 // The server sets these, so forms leave them out and lists put them last.
 const MANAGED = ["id", "revision", "created", "updated", "created_by", "updated_by"];
-const RELATIONS_IN_A_NAME = 3;
+const PARTS_OF_A_NAME = 3;
 const NAME_DEPTH = 2;
 const FIELD_OF_TYPE = { NUMERIC: "number", BOOLEAN: "bool", JSON: "json" };
 
@@ -22,6 +22,14 @@ export async function loadCatalog() {
     filtered: schema.permissionModel !== "shared",
     tables: new Map(schema.tables.map((table) => [table.name, new Table(table, info)])),
   });
+}
+
+// The table that an app is about tends to be the best connected one.
+export function mainTablesFirst() {
+  const links = (table) =>
+    table.writes.length &&
+    2 * table.referrers.length + table.columns.filter((c) => c.relation).length;
+  return [...catalog.tables.values()].sort((a, b) => links(b) - links(a));
 }
 
 export function humanize(name) {
@@ -60,6 +68,7 @@ class Table {
     const byName = (among) => LABELS.flatMap((label) => among.filter((c) => c.name === label))[0];
     const firstRequired = texts.find((column) => column.required && column.name !== "currency");
     this.label = byName(marked) ?? marked[0] ?? byName(texts) ?? firstRequired;
+    this.presentable = this.columns.filter((column) => presentable.includes(column.name));
     this.file = this.columns.find((column) => column.field === "file" && !column.multiple);
   }
 
@@ -80,15 +89,18 @@ class Table {
     return `nullif(substr(${this.#nameSql(NAME_DEPTH, relation)}, 1, 120), '')`;
   }
 
-  // A record with no name of its own, such as a membership, goes by those of what it joins.
+  // A record with no name of its own, such as a membership, goes by its presentable values, or
+  // else by the names of what it joins.
   #nameSql(depth, without) {
     const own = this.label ?? (this.file?.required && this.file);
     if (own) return quoted(own.name);
-    const joined = this.columns.filter(
-      (c) => depth && c !== without && !c.multiple && !isManaged(c) && targetOf(c),
+    const telling = this.presentable.length ? this.presentable : this.columns.filter(targetOf);
+    const parts = telling.filter(
+      (c) => c !== without && !c.multiple && !isManaged(c) && (depth || !targetOf(c)),
     );
-    const names = joined.slice(0, RELATIONS_IN_A_NAME).map((column) => {
+    const names = parts.slice(0, PARTS_OF_A_NAME).map((column) => {
       const target = targetOf(column);
+      if (!target) return `nullif(${quoted(column.name)}, '')`;
       // No field has a space in its name, so these cannot hide the outer column.
       const named = `id AS "its id", ${target.#nameSql(depth - 1)} AS "its name" FROM ${target.sql}`;
       return `(SELECT nullif("its name", '') FROM (SELECT ${named})

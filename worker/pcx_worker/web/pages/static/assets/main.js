@@ -1,7 +1,7 @@
 // Starts the page: signs in, draws the frame, and shows the view that the address names.
 
-import { apiPath, call, signOut, token } from "./api.js";
-import { catalog, loadCatalog } from "./catalog.js";
+import { apiPath, call, select, signOut, token } from "./api.js";
+import { catalog, loadCatalog, mainTablesFirst } from "./catalog.js";
 import { emptyState, fill, h, icon, notice, pageHeader } from "./dom.js";
 import { keepLive } from "./live.js";
 import { currentRoute, href, remember } from "./routes.js";
@@ -35,6 +35,11 @@ function frame(info, account) {
     { class: "quiet menu", "aria-label": "Menu", "aria-expanded": "false", onclick: toggleMenu },
     icon("menu"),
   );
+  function closeMenuOnEscape({ key }) {
+    if (key !== "Escape" || menu.ariaExpanded !== "true") return;
+    toggleMenu();
+    menu.focus();
+  }
   const status = h("span", { class: "status" }, "Connecting");
   keepLive((connected) => {
     status.textContent = connected ? "Live" : "Reconnecting";
@@ -42,7 +47,7 @@ function frame(info, account) {
   });
   const sidebar = h(
     "aside",
-    { class: "sidebar" },
+    { class: "sidebar", onkeydown: closeMenuOnEscape },
     h(
       "div",
       { class: "brand" },
@@ -76,7 +81,8 @@ function frame(info, account) {
 }
 
 async function showRoute({ moveFocus }) {
-  if (!currentRoute().segments.length) remember(href([homeTable().name]));
+  const home = !currentRoute().segments.length && (await homeTable());
+  if (home && !currentRoute().segments.length) remember(href([home.name]));
   const address = location.hash;
   const route = currentRoute();
   const section = href(route.segments.slice(0, route.segments[0] === "-" ? 2 : 1));
@@ -106,12 +112,15 @@ async function viewFor({ segments, params }) {
   ];
 }
 
-// The table that an app is about tends to be the best connected one.
-function homeTable() {
-  const links = (table) =>
-    table.writes.length &&
-    2 * table.referrers.length + table.columns.filter((c) => c.relation).length;
-  return [...catalog.tables.values()].sort((a, b) => links(b) - links(a))[0];
+// A filtered app's main table can be empty for this account, as the bills are outside finance.
+async function homeTable() {
+  const tables = mainTablesFirst();
+  const candidates = catalog.filtered ? tables.filter((table) => table.writes.length) : [];
+  for (const table of candidates) {
+    const rows = await select(`SELECT 1 FROM ${table.sql} LIMIT 1`).catch(() => null);
+    if (rows?.length !== 0) return table;
+  }
+  return tables[0];
 }
 
 function focusSearchOnSlash(event) {

@@ -1,7 +1,7 @@
 // The SQL console: one read-only statement, with the schema at hand.
 
 import { query, send } from "../api.js";
-import { catalog } from "../catalog.js";
+import { catalog, mainTablesFirst } from "../catalog.js";
 import { download, emptyState, fill, h, icon, notice, pageHeader } from "../dom.js";
 import { href, remember } from "../routes.js";
 
@@ -12,7 +12,7 @@ export function consoleView(params) {
     class: "code",
     rows: 6,
     "aria-label": "SQL",
-    placeholder: `SELECT * FROM ${[...catalog.tables.keys()][0]} LIMIT 20`,
+    placeholder: `SELECT * FROM ${mainTablesFirst()[0].name} LIMIT 20`,
     autofocus: true,
     spellcheck: "false",
     autocapitalize: "none",

@@ -8,7 +8,7 @@ import { href } from "../routes.js";
 import { inputFor } from "./inputs.js";
 import { missingRecord } from "./record.js";
 
-// Some apps take values that are no column, such as a message's recipients.
+// Some apps take values that are no column, such as a notification's references.
 const OTHER_VALUES = {
   name: "other values",
   field: "json",
@@ -24,7 +24,8 @@ export async function formView(table, id, params) {
   for (const column of columns) {
     fields.push(new Field(column, await inputFor(column, row[column.name], labels), Boolean(id)));
   }
-  fields[0]?.input.element.setAttribute("autofocus", "");
+  const firstToFill = fields.find((field) => id || !(field.name in row));
+  firstToFill?.input.element.setAttribute("autofocus", "");
   previewAmounts(table, fields, row);
 
   const other = new Field(OTHER_VALUES, await inputFor(OTHER_VALUES), false);
@@ -147,6 +148,15 @@ function asObject(value) {
   return value;
 }
 
+// An API rule refuses with no cause: a create with a bare 400, an update as if the record were gone.
+function summary({ status, message, fields }) {
+  if (status === 404) return "Not saved. Your account may not change this record, or it is gone.";
+  if (!/^Failed to (create|update) record\.$/.test(message)) return message;
+  return Object.keys(fields ?? {}).length
+    ? "Not saved. Correct the marked fields."
+    : "Not saved. The app's rules may not let your account do this.";
+}
+
 function showError(error, fields, problem, id) {
   const messages = new Map(
     Object.entries(error.fields ?? {}).map(([name, found]) => [
@@ -170,7 +180,7 @@ function showError(error, fields, problem, id) {
       "Discard my changes and reload",
     );
   const repeated = [...messages.values()].includes(error.message);
-  fill(problem, notice("error", !repeated && h("p", {}, error.message), elsewhere, reload));
+  fill(problem, notice("error", !repeated && h("p", {}, summary(error)), elsewhere, reload));
   const first = fields.find((field) => field.error.textContent)?.input.element ?? problem;
   first.focus({ preventScroll: true });
   first.scrollIntoView({ block: "center" });

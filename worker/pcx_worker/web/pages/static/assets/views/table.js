@@ -73,6 +73,7 @@ function visibleColumns(table, all) {
     if (column.name === "key") return 0;
     if (column === table.label) return 1;
     if (column.name === "id") return 7;
+    if (column.name === "updated" && table.has("created")) return 6;
     if (isManaged(column)) return column.field === "autodate" ? 5 : 6;
     const long = LONG_TEXT.test(column.name) || ["json", "editor"].includes(column.field);
     if (long) return 4;
@@ -106,20 +107,28 @@ function sortKey(column) {
   return target ? `(SELECT ${target.labelSql} FROM ${target.sql} WHERE id = ${value})` : value;
 }
 
+function isLink(column) {
+  return !column.multiple && !isManaged(column) && targetOf(column);
+}
+
+function matchSql(column, pattern, length) {
+  // Ids are random letters, so only a whole id counts as a match.
+  if (column.name === "id") return `(id GLOB ${pattern} AND length(id) = ${length})`;
+  if (!isLink(column)) return `${quoted(column.name)} GLOB ${pattern}`;
+  const target = targetOf(column);
+  const named = `SELECT id FROM ${target.sql} WHERE ${target.labelSqlWithout(null)} GLOB ${pattern}`;
+  return `${quoted(column.name)} IN (${named})`;
+}
+
 function whereSql(table, state) {
   const conditions = [];
   const params = [];
   const searched = table.columns
-    .filter((column) => [...TEXT_FIELDS, "select", "file"].includes(column.field))
+    .filter((column) => [...TEXT_FIELDS, "select", "file"].includes(column.field) || isLink(column))
     .slice(0, MAX_SEARCHED_COLUMNS);
   for (const word of (state.q?.match(/\S+/g) ?? []).slice(0, MAX_SEARCH_WORDS)) {
     const pattern = `?${params.push(anyCase(word))}`;
-    // Ids are random letters, so only a whole id counts as a match.
-    const tests = searched.map(({ name }) =>
-      name === "id"
-        ? `(id GLOB ${pattern} AND length(id) = ${word.length})`
-        : `${quoted(name)} GLOB ${pattern}`,
-    );
+    const tests = searched.map((column) => matchSql(column, pattern, word.length));
     conditions.push(`(${tests.join(" OR ") || `${pattern} IS NULL`})`);
   }
   if (table.has(state.where)) {
