@@ -91,12 +91,10 @@ async def upgrade_app(
     app: App, dialogue: Dialogue, *, dry_run: bool = False, force: bool = False
 ) -> None:
     async with _operation(app, "upgrade --dry-run" if dry_run else "upgrade"):
-        if dry_run or _has_had_data(app):
+        if dry_run or _has_had_data(app) or not await _replace_unused_release(app):
             await upgrade.upgrade(app, dialogue, dry_run=dry_run, force=force)
             return
-        app.remember(release=(await app.stage()).id)
         dialogue.say(f"{app.name} has no data to migrate; it has release {app.record.release} now")
-        await app.progress.interrupt(Event.START)
     await await_start(app, dialogue)
 
 
@@ -162,6 +160,15 @@ async def _ensure_database(app: App) -> None:
 
 def _has_had_data(app: App) -> bool:
     return app.record.proven or (app.config.data_dir / "data.db").exists()
+
+
+async def _replace_unused_release(app: App) -> bool:
+    """Returns False if a start has given the app data meanwhile."""
+    release = await app.stage()
+    async with app.taken_over():
+        if unused := not _has_had_data(app):
+            app.remember(release=release.id)
+    return unused
 
 
 async def _set_lock(app: App, op: str) -> None:

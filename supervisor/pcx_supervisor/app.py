@@ -68,6 +68,7 @@ class App:
         self._retired: set[Worker] = set()
         self._operation = trio.Lock()
         self._others_may_wait = False
+        self._coming_up = trio.Lock()
 
     @property
     def config(self) -> AppConfig:
@@ -80,6 +81,10 @@ class App:
     @property
     def worker(self) -> Worker | None:
         return self.last_worker if self.last_worker and self.last_worker.alive else None
+
+    @property
+    def coming_up(self) -> bool:
+        return self._coming_up.locked()
 
     @property
     def release(self) -> Release | None:
@@ -115,10 +120,19 @@ class App:
             finally:
                 self.busy_with = None
 
+    async def take_over(self) -> None:
+        """Keeps the keeper from probing, restarting, waking or parking the app.
+
+        A worker that is coming up may have accepted a connection, so it is waited for. The rest of
+        a start is cancelled: it may be waiting for the very operation that the caller holds.
+        """
+        async with self._coming_up:
+            await self.progress.interrupt(Event.TAKEN_OVER)
+
     @contextlib.asynccontextmanager
     async def taken_over(self) -> AsyncIterator[None]:
-        """Keeps the keeper from probing, restarting, waking or parking the app."""
-        await self.progress.interrupt(Event.TAKEN_OVER)
+        """Gives the app back to the keeper afterwards, with whichever worker was adopted."""
+        await self.take_over()
         try:
             yield
         except BaseException:
@@ -180,6 +194,10 @@ class App:
         except BaseException:
             await worker.kill()
             raise
+
+    async def bring_up(self, release: Release, *, migrate: str) -> None:
+        async with self._coming_up:
+            self.adopt(await self.spawn(release, migrate=migrate))
 
     def adopt(self, worker: Worker) -> None:
         self.last_worker = worker

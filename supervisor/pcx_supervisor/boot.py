@@ -60,7 +60,7 @@ async def _choose_release(app: App, failed_before: bool) -> Release:
 
 async def _start_worker(app: App, release: Release) -> None:
     try:
-        worker = await app.spawn(release, migrate="never" if app.record.proven else "if-empty")
+        await app.bring_up(release, migrate="never" if app.record.proven else "if-empty")
     except WorkerError as error:
         if error.code == "missing_database" and app.record.proven:
             raise SupervisorError(
@@ -72,7 +72,6 @@ async def _start_worker(app: App, release: Release) -> None:
             raise
         await _migrate_imported_data(app, release, error)
         return
-    app.adopt(worker)
     app.remember(proven=True)
 
 
@@ -83,4 +82,4 @@ async def _migrate_imported_data(app: App, release: Release, refusal: WorkerErro
     async with app.operation("upgrade", background=True):
         await upgrade.upgrade(app, Unattended(app=app.name), release=release)
     if not app.worker:
-        app.adopt(await app.spawn(release, migrate="never"))
+        await app.bring_up(release, migrate="never")

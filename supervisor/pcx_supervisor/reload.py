@@ -147,7 +147,7 @@ class _Reload:
             if change.effect is Effect.REMOVE:
                 await self.fleet.remove(app.name)
                 return
-            await app.progress.interrupt(Event.TAKEN_OVER)
+            await app.take_over()
             await app.stop_workers()
             if "listen" in change.keys:
                 app.close_port()

@@ -59,9 +59,9 @@ class Watch:
             with trio.CancelScope(shield=True):
                 if self._parking:
                     await self.worker.stop(self._app.config.stop_timeout, _IDLE_LINGER_MS)
+                elif findings and findings[0][0] is Event.FAILED:
+                    await self.worker.stop(min(GRACE_SECONDS, self._app.config.stop_timeout))
         event, self._app.progress.reason = findings[0]
-        if event is Event.FAILED:
-            await self.worker.stop(min(GRACE_SECONDS, self._app.config.stop_timeout))
         return event
 
     async def _watch_exit(self) -> _Finding:

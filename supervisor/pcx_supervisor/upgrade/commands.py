@@ -19,6 +19,10 @@ from pcx_supervisor.upgrade.transition import Transition
 # Work on the data is cut off after `start_timeout` plus one second for each of these bytes.
 SLOWEST_BYTES_PER_SECOND = 1_000_000
 MAX_ROLLBACK_POINTS = 20
+# A restart is short, so its writes wait even where the app would have them refused at once.
+RESTART_WAIT_MS = 30_000
+# In effect no limit: each step of a transition has its own.
+UNVETTED_WAIT_MS = 24 * 3600 * 1000
 
 
 async def restart(app: App, dialogue: Dialogue) -> None:
@@ -26,7 +30,9 @@ async def restart(app: App, dialogue: Dialogue) -> None:
     journal, release = Journal(app.layout.root), app.record.release
     assert release is not None
     entry = Entry(kind="restart", old_release=release, new_release=release, points=journal.points())
-    paused = await Transition(app, dialogue, entry, work_seconds=app.config.start_timeout).run()
+    paused = await Transition(
+        app, dialogue, entry, work_seconds=app.config.start_timeout, wait_ms=RESTART_WAIT_MS
+    ).run()
     await trio.to_thread.run_sync(journal.clear)
     _announce(app, dialogue, entry, "restarted", paused)
 
@@ -58,7 +64,7 @@ async def upgrade(
         if same and app.record.proven and not rehearsal["migrations"]:
             dialogue.say(f"{app.name} already has release {new.id}; there is nothing to upgrade.")
             return
-        _check_pause(app, rehearsal, force=force)
+        wait_ms = _vet_pause(app, rehearsal, force=force)
     finally:
         await app.prune_releases({new.id})
     backup = await new_backup(app, "upgrade")
@@ -66,7 +72,7 @@ async def upgrade(
     if current and not same and app.record.proven:
         points = [*points, RollbackPoint(current.id, backup.name)][-MAX_ROLLBACK_POINTS:]
     entry = _entry(app, "upgrade", new, backup, points)
-    await _carry_out(app, dialogue, entry, f"upgraded to release {new.id}")
+    await _carry_out(app, dialogue, entry, f"upgraded to release {new.id}", wait_ms)
 
 
 async def rollback(app: App, dialogue: Dialogue, *, force: bool = False) -> None:
@@ -82,19 +88,19 @@ async def rollback(app: App, dialogue: Dialogue, *, force: bool = False) -> None
             f"{app.name} cannot go back further: release {points[-1].release} or its backup"
             f" {points[-1].backup} has been pruned or removed"
         ) from error
-    await _vet_return(app, dialogue, release, source, force=force, same_code=False)
+    wait_ms = await _vet_return(app, dialogue, release, source, force=force, same_code=False)
     entry = _entry(app, "rollback", release, await new_backup(app, "rollback"), points[:-1], source)
-    await _carry_out(app, dialogue, entry, f"rolled back to release {release.id}")
+    await _carry_out(app, dialogue, entry, f"rolled back to release {release.id}", wait_ms)
 
 
 async def restore(app: App, dialogue: Dialogue, backup: str, *, force: bool = False) -> None:
     await recovery.tidy(app)
     source = await find_backup(app, backup)
     release = (app.record.proven and app.release) or await app.stage()
-    await _vet_return(app, dialogue, release, source, force=force, same_code=True)
+    wait_ms = await _vet_return(app, dialogue, release, source, force=force, same_code=True)
     points = Journal(app.layout.root).points()
     entry = _entry(app, "restore", release, await new_backup(app, "restore"), points, source)
-    await _carry_out(app, dialogue, entry, f"restored {source.name}")
+    await _carry_out(app, dialogue, entry, f"restored {source.name}", wait_ms)
 
 
 def _entry(
@@ -148,19 +154,24 @@ async def _preview(app: App, dialogue: Dialogue, current: Release, after: dict[s
     dialogue.say(f"Expected pause: {after['pauseSeconds']:.2f} s")
 
 
-def _check_pause(app: App, rehearsal: dict[str, Any], *, force: bool) -> None:
-    hello = app.worker.hello if app.worker else {}
+def _vet_pause(app: App, rehearsal: dict[str, Any], *, force: bool) -> int:
+    """Returns for how many milliseconds writes must wait, whatever the app's own limit."""
+    if not app.worker:
+        # They would queue on the port, and must fare no worse if a worker comes up first.
+        return UNVETTED_WAIT_MS
+    hello = app.worker.hello
     if hello.get("adopted") and rehearsal["pauseSeconds"] * 1000 > hello["waitMs"] and not force:
         raise SupervisorError(
             f"writes would wait about {rehearsal['pauseSeconds']:.2f} s, but maintenance.waitMs is"
             f" {hello['waitMs']}, so some would get 503. Use --force to go ahead all the same"
         )
+    return 0
 
 
 async def _vet_return(
     app: App, dialogue: Dialogue, release: Release, source: Path, *, force: bool, same_code: bool
-) -> None:
-    """Check and stage a backup, and ask before later writes are discarded."""
+) -> int:
+    """Check and stage a backup, and ask before later writes are discarded. See `_vet_pause`."""
     rehearsal = await _rehearse(app, dialogue, release, source)
     try:
         if same_code and rehearsal["unknownMigrations"] and not force:
@@ -171,17 +182,18 @@ async def _vet_return(
             )
         if rehearsal["migrations"]:
             _say_all(dialogue, reports.migrations(rehearsal["migrations"]))
-        _check_pause(app, rehearsal, force=force)
+        wait_ms = _vet_pause(app, rehearsal, force=force)
         _say_all(dialogue, reports.losses(source.name, rehearsal))
         await dialogue.confirm(f"Replace the data of {app.name}? It is saved as a backup first.")
     except SupervisorError:
         await app.run_command(release, "settle", "drop", "--json")
         raise
+    return wait_ms
 
 
-async def _carry_out(app: App, dialogue: Dialogue, entry: Entry, done: str) -> None:
+async def _carry_out(app: App, dialogue: Dialogue, entry: Entry, done: str, wait_ms: int) -> None:
     seconds = _work_seconds(app, Path(entry.source) if entry.source else None)
-    paused = await Transition(app, dialogue, entry, work_seconds=seconds).run()
+    paused = await Transition(app, dialogue, entry, work_seconds=seconds, wait_ms=wait_ms).run()
     dialogue.say("Checking the backup")
     try:
         report = await recovery.finish(app, entry)

@@ -19,8 +19,6 @@ from pcx_supervisor.worker import Worker
 PROMPT_SECONDS = 20
 # The worker itself gives up draining after 30 seconds.
 DRAIN_SECONDS = 30 + PROMPT_SECONDS
-# A restart is short, so its writes wait even where the app would have them refused at once.
-RESTART_WAIT_MS = 30_000
 # Busy kept-alive connections get their `Connection: close` in this time, while the port queues.
 STOP_LINGER_MS = 1000
 
@@ -28,13 +26,19 @@ STOP_LINGER_MS = 1000
 class Transition:
     _new: Worker
 
-    def __init__(self, app: App, dialogue: Dialogue, entry: Entry, *, work_seconds: float) -> None:
-        """`work_seconds` bounds each step whose length depends on the data."""
+    def __init__(
+        self, app: App, dialogue: Dialogue, entry: Entry, *, work_seconds: float, wait_ms: int = 0
+    ) -> None:
+        """`work_seconds` bounds each step whose length depends on the data.
+
+        Held writes wait for `wait_ms`, if that is longer than the app's own limit.
+        """
         self._app = app
         self._say = dialogue.say
         self._entry = entry
         self._journal = Journal(app.layout.root)
         self._work_seconds = work_seconds
+        self._wait_ms = wait_ms
         self._old: Worker | None = None
         self._copy: str | None = None
         self._relay: object = None
@@ -57,6 +61,8 @@ class Transition:
             Step.ACTIVATE: self._activate,
         }
         entry = self._entry
+        if self._app.coming_up:
+            self._say("Waiting for the worker that is starting")
         async with self._app.taken_over():
             self._old = self._app.worker
             steps = plan(
@@ -90,8 +96,7 @@ class Transition:
     async def _hold(self) -> None:
         self._say("Holding writes; reads go on")
         self._paused_at = trio.current_time()
-        patience = {"waitMs": RESTART_WAIT_MS} if self._entry.kind == "restart" else {}
-        await _call(self._old, "hold", DRAIN_SECONDS, **patience)
+        await _call(self._old, "hold", DRAIN_SECONDS, waitMs=self._wait_ms)
 
     async def _stop_old(self) -> None:
         self._say("Stopping the old worker; connections queue")
