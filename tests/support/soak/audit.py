@@ -1,7 +1,5 @@
 """What the soak left on disk, checked with everything stopped."""
 
-import gzip
-import json
 import subprocess
 from collections import Counter
 from contextlib import closing
@@ -9,12 +7,13 @@ from contextlib import closing
 import apsw
 
 from support.deployment import BIN
+from support.traces import spooled
 
 
 def problems(site, app, load):
     found = [
         *_in_database(site.data(app.name), app, load.written[app.name]),
-        *_in_traces(site.data(app.name)),
+        *_in_traces(site.data(app.name), load.owed_traces[app.name]),
         *_in_backups(site.state / "apps" / app.name / "backups"),
     ]
     return [f"{app.name}: {problem}" for problem in found]
@@ -41,20 +40,18 @@ def _in_database(folder, app, written):
         yield f"{migrations} migrations are recorded, but {tables} were applied"
 
 
-def _in_traces(folder):
-    rotated = sorted(folder.glob("traces.jsonl.*.gz"))
-    if not rotated:
+def _in_traces(folder, owed):
+    if not any(folder.glob("traces.jsonl.*.gz")):
         yield "its traces never rotated"
-    lines = [line for file in rotated for line in gzip.decompress(file.read_bytes()).splitlines()]
-    for current in folder.glob("traces.jsonl"):
-        lines += current.read_bytes().splitlines()
     try:
-        requests = {json.loads(line)["request_id"] for line in lines}
+        traced = Counter(trace["request_id"] for trace in spooled(folder / "traces.jsonl"))
     except ValueError as error:
         yield f"a trace line is broken: {error}"
-    else:
-        if len(requests) != len(lines):
-            yield f"{len(lines) - len(requests)} trace lines were written twice"
+        return
+    if doubled := traced.total() - len(traced):
+        yield f"{doubled} trace lines were written twice"
+    if lost := [request_id for request_id in owed if request_id not in traced]:
+        yield f"{len(lost)} of {len(owed)} answered requests have no trace, such as {lost[0]}"
 
 
 def _in_backups(folder):

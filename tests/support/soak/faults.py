@@ -63,7 +63,7 @@ def upgrade(target):
 
 def kill_worker(target):
     pid = target.pid
-    with target.load.excusing(target.app):
+    with target.load.killing_worker(target.app):
         os.kill(pid, signal.SIGKILL)
         target.site.wait_for(target.app, "ready", other_than=pid)
 
@@ -71,7 +71,7 @@ def kill_worker(target):
 def freeze_worker(target):
     """The health policy is strict only meanwhile, so that a slow machine costs no other worker."""
     pid = target.pid
-    with target.load.excusing(target.app):
+    with target.load.killing_worker(target.app):
         _set_health(target, {"timeout": "1s", "failures": 1})
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, signal.SIGSTOP)
@@ -82,7 +82,7 @@ def freeze_worker(target):
 
 def kill_worker_in_upgrade(target):
     data = str(target.site.data(target.app))
-    with target.load.excusing(target.app):
+    with target.load.killing_worker(target.app):
         with _upgrading(target), contextlib.suppress(psutil.NoSuchProcess):
             children = psutil.Process(target.site.process.pid).children()
             target.chance.choice([child for child in children if data in _words_of(child)]).kill()

@@ -31,10 +31,19 @@ class Load:
         self.counts = Counter()
         # By app, then by mark: the revisions that the answers allow, with 0 for no record.
         self.written = defaultdict(dict)
+        # By app: the request ids of the answers, but for those that a killed worker may have given.
+        self.owed_traces = defaultdict(list)
+        self._site = site
         self._excused = set()
         self._ending = threading.Event()
         self._clients = [
-            _Client(app, site.port(app.name), keep_alive, self.written[app.name])
+            _Client(
+                app,
+                site.port(app.name),
+                keep_alive,
+                self.written[app.name],
+                self.owed_traces[app.name],
+            )
             for app in apps
             for keep_alive in (True, False)
         ]
@@ -59,6 +68,24 @@ class Load:
         self.await_progress()
         self._excused = set()
 
+    @contextlib.contextmanager
+    def killing_worker(self, name):
+        """A kill also loses the traces that are queued, so the earlier ones are let out first."""
+        owed, spool = self.owed_traces[name], self._site.data(name) / "traces.jsonl"
+        earlier = len(owed)
+        self.await_progress(rounds=1)
+        later = len(owed)
+
+        def caught_up():
+            with contextlib.suppress(FileNotFoundError):
+                text = spool.read_text()
+                return any(request_id in text for request_id in owed[later:])
+
+        eventually(caught_up, "the spool to catch up")
+        with self.excusing(name):
+            yield
+        del owed[earlier:]
+
     def await_progress(self, rounds=2):
         wanted = {client: client.rounds + rounds for client in self._clients}
         eventually(
@@ -80,13 +107,14 @@ class Load:
 
 
 class _Client:
-    def __init__(self, app, port, keep_alive, written):
+    def __init__(self, app, port, keep_alive, written, request_ids):
         self.app = app
         self.rounds = 0
         self.counts = Counter()
         self.connection = http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE)
         self._keep_alive = keep_alive
         self._written = written
+        self._request_ids = request_ids
         self._marks = (f"{'kept' if keep_alive else 'fresh'} {n}" for n in itertools.count())
 
     def take_round(self):
@@ -117,6 +145,10 @@ class _Client:
         self.connection.request(method, path, body and json.dumps(body).encode(), headers)
         answer = self.connection.getresponse()
         content = answer.read()
+        if request_id := answer.getheader("X-Context-Request-Id"):
+            self._request_ids.append(request_id)
+        elif answer.status == 200:
+            raise WrongAnswer(f"{method} {path}: the answer has no request id")
         if not self._keep_alive:
             self.connection.close()
         if answer.status != 200:
