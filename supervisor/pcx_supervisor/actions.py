@@ -7,14 +7,15 @@ from typing import Any
 import trio
 
 from pcx_supervisor import backups, upgrade
+from pcx_supervisor.allowance import database_bytes, patience_seconds
 from pcx_supervisor.app import App
-from pcx_supervisor.backups.folders import database_bytes
 from pcx_supervisor.boot import settle
 from pcx_supervisor.dialogue import Dialogue
 from pcx_supervisor.errors import Declined, SupervisorError, explain
 from pcx_supervisor.lifecycle import Event, State
 from pcx_supervisor.releases import Release
-from pcx_supervisor.watch import GRACE_SECONDS, probe
+from pcx_supervisor.watch import probe
+from pcx_supervisor.worker import GRACE_SECONDS
 
 # The worker gives writes in flight 30 seconds to drain.
 _LOCK_TIMEOUT = 40
@@ -26,7 +27,7 @@ async def start(app: App, dialogue: Dialogue, *, allow_empty: bool = False) -> N
         if app.worker and not app.record.stopped:
             dialogue.say(f"{app.name} is already running")
             return
-        anew = allow_empty and not database_bytes(app)
+        anew = allow_empty and not database_bytes(app.config.data_dir)
         app.remember(stopped=False, proven=app.record.proven and not anew)
         await _wake(app)
     await await_start(app, dialogue)
@@ -84,7 +85,13 @@ async def account(
     # It waits for its turn but does not keep it: under the lock, `unlock` must get through.
     async with app.operation("account", background=True):
         await settle(app)
-    return await app.run_command(_release_of(app), "account", *arguments, stdin=password)
+    return await app.run_command(
+        _release_of(app),
+        "account",
+        *arguments,
+        stdin=password,
+        seconds=patience_seconds(app.config),
+    )
 
 
 async def upgrade_app(

@@ -15,7 +15,8 @@ from typing import Any
 import msgspec
 import trio
 
-from pcx_supervisor import durable, source
+from pcx_supervisor import durable, overruns, source
+from pcx_supervisor.allowance import patience_seconds
 from pcx_supervisor.config.model import AppConfig, Config
 from pcx_supervisor.config.values import format_duration
 from pcx_supervisor.errors import SupervisorError, WorkerError
@@ -69,6 +70,7 @@ class App:
         self._operation = trio.Lock()
         self._others_may_wait = False
         self._coming_up = trio.Lock()
+        self._memory_watcher = overruns.memory(lambda: self.config.memory_limit)
 
     @property
     def config(self) -> AppConfig:
@@ -181,7 +183,8 @@ class App:
         arguments = ["serve", "--migrate", migrate, *(["--standby"] if standby else [])]
         if self.config.origins:
             arguments += ["--origins", ",".join(self.config.origins)]
-        worker = Worker(release, await self._launch(release, *arguments), self.log.write)
+        launch = await self._launch(release, *arguments)
+        worker = Worker(release, launch, self.log.write, self._memory_watcher)
         await self.nursery.start(worker.run, self.open_port())
         self._workers = {other for other in self._workers if other.alive} | {worker}
         self._retired &= self._workers
@@ -200,6 +203,7 @@ class App:
             self.adopt(await self.spawn(release, migrate=migrate))
 
     def adopt(self, worker: Worker) -> None:
+        worker.serving = True
         self.last_worker = worker
 
     def retire(self, worker: Worker) -> None:
@@ -224,11 +228,27 @@ class App:
         await self.stop_workers()
 
     async def run_command(
-        self, release: Release, *arguments: str | Path, stdin: str | None = None
+        self,
+        release: Release,
+        *arguments: str | Path,
+        stdin: str | None = None,
+        seconds: float | None = None,
     ) -> Any:
-        """The JSON result of a one-shot worker command on the app's data."""
+        """The JSON result of a one-shot worker command on the app's data.
+
+        It may run for as long as it makes progress. One that runs the app's code, which could loop
+        for ever, needs `seconds`.
+        """
         launch = await self._launch(release, *arguments)
-        return (await run_once(launch, stdin=stdin, sink=self.log.write)).result()
+        if seconds is None:
+            timer = overruns.stall(patience_seconds(self.config))
+        else:
+            timer = overruns.deadline(seconds)
+        watchers = (timer, self._memory_watcher)
+        outcome = await run_once(launch, stdin=stdin, sink=self.log.write, watchers=watchers)
+        if outcome.overrun:
+            raise WorkerError(f"`{arguments[0]}` was killed: it {outcome.overrun}", "died")
+        return outcome.result()
 
     async def backups_dir(self) -> Path:
         await trio.to_thread.run_sync(self._prepare_folder, self.layout.backups)

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import json
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,7 @@ import trio
 
 from pcx_supervisor.errors import WorkerError, explain_exit
 from pcx_supervisor.output import OutputReader
+from pcx_supervisor.overruns import Watcher
 from pcx_supervisor.process import Launch, kill_group, running
 
 _MAX_RESULT_BYTES = 16 * 1024 * 1024
@@ -23,6 +24,8 @@ class Outcome:
     status: int
     stdout: str
     last_words: str
+    overrun: str | None
+    """Why it was killed, if a watcher did that."""
 
     @property
     def printed(self) -> Any:
@@ -33,6 +36,8 @@ class Outcome:
         return None
 
     def failure(self) -> WorkerError:
+        if self.overrun:
+            return WorkerError(f"the worker {self.overrun}", "died")
         printed = self.printed
         if isinstance(printed, dict) and isinstance(error := printed.get("error"), dict):
             return WorkerError(str(error.get("message")), error.get("code", "failed"))
@@ -47,17 +52,27 @@ class Outcome:
 
 
 async def run_once(
-    launch: Launch, *, stdin: str | None = None, sink: Callable[[bytes], None] = lambda _: None
+    launch: Launch,
+    *,
+    stdin: str | None = None,
+    sink: Callable[[bytes], None] = lambda _: None,
+    watchers: Sequence[Watcher] = (),
 ) -> Outcome:
     """Without `stdin`, the command's input stays open, and it exits if the supervisor dies."""
     if stdin is None:
         launch = dataclasses.replace(launch, env={**launch.env, "PCX_EXIT_ON_STDIN_EOF": "1"})
     errors, stdout = OutputReader(sink), bytearray()
+    overrun: str | None = None
 
     async def collect(stream: trio.abc.ReceiveStream) -> None:
         async for chunk in stream:
             stdout.extend(chunk)
             del stdout[:-_MAX_RESULT_BYTES]
+
+    async def enforce(watcher: Watcher) -> None:
+        nonlocal overrun
+        overrun = await watcher(process.pid)
+        kill_group(process)
 
     pipe = subprocess.PIPE
     async with (
@@ -67,11 +82,16 @@ async def run_once(
         assert process.stdin and process.stdout and process.stderr
         nursery.start_soon(collect, process.stdout)
         nursery.start_soon(errors.drain, process.stderr)
-        if stdin is not None:
-            with contextlib.suppress(trio.BrokenResourceError):
-                await process.stdin.send_all(stdin.encode(errors="surrogateescape"))
-            await process.stdin.aclose()
-        status = await process.wait()
+        async with trio.open_nursery() as watching:
+            for watcher in watchers:
+                watching.start_soon(enforce, watcher)
+            if stdin is not None:
+                with contextlib.suppress(trio.BrokenResourceError):
+                    await process.stdin.send_all(stdin.encode(errors="surrogateescape"))
+                await process.stdin.aclose()
+            status = await process.wait()
+            watching.cancel_scope.cancel()
         kill_group(process)
         nursery.cancel_scope.relative_deadline = _LAST_OUTPUT_WAIT
-    return Outcome(status, stdout.decode(errors="replace"), errors.last_words())
+    output = stdout.decode(errors="replace")
+    return Outcome(status, output, errors.last_words(), overrun if status else None)

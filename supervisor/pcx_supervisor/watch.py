@@ -1,22 +1,17 @@
 """Watches a serving worker until something happens that moves its app on."""
 
 import contextlib
-import itertools
 from collections.abc import Awaitable, Callable
 
 import trio
 
 from pcx_supervisor import health
 from pcx_supervisor.app import App
-from pcx_supervisor.config.values import format_duration, format_size
+from pcx_supervisor.config.values import format_duration
 from pcx_supervisor.errors import WorkerError
 from pcx_supervisor.lifecycle import Event
-from pcx_supervisor.worker import Worker
+from pcx_supervisor.worker import GRACE_SECONDS, Worker
 
-# A hung worker will not drain, and a swollen one is still growing: neither gets `stop_timeout`.
-GRACE_SECONDS = 2
-_MEMORY_INTERVAL = 0.25
-_MEMORY_CHECKS_PER_CHILD_SEARCH = 20
 # Gives a request that is already on its way over a kept-alive connection time to arrive.
 _IDLE_LINGER_MS = 1000
 
@@ -52,14 +47,14 @@ class Watch:
 
         try:
             async with trio.open_nursery() as nursery:
-                for watcher in (self._watch_exit, self._watch_health, self._watch_memory):
+                for watcher in (self._watch_exit, self._watch_health):
                     nursery.start_soon(report, watcher)
         finally:
             # Even when interrupted: whoever takes over must not find a worker that is leaving.
             with trio.CancelScope(shield=True):
                 if self._parking:
                     await self.worker.stop(self._app.config.stop_timeout, _IDLE_LINGER_MS)
-                elif findings and findings[0][0] is Event.FAILED:
+                elif self.worker.overrun or (findings and findings[0][0] is Event.FAILED):
                     await self.worker.stop(min(GRACE_SECONDS, self._app.config.stop_timeout))
         event, self._app.progress.reason = findings[0]
         return event
@@ -77,7 +72,7 @@ class Watch:
             self.worker.sample_cpu()
             self._record_lock()
             self._failures = self._failures + 1 if problem else 0
-            if not self.worker.alive:
+            if not self.worker.alive or self.worker.overrun:
                 return await self._watch_exit()
             if event := health.judge(self._app.state, self._failures, self._app.config.health):
                 return event, problem
@@ -104,17 +99,3 @@ class Watch:
             answer = await self.worker.call("stop", ifIdleMs=idle_ms, lingerMs=_IDLE_LINGER_MS)
             self._parking = bool(answer["stopping"])
         return self._parking
-
-    async def _watch_memory(self) -> _Finding:
-        checks, children = itertools.count(), 0
-        while True:
-            limit = self._app.config.memory_limit
-            await trio.sleep(_MEMORY_INTERVAL if limit else self._app.config.health.interval)
-            if not limit:
-                continue
-            own = self.worker.memory()
-            if next(checks) % _MEMORY_CHECKS_PER_CHILD_SEARCH == 0 or own + children > limit:
-                children = self.worker.memory_of_children()
-            if own + children > limit:
-                used, allowed = format_size(own + children), format_size(limit)
-                return Event.FAILED, f"the worker used {used} of memory; memory_limit is {allowed}"

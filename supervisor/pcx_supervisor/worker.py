@@ -8,9 +8,9 @@ import subprocess
 from collections.abc import Callable
 from typing import Any
 
-import psutil
 import trio
 
+from pcx_supervisor import overruns
 from pcx_supervisor.errors import WorkerError, explain_exit
 from pcx_supervisor.lines import JsonLines
 from pcx_supervisor.output import OutputReader
@@ -18,6 +18,8 @@ from pcx_supervisor.process import Launch, kill_group, running
 from pcx_supervisor.releases import Release
 
 PROTOCOLS = (1,)
+# A hung worker will not drain, and a swollen one is still growing: neither gets `stop_timeout`.
+GRACE_SECONDS = 2
 # A process that left the worker's group may keep its output open for ever.
 _LAST_OUTPUT_WAIT = 0.2
 
@@ -26,13 +28,23 @@ class Worker:
     _process: trio.Process
     _channel: JsonLines
 
-    def __init__(self, release: Release, launch: Launch, sink: Callable[[bytes], None]) -> None:
+    def __init__(
+        self,
+        release: Release,
+        launch: Launch,
+        sink: Callable[[bytes], None],
+        watcher: overruns.Watcher,
+    ) -> None:
+        """`watcher` bounds the process all its life: booting, migrating, serving and retired."""
         self.release = release
         self.launch = launch
         self.hello: dict[str, Any] = {}
         self.started_at = trio.current_time()
         self.last_probe: dict[str, Any] = {}
         self.cpu_percent = 0.0
+        self.serving = False  # Whether it has had requests, which it should be let finish.
+        self.overrun: str | None = None
+        self._watcher = watcher
         self._cpu_sample = (self.started_at, 0.0)
         self._output = OutputReader(sink)
         self._ids = itertools.count(1)
@@ -143,28 +155,20 @@ class Worker:
             await self.kill()
 
     def explain_end(self) -> str:
+        if self.overrun:
+            return f"the worker {self.overrun}"
         status = self._process.returncode or 0
         # Whatever was printed before a SIGKILL from outside did not cause it.
         words = self._output.last_words() if status != -9 else ""
         return f"the worker {explain_exit(status)}" + (f": {words}" if words else "")
 
     def memory(self) -> int:
-        return _resident_bytes(self.pid)
-
-    def memory_of_children(self) -> int:
-        """Costly: finding the children means reading every process of the machine."""
-        try:
-            children = psutil.Process(self.pid).children(recursive=True)
-        except psutil.Error:
-            return 0
-        return sum(_resident_bytes(child.pid) for child in children)
+        return overruns.resident_bytes(self.pid)
 
     def sample_cpu(self) -> float:
         """CPU seconds so far. Also sets `cpu_percent`, over at least the last second."""
         then, used_then = self._cpu_sample
-        try:
-            used = sum(psutil.Process(self.pid).cpu_times()[:4])
-        except psutil.Error:
+        if (used := overruns.cpu_seconds(self.pid)) is None:
             return used_then
         if (elapsed := trio.current_time() - then) >= 1:
             self.cpu_percent = 100 * (used - used_then) / elapsed
@@ -175,9 +179,19 @@ class Worker:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._output.drain, self._process.stdout)  # type: ignore[arg-type]
             nursery.start_soon(self._receive)
-            await self._process.wait()
+            async with trio.open_nursery() as watching:
+                watching.start_soon(self._end_on_overrun)
+                await self._process.wait()
+                watching.cancel_scope.cancel()
             kill_group(self._process)
             nursery.cancel_scope.relative_deadline = _LAST_OUTPUT_WAIT
+
+    async def _end_on_overrun(self) -> None:
+        self.overrun = await self._watcher(self.pid)
+        if self.serving:
+            self._process.terminate()
+            await trio.sleep(GRACE_SECONDS)
+        kill_group(self._process)
 
     async def _receive(self) -> None:
         while (message := await self._channel.receive()) is not None:
@@ -188,10 +202,3 @@ class Worker:
             elif "event" in message and not self.hello:
                 self.hello = message
                 self._greeted.set()
-
-
-def _resident_bytes(pid: int) -> int:
-    try:
-        return psutil.Process(pid).memory_info().rss
-    except psutil.Error:
-        return 0

@@ -26,7 +26,7 @@ class ImaginedWorker:
     def __init__(self):
         self.started_at = trio.current_time()
         self.last_probe, self.answer = {}, {}
-        self.delay, self.resident, self.ended_at = 0, 0, None
+        self.delay, self.overrun, self.ended_at = 0, None, None
         self._ended = trio.Event()
 
     alive = property(lambda self: not self._ended.is_set())
@@ -49,12 +49,6 @@ class ImaginedWorker:
     def explain_end(self):
         return "the worker was killed by SIGKILL"
 
-    def memory(self):
-        return self.resident
-
-    def memory_of_children(self):
-        return 0
-
     def sample_cpu(self):
         return 0
 
@@ -62,23 +56,29 @@ class ImaginedWorker:
 @pytest.fixture
 async def world(tmp_path, monkeypatch, nursery):
     """Each test must name `autojump_clock` itself: pytest-trio looks for a clock nowhere else."""
-    (tmp_path / "apps.toml").write_text(
-        '[apps.a]\npath = "a"\nlisten = "127.0.0.1:1"\nmemory_limit = "1GiB"'
-    )
+    (tmp_path / "apps.toml").write_text('[apps.a]\npath = "a"\nlisten = "127.0.0.1:1"')
     host = Host(StateLayout(tmp_path), ports=None, programs=None)
     host.layout.create()
     app = App("a", load_config(tmp_path / "apps.toml"), host)
     app.layout.create()
     app.log = SimpleNamespace(run=trio.sleep_forever, note=lambda *_: None)
-    world = SimpleNamespace(app=app, starts=[], broken=False)
+    world = SimpleNamespace(app=app, starts=[], broken=False, boot_seconds=0, unsettled=False)
+
+    async def spawn(release, migrate):
+        await trio.sleep(world.boot_seconds)
+        if world.broken:
+            raise SupervisorError("bad hook")
+        return ImaginedWorker()
 
     async def boot(app, failed_before):
         world.starts.append(trio.current_time())
-        if world.broken:
-            raise SupervisorError("bad hook")
-        app.adopt(ImaginedWorker())
+        if world.unsettled:
+            async with app.operation("recovery", background=True):
+                world.unsettled = False
+        await app.bring_up(ImaginedWorker.release, migrate="never")
         return Event.BOOTED
 
+    app.spawn = spawn
     monkeypatch.setattr(keeper_module, "boot", boot)
     monkeypatch.setattr(keeper_module.backups, "schedule", lambda *_: trio.sleep_forever())
     await nursery.start(Keeper(app).run)
@@ -187,6 +187,30 @@ async def test_nothing_is_probed_or_restarted_while_an_operation_has_taken_over(
         world.app.worker.die()
         await trio.sleep(HOUR)
         assert (world.app.state, len(world.starts)) == (State.UPGRADING, 1)
+    assert await world.app.progress.settled() is State.READY
+
+
+@pytest.mark.parametrize("broken", [False, True])
+async def test_an_operation_lets_a_worker_that_is_coming_up_succeed_or_fail(
+    world, autojump_clock, broken
+):
+    world.boot_seconds, world.broken = 10, broken
+    async with world.app.operation("upgrade"):
+        world.app.worker.die()
+        await trio.sleep(1)
+        async with world.app.taken_over():
+            assert trio.current_time() == 10
+            await trio.sleep(HOUR)
+            assert (world.app.state, bool(world.app.worker)) == (State.UPGRADING, not broken)
+
+
+async def test_an_operation_does_not_wait_for_a_start_that_waits_for_it(world, autojump_clock):
+    world.unsettled = True
+    async with world.app.operation("upgrade"):
+        world.app.worker.die()
+        await trio.sleep(1)
+        async with world.app.taken_over():
+            assert (trio.current_time(), world.app.worker) == (1, None)
     assert await world.app.progress.settled() is State.READY
 
 

@@ -17,6 +17,7 @@ BROKEN = {
     "crash": "the worker exited with status 1: RuntimeError: the stand-in crashed",
     "newer": "speaks protocol 99",
     "elsewhere": "runs release another",
+    "swollen": "memory_limit is 64 MiB",
     "late": "not ready in 0.2s (start_timeout)",
     "port": "the port is already in use",
     "secret": "apps.secret.google.client_secret_file: ",
@@ -35,6 +36,7 @@ def crowd(tmp_path_factory):
         for fault in ("crash", "newer", "elsewhere"):
             site.add_stand_in(fault, fault)
         site.add_stand_in("late", "slow", start_timeout="200ms")
+        site.add_stand_in("swollen", "greedy", memory_limit="64MiB")
         site.add_stand_in("port")
         site.add_stand_in("secret", google={"client_id": "x", "client_secret_file": "s.secret"})
         site.add_stand_in("folder", path="nowhere")

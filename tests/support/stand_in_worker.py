@@ -73,7 +73,9 @@ def boot(control, fault):
     database = Path(flag("--dir"), "data.db")
     if fault == "crash":
         sys.exit("RuntimeError: the stand-in crashed")
-    if fault == "slow":
+    if fault == "greedy":
+        act("grow", 100)
+    if fault in ("slow", "greedy"):
         time.sleep(600)
     if fault == "deaf":
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
@@ -85,16 +87,25 @@ def boot(control, fault):
     send(control, event="ready", **hello | lies.get(fault, {}))
 
 
+def back_up(fault):
+    if fault == "greedy_backup":
+        act("grow", 100)
+    if fault in ("slow_backup", "greedy_backup"):
+        time.sleep(600)
+    made = {"id": "made", "path": "made", "databaseBytes": 0, "fileBytes": 0, "files": 0}
+    print(json.dumps({"backup": made, "pruned": []}))
+
+
 def main():
     if "--version" in sys.argv:
         print(f"pcx-worker {VERSION} (commit 0123456789abcdef)")
         return
     fault = json.loads(Path(flag("--contextConfig")).read_text()).get("fault")
     if "backup" in sys.argv:
-        time.sleep(600 if fault == "slow_backup" else 0)
-        made = {"id": "made", "path": "made", "databaseBytes": 0, "fileBytes": 0, "files": 0}
-        print(json.dumps({"backup": made, "pruned": []}))
+        back_up(fault)
         return
+    while "account" in sys.argv and fault == "endless_account":
+        pass
     if "serve" not in sys.argv:
         print(json.dumps({"errors": [], "warnings": [], "backups": []}))
         return

@@ -29,13 +29,17 @@ class Manifest(msgspec.Struct, rename="camel", frozen=True):
     file_bytes: int
 
 
+def read_manifest(folder: Path) -> Manifest | None:
+    with suppress(OSError, ValueError, RecursionError, msgspec.DecodeError):
+        text = read_untrusted(folder / MANIFEST, MAX_MANIFEST_BYTES)
+        return msgspec.json.decode(text, type=Manifest)
+    return None
+
+
 def finished(backups_dir: Path) -> dict[Path, Manifest]:
     """Oldest first."""
-    found = {}
-    for file in backups_dir.glob(f"[!.]*/{MANIFEST}"):
-        with suppress(OSError, ValueError, RecursionError, msgspec.DecodeError):
-            text = read_untrusted(file, MAX_MANIFEST_BYTES)
-            found[file.parent] = msgspec.json.decode(text, type=Manifest)
+    folders = (file.parent for file in backups_dir.glob(f"[!.]*/{MANIFEST}"))
+    found = {folder: manifest for folder in folders if (manifest := read_manifest(folder))}
     return dict(sorted(found.items(), key=lambda item: item[1].created_at))
 
 
@@ -59,9 +63,3 @@ async def new_backup(app: App, kind: str) -> Path:
     names = (time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(now)) for now in count(int(time.time())))
     paths = (backups_dir / f"{name}-{kind}" for name in names)
     return next(path for path in paths if path.name not in taken)
-
-
-def database_bytes(app: App, backup: Path | None = None) -> int:
-    """Of the app's database, and of a backup's if one is given. 0 if there is none."""
-    files = (folder / "data.db" for folder in (app.config.data_dir, backup) if folder)
-    return sum(file.stat().st_size for file in files if file.is_file())

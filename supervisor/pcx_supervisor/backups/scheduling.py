@@ -6,9 +6,10 @@ from datetime import datetime
 
 import trio
 
+from pcx_supervisor.allowance import database_bytes
 from pcx_supervisor.app import App
 from pcx_supervisor.backups.commands import backup
-from pcx_supervisor.backups.folders import database_bytes, finished
+from pcx_supervisor.backups.folders import finished
 from pcx_supervisor.dialogue import Unattended
 from pcx_supervisor.errors import SupervisorError, explain
 
@@ -32,7 +33,7 @@ async def schedule(app: App, settle: Callable[[App], Awaitable[None]]) -> None:
         await trio.sleep_forever()
     last = await trio.to_thread.run_sync(_last_made, app)
     while True:
-        ready = app.record.release and database_bytes(app)
+        ready = app.record.release and database_bytes(app.config.data_dir)
         wait = seconds_until_due(last, time.time(), every) if ready else every
         if wait > 0:
             await trio.sleep(min(wait, RECHECK_SECONDS))

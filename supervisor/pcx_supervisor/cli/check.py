@@ -9,7 +9,7 @@ from pathlib import Path
 
 import trio
 
-from pcx_supervisor import preflight, source
+from pcx_supervisor import overruns, preflight, source
 from pcx_supervisor.cli import EXIT_FAILED
 from pcx_supervisor.cli.printing import coloured, printable
 from pcx_supervisor.config.loader import find_config, load_config, unknown_app
@@ -102,7 +102,10 @@ async def _ask_worker(
             os.chown(root, -1, account.gid)
             root.chmod(0o710)
         with trio.move_on_after(app.start_timeout) as deadline:
-            outcome = await run_once(worker_launch(app, program.path, code, "check", data_dir=data))
+            outcome = await run_once(
+                worker_launch(app, program.path, code, "check", data_dir=data),
+                watchers=[overruns.memory(lambda: app.memory_limit)],
+            )
         if deadline.cancelled_caught:
             raise SupervisorError("its migrations and hooks did not load within start_timeout")
     report = outcome.printed

@@ -1,14 +1,15 @@
 """`restart`, `upgrade`, `rollback` and `restore`: the checks before, and the report after."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import trio
 
+from pcx_supervisor.allowance import database_bytes, work_seconds
 from pcx_supervisor.app import App
-from pcx_supervisor.backups.folders import database_bytes, find_backup, new_backup
-from pcx_supervisor.config.values import format_duration
+from pcx_supervisor.backups.folders import find_backup, new_backup, read_manifest
 from pcx_supervisor.dialogue import Dialogue
 from pcx_supervisor.errors import SupervisorError, WorkerError, explain
 from pcx_supervisor.releases import Release
@@ -16,8 +17,6 @@ from pcx_supervisor.upgrade import recovery, reports
 from pcx_supervisor.upgrade.journal import Entry, Journal, Kind, RollbackPoint
 from pcx_supervisor.upgrade.transition import Transition
 
-# Work on the data is cut off after `start_timeout` plus one second for each of these bytes.
-SLOWEST_BYTES_PER_SECOND = 1_000_000
 MAX_ROLLBACK_POINTS = 20
 # A restart is short, so its writes wait even where the app would have them refused at once.
 RESTART_WAIT_MS = 30_000
@@ -48,7 +47,7 @@ async def upgrade(
     """Move to `release`, or else to the source folder and the configured worker."""
     await recovery.tidy(app)
     current, new = app.release, release or await app.stage()
-    if not app.record.proven and not database_bytes(app):
+    if not app.record.proven and not database_bytes(app.config.data_dir):
         dialogue.say(f"{app.name} has no data yet, so its first start takes the source as it is.")
         return
     same = current is not None and current.id == new.id
@@ -133,11 +132,12 @@ async def _rehearse(
         options += ["--from", source]
     limit = _work_seconds(app, source)
     try:
-        with trio.move_on_after(limit):
-            return dict(await app.run_command(release, "rehearse", "--json", *options))
-        await app.run_command(release, "settle", "drop", "--json")
-        raise WorkerError(f"it did not end in {format_duration(limit)}; see start_timeout")
+        return dict(await app.run_command(release, "rehearse", "--json", *options, seconds=limit))
     except WorkerError as error:
+        if error.code == "died":
+            # It could not remove its copy. If this fails too, the next rehearsal does.
+            with suppress(WorkerError):
+                await app.run_command(release, "settle", "drop", "--json")
         raise SupervisorError(f"the rehearsal failed: {error}\nNothing was changed.") from error
 
 
@@ -223,7 +223,10 @@ def _announce(app: App, dialogue: Dialogue, entry: Entry, done: str, paused: flo
 
 
 def _work_seconds(app: App, source: Path | None) -> float:
-    return app.config.start_timeout + database_bytes(app, source) / SLOWEST_BYTES_PER_SECOND
+    if source and (manifest := read_manifest(source)):
+        size = manifest.database_bytes + manifest.file_bytes
+        return work_seconds(app.config, size, manifest.files)
+    return work_seconds(app.config)
 
 
 def _say_all(dialogue: Dialogue, lines: Iterable[str]) -> None:

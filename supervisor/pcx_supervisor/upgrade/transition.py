@@ -6,6 +6,7 @@ from typing import Any
 
 import trio
 
+from pcx_supervisor import overruns
 from pcx_supervisor.app import App
 from pcx_supervisor.config.values import format_duration
 from pcx_supervisor.dialogue import Dialogue
@@ -132,6 +133,9 @@ class Transition:
 
     async def _probe(self) -> None:
         self._say("Probing the new worker")
+        # Now, and not at the next regular check, which may come after the commit.
+        if excess := overruns.excess(self._new.memory(), self._app.config.memory_limit):
+            raise WorkerError(f"the worker {excess}")
         self._new.last_probe = await _call(self._new, "probe", PROMPT_SECONDS, http=True)
 
     async def _commit(self) -> None:

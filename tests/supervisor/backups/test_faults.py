@@ -2,6 +2,8 @@
 
 import os
 
+import pytest
+
 from support.deployment import eventually
 
 OFTEN = {"every": "1s"}
@@ -27,6 +29,26 @@ def test_a_backup_that_hangs_holds_no_other_apps_back(site):
     eventually(lambda: site.status("a")["operation"] == "backup", "the backup of a")
     before = len(scheduled(site, "b"))
     eventually(lambda: len(scheduled(site, "b")) > before + 1, "more backups of b")
+
+
+@pytest.mark.parametrize(
+    ("fault", "command", "cause"),
+    [
+        ("slow_backup", ["backup", "a"], "`backup` was killed: it made no progress for 0.5s"),
+        ("greedy_backup", ["backup", "a"], "of memory; memory_limit is 64 MiB"),
+        ("endless_account", ["account", "a", "list"], "`account` was killed: it did not end in"),
+    ],
+)
+def test_a_command_that_overruns_is_killed_and_frees_the_app(site, fault, command, cause):
+    site.add_stand_in("a", fault=fault, memory_limit="64MiB")
+    pid = site.launch().wait_for("a", "ready")["pid"]
+    if fault != "greedy_backup":
+        site.apps["a"]["start_timeout"] = "100ms"
+        site.save()
+        site.do("reload")
+    assert cause in site.cli(*command).err
+    assert site.status("a")["pid"] == pid
+    site.do("stop", "a")
 
 
 def test_a_manifest_that_is_no_plain_file_is_passed_over(site):

@@ -16,7 +16,8 @@ from support.ops_site import PARK, NotesSite
 
 @pytest.fixture(scope="module")
 def running(tmp_path_factory):
-    site = NotesSite(tmp_path_factory, keep_releases=2, traces={"max_size": "8KiB", "keep": 1000})
+    traces = {"max_size": "8KiB", "keep": 1000}
+    site = NotesSite(tmp_path_factory, keep_releases=2, traces=traces, memory_limit="256MiB")
     site.app.config |= {
         "tracing": {"enabled": True, "service": "notes", "path": "./pb_data/traces/spool.jsonl"},
         "search": {
@@ -128,12 +129,15 @@ def hook(*lines):
 
 DELETE_ALL = 'for note in app.find_records("notes"): app.delete(note)'
 SICK = ("@app.middleware()", "def sick(e): e.next() if app.rehearsal else 1 / 0")
+EAT = "(b'x' * 2**28, time.sleep(600))"
 FAILURES = {
     "a migration, in the rehearsal": (["1 / 0"], None, "line 8: ZeroDivisionError"),
     "a config": ([], ("pocketcontext.json", '{"authCollection": "users"}'), "tables"),
     "a migration": ([DELETE_ALL, "app.rehearsal or 1 / 0"], None, "line 9: ZeroDivisionError"),
     "a hook": ([DELETE_ALL], hook("app.on.serve(lambda e: app.rehearsal or 1 / 0)"), "bad.py"),
     "a probe": ([DELETE_ALL], hook(*SICK), "answered 500"),
+    "memory, in the rehearsal": ([EAT], None, "memory_limit is 256 MiB"),
+    "memory": ([DELETE_ALL, f"app.rehearsal or {EAT}"], None, "memory_limit is 256 MiB"),
 }
 
 
