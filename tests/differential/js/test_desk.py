@@ -245,6 +245,8 @@ def test_a_flushed_answer_arrives_while_its_handler_goes_on(desk, mail):
         ("ann", {"email": "ANN@example.com"}, 200),
         ("ann", {"email": "new@example.com"}, 403),
         ("unverified", {"email": "no@example.com", "email_verified": False}, 400),
+        ("unsaved", {"email": "unsaved@example.com", "name": "Unsaved"}, 200),
+        ("saved", {"email": "saved@example.com", "name": "Saved"}, 200),
         ("outsider", {"email": "no@example.com", "hd": "example.org"}, 422),
     ],
 )

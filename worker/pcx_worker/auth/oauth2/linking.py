@@ -66,9 +66,9 @@ def take_over(app: "App", record: Record, user: OAuth2User, *, by_itself: bool) 
 
     An unverified account may have been registered by someone who only claimed the address, to wait
     for its owner. So its password, tokens and earlier links all end here, unless the request is
-    made `by_itself`, with the account's own token.
+    made `by_itself`, with the account's own token. A hook may also have put a new record here.
     """
-    stored = app.find_record(record.collection, record.id)
+    stored = record if record.is_new else app.find_record(record.collection, record.id)
     if stored["tokenKey"] not in (record["tokenKey"], record.original()["tokenKey"]):
         raise OperationError("the account's address or password changed during the login")
     if not record["verified"]:
@@ -78,14 +78,19 @@ def take_over(app: "App", record: Record, user: OAuth2User, *, by_itself: bool) 
             app.delete(earlier)
     if user.email and not record["email"]:
         record["email"] = user.email
-    confirm_address(app, record, user)
-
-
-def confirm_address(app: "App", record: Record, user: OAuth2User) -> None:
-    if not record["verified"] and _same(record["email"], user.email):
-        record["verified"] = True
-    if record.changed("verified", "email", "tokenKey"):
+    confirm_address(record, user)
+    # Not `record.changed`: a record that a hook has just saved still has a blank original.
+    if record.is_new or any(
+        record[key] != stored[key] for key in ("verified", "email", "tokenKey")
+    ):
         app.save(record)
+
+
+def confirm_address(record: Record, user: OAuth2User) -> bool:
+    """Whether that changed the record."""
+    if is_proof := not record["verified"] and _same(record["email"], user.email):
+        record["verified"] = True
+    return is_proof
 
 
 def profile_values(

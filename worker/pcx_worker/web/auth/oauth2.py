@@ -89,7 +89,8 @@ def _finish(
                     raise OperationError("the account's link ended during the login")
                 if record is None:
                     record = event.record = _sign_up(event, provider, profile)
-                    linking.confirm_address(app, record, user)
+                    if linking.confirm_address(record, user):
+                        app.save(record)
                 else:
                     caller = _caller(event, record.collection.id)
                     by_itself = caller is not None and caller.id == record.id

@@ -5,6 +5,7 @@ routerUse(new Middleware((e) => {
 }, -1019));
 
 onRecordUpdate((e) => {
+  if (e.record.getString("name") === "Saved") throw new ForbiddenError("Nothing was left to save.");
   if (e.record.getBool("disabled") !== e.record.original().getBool("disabled")) e.record.refreshTokenKey();
   e.next();
 }, "users");
@@ -26,6 +27,11 @@ onRecordAuthWithOAuth2Request((e) => {
   if (known) {
     e.record = known;
     e.isNewRecord = false;
+  }
+  if (!known && ["Unsaved", "Saved"].includes(user.name)) {
+    e.record = new Record(e.collection, { email: user.email, name: user.name, verified: user.name === "Saved" });
+    e.record.setRandomPassword();
+    if (user.name === "Saved") e.app.save(e.record);
   }
   e.createData = { email: user.email, name: user.name || "Nameless" };
   require(`${__hooks}/writes.js`).inTransaction(e, (app) => {
