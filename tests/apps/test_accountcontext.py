@@ -191,6 +191,15 @@ def test_a_claim_is_ones_own_with_ones_own_receipt(finance, bob):
         finance.revise(claim(bob), amount_minor=1)
 
 
+def test_a_receipt_is_claimed_once(bob):
+    first = claim(bob, status="submitted")
+    second = claim(bob, document=first["document"])
+    with refused(400, "claim has this receipt"):
+        bob.revise(second, status="submitted")
+    bob.revise(first, status="withdrawn")
+    assert bob.revise(second, status="submitted")["status"] == "submitted"
+
+
 def test_a_claim_is_decided_by_an_approver_who_is_not_the_claimant(served, finance, bob):
     junior = served.account("junior")
     served.superuser.create("finance_members", account=junior.id)

@@ -5,6 +5,7 @@ from pcx_worker.sdk import conventions as c
 
 FACTS = ("title", "amount_minor", "currency", "spent_on", "document")
 DECISIONS = ("approved", "rejected")
+PAYABLE = ("submitted", "approved")
 MOVES = {
     "": ["draft", "submitted"],
     "draft": ["submitted", "withdrawn"],
@@ -46,6 +47,9 @@ def setup(app: App) -> None:
             return
         if claim["status"] == "submitted":
             c.require(claim["document"], "document", "A submitted claim needs its receipt")
+            others = app.find_all_by("claims", document=claim["document"])
+            taken = any(other.id != claim.id and other["status"] in PAYABLE for other in others)
+            c.require(not taken, "document", "Another submitted or approved claim has this receipt")
             claim["decision_note"] = ""
         if claim["status"] == "rejected":
             c.require(claim["decision_note"], "decision_note", "Say why the claim is rejected")
