@@ -165,6 +165,17 @@ def test_open_rest_rules_of_a_filtered_app_are_reported(deals, rule, predicate, 
     assert [warning.split(" while ")[0] for warning in filtered] == expected
 
 
+@pytest.mark.parametrize("action", ["update", "delete"])
+def test_an_open_rule_for_writing_to_a_hidden_row_is_reported(deals, action):
+    change(deals, "deals", lambda collection: setattr(collection, f"{action}_rule", ""))
+    config = parse_config(
+        b'{"authCollection": "users", "tables": {"deals": ["title"]}, '
+        b'"snapshot": {"filters": {"deals": "title = :requester"}}}'
+    )
+    (warning,) = open_rule_warnings(deals.app, config)
+    assert warning.startswith(f"deals: {action}Rule is open to everyone")
+
+
 def test_an_open_view_of_a_filtered_table_is_reported(deals):
     for name, source in (("all_deals", "deals"), ("all_stages", "stages")):
         query = f"SELECT id FROM `{source}`"

@@ -38,10 +38,11 @@ def open_rule_warnings(app: "App", config: ContextConfig) -> list[str]:
     for name, contrast in guarded.items():
         if (collection := app.collections.get(name)) is None:
             continue
-        for key, rule in (("listRule", collection.list_rule), ("viewRule", collection.view_rule)):
-            if audience := _audience(rule):
+        # An update answers with the record, whatever the view rule says.
+        for action in ("list", "view", "update", "delete"):
+            if audience := _audience(getattr(collection, f"{action}_rule")):
                 warnings.append(
-                    f"{collection.name}: {key} is open to "
+                    f"{collection.name}: {action}Rule is open to "
                     f"{'everyone' if audience == _EVERYONE else 'every account'} while {contrast}. "
                     "Set the rule to null, or narrow it to the same rows."
                 )
