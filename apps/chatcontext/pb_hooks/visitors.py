@@ -21,6 +21,6 @@ def setup(app: App) -> None:
                 # Past the cap the answer looks the same, so it shows nobody who has an account.
                 if e.record is None and app.sql(RECENT)[0]["n"] < NEW_PER_HOUR:
                     e.record = app.new_record("users", {"email": email})
-                    e.record.set_random_password()
+                    e.record.discard_password()
                     app.save(e.record)
         e.next()
