@@ -45,10 +45,7 @@ class Broker:
                 text = encode_json(data)
                 self._send((client, topic, text) for client in listeners)
 
-        if transaction := self._app.db.current:
-            transaction.after_commit(send)
-        else:
-            send()
+        self._app.db.once_committed(send)
 
     def subscribe(self, client: Client, topics: list[str]) -> None:
         """Internal. Replace the client's topics, if there is room."""

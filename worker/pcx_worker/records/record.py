@@ -60,7 +60,6 @@ class Record:
         # The rest is internal. `columns` is shared with `_loaded` until the first change.
         self.columns = self._loaded = columns
         self.stored_id = stored_id
-        self.commits = 0
         self.touched: set[str] = set()
         self.custom: dict[str, Any] = {}
         self.new_files: dict[str, File] = {}
@@ -156,7 +155,6 @@ class Record:
 
     def note_commit(self) -> None:
         """Internal. A save of this object is on disk."""
-        self.commits += 1
         self.new_passwords.clear()
 
     def changed(self, *names: str) -> bool:

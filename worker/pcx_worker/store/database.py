@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -127,6 +127,13 @@ class Database:
         with span("commit"):
             wal.wait(ticket)
         transaction.report(None)
+
+    def once_committed(self, callback: Callable[[], object]) -> None:
+        """Run after the calling thread's transaction commits, or now if it has none."""
+        if transaction := self._thread.transaction:
+            transaction.after_commit(callback)
+        else:
+            callback()
 
     def poll(self) -> int:
         """Notice commits of other processes, and return `epoch`."""

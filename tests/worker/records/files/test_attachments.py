@@ -96,3 +96,29 @@ def test_an_error_after_the_commit_leaves_the_row_its_file(app, stored, monkeypa
     with pytest.raises(ZeroDivisionError):
         app.create("notes", {"docs": File(b"new", "a.txt")})
     assert (app.count_records("notes"), stored()) == (1, [b"new"])
+
+
+def test_a_failed_save_of_a_copy_leaves_the_file_that_the_original_stored(app, stored):
+    record = app.new_record("notes", {"id": "a" * 15, "docs": File(b"new", "a.txt")})
+    twin = record.fresh()
+    app.save(record)
+    with pytest.raises(ValidationError):
+        app.save(twin, validate=False)
+    assert stored() == [b"new"]
+
+
+def test_a_rollback_leaves_a_file_that_was_given_to_its_record_again(app, stored):
+    file = File(b"new", "a.txt")
+    record = app.create("notes", {"docs": file})
+    with pytest.raises(ZeroDivisionError), app.transaction():
+        record["docs"] = [file, File(b"other", "b.txt")]
+        app.save(record)
+        raise ZeroDivisionError
+    assert stored() == [b"new"]
+
+
+def test_a_caught_error_leaves_the_file_of_a_row_that_is_committed(app, stored, monkeypatch):
+    monkeypatch.setattr(app.realtime, "announce", lambda *_: 1 / 0)
+    with app.transaction(), pytest.raises(ZeroDivisionError):
+        app.create("notes", {"docs": File(b"new", "a.txt")})
+    assert (app.count_records("notes"), stored()) == (1, [b"new"])

@@ -63,3 +63,13 @@ def test_nothing_is_removed_while_a_command_may_be_storing_it(notes):
     replace_a_file_and_die(notes, "before")
     with writing(notes.data), Peer(notes):
         assert contents(notes) == [b"new", b"old"]
+
+
+def test_a_start_without_the_database_removes_none_of_its_files(notes):
+    replace_a_file_and_die(notes, "before")
+    for path in notes.data.glob("data.db*"):
+        path.unlink()
+    with Peer(notes) as worker:
+        assert worker.hello["event"] != "failed"
+        assert contents(notes) == [b"new", b"old"]
+        assert not list(notes.data.glob(".pcx/unsettled/*"))

@@ -63,10 +63,7 @@ class Outbox:
         self._senders = 0
 
     def add(self, app: "App", job: Callable[[], object]) -> None:
-        if transaction := app.db.current:
-            transaction.after_commit(lambda: self._enqueue(job))
-        else:
-            self._enqueue(job)
+        app.db.once_committed(lambda: self._enqueue(job))
 
     def drain(self, seconds: float) -> None:
         with self._changed:

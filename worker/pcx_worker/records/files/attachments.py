@@ -21,6 +21,8 @@ from pcx_worker.store.durability import DurabilityError
 if TYPE_CHECKING:
     from pcx_worker.app import App
 
+Step = Callable[[], None]
+
 
 @contextmanager
 def uploading(app: "App", record: Record) -> Iterator[None]:
@@ -30,75 +32,64 @@ def uploading(app: "App", record: Record) -> Iterator[None]:
         for field in record.collection.layout.files
         for file in record.unsaved_files(field.name)
     ]
-    paths = [app.storage.path(record, file.name) for file in files]
-    commits = record.commits
-    withdraw = _note(app, record, [file.name for file in files])
-
-    def discard(_: object = None) -> None:
-        _remove(app, paths)
-        withdraw()
-
+    withdraw, tidy = _undertake(app, record, {file.name for file in files})
+    if outer := app.db.current:
+        outer.after_rollback(lambda _: tidy())
     try:
-        for path, file in zip(paths, files, strict=True):
-            app.storage.put(path, file)
+        for file in files:
+            app.storage.put(app.storage.path(record, file.name), file)
         yield
     except DurabilityError:
         # The row may have been committed all the same.
         raise
     except BaseException:
-        # What runs after a commit can fail too, and then the row needs its files.
-        if record.commits == commits:
-            discard()
-        else:
-            withdraw()
+        # The row may name them even so: by an earlier save, or if the error came after its write.
+        app.db.once_committed(tidy)
         raise
     record.new_files = {}
-    if transaction := app.db.current:
-        transaction.after_rollback(discard)
-        transaction.after_commit(withdraw)
-    else:
-        withdraw()
+    app.db.once_committed(withdraw)
 
 
 def release_replaced(app: "App", record: Record) -> None:
     """Call in the transaction, before the row is updated or deleted."""
-    collection, record_id, transaction = record.collection, record.stored_id, app.db.current
-    stored = lookup.by_id(app, collection, record_id)
+    stored, transaction = lookup.by_id(app, record.collection, record.stored_id), app.db.current
     if stored is None or transaction is None or not (before := _names(stored)):
         return
-    withdraw = _note(app, stored, sorted(before))
-
-    def release() -> None:
-        _remove_unnamed(app, collection.id, record_id, before)
-        withdraw()
-
-    transaction.after_commit(release)
+    withdraw, tidy = _undertake(app, stored, before)
+    transaction.after_commit(tidy)
     transaction.after_rollback(lambda _: withdraw())
 
 
 def settle(app: "App", abandoned_notes: Iterable[Path]) -> None:
     """Finish the work of writes that a crash cut short."""
     for path in abandoned_notes:
-        try:
+        with _warning_of_failure():
             if note := unsettled.read_note(path):
                 app.storage.remove_partial_files(note.collection, note.record)
                 _remove_unnamed(app, note.collection, note.record, set(note.names))
             path.unlink()
-        except (OSError, MissingError, apsw.Error) as error:
-            log.warning("cannot clear up after a write", note=str(path), error=str(error))
 
 
-def _note(app: "App", record: Record, names: list[str]) -> Callable[[], None]:
-    record_id = record.stored_id or record.id
-    return unsettled.write_note(app.data_dir, record.collection.id, record_id, names)
+def _undertake(app: "App", record: Record, names: set[str]) -> tuple[Step, Step]:
+    """Notes the files. Both steps end the note; the second first removes those left unnamed."""
+    owner = record.collection.id, record.stored_id or record.id
+    withdraw = unsettled.write_note(app.data_dir, *owner, sorted(names))
+
+    def tidy() -> None:
+        with _warning_of_failure():
+            _remove_unnamed(app, *owner, names)
+            withdraw()
+
+    return withdraw, tidy
 
 
 def _remove_unnamed(app: "App", collection_id: str, record_id: str, names: set[str]) -> None:
+    """The only way that a record's file goes: the committed row has the last word."""
     collection = app.collections.get(collection_id)
     record = lookup.by_id(app, collection, record_id) if collection else None
     for name in names - (_names(record) if record else set()):
         with suppress(MissingError):
-            _remove(app, [app.storage.locate(collection_id, record_id, name)])
+            app.storage.remove(app.storage.locate(collection_id, record_id, name))
 
 
 def _names(record: Record) -> set[str]:
@@ -107,9 +98,10 @@ def _names(record: Record) -> set[str]:
     }
 
 
-def _remove(app: "App", paths: list[Path]) -> None:
-    for path in paths:
-        try:
-            app.storage.remove(path)
-        except OSError as error:
-            log.warning("cannot remove a stored file", path=str(path), error=str(error))
+@contextmanager
+def _warning_of_failure() -> Iterator[None]:
+    """The note then stays, and the next start tries again."""
+    try:
+        yield
+    except (OSError, MissingError, apsw.Error) as error:
+        log.warning("cannot clear up the files of a write", error=str(error))

@@ -47,9 +47,17 @@ def abandoned_notes(data_dir: Path) -> list[Path]:
     if not commands.acquire():
         return []
     try:
-        return list(layout.private(data_dir, layout.UNSETTLED).glob("*.json"))
+        notes = list(layout.private(data_dir, layout.UNSETTLED).glob("*.json"))
     finally:
         commands.release()
+    with suppress(OSError):
+        if (data_dir / layout.DATABASE).stat().st_size:
+            return notes
+    # The database that names their files may be put back. A new one must not judge them.
+    for path in notes:
+        with suppress(OSError):
+            path.unlink()
+    return []
 
 
 def read_note(path: Path) -> Note | None:
