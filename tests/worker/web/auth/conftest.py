@@ -79,6 +79,8 @@ def setup(app):
             other = app.find_record("hooked", e.record.id)
             other["verified"] = True
             app.save(other)
+        if e.record and e.record["name"] == "trusted by a hook":
+            e.record["verified"] = True
         e.next()
 
     @app.middleware()

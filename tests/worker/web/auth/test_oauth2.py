@@ -211,6 +211,13 @@ def test_a_login_under_way_does_not_restore_a_link_that_verification_ended(club,
     assert not club.outside_sql("SELECT 1 FROM _externalAuths WHERE recordRef = ?", squatted.id)
 
 
+def test_a_hook_that_marks_the_record_verified_does_not_keep_a_squatter_in(hooked, log_in):
+    squatted = hooked.add(name="trusted by a hook")
+    assert succeeded(log_in(hooked, squatted.email))["record"]["verified"]
+    assert not hooked.accepts(squatted.token)
+    assert hooked.log_in(squatted.email).status_code == 400
+
+
 def test_a_verified_account_keeps_its_password_and_tokens(members, log_in):
     ada = members.add(new_email().title(), verified=True)
     assert succeeded(log_in(members, ada.email.lower()))["record"]["id"] == ada.id

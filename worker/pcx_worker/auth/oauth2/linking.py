@@ -71,7 +71,7 @@ def take_over(app: "App", record: Record, user: OAuth2User, *, by_itself: bool) 
     stored = record if record.is_new else app.find_record(record.collection, record.id)
     if stored["tokenKey"] not in (record["tokenKey"], record.original()["tokenKey"]):
         raise OperationError("the account's address or password changed during the login")
-    if not record["verified"]:
+    if not (record["verified"] and stored["verified"]):
         if not by_itself:
             record.discard_password()
         for earlier in app.find_all_by(LINKS, **_owner(record)):
