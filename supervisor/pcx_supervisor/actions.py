@@ -181,7 +181,7 @@ async def _replace_unused_release(app: App) -> bool:
 async def _set_lock(app: App, op: str) -> None:
     await _ensure_database(app)
     async with _operation(app, op), contextlib.AsyncExitStack() as stack:
-        if not app.worker:
+        if not app.worker or app.worker.parking:
             # The marker can be changed from outside only while no worker starts.
             await stack.enter_async_context(app.taken_over())
         with trio.move_on_after(_LOCK_TIMEOUT) as deadline:

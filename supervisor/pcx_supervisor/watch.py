@@ -35,7 +35,6 @@ class Watch:
         self.worker = worker
         self._app = app
         self._failures = 0
-        self._parking = False
 
     async def next_event(self) -> Event:
         """After FAILED and PARKED the worker has gone. `progress.reason` says what is wrong."""
@@ -52,7 +51,7 @@ class Watch:
         finally:
             # Even when interrupted: whoever takes over must not find a worker that is leaving.
             with trio.CancelScope(shield=True):
-                if self._parking:
+                if self.worker.parking:
                     await self.worker.stop(self._app.config.stop_timeout, _IDLE_LINGER_MS)
                 elif self.worker.overrun or (findings and findings[0][0] is Event.FAILED):
                     await self.worker.stop(min(GRACE_SECONDS, self._app.config.stop_timeout))
@@ -61,7 +60,7 @@ class Watch:
 
     async def _watch_exit(self) -> _Finding:
         status = await self.worker.wait()
-        if self._parking and status == 0:
+        if self.worker.parking and status == 0:
             return Event.PARKED, None
         return Event.FAILED, self.worker.explain_end()
 
@@ -94,8 +93,8 @@ class Watch:
         if self.worker.last_probe.get("idleMs", 0) < idle_ms:
             return False
         # The worker decides, since a request may have come in after the probe.
-        self._parking = True
+        self.worker.parking = True
         with trio.move_on_after(config.health.timeout), contextlib.suppress(WorkerError):
             answer = await self.worker.call("stop", ifIdleMs=idle_ms, lingerMs=_IDLE_LINGER_MS)
-            self._parking = bool(answer["stopping"])
-        return self._parking
+            self.worker.parking = bool(answer["stopping"])
+        return self.worker.parking

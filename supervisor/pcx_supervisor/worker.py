@@ -43,6 +43,7 @@ class Worker:
         self.last_probe: dict[str, Any] = {}
         self.cpu_percent = 0.0
         self.serving = False  # Whether it has had requests, which it should be let finish.
+        self.parking = False  # Whether it has been told to leave because it is idle.
         self.overrun: str | None = None
         self._watcher = watcher
         self._cpu_sample = (self.started_at, 0.0)

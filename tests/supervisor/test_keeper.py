@@ -22,6 +22,7 @@ HOUR = 3600
 
 class ImaginedWorker:
     release = SimpleNamespace(id="release")
+    parking = False
 
     def __init__(self):
         self.started_at = trio.current_time()

@@ -1,4 +1,4 @@
-"""`start = "on-demand"`, with a real worker."""
+"""`start = "on-demand"`."""
 
 import json
 
@@ -50,3 +50,16 @@ def test_an_idle_app_takes_accounts_and_is_backed_up_without_being_woken(site):
     assert backup["kind"] == "scheduled"
     assert backup["id"] in site.do("backups", "notes")
     assert [entry for entry in site.history("notes") if entry["event"] == "start"] == starts
+
+
+def test_a_worker_that_is_leaving_is_not_asked_to_lock(tmp_path):
+    with Deployment(tmp_path) as site:
+        site.add_stand_in("a", "lingering", start="on-demand", idle_stop="100ms", stop_timeout="1s")
+        site.launch().get("a")
+
+        def leaving():
+            status = site.status("a")
+            return status["state"] == "idle" or status["probe"].get("idleMs", 0) >= 100
+
+        eventually(leaving, "the worker to be told to leave")
+        assert "a is locked" in site.do("lock", "a")

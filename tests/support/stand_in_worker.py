@@ -125,7 +125,7 @@ def main():
         send(control, id=request["id"], result=probe | {"idleMs": idle_ms, "stopping": stopping})
         if stopping and fault != "deaf":
             break
-    if fault == "deaf":
+    if fault in ("deaf", "lingering"):
         time.sleep(600)
     os._exit(0)
 
