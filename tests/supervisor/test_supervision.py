@@ -81,6 +81,16 @@ def test_a_mended_app_starts_and_start_reports_the_outcome(crowd):
     assert "crash is ready" in crowd.do("start", "crash")
 
 
+def test_status_fails_during_the_next_try_too_but_not_during_the_first(site):
+    site.add_stand_in("first", "slow", start_timeout="1h")
+    site.add_stand_in("again", "crash", start_timeout="1h")
+    site.launch().wait_for("again", "backoff")
+    site.set_fault("again", "slow")
+    eventually(lambda: not site.status("again")["update_waiting"], "a try with the new source")
+    assert (site.status("again")["state"], site.cli("status", "again").status) == ("starting", 1)
+    assert site.cli("status", "first").status == 0
+
+
 def test_a_version_mismatch_only_shows_unless_it_is_enforced(crowd):
     assert "'9.9.9'" in crowd.wait_for("warned", "ready")["version_mismatch"]
     assert "version mismatch" in crowd.do("status", "warned")

@@ -22,7 +22,12 @@ def status(arguments: Namespace) -> int:
         print_table(_HEADINGS, map(_row, apps))
         if notes := [f"{app['name']}: {printable(note)}" for app in apps for note in _notes(app)]:
             print("", *notes, sep="\n")
-    return EXIT_FAILED if any(app["state"] in TROUBLED for app in apps) else 0
+    return EXIT_FAILED if any(map(_is_troubled, apps)) else 0
+
+
+def _is_troubled(app: dict[str, Any]) -> bool:
+    # A broken app spends much of its time in its next try, and is no better then.
+    return app["state"] in TROUBLED or (app["state"] == State.STARTING and bool(app["reason"]))
 
 
 def _row(app: dict[str, Any]) -> list[object]:
