@@ -54,7 +54,9 @@ def test_an_idle_app_takes_accounts_and_is_backed_up_without_being_woken(site):
 
 def test_a_worker_that_is_leaving_is_not_asked_to_lock(tmp_path):
     with Deployment(tmp_path) as site:
-        site.add_stand_in("a", "lingering", start="on-demand", idle_stop="100ms", stop_timeout="1s")
+        site.add_stand_in(
+            "a", "lingering", start="on-demand", idle_stop="100ms", stop_timeout="500ms"
+        )
         site.launch().get("a")
 
         def leaving():

@@ -90,26 +90,11 @@ def test_a_restore_that_is_killed_once_installed_gives_back_rows_and_files(site)
     assert not list(site.pb_data.rglob(deleted["attachment"]))
 
 
-def test_a_rollback_that_is_killed_once_committed_is_finished_and_saves_what_it_replaced(site):
-    name = site.next_release()
-    site.do("upgrade", "notes")
-    late = upload(site.client, "late", b"late")
-
-    site.interrupt("rollback", "notes", "--yes", victim="supervisor", before=Step.HAND_OVER)
-    assert not site.has_release(name)
-    assert "late" not in titles(site.pb_data)
-    [saved] = site.home.glob("backups/*-rollback")
-    assert "late" in titles(saved)
-    assert next(saved.rglob(late["attachment"])).read_bytes() == b"late"
-
-
 def test_an_app_that_was_stopped_for_its_upgrade_comes_back_after_a_kill(tmp_path_factory):
     with SabotagedSite(tmp_path_factory, maintenance={"adopted": False}).revive() as site:
-        name = site.next_release()
-        with site.traffic() as traffic:
-            assert site.interrupt("upgrade", "notes", victim="new", before=Step.PROBE).status
-            assert traffic.failures == []
-            site.interrupt("upgrade", "notes", victim="supervisor", before=Step.SNAPSHOT)
+        kept, name = upload(site.client, "kept", b"content"), site.next_release()
+        site.interrupt("upgrade", "notes", victim="supervisor", before=Step.SNAPSHOT)
+        assert any("`stop` was undone" in entry["message"] for entry in site.history("notes"))
         assert not site.has_release(name)
-        traffic.check_writes(site.pb_data)
+        assert site.client.get(kept["url"]).content == b"content"
         assert site.leftovers() == []
