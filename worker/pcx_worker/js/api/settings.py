@@ -34,10 +34,7 @@ class Reloads:
         self.hook.trigger(AppEvent(self.app), self._reload)
 
     def run_once_committed(self) -> None:
-        if transaction := self.app.db.current:
-            transaction.after_commit(self.run)
-        else:
-            self.run()
+        self.app.db.once_committed(self.run)
 
     def _reload(self, _: Event) -> None:
         self.app.settings_cache.invalidate()
