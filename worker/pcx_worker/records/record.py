@@ -23,7 +23,6 @@ class Record:
         "_visibility",
         "collection",
         "columns",
-        "commits",
         "custom",
         "expand",
         "export_custom",
