@@ -44,13 +44,13 @@ def plan(servers: dict[str, Server], token: str) -> Work:
         }
 
     listing = {"filter": "region = 'region7'", "sort": "id", "perPage": 500, "skipTotal": 1}
-    traced = Call(servers["pcx, traced"], QUERY, token, {"sql": f"{PAGE}50"})
+    lists = both(f"{DEALS}?{urlencode(listing)}")
     create = {"method": "POST", "url": DEALS, "body": DEAL}
     return {
         "empty": both("/api/health") | {"bare Quart": Call(servers["bare Quart"], "/api/health")},
-        "SQL, 50 rows": {"pcx, traced": traced} | sql(50),
-        "SQL, 500 rows": sql(500),
-        "list, 500 rows": both(f"{DEALS}?{urlencode(listing)}"),
+        "SQL, 50 rows": sql(50),
+        "SQL, 500 rows": sql(500) | {"PocketBase's list": lists["PocketBase"]},
+        "list, 500 rows": lists,
         "one record": both(f"{DEALS}/{7:015}"),
         "create": both(DEALS, DEAL),
         "batch of 50": both("/api/batch", {"requests": [create] * 50}),
@@ -72,12 +72,21 @@ def check_agreement(work: Work) -> None:
                 return [comparable(result["body"]) for result in results]
         return answer
 
-    groups = {name: list(calls.values()) for name, calls in work.items()}
-    groups["SQL, 500 rows"] += groups["list, 500 rows"]
-    for name, calls in groups.items():
-        first, *others = (comparable(call.answer()) for call in calls)
+    for name, calls in work.items():
+        first, *others = (comparable(call.answer()) for call in calls.values())
         if not first or any(other != first for other in others):
             raise SystemExit(f"the servers disagree on {name}")
+
+
+def take_turns(calls: dict[str, Call], rounds: int, seconds: int) -> list[dict[str, float]]:
+    """Each round's rates. Every other round goes backwards, so that no server is always first."""
+    orders = list(calls), list(reversed(calls))
+    return [{who: calls[who].rate(seconds) for who in orders[n % 2]} for n in range(rounds)]
+
+
+def paired_ratio(runs: list[dict[str, float]], own: str, peer: str) -> float:
+    """A shared machine changes speed between rounds, so only rates of one round are compared."""
+    return median(run[own] / run[peer] for run in runs)
 
 
 def throughput(source: Path, token: str, rounds: int, seconds: int) -> None:
@@ -88,28 +97,30 @@ def throughput(source: Path, token: str, rounds: int, seconds: int) -> None:
         }
         work = plan(servers, token)
         check_agreement(work)
-        rates = {}
+        runs = {}
         for name, calls in work.items():
-            # The servers take turns, so that a slow spell of the machine hits them alike.
-            runs = [[call.rate(seconds) for call in calls.values()] for _ in range(rounds)]
-            rates[name] = dict(zip(calls, map(median, zip(*runs, strict=True)), strict=True))
-            print(f"{name:<16}", *(f"{who} {rate:,.0f}  " for who, rate in rates[name].items()))
+            runs[name] = take_turns(calls, rounds, seconds)
+            rates = {who: median(run[who] for run in runs[name]) for who in calls}
+            print(f"{name:<16}", *(f"{who} {rate:,.0f}  " for who, rate in rates.items()))
+        # A few per cent show only over many rounds.
+        small = {"sql": f"{PAGE}50"}
+        twins = {name: Call(servers[name], QUERY, token, small) for name in ("pcx", "pcx, traced")}
+        tracing = take_turns(twins, 6 * rounds, 1)
 
-    def ratio(name: str, peer: str, at_least: float | None, peer_work: str = "") -> None:
-        value = rates[name]["pcx"] / rates[peer_work or name][peer]
-        figure(f"{name}: pcx / {peer} {peer_work}", value, at_least=at_least)
+    def ratio(name: str, peer: str, at_least: float | None) -> None:
+        figure(f"{name}: pcx / {peer}", paired_ratio(runs[name], "pcx", peer), at_least=at_least)
 
     print()
     ratio("empty", "bare Quart", None)
     ratio("SQL, 50 rows", "Datasette", 1.2)
     ratio("SQL, 500 rows", "Datasette", 2.2)
-    ratio("SQL, 500 rows", "PocketBase", 4, "list, 500 rows")
+    ratio("SQL, 500 rows", "PocketBase's list", 4)
     ratio("list, 500 rows", "PocketBase", 1.5)
     ratio("one record", "PocketBase", None)
     ratio("create", "PocketBase", 0.5)
     ratio("batch of 50", "PocketBase", 1.0)
-    small = rates["SQL, 50 rows"]
-    figure("cost of tracing", 100 * (1 - small["pcx, traced"] / small["pcx"]), "%", at_most=7)
+    cost = 100 * (1 - paired_ratio(tracing, "pcx, traced", "pcx"))
+    figure("cost of tracing", cost, "%", at_most=7)
 
 
 def aggregate(source: Path, token: str, rounds: int, seconds: int) -> None:
@@ -151,7 +162,8 @@ def start_and_size(source: Path, token: str, rounds: int) -> None:
             starts.append((worker.ready_seconds, bare.ready_seconds))
     own, ceiling = map(median, zip(*starts, strict=True))
     detail = f"{own * 1000:.0f} ms, {ceiling * 1000:.0f} ms"
-    figure("time to the first answer: pcx / bare Quart", own / ceiling, at_most=1.4, detail=detail)
+    ratio = median(ours / theirs for ours, theirs in starts)
+    figure("time to the first answer: pcx / bare Quart", ratio, at_most=1.4, detail=detail)
     resident, runner = map(median, zip(*sizes, strict=True))
     detail = f"and {runner:.0f} MB for its SQL runner, which ends after an idle minute"
     figure("idle worker after one query, resident", resident, "MB", at_most=75, detail=detail)
