@@ -11,11 +11,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.report import figure, heading
+from pcx_worker.api.installers import install_all
 from pcx_worker.options import Options
 from pcx_worker.routing.dispatch import dispatch
 from pcx_worker.routing.messages import Body, Request
 from pcx_worker.runtime import open_runtime
-from pcx_worker.web.installers import install_all
 from support.worker import write_app
 
 PATH = "/api/collections/notes/records"

@@ -14,10 +14,10 @@ from pcx_supervisor.cli import arguments as supervisor_cli
 from pcx_supervisor.config import model
 from pcx_worker import cli as worker_cli
 from pcx_worker import sdk
+from pcx_worker.api.installers import install_all
 from pcx_worker.app import Hooks
 from pcx_worker.config import ContextConfig
 from pcx_worker.runtime import open_runtime
-from pcx_worker.web.installers import install_all
 from support.worker import ROOT, Worker, write_app
 
 PAGES = {

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 
-from pcx_worker.web.server.listener import connection_limit
+from pcx_worker.http.listener import connection_limit
 from support.deployment import PATIENCE, eventually
 from support.worker import WORKER
 

@@ -8,8 +8,8 @@ import pytest
 
 from pcx_worker.app import App
 from pcx_worker.config import parse_config
-from pcx_worker.context.service import ContextService
 from pcx_worker.errors import ApiError
+from pcx_worker.reads.service import ContextService
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.schema import system
 from pcx_worker.store.database import Database

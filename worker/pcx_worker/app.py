@@ -7,27 +7,27 @@ from typing import Any, TypeVar
 
 import apsw
 
-from pcx_worker.auth.environment import overlay_settings, without_overlay
 from pcx_worker.auth.hooks import AuthHooks
-from pcx_worker.auth.settings_rules import validate_settings
 from pcx_worker.auth.support import refuse_unsupported
 from pcx_worker.cron import Cron
 from pcx_worker.errors import MissingError
 from pcx_worker.events import Event, Hook, source_of, watched
+from pcx_worker.files.storage import Storage
 from pcx_worker.log import log
 from pcx_worker.realtime.broker import Broker
 from pcx_worker.realtime.hooks import RealtimeHooks
 from pcx_worker.records import lookup, raw_sql, writes
 from pcx_worker.records.catalog import Catalog
 from pcx_worker.records.collection import Collection
-from pcx_worker.records.files.storage import Storage
 from pcx_worker.records.hooks import RecordHooks
 from pcx_worker.records.query import find
 from pcx_worker.records.record import Record
 from pcx_worker.records.schema import changes
-from pcx_worker.records.settings import Settings, load_settings, store_settings
 from pcx_worker.routing.hooks import RequestHooks
 from pcx_worker.routing.router import DEFAULT_BODY_LIMIT, Lane, Middleware, RouteHandler, Router
+from pcx_worker.settings.environment import overlay_settings, without_overlay
+from pcx_worker.settings.model import Settings, load_settings, store_settings
+from pcx_worker.settings.validation import validate_settings
 from pcx_worker.store.cached import Cached
 from pcx_worker.store.database import Database
 from pcx_worker.store.transaction import Transaction

@@ -10,7 +10,6 @@ import apsw
 
 from pcx_worker import appcode
 from pcx_worker.app import App, AppEvent
-from pcx_worker.auth import environment
 from pcx_worker.auth.support import unsupported_features
 from pcx_worker.config import ContextConfig, load_config
 from pcx_worker.errors import StartupError
@@ -19,13 +18,14 @@ from pcx_worker.ops.errors import OpsError
 from pcx_worker.options import Options
 from pcx_worker.records import migrations
 from pcx_worker.records.schema import system
-from pcx_worker.store import layout
+from pcx_worker.settings import environment
+from pcx_worker.store import paths
 from pcx_worker.store.database import Database
 from pcx_worker.store.faults import is_disk_full
 from pcx_worker.store.reserve import reserve_released
 
 if TYPE_CHECKING:
-    from pcx_worker.context.service import ContextService
+    from pcx_worker.reads.service import ContextService
 
 Migrate = Literal["always", "if-empty", "never"]
 READ_ONLY_FLAG = "pocketcontextMaintenanceReadOnly"
@@ -45,7 +45,7 @@ class Runtime:
 @contextmanager
 def open_app(options: Options, *, create: bool = True, rehearsal: bool = False) -> Iterator[App]:
     """With its hooks loaded and bootstrapped, and its migrations left as they are."""
-    path = options.data_dir / layout.DATABASE
+    path = options.data_dir / paths.DATABASE
     if not create and not (path.is_file() and path.stat().st_size):
         raise OpsError(f"the database {path} is missing or empty", "missing_database")
     with blaming(options.hooks_dir):
@@ -100,7 +100,7 @@ def open_runtime(
         _refuse_unsupported(app)
         context = None
         if config:
-            from pcx_worker.context.service import ContextService
+            from pcx_worker.reads.service import ContextService
 
             context = ContextService(app, config)
             closing.callback(context.close)

@@ -7,11 +7,11 @@ from dataclasses import replace
 import pytest
 
 from pcx_worker.auth import alerts, tokens
-from pcx_worker.auth.mail import Message, send, sending, smtp
 from pcx_worker.auth.oauth2 import identity, linking
 from pcx_worker.auth.oauth2.providers import providers_of
 from pcx_worker.errors import BadRequestError, OperationError
 from pcx_worker.log import log
+from pcx_worker.mail import Message, send, sending, smtp
 from support.oidc import PICTURE, oidc_provider
 
 

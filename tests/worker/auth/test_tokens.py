@@ -51,6 +51,6 @@ def test_the_memory_of_tokens_is_bounded(app, ada, monkeypatch):
 
 
 def test_a_start_loads_no_library_for_tokens_mail_or_oauth2():
-    script = "import sys, pcx_worker.web.installers; print(*sys.modules)"
+    script = "import sys, pcx_worker.api.installers; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"jwt", "httpx", "smtplib", "cryptography"} & set(loaded)

@@ -2,11 +2,11 @@ from contextlib import ExitStack
 
 import pytest
 
+from pcx_worker.api.installers import install_all
 from pcx_worker.records.wire import decode_json, encode_json
 from pcx_worker.routing.dispatch import dispatch
 from pcx_worker.routing.messages import Body, Request
 from pcx_worker.runtime import open_runtime
-from pcx_worker.web.installers import install_all
 from support.worker import write_app
 
 NOTES = """

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pcx_worker.auth import environment
+from pcx_worker.settings import environment
 
 
 @pytest.fixture

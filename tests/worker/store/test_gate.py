@@ -3,9 +3,9 @@ import threading
 import pytest
 
 from pcx_worker.errors import StartupError
-from pcx_worker.ops.outside import writing
 from pcx_worker.store import gate
 from pcx_worker.store.gate import DrainTimeoutError, Passage, ReadOnlyError, WriteGate
+from pcx_worker.store.process_locks import writing
 from support.worker import wait_for
 
 

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 import apsw
 
-from pcx_worker.auth.mail import notices
-from pcx_worker.auth.mail.sending import can_send, outbox
+from pcx_worker.auth import notices
 from pcx_worker.auth.windows import Windows
 from pcx_worker.errors import OperationError
 from pcx_worker.log import log
+from pcx_worker.mail.sending import can_send, outbox
 from pcx_worker.records.record import Record
 from pcx_worker.records.values import now
 

@@ -9,9 +9,9 @@ from pcx_worker.routing.event import RequestEvent
 
 if TYPE_CHECKING:
     from pcx_worker.app import App
-    from pcx_worker.auth.mail import Message
     from pcx_worker.auth.oauth2.identity import OAuth2User
-    from pcx_worker.records.settings import Settings
+    from pcx_worker.mail import Message
+    from pcx_worker.settings.model import Settings
 
 
 class AuthCollectionEvent(RequestEvent):

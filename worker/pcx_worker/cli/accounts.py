@@ -67,8 +67,8 @@ def _command(subparsers: Any, name: str, meaning: str) -> Any:
 
 @contextmanager
 def _opened(options: Options, *, writes: bool = True, create: bool = False) -> Iterator["App"]:
-    from pcx_worker.ops.outside import writing
     from pcx_worker.runtime import open_app
+    from pcx_worker.store.process_locks import writing
 
     turn = writing(options.data_dir, options.maintenance_wait_ms) if writes else nullcontext()
     with turn, open_app(options, create=create) as app:

@@ -41,10 +41,10 @@ def _unsupported_javascript(options: Options) -> list[str]:
 
 
 def _boot(options: Options, real_data: Path) -> list[str]:
-    from pcx_worker.context.leaks import open_rule_warnings
+    from pcx_worker.api.installers import install_all
+    from pcx_worker.reads.leaks import open_rule_warnings
     from pcx_worker.records.migrations import migration_files
     from pcx_worker.runtime import open_runtime
-    from pcx_worker.web.installers import install_all
 
     warnings = []
     if not migration_files(options.migrations_dir) and (real_data / "data.db").exists():
@@ -68,8 +68,8 @@ def _boot(options: Options, real_data: Path) -> list[str]:
 def _sample(options: Options, _: argparse.Namespace) -> None:
     from pcx_worker.appcode import entry_point
     from pcx_worker.failures import blaming
-    from pcx_worker.ops.outside import writing
     from pcx_worker.runtime import open_runtime
+    from pcx_worker.store.process_locks import writing
 
     source = options.migrations_dir.parent / "sample_data.py"
     if not source.is_file():

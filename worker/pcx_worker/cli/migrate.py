@@ -43,9 +43,9 @@ def register(subparsers: Any) -> None:
 
 
 def _up(options: Options, _: argparse.Namespace) -> None:
-    from pcx_worker.ops.outside import writing
     from pcx_worker.records.migrations import apply_pending
     from pcx_worker.runtime import migration_loader, open_app
+    from pcx_worker.store.process_locks import writing
 
     with writing(options.data_dir, options.maintenance_wait_ms), open_app(options) as app:
         names = apply_pending(app, options.migrations_dir, migration_loader(app, options))
@@ -53,9 +53,9 @@ def _up(options: Options, _: argparse.Namespace) -> None:
 
 
 def _down(options: Options, arguments: argparse.Namespace) -> None:
-    from pcx_worker.ops.outside import writing
     from pcx_worker.records.migrations import revert_last
     from pcx_worker.runtime import migration_loader, open_app
+    from pcx_worker.store.process_locks import writing
 
     if arguments.count < 1:
         raise StartupError("the number of migrations to revert must be 1 or more")
@@ -75,9 +75,9 @@ def _down(options: Options, arguments: argparse.Namespace) -> None:
 
 
 def _history_sync(options: Options, _: argparse.Namespace) -> None:
-    from pcx_worker.ops.outside import writing
     from pcx_worker.records.migrations import forget_missing
     from pcx_worker.runtime import open_app
+    from pcx_worker.store.process_locks import writing
 
     with (
         writing(options.data_dir, options.maintenance_wait_ms),

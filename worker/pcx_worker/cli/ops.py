@@ -13,7 +13,7 @@ from pcx_worker.errors import StartupError
 from pcx_worker.options import Options
 
 if TYPE_CHECKING:
-    from pcx_worker.ops.backups.catalog import Backup
+    from pcx_worker.backups.catalog import Backup
 
 Result = tuple[dict[str, Any], str]
 """For `--json`, and for a person. With no text, a person gets the JSON too."""
@@ -55,7 +55,7 @@ def register(subparsers: Any) -> None:
 
 
 def _run(action: Action, options: Options, arguments: argparse.Namespace) -> int:
-    from pcx_worker.ops.control import exit_with_supervisor
+    from pcx_worker.lifecycle.control import exit_with_supervisor
     from pcx_worker.ops.errors import describe_failure
 
     exit_with_supervisor()
@@ -73,7 +73,7 @@ def _run(action: Action, options: Options, arguments: argparse.Namespace) -> int
 
 
 def _backup(options: Options, arguments: argparse.Namespace) -> Result:
-    from pcx_worker.ops.backups.making import back_up
+    from pcx_worker.backups.making import back_up
 
     folder = _backups_dir(options, arguments)
     backup = back_up(options.data_dir, folder, kind=arguments.kind, release=arguments.release)
@@ -83,8 +83,8 @@ def _backup(options: Options, arguments: argparse.Namespace) -> Result:
 
 
 def _backups(options: Options, arguments: argparse.Namespace) -> Result:
-    from pcx_worker.ops.backups.catalog import list_backups
-    from pcx_worker.ops.space import megabytes
+    from pcx_worker.backups.catalog import list_backups
+    from pcx_worker.backups.space import megabytes
 
     folder = _backups_dir(options, arguments)
     backups = list_backups(folder)
@@ -104,8 +104,8 @@ def _verify(options: Options, arguments: argparse.Namespace) -> Result:
 
 
 def _restore(options: Options, arguments: argparse.Namespace) -> Result:
-    from pcx_worker.ops.backups.changeover import restore_stopped
-    from pcx_worker.ops.outside import ServerLock
+    from pcx_worker.backups.changeover import restore_stopped
+    from pcx_worker.store.process_locks import ServerLock
 
     backup = _find(options, arguments)
     if not arguments.yes and (options.data_dir / "data.db").exists():
@@ -120,8 +120,8 @@ def _restore(options: Options, arguments: argparse.Namespace) -> Result:
 
 
 def _maintenance(options: Options, arguments: argparse.Namespace) -> Result:
-    from pcx_worker.ops.outside import ServerLock
     from pcx_worker.store.gate import WriteGate
+    from pcx_worker.store.process_locks import ServerLock
 
     if not options.data_dir.is_dir():
         raise StartupError(f"there is no data folder at {options.data_dir}")
@@ -136,14 +136,14 @@ def _maintenance(options: Options, arguments: argparse.Namespace) -> Result:
 
 def _describe(options: Options, _: argparse.Namespace) -> Result:
     from pcx_worker.config import load_config
-    from pcx_worker.ops.inspection import describe
+    from pcx_worker.lifecycle.inspection import describe
 
     config = load_config(options.context_config) if options.context_config else None
     return describe(options.data_dir / "data.db", config), ""
 
 
 def _rehearse(options: Options, arguments: argparse.Namespace) -> Result:
-    from pcx_worker.web.server.rehearsal import rehearse
+    from pcx_worker.lifecycle.rehearsal import rehearse
 
     source = _find(options, arguments) if arguments.backup else None
     report = rehearse(options, _backups_dir(options, arguments), source)
@@ -152,9 +152,9 @@ def _rehearse(options: Options, arguments: argparse.Namespace) -> Result:
 
 
 def _settle(options: Options, arguments: argparse.Namespace) -> Result:
-    from pcx_worker.ops.backups.catalog import Backup
-    from pcx_worker.ops.backups.changeover import Changeover
-    from pcx_worker.ops.outside import ServerLock
+    from pcx_worker.backups.catalog import Backup
+    from pcx_worker.backups.changeover import Changeover
+    from pcx_worker.store.process_locks import ServerLock
 
     changeover = Changeover(options.data_dir)
     if arguments.action == "drop":
@@ -181,13 +181,13 @@ def _saved(saved: "Backup | Path | None") -> Result:
 
 
 def _prune(newest: "Backup", arguments: argparse.Namespace) -> list[str]:
-    from pcx_worker.ops.backups.catalog import prune
+    from pcx_worker.backups.catalog import prune
 
     return [] if arguments.keep is None else prune(newest, arguments.keep, arguments.protect)
 
 
 def _find(options: Options, arguments: argparse.Namespace) -> "Backup":
-    from pcx_worker.ops.backups.catalog import Backup
+    from pcx_worker.backups.catalog import Backup
 
     by_id = _backups_dir(options, arguments) / arguments.backup
     return Backup(by_id if by_id.is_dir() else Path(arguments.backup).absolute())

@@ -34,13 +34,13 @@ def _serve(options: Options, arguments: argparse.Namespace) -> int:
         raise StartupError("--standby needs --controlFd")
     channel = None
     if arguments.controlFd is not None:
-        from pcx_worker.ops.control import ControlChannel
+        from pcx_worker.lifecycle.control import ControlChannel
 
         channel = ControlChannel(arguments.controlFd)
 
     # Imports make no garbage. Collecting during them, and over them ever after, is wasted time.
     gc.disable()
-    from pcx_worker.web.server import launch
+    from pcx_worker.lifecycle import launch
 
     gc.freeze()
     gc.enable()

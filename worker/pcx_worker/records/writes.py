@@ -14,10 +14,9 @@ import apsw
 
 from pcx_worker.errors import FieldError, MissingError, OperationError, ValidationError
 from pcx_worker.events import Hook
-from pcx_worker.records import accounts, lookup, patterns
+from pcx_worker.records import accounts, attachments, lookup, patterns
 from pcx_worker.records.cascade import Cascade
 from pcx_worker.records.fields import Field, FileField, RelationField
-from pcx_worker.records.files import attachments
 from pcx_worker.records.hooks import RecordErrorEvent, RecordEvent
 from pcx_worker.records.record import Record
 from pcx_worker.records.values import now

@@ -10,10 +10,10 @@ from typing import IO, Any
 from urllib.parse import parse_qsl
 
 from pcx_worker.errors import ApiError, BadRequestError
-from pcx_worker.records.files.upload import File
+from pcx_worker.files.upload import File
 from pcx_worker.records.wire import decode_json
 from pcx_worker.routing.messages import Request
-from pcx_worker.store import layout
+from pcx_worker.store import paths
 
 MAX_FORM_PARTS = 2000
 MAX_FORM_TEXT = 32 * 1024 * 1024
@@ -97,7 +97,7 @@ def _read_multipart(request: Request, content_type: str, data_dir: Path) -> Payl
             target.write(event.data)
         elif isinstance(event, multipart.File) and event.name and event.filename:
             # The system's temporary folder may be in memory. `Payload.close` closes the file.
-            folder = str(layout.private(data_dir, ""))
+            folder = str(paths.private(data_dir, ""))
             target = SpooledTemporaryFile(_FILE_IN_MEMORY, dir=folder)  # noqa: SIM115
             uploads.append((event.name, target, event.filename))
         elif isinstance(event, multipart.Field) and event.name:

@@ -12,7 +12,6 @@ from pcx_worker.auth.hooks import (
     OTPRequestEvent,
     PasswordLoginEvent,
 )
-from pcx_worker.auth.mail import Message, send, send_later
 from pcx_worker.errors import (
     ApiError,
     BadRequestError,
@@ -26,6 +25,8 @@ from pcx_worker.errors import (
     UnauthorizedError,
     ValidationError,
 )
+from pcx_worker.files.upload import File
+from pcx_worker.mail import Message, send, send_later
 from pcx_worker.realtime.hooks import (
     RealtimeConnectRequestEvent,
     RealtimeMessageEvent,
@@ -49,7 +50,6 @@ from pcx_worker.records.fields import (
     TextField,
     URLField,
 )
-from pcx_worker.records.files.upload import File
 from pcx_worker.records.hooks import RecordEnrichEvent, RecordErrorEvent, RecordEvent
 from pcx_worker.records.record import Record
 from pcx_worker.records.values import new_id, now, random_string

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from pcx_worker.errors import ShapedError
-from pcx_worker.store import layout
+from pcx_worker.store import paths
 from pcx_worker.store.filelock import FileLock
 from pcx_worker.store.marker import Marker, read_marker, write_marker
 
@@ -167,7 +167,7 @@ class WriteGate:
         """Close the gate for an upgrade and drain. A failure lifts the hold."""
         self._set(locked=self.locked, held=True)
         try:
-            layout.private(self._data_dir, layout.HOLD_MARKER).touch()
+            paths.private(self._data_dir, paths.HOLD_MARKER).touch()
             self._drain()
         except BaseException:
             self.release()
@@ -175,7 +175,7 @@ class WriteGate:
 
     def release(self) -> None:
         """Lift the hold. The operator's lock stays as it is."""
-        layout.private(self._data_dir, layout.HOLD_MARKER).unlink(missing_ok=True)
+        paths.private(self._data_dir, paths.HOLD_MARKER).unlink(missing_ok=True)
         self._set(locked=self.locked, held=False)
 
     def _set(self, *, locked: bool, held: bool) -> None:
@@ -191,7 +191,7 @@ class WriteGate:
             self._condition.wait_for(lambda: not self._inside, DRAIN_SECONDS)
             running = sorted({passage.name for passage in self._inside})
         # Commands such as `superuser` hold this lock, shared, while they have the database open.
-        commands = FileLock(layout.private(self._data_dir, layout.WRITERS_LOCK))
+        commands = FileLock(paths.private(self._data_dir, paths.WRITERS_LOCK))
         if not commands.acquire(max(deadline - time.monotonic(), 0.0)):
             running.append("a pcx-worker command")
         commands.release()

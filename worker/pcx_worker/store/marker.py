@@ -9,7 +9,7 @@ import msgspec
 
 from pcx_worker.errors import StartupError
 from pcx_worker.store.durability import write_atomically
-from pcx_worker.store.layout import LOCK_MARKER
+from pcx_worker.store.paths import LOCK_MARKER
 
 MAX_BYTES = 4096
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from pcx_worker.store import layout
+from pcx_worker.store import paths
 
 RESERVE_BYTES = 32 * 1024
 
@@ -17,7 +17,7 @@ RESERVE_BYTES = 32 * 1024
 @contextmanager
 def reserve_released(data_dir: Path) -> Iterator[None]:
     """Open and close the database within the block."""
-    reserve = data_dir / layout.PRIVATE / layout.RESERVE
+    reserve = data_dir / paths.PRIVATE / paths.RESERVE
     with suppress(OSError):
         reserve.unlink()
     try:

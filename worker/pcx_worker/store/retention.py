@@ -13,15 +13,15 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from pcx_worker.store import layout
+from pcx_worker.store import paths
 from pcx_worker.store.durability import sync_directory, sync_file
 
 
 def discard(data_dir: Path, path: Path) -> None:
     """Delete a file or folder under `storage`. It need not exist."""
-    storage = data_dir / layout.STORAGE
+    storage = data_dir / paths.STORAGE
     with suppress(FileNotFoundError):
-        for holder in list((data_dir / layout.PRIVATE / layout.RETAINED).iterdir()):
+        for holder in list((data_dir / paths.PRIVATE / paths.RETAINED).iterdir()):
             for file in files_under(path):
                 _retain(file, holder, file.relative_to(storage))
     if path.is_dir():

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 from pcx_worker.auth.oauth2.identity import OAuth2User, download_avatar
 from pcx_worker.auth.oauth2.providers import Provider
 from pcx_worker.errors import FieldError, ForbiddenError, OperationError
+from pcx_worker.files.upload import File
 from pcx_worker.log import log
 from pcx_worker.records import lookup
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import FileField
-from pcx_worker.records.files.upload import File
 from pcx_worker.records.indexes import unique_index_on
 from pcx_worker.records.record import Record
 from pcx_worker.store.sql import quote

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlencode
 
-from pcx_worker.auth import environment
 from pcx_worker.records.auth_options import OAuth2Provider
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.values import random_string, to_text_list
+from pcx_worker.settings import environment
 
 GOOGLE = "google"
 SCOPE = "openid email profile"

@@ -3,7 +3,6 @@
 from typing import Any
 
 from pcx_worker.app import App, AppEvent
-from pcx_worker.auth.settings_rules import validate_settings
 from pcx_worker.events import Hook
 from pcx_worker.js.api.collection import CollectionView, collection_json
 from pcx_worker.js.api.database import Db
@@ -20,8 +19,9 @@ from pcx_worker.js.engine.vm import Function
 from pcx_worker.log import log
 from pcx_worker.records.record import Record
 from pcx_worker.records.schema import changes
-from pcx_worker.records.settings import Settings
 from pcx_worker.records.wire import decode_json
+from pcx_worker.settings.model import Settings
+from pcx_worker.settings.validation import validate_settings
 from pcx_worker.store.sql import quote
 
 

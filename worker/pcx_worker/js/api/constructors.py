@@ -6,7 +6,6 @@ from typing import Any
 
 from pcx_worker import errors
 from pcx_worker.app import App
-from pcx_worker.auth.mail import Message as Mail
 from pcx_worker.errors import ApiError, FieldError
 from pcx_worker.js.api.collection import CollectionView, collection_json
 from pcx_worker.js.api.fields import FieldsList, new_field, parse_fields
@@ -21,6 +20,7 @@ from pcx_worker.js.stdlib.errors import api_error
 from pcx_worker.js.stdlib.models import DynamicModel
 from pcx_worker.js.stdlib.times import DateTime, load_zone, parse_date_time
 from pcx_worker.js.stdlib.web import Cookie
+from pcx_worker.mail import Message as Mail
 from pcx_worker.realtime.client import Message
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import FIELD_TYPES, Field

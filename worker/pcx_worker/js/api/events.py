@@ -8,6 +8,7 @@ from pcx_worker.auth.hooks import MailerEvent
 from pcx_worker.auth.oauth2.identity import OAuth2User
 from pcx_worker.errors import ApiError, OperationError
 from pcx_worker.events import Event
+from pcx_worker.files.upload import File
 from pcx_worker.js.api.app import AppView
 from pcx_worker.js.api.collection import CollectionView
 from pcx_worker.js.api.files import serve_file
@@ -23,7 +24,6 @@ from pcx_worker.js.stdlib.errors import api_error
 from pcx_worker.js.stdlib.models import DynamicModel
 from pcx_worker.js.stdlib.system import Folder
 from pcx_worker.js.stdlib.web import Cookie
-from pcx_worker.records.files.upload import File
 from pcx_worker.records.hooks import RecordEnrichEvent
 from pcx_worker.records.query.paging import Page
 from pcx_worker.records.record import Record

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlsplit
 
 from pcx_worker.errors import NotFoundError, OperationError
+from pcx_worker.files.sniff import HEAD_BYTES, sniff
+from pcx_worker.files.upload import File
 from pcx_worker.js.engine.host import Host, View, names, view_of
 from pcx_worker.js.stdlib.data import Reader
 from pcx_worker.js.stdlib.system import Folder
-from pcx_worker.records.files.sniff import HEAD_BYTES, sniff
-from pcx_worker.records.files.upload import File
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.sendfile import send_file
 

@@ -5,12 +5,12 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from pcx_worker.errors import OperationError
+from pcx_worker.files.upload import File
 from pcx_worker.js.engine.coercion import converter, to_integer, to_text
 from pcx_worker.js.engine.containers import Map
 from pcx_worker.js.engine.host import Host
 from pcx_worker.js.stdlib.data import read_all, to_string
 from pcx_worker.js.stdlib.web import canonical_header, parse_set_cookie
-from pcx_worker.records.files.upload import File
 from pcx_worker.records.wire import decode_json
 
 if TYPE_CHECKING:

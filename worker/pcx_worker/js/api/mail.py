@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from typing import Any
 
+from pcx_worker import mail
 from pcx_worker.app import App
-from pcx_worker.auth import mail
-from pcx_worker.auth.mail.message import Address, Message, as_addresses
 from pcx_worker.js.engine.coercion import converter, to_text
 from pcx_worker.js.engine.containers import Map, Slice
 from pcx_worker.js.engine.host import Host, View, names, view_of
 from pcx_worker.js.stdlib.data import read_all
+from pcx_worker.mail.message import Address, Message, as_addresses
 from pcx_worker.records.record import Record
 
 _RECIPIENTS = ("to", "cc", "bcc")
@@ -101,7 +101,7 @@ class Mails(Host):
     js_label = "$mails"
 
     def __init__(self, app: App) -> None:
-        from pcx_worker.auth.mail import notices
+        from pcx_worker.auth import notices
 
         self.app = app
         self.notices = notices

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from pcx_worker.auth import tokens
+from pcx_worker.files.upload import File
 from pcx_worker.js.api.collection import cached_view
 from pcx_worker.js.engine.host import Host, View, live, names, view_of
 from pcx_worker.js.stdlib.data import RawJson, cast_text, plain, to_string, unmarshal
@@ -21,7 +22,6 @@ from pcx_worker.records.fields import (
     JSONField,
     PasswordField,
 )
-from pcx_worker.records.files.upload import File
 from pcx_worker.records.record import Record
 from pcx_worker.records.wire import decode_json, encode_stored, to_plain
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from pcx_worker.app import App, AppEvent
 from pcx_worker.events import Event, Hook
 from pcx_worker.js.api.structs import SettingsView, StructView, fields_of
-from pcx_worker.records.settings import Settings
+from pcx_worker.settings.model import Settings
 
 _INNERMOST = 2**31
 

@@ -19,7 +19,7 @@ from pcx_worker.js.stdlib.data import plain, to_string
 from pcx_worker.js.stdlib.times import Duration
 from pcx_worker.records import structs, values
 from pcx_worker.records.auth_options import MFA, OTP, OAuth2, OAuth2Provider, TokenOptions
-from pcx_worker.records.settings import Settings
+from pcx_worker.settings.model import Settings
 
 S = TypeVar("S", bound=Struct)
 

@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING, Any
 
 from pcx_worker.errors import FieldError
+from pcx_worker.files.upload import File
 from pcx_worker.records.fields.base import ListField
-from pcx_worker.records.files.upload import File
 from pcx_worker.records.values import to_text_list
 from pcx_worker.records.wire import encode_stored
 from pcx_worker.store.sql import quote

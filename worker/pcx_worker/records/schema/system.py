@@ -7,7 +7,7 @@ from pcx_worker.errors import StartupError
 from pcx_worker.records.collection import SUPERUSERS, Collection
 from pcx_worker.records.fields import AutodateField, Field, FileField, PasswordField, TextField
 from pcx_worker.records.schema.changes import save_collection
-from pcx_worker.records.settings import Settings, store_settings
+from pcx_worker.settings.model import Settings, store_settings
 
 if TYPE_CHECKING:
     from pcx_worker.app import App

@@ -1,0 +1,77 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from pcx_worker.api.auth.codes import MAX_LIVE_CODES, MAX_TRIES
+from support.club import new_email, succeeded
+
+
+def ask(members, email):
+    return succeeded(members.post("request-otp", email=email))["otpId"]
+
+
+def test_a_mailed_code_logs_in_once(members, mail):
+    ada = members.add(verified=True)
+    body = {"otpId": ask(members, ada.email), "password": mail.take_code(ada.email)}
+    with ThreadPoolExecutor(3) as pool:
+        answers = list(pool.map(lambda _: members.post("auth-with-otp", **body), range(3)))
+    assert sorted(each.status_code for each in answers) == [200, 400, 400]
+    assert members.accepts(ada.token)
+    succeeded(members.log_in(ada.email))
+
+
+def test_a_code_takes_an_unverified_account_from_whoever_registered_it(members, mail):
+    squatted = members.add()
+    body = {"otpId": ask(members, squatted.email), "password": mail.take_code(squatted.email)}
+    login = succeeded(members.post("auth-with-otp", **body))
+    assert login["record"]["verified"]
+    assert members.accepts(login["token"])
+    assert not members.accepts(squatted.token)
+    assert members.log_in(squatted.email).status_code == 400
+
+
+def test_a_code_that_a_hook_sent_elsewhere_does_not_verify_the_address(hooked, mail):
+    body = {"otpId": ask(hooked, hooked.add().email)}
+    login = hooked.post("auth-with-otp", password=mail.take_code("gateway@example.com"), **body)
+    assert not succeeded(login)["record"]["verified"]
+
+
+@pytest.mark.parametrize("known", [True, False])
+def test_a_code_allows_few_guesses_from_any_address(club, users, known):
+    otp_id = ask(users, users.add().email if known else new_email())
+    statuses = [
+        club.collection("users").post("auth-with-otp", otpId=otp_id, password="0").status_code
+        for _ in range(MAX_TRIES + 1)
+    ]
+    assert statuses == [400] * MAX_TRIES + [429]
+
+
+@pytest.mark.parametrize("known", [True, False])
+def test_an_address_has_a_bounded_number_of_codes(users, known):
+    email = users.add().email if known else new_email()
+    assert len({ask(users, email) for _ in range(MAX_LIVE_CODES + 2)}) == MAX_LIVE_CODES
+
+
+def test_a_code_is_stored_hashed_and_expires(club, users, wrapped, mail):
+    ada = users.add()
+    body = {"otpId": ask(users, ada.email), "password": mail.take_code(ada.email)}
+    assert wrapped.post("auth-with-otp", **body).status_code == 400
+    aging = "UPDATE _otps SET created = '2020-01-01 00:00:00.000Z' WHERE id = ? RETURNING password"
+    assert club.outside_sql(aging, body["otpId"]).startswith("$2a$")
+    assert users.post("auth-with-otp", **body).status_code == 400
+    assert body["password"] not in club.log()
+
+
+def test_a_code_under_way_does_not_outlive_a_revocation(club, raced):
+    ada = raced.add()
+    ask(raced, ada.email)
+    assert not club.outside_sql("SELECT 1 FROM _otps WHERE recordRef = ?", ada.id)
+
+
+def test_one_client_has_few_guesses_at_an_account_however_many_codes_it_asks_for(users):
+    email = users.add().email
+    statuses = [
+        users.post("auth-with-otp", otpId=ask(users, email), password="0").status_code
+        for _ in range(MAX_TRIES + 1)
+    ]
+    assert statuses == [400] * MAX_TRIES + [429]

@@ -1,0 +1,80 @@
+"""Too much work is refused, and a busy worker still shows that it is alive."""
+
+import selectors
+import threading
+from contextlib import ExitStack
+from socket import create_connection
+
+import trio
+
+from pcx_worker.http import heartbeat
+from pcx_worker.http.listener import connection_limit
+from pcx_worker.http.pools import LANE_THREADS, MAX_QUEUED
+from support.control_peer import raw_request, status_of
+from support.deployment import PATIENCE, eventually
+from support.ops_app import NOTES
+from support.ops_site import NotesSite
+
+
+def test_a_full_lane_sheds_the_excess_spares_the_others_and_is_not_killed(tmp_path_factory):
+    connection_limit()
+    room = LANE_THREADS["read"] + MAX_QUEUED
+    with NotesSite(tmp_path_factory).serve() as site, ExitStack() as stack:
+        pid, address = site.status("notes")["pid"], ("127.0.0.1", site.port("notes"))
+
+        def probed(**facts):
+            return lambda: facts.items() <= (site.status("notes")["probe"] or {}).items()
+
+        crowd = [stack.enter_context(create_connection(address, PATIENCE)) for _ in range(room)]
+        for sock in crowd:
+            sock.sendall(raw_request("GET", "/park/crowd"))
+        eventually(probed(inFlight=room), "the lane to fill")
+
+        refused = site.client.get("/who", headers={"Origin": "https://app.example.com"})
+        assert (refused.status_code, refused.headers["retry-after"]) == (503, "1")
+        assert refused.headers["access-control-allow-origin"] == "*"
+        assert refused.headers["access-control-expose-headers"] == "Retry-After"
+        assert "overloaded" in refused.json()["message"]
+        assert site.client.get("/api/health").status_code == 200
+        assert site.client.post(NOTES, json={"title": "written"}).status_code == 200
+        eventually(probed(shed=1), "a probe under the overload")
+        assert site.status("notes")["state"] == "ready"
+
+        (site.home / "crowd.go").touch()
+        # On a slow machine some will have queued for too long, which is refused in the same way.
+        assert {status_of(sock) for sock in crowd} - {503} == {204}
+        assert site.get("notes", "/who")["pid"] == pid
+
+
+def test_a_probe_names_the_request_that_holds_the_write_connection(peer):
+    wedged = peer.later("POST", "/wedge/writer")
+    peer.await_parked("writer")
+    probe = peer.call("probe")
+    assert probe["writer"]["name"] == "transaction of POST /wedge/{name}"
+    assert "/wedge/{name}" in probe["oldest"]["name"]
+    assert probe["idleMs"] == 0
+    assert peer.http.get(NOTES).status_code == 200
+
+    peer.unpark("writer")
+    assert wedged.result().status_code == 204
+    peer.until(writer=None, oldest=None)
+
+
+def test_a_stuck_event_loop_leaves_a_probe_unanswered(peer):
+    stalled = peer.later("GET", "/stall/loop")
+    peer.await_parked("loop")
+    peer.send("probe")
+    with selectors.DefaultSelector() as answers:
+        answers.register(peer.control, selectors.EVENT_READ)
+        assert answers.select(0.3) == []
+    peer.unpark("loop")
+    assert "inFlight" in peer.receive()
+    assert stalled.result().status_code == 200
+
+
+async def test_a_loop_that_makes_progress_is_alive_though_its_turn_never_ends():
+    probe = threading.Thread(target=heartbeat.await_beat, args=[trio.lowlevel.current_trio_token()])
+    probe.start()
+    while probe.is_alive():
+        heartbeat.beat()
+        probe.join(0.01)

@@ -1,0 +1,126 @@
+"""The limits that take too long to wait for, on real sockets under Trio's virtual clock."""
+
+import socket
+
+import pytest
+import trio
+import trio.testing
+
+from pcx_worker.http import connection, listener, requests, unread
+from pcx_worker.http.refusals import Refused
+from pcx_worker.http.responses import Responder
+from pcx_worker.routing.messages import Response
+from support.control_peer import raw_request
+
+
+@pytest.fixture
+def clock():
+    return trio.testing.MockClock()
+
+
+@pytest.fixture
+async def served(clock, nursery, tmp_path, monkeypatch):
+    bodies = requests.BodyReader(tmp_path)
+
+    async def app(scope, inbox, send):
+        request = requests.read_head(scope)
+        try:
+            (await bodies.read(inbox, request, 10**9)).close()
+            response = Response(body=bytes(50_000_000 if request.path == "/big" else 1))
+        except Refused as refused:
+            response = refused.refusal.response()
+        except requests.ClientGone:
+            return
+        await Responder().send(response, request.method, inbox, send)
+
+    monkeypatch.setattr(listener, "connection_limit", lambda: 3)
+    sock = socket.create_server(("127.0.0.1", 0))
+    server = listener.Listener(sock, app)
+    nursery.start_soon(server.serve)
+
+    async def connect(data=b""):
+        stream = await trio.open_tcp_stream(*sock.getsockname())
+        await stream.send_all(data)
+        await settle()
+        return stream
+
+    return server, connect
+
+
+async def settle():
+    await trio.testing.wait_all_tasks_blocked(cushion=0.02)
+
+
+async def pass_time(clock, seconds):
+    clock.jump(seconds)
+    await settle()
+
+
+async def test_a_head_that_trickles_in_does_not_extend_its_deadline(served, clock):
+    server, connect = served
+    async with await connect(b"GET / HTTP/1.1\r\n") as stream:
+        await pass_time(clock, connection.IDLE_SECONDS - 1)
+        await stream.send_all(b"Host: x\r\n")
+        await settle()
+        assert len(server.connections) == 1
+        await pass_time(clock, 2)
+        assert await stream.receive_some() == b""
+
+
+async def test_each_answer_renews_a_kept_alive_connection(served, clock):
+    _, connect = served
+    async with await connect() as stream:
+        for _ in range(3):
+            await pass_time(clock, connection.IDLE_SECONDS - 1)
+            await stream.send_all(raw_request("GET", "/"))
+            assert b" 200 " in await stream.receive_some()
+        await settle()
+        await pass_time(clock, connection.IDLE_SECONDS + 1)
+        assert await stream.receive_some() == b""
+
+
+@pytest.mark.parametrize(("bytes_per_second", "status"), [(1, b" 408 "), (2000, b" 200 ")])
+async def test_a_body_may_take_long_but_not_trickle(served, clock, bytes_per_second, status):
+    _, connect = served
+    piece = bytes(20 * bytes_per_second)
+    async with await connect(raw_request("POST", "/", Content_Length=2 * len(piece))) as stream:
+        for _ in range(2):
+            await pass_time(clock, 20)
+            await stream.send_all(piece)
+            await settle()
+        assert status in await stream.receive_some()
+
+
+async def test_a_client_that_stops_reading_is_dropped(served, clock):
+    server, connect = served
+    async with await connect(raw_request("GET", "/big")):
+        assert len(server.connections) == 1
+        while server.connections:
+            await pass_time(clock, unread.STALL_SECONDS + 1)
+
+
+async def test_unread_answers_are_dropped_early_until_the_rest_fit(served, clock, monkeypatch):
+    server, connect = served
+    monkeypatch.setattr(unread, "MAX_UNREAD_BYTES", 60_000_000)
+    streams = [await connect(raw_request("GET", "/big")) for _ in range(3)]
+    assert len(server.connections) == 3
+    for _ in range(4):
+        await pass_time(clock, unread.PRESSED_STALL_SECONDS + 1)
+    assert len(server.connections) == 2
+    for stream in streams:
+        await stream.aclose()
+
+
+async def test_at_the_connection_limit_the_longest_idle_one_makes_room(served, clock):
+    _, connect = served
+    idle = []
+    for _ in range(3):
+        idle.append(await connect())
+        await pass_time(clock, 2)
+    async with await connect(raw_request("GET", "/")) as newcomer:
+        assert b" 200 " in await newcomer.receive_some()
+    assert await idle[0].receive_some() == b""
+    await idle[1].send_all(raw_request("GET", "/"))
+    assert b" 200 " in await idle[1].receive_some()
+    for stream in idle:
+        await stream.aclose()

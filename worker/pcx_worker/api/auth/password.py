@@ -1,0 +1,69 @@
+"""`auth-with-password`."""
+
+from typing import TYPE_CHECKING
+
+from pcx_worker.api.auth.forms import Form, auth_collection, validate
+from pcx_worker.auth import checks
+from pcx_worker.auth.hooks import PasswordLoginEvent
+from pcx_worker.auth.responses import respond_with_token
+from pcx_worker.auth.throttle import failed_logins
+from pcx_worker.errors import BadRequestError, ForbiddenError
+from pcx_worker.records import lookup, passwords
+from pcx_worker.records.collection import Collection
+from pcx_worker.records.fields import PasswordField
+from pcx_worker.records.record import Record
+from pcx_worker.routing.event import RequestEvent
+
+if TYPE_CHECKING:
+    from pcx_worker.app import App
+
+PASSWORDS_OFF = "The collection is not configured to allow password authentication."
+
+
+def log_in(event: RequestEvent) -> None:
+    collection = auth_collection(event)
+    options = collection.password_auth
+    if not options.enabled:
+        raise ForbiddenError(PASSWORDS_OFF)
+    form = Form(event)
+    identity, password, field = map(form.text, ("identity", "password", "identityField"))
+    validate(
+        identity=checks.text(identity),
+        password=checks.text(password),
+        identityField=checks.size(field, 1, 255) or checks.one_of(field, options.identity_fields),
+    )
+    failed_logins.check(event, collection, identity)
+    event.exchange.context = "password"
+    record = _find(event.app, collection, [field] if field else options.identity_fields, identity)
+
+    def finish(login: PasswordLoginEvent) -> None:
+        if not _matches(collection, login.record, login.password) or login.record is None:
+            failed_logins.count(event, collection, identity)
+            raise BadRequestError("Failed to authenticate.")
+        respond_with_token(login, login.record, "password")
+
+    with passwords.remembering():
+        # A hook may open a transaction around `finish`, so the slow check is made beforehand.
+        _matches(collection, record, password)
+        login = PasswordLoginEvent(event, collection, record, identity, field, password)
+        event.app.on.record_auth_with_password_request.trigger(login, finish)
+
+
+def _find(app: "App", collection: Collection, fields: list[str], identity: str) -> Record | None:
+    # Email comes first, or a username that spells someone's address would shadow their account.
+    for field in sorted(fields, key=lambda name: name != "email"):
+        if record := lookup.by_identity(app, collection, field, identity):
+            return record
+    return None
+
+
+def _matches(collection: Collection, record: Record | None, password: str) -> bool:
+    """Takes as long for an unknown account, or one with no password of its own, as for others."""
+    field = collection.field("password")
+    cost = (field.cost if isinstance(field, PasswordField) else 0) or passwords.DEFAULT_COST
+    if record and record.check_password(password):
+        return True
+    stored_cost = str(record.columns["password"])[4:6] if record else ""
+    if stored_cost < f"{cost:02}":
+        passwords.hash_password("", cost)
+    return False

@@ -1,0 +1,26 @@
+"""Every built-in feature's routes and middleware."""
+
+from pcx_worker import pages
+from pcx_worker.api import (
+    auth,
+    collections,
+    files,
+    guards,
+    health,
+    maintenance,
+    mcp,
+    reads,
+    realtime,
+    records,
+    settings,
+    traces,
+)
+from pcx_worker.runtime import Runtime
+
+
+def install_all(runtime: Runtime) -> None:
+    for feature in (
+        *(guards, traces, health, auth, records, files, realtime, collections, settings),
+        *(reads, maintenance, mcp, pages),
+    ):
+        feature.install(runtime)

@@ -1,0 +1,112 @@
+"""Reading, checking and pruning finished backups."""
+
+import shutil
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+from typing import TypeVar
+
+import msgspec
+
+from pcx_worker.backups.copies import check_integrity, digest
+from pcx_worker.ops.errors import OpsError
+from pcx_worker.store import paths
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+FILE_LIST = "files.json"
+
+T = TypeVar("T")
+
+
+class Manifest(msgspec.Struct, rename="camel", frozen=True):
+    version: int
+    created_at: str
+    kind: str
+    release: str
+    server_version: str
+    database_bytes: int
+    database_sha256: str
+    files: int
+    file_bytes: int
+    file_list_sha256: str
+
+
+class StoredFile(msgspec.Struct, frozen=True):
+    size: int
+    sha256: str
+    modified: int = 0
+    """Of the original, in nanoseconds. With the size, it tells that a file has not changed."""
+
+
+class Backup:
+    def __init__(self, folder: Path) -> None:
+        if not (folder / MANIFEST).is_file():
+            raise OpsError(f"{folder} is not a finished backup: it has no {MANIFEST}")
+        self.folder = folder
+        self.database = folder / paths.DATABASE
+        self.storage = folder / paths.STORAGE
+        if (version := self._read(MANIFEST, dict).get("version")) != FORMAT:
+            raise OpsError(f"the backup {folder} has format {version}; this server reads {FORMAT}")
+        self.manifest = self._read(MANIFEST, Manifest)
+
+    def export(self) -> dict[str, object]:
+        facts: dict[str, object] = msgspec.to_builtins(self.manifest)
+        return {"id": self.folder.name, "path": str(self.folder), **facts}
+
+    def files(self) -> dict[str, StoredFile]:
+        """By path under `storage`."""
+        files = self._read(FILE_LIST, dict[str, StoredFile])
+        for name in files:
+            if name.startswith("/") or ".." in PurePosixPath(name).parts:
+                raise self._damaged(f"{FILE_LIST} names {name}, which is outside the backup")
+        return files
+
+    def verify(self) -> None:
+        self._expect(self.folder / FILE_LIST, self.manifest.file_list_sha256)
+        self._expect(self.database, self.manifest.database_sha256)
+        check_integrity(self.database, f"the backup {self.folder.name}")
+        for name, file in self.files().items():
+            self._expect(self.storage / name, file.sha256)
+
+    def _expect(self, path: Path, sha256: str) -> None:
+        name = path.relative_to(self.folder)
+        if not path.is_file():
+            raise self._damaged(f"{name} is missing")
+        if digest(path) != sha256:
+            raise self._damaged(f"{name} has changed since it was written")
+
+    def _read(self, name: str, shape: type[T]) -> T:
+        try:
+            return msgspec.json.decode((self.folder / name).read_bytes(), type=shape)
+        except (OSError, ValueError, msgspec.DecodeError) as error:
+            raise self._damaged(f"{name} cannot be read ({error})") from error
+
+    def _damaged(self, how: str) -> OpsError:
+        return OpsError(f"the backup {self.folder.name} is damaged: {how}")
+
+
+def list_backups(backups_dir: Path) -> list[Backup]:
+    """Oldest first."""
+    found = []
+    for manifest in backups_dir.glob(f"[!.]*/{MANIFEST}"):
+        with suppress(OpsError):
+            found.append(Backup(manifest.parent))
+    return sorted(found, key=lambda backup: backup.manifest.created_at)
+
+
+def prune(newest: Backup, keep: int, protected: Collection[str]) -> list[str]:
+    """Keep `keep` backups of `newest`'s kind, so that one kind cannot crowd out another."""
+    others = [
+        backup
+        for backup in list_backups(newest.folder.parent)
+        if backup.manifest.kind == newest.manifest.kind and backup.folder != newest.folder
+    ]
+    surplus = others[: max(len(others) - (keep - 1), 0)]
+    removed = []
+    for backup in surplus:
+        if backup.folder.name not in protected:
+            (backup.folder / MANIFEST).unlink()
+            shutil.rmtree(backup.folder)
+            removed.append(backup.folder.name)
+    return removed

@@ -1,0 +1,148 @@
+"""Making a backup.
+
+1. Ask deletions to leave links behind (store/retention.py).
+2. Copy the database.
+3. Copy the stored files, then those that were deleted meanwhile. Every file that the database copy
+   names is among them, and perhaps a few newer ones.
+4. Check the copy, and only then write the manifest.
+
+Nothing here blocks a write. The disk needs room for the database and the files that are new.
+"""
+
+import os
+import shutil
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from datetime import UTC, datetime
+from itertools import count
+from pathlib import Path
+
+import msgspec
+
+from pcx_worker import __version__
+from pcx_worker.backups import copies
+from pcx_worker.backups.catalog import (
+    FILE_LIST,
+    FORMAT,
+    MANIFEST,
+    Backup,
+    Manifest,
+    StoredFile,
+    list_backups,
+)
+from pcx_worker.backups.space import database_bytes, require_space, size_of
+from pcx_worker.ops.errors import OpsError
+from pcx_worker.store import paths
+from pcx_worker.store.durability import sync_directory, write_atomically
+from pcx_worker.store.filelock import FileLock
+from pcx_worker.store.retention import files_under
+
+
+def back_up(data_dir: Path, backups_dir: Path, *, kind: str, release: str) -> Backup:
+    database = data_dir / paths.DATABASE
+    if not database.is_file():
+        raise OpsError(f"there is no database at {database}", "missing_database")
+    backups_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    lock = FileLock(paths.private(data_dir, paths.BACKUP_LOCK))
+    if not lock.acquire():
+        raise OpsError(f"another backup of {data_dir} is running")
+    draft, retained = backups_dir / ".draft", paths.private(data_dir, paths.RETAINED) / "backup"
+    try:
+        remove_folders(draft, retained)
+        require_space((backups_dir, backup_bytes(data_dir, backups_dir)))
+        draft.mkdir(mode=0o700)
+        retained.mkdir(parents=True)
+        taken = time.time()
+        copies.copy_online(database, draft / paths.DATABASE)
+        files = store_files(draft, [data_dir / paths.STORAGE, retained])
+        seal(draft, files, taken=taken, kind=kind, release=release)
+        folder = draft.rename(free_name(backups_dir, kind))
+        sync_directory(backups_dir)
+        return Backup(folder)
+    finally:
+        remove_folders(draft, retained)
+        lock.release()
+
+
+def backup_bytes(data_dir: Path, backups_dir: Path) -> int:
+    """How much room the next backup takes."""
+    storage, known = data_dir / paths.STORAGE, _previous(backups_dir)[1]
+    new = (path for path in files_under(storage) if str(path.relative_to(storage)) not in known)
+    return database_bytes(data_dir / paths.DATABASE) + sum(map(size_of, new))
+
+
+def free_name(backups_dir: Path, kind: str) -> Path:
+    names = (time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(now)) for now in count(int(time.time())))
+    return next(path for name in names if not (path := backups_dir / f"{name}-{kind}").exists())
+
+
+def store_files(
+    folder: Path, sources: list[Path], leave_out: Collection[str] = ()
+) -> dict[str, StoredFile]:
+    """Of two files with one name, the later source's is kept."""
+    previous, known = _previous(folder.parent)
+    storage = folder / paths.STORAGE
+    remove_folders(storage)
+    files = {}
+    for source in sources:
+        for path in files_under(source):
+            name = str(path.relative_to(source))
+            if name not in leave_out:
+                # A file that has just been deleted turns up among the retained ones.
+                with suppress(FileNotFoundError):
+                    files[name] = _store(path, storage / name, previous / name, known.get(name))
+    for directory, _, _ in os.walk(storage):
+        sync_directory(Path(directory))
+    return files
+
+
+def seal(
+    folder: Path, files: dict[str, StoredFile], *, taken: float, kind: str, release: str
+) -> None:
+    database = folder / paths.DATABASE
+    copies.check_integrity(database, "the copy of the database")
+    write_atomically(folder / FILE_LIST, msgspec.json.encode(files))
+    manifest = Manifest(
+        version=FORMAT,
+        created_at=datetime.fromtimestamp(taken, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
+        kind=kind,
+        release=release,
+        server_version=__version__,
+        database_bytes=database.stat().st_size,
+        database_sha256=copies.digest(database),
+        files=len(files),
+        file_bytes=sum(file.size for file in files.values()),
+        file_list_sha256=copies.digest(folder / FILE_LIST),
+    )
+    write_atomically(folder / MANIFEST, msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
+
+
+def remove_folders(*folders: Path) -> None:
+    for folder in folders:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _previous(backups_dir: Path) -> tuple[Path, dict[str, StoredFile]]:
+    for backup in reversed(list_backups(backups_dir)):
+        with suppress(OpsError):
+            return backup.storage, backup.files()
+    return backups_dir, {}
+
+
+def _store(source: Path, target: Path, earlier: Path, known: StoredFile | None) -> StoredFile:
+    status = source.stat()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    # The target may already be a link into an earlier backup, which must not be written through.
+    target.unlink(missing_ok=True)
+    if known and known.size == status.st_size:
+        with suppress(OSError):
+            unchanged = (
+                known.modified == status.st_mtime_ns or copies.digest(source) == known.sha256
+            )
+            # Read again, or damage to one copy would pass into every later backup.
+            if unchanged and copies.digest(earlier) == known.sha256:
+                os.link(earlier, target)
+                return StoredFile(known.size, known.sha256, status.st_mtime_ns)
+    copies.copy_durably(source, target)
+    return StoredFile(target.stat().st_size, copies.digest(target), status.st_mtime_ns)

@@ -1,0 +1,90 @@
+"""Thumbnails, made on first request and kept beside the original."""
+
+import io
+import re
+import threading
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pcx_worker.files.upload import File
+from pcx_worker.log import log
+from pcx_worker.records.schema.field_checks import THUMB_SIZE
+
+if TYPE_CHECKING:
+    from pcx_worker.app import App
+
+DEFAULT_SIZE = "100x100"
+IMAGE_TYPES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
+MAX_SOURCE_PIXELS = 50_000_000
+MAX_SIDE = 4096
+MAX_REMEMBERED_FAILURES = 10_000
+_ANCHORS = {"": (0.5, 0.5), "t": (0.5, 0.0), "b": (0.5, 1.0)}
+
+# A decoded image can take 200 MB, so only one is open at a time.
+_decoding = threading.Lock()
+_failed: set[Path] = set()
+
+
+def find_thumbnail(app: "App", original: Path, size: str) -> Path | File | None:
+    """Where it is stored; or its content, if storage must not change; or None, if there is none."""
+    path = app.storage.thumbnail_path(original, size)
+    if path.exists():
+        return path
+    with _decoding:
+        # Anyone may ask, so the work is done once, however many waited and even if it failed.
+        if path.exists():
+            return path
+        if path in _failed:
+            return None
+        try:
+            made = make_thumbnail(original, size)
+        except ValueError as error:
+            log.warning("serving the original for a thumbnail", file=path.name, error=str(error))
+            if len(_failed) >= MAX_REMEMBERED_FAILURES:
+                _failed.clear()
+            _failed.add(path)
+            return None
+        if not app.db.gate.try_pass():
+            return made
+        app.storage.put(path, made)
+    if not original.exists():
+        # It was deleted meanwhile, and nothing else would remove its thumbnail.
+        app.storage.remove(original)
+    return path
+
+
+def make_thumbnail(original: Path, size: str) -> File:
+    """`WxH` crops the centre, `t` the top, `b` the bottom; `f` fits inside; a 0 keeps the ratio.
+
+    Raises ValueError for an image that is damaged or too large.
+    """
+    from PIL import Image, ImageOps
+
+    parsed = re.fullmatch(THUMB_SIZE, size)
+    if not parsed:
+        raise ValueError(f"{size!r} is not a thumbnail size")
+    width, height, mode = int(parsed[1]), int(parsed[2]), parsed[3]
+    output = io.BytesIO()
+    try:
+        with Image.open(original, formats=("PNG", "JPEG", "GIF", "WEBP")) as source:
+            if source.width * source.height > MAX_SOURCE_PIXELS:
+                raise ValueError(f"the image has more than {MAX_SOURCE_PIXELS} pixels")
+            kind = {"JPEG": "JPEG", "MPO": "JPEG", "GIF": "GIF"}.get(source.format or "", "PNG")
+            image = ImageOps.exif_transpose(source).convert("RGB" if kind == "JPEG" else "RGBA")
+            box = (
+                width or max(round(image.width * height / image.height), 1),
+                height or max(round(image.height * width / image.width), 1),
+            )
+            if max(box) > MAX_SIDE:
+                raise ValueError(f"a thumbnail's side is at most {MAX_SIDE} pixels")
+            if not (width and height):
+                image = image.resize(box)
+            elif mode == "f":
+                image.thumbnail(box)
+            else:
+                image = ImageOps.fit(image, box, centering=_ANCHORS[mode])
+            image.save(output, kind)
+    except Exception as error:
+        # Pillow's decoders and its EXIF code raise errors of many types for a malformed file.
+        raise ValueError(str(error)) from error
+    return File(output, original.name)

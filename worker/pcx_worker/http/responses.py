@@ -1,0 +1,88 @@
+"""Sending a `Response`: bytes, part of a file, or a stream."""
+
+import trio
+
+from pcx_worker.http.connection import Send
+from pcx_worker.http.inbox import Inbox
+from pcx_worker.routing.messages import FileBody, Response, StreamBody
+
+FILE_CHUNK_BYTES = 256 * 1024
+# How long a stream's client gets to take its end marker.
+STREAM_END_SECONDS = 1.0
+
+_WITHOUT_BODY = (204, 304)
+_FRAMING = ("content-length", "transfer-encoding")
+
+
+class Responder:
+    def __init__(self) -> None:
+        self.streams: set[trio.CancelScope] = set()
+        self._streams_ended = False
+
+    async def send(self, response: Response, method: str, inbox: Inbox, send: Send) -> None:
+        body = response.body
+        if isinstance(body, bytes):
+            await send(_head(response, len(body)))
+            await send({"type": "http.response.body", "body": body})
+        elif isinstance(body, FileBody):
+            with body.file:
+                await send(_head(response, body.length))
+                await _send_file(body, 0 if method == "HEAD" else body.length, inbox, send)
+        else:
+            await send(_head(response, None))
+            if method != "HEAD":
+                await self._send_stream(body, inbox, send)
+            with trio.move_on_after(STREAM_END_SECONDS):
+                await send({"type": "http.response.body"})
+
+    def end_streams(self) -> None:
+        """They would outlast any shutdown. Their clients reconnect."""
+        self._streams_ended = True
+        for scope in self.streams:
+            scope.cancel()
+
+    async def _send_stream(self, body: StreamBody, inbox: Inbox, send: Send) -> None:
+        with inbox.while_connected() as scope:
+            self.streams.add(scope)
+            if self._streams_ended:
+                scope.cancel()
+            try:
+                async with body.open() as chunks:
+                    async for chunk in chunks:
+                        await send({"type": "http.response.body", "body": chunk, "more_body": True})
+                        await trio.lowlevel.checkpoint()
+            finally:
+                self.streams.discard(scope)
+
+
+def release(response: Response) -> None:
+    """For a response that will not be sent."""
+    if isinstance(response.body, FileBody):
+        response.body.file.close()
+
+
+def _head(response: Response, length: int | None) -> dict[str, object]:
+    headers = [
+        (name.encode(), value.encode(errors="replace"))
+        for name, value in response.headers.items()
+        if name not in _FRAMING
+    ]
+    headers += [(b"set-cookie", cookie.encode(errors="replace")) for cookie in response.cookies]
+    if length is None:
+        # A client that reconnects after a hand-over must reach the new worker.
+        headers.append((b"connection", b"close"))
+    elif response.status not in _WITHOUT_BODY:
+        headers.append((b"content-length", b"%d" % length))
+    return {"type": "http.response.start", "status": response.status, "headers": headers}
+
+
+async def _send_file(body: FileBody, remaining: int, inbox: Inbox, send: Send) -> None:
+    body.file.seek(body.offset)
+    while remaining and not inbox.client_gone:
+        chunk = await trio.to_thread.run_sync(body.file.read, min(remaining, FILE_CHUNK_BYTES))
+        if not chunk:
+            raise OSError("the file became shorter while it was being sent")
+        remaining -= len(chunk)
+        await send({"type": "http.response.body", "body": chunk, "more_body": True})
+    if not remaining:
+        await send({"type": "http.response.body"})

@@ -1,0 +1,132 @@
+"""Trying a release on a copy of the data: migrate, boot, probe. The real data is only read."""
+
+import os
+import socket
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import apsw
+
+from pcx_worker.backups import copies
+from pcx_worker.backups.catalog import Backup
+from pcx_worker.backups.changeover import Changeover
+from pcx_worker.backups.making import backup_bytes, remove_folders
+from pcx_worker.backups.space import database_bytes, require_space
+from pcx_worker.http.relay import RELAY_HOST
+from pcx_worker.lifecycle import inspection
+from pcx_worker.lifecycle.launch import boot, run_service
+from pcx_worker.lifecycle.probes import check_http
+from pcx_worker.lifecycle.service import Service
+from pcx_worker.ops.errors import OpsError
+from pcx_worker.options import Options
+from pcx_worker.records.migrations import migration_files
+from pcx_worker.runtime import Runtime
+from pcx_worker.store import paths
+from pcx_worker.store.retention import files_under
+
+
+def rehearse(options: Options, backups_dir: Path, source: Backup | None) -> dict[str, Any]:
+    """With `source`, the copy is of that backup, which is left staged for a restore."""
+    data_dir = options.data_dir
+    stage = paths.private(data_dir, paths.REHEARSAL)
+    live, copy = data_dir / paths.DATABASE, stage / paths.DATABASE
+    original = source.database if source else live
+    remove_folders(stage)
+    # A migration may rewrite everything. The rehearsal's own copy is gone before the backup is
+    # made, so on one file system the two need the same room.
+    size = database_bytes(original)
+    require_space((data_dir, 2 * size))
+    require_space((data_dir, size), (backups_dir, backup_bytes(data_dir, backups_dir)))
+    report: dict[str, Any] = {}
+    try:
+        if source:
+            Changeover(data_dir).stage(source)
+            report |= _compare(source, live, options.migrations_dir)
+        stage.mkdir(mode=0o700)
+        began = time.monotonic()
+        copies.copy_online(original, copy)
+        copying = time.monotonic() - began
+        if not source:
+            copies.check_integrity(copy, "the database")
+        storage = source.storage if source else data_dir / paths.STORAGE
+        _mirror(storage, stage / paths.STORAGE)
+        _forbid_rewriting(storage.resolve())
+        reachable = _cut_off_network()
+        began = time.monotonic()
+        runtime = boot(replace(options, data_dir=stage), "always", rehearsal=True)
+        report["pauseSeconds"] = round(copying + time.monotonic() - began, 3)
+        _probe(runtime, reachable)
+        return report | {"migrations": runtime.migrated} | inspection.describe(copy, runtime.config)
+    except BaseException:
+        remove_folders(paths.private(data_dir, paths.INCOMING))
+        raise
+    finally:
+        remove_folders(stage)
+
+
+def _compare(source: Backup, live: Path, migrations_dir: Path) -> dict[str, Any]:
+    known = {path.name for path in migration_files(migrations_dir)}
+    try:
+        known |= inspection.applied_migrations(live)
+        report: dict[str, Any] = {"changes": inspection.changes_since(source.database, live)}
+    except (OpsError, apsw.Error) as error:
+        report = {"problem": str(error)}
+    # PocketBase's own migrations are Go files, and no release has those.
+    applied = inspection.applied_migrations(source.database)
+    unknown = sorted(name for name in applied - known if not name.endswith(".go"))
+    return report | {"unknownMigrations": unknown}
+
+
+def _mirror(storage: Path, target: Path) -> None:
+    """Links, so that a migration can read the stored files, and delete only the links."""
+    for file in files_under(storage):
+        link = target / file.relative_to(storage)
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(file)
+
+
+def _forbid_rewriting(storage: Path) -> None:
+    """A write through a link would change the real file, and no undo could bring that back."""
+
+    def audit(event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open":
+            file, _, flags = arguments
+            writes = flags & (os.O_WRONLY | os.O_RDWR) and not isinstance(file, int)
+            if writes and Path(os.fsdecode(os.path.realpath(file))).is_relative_to(storage):
+                raise PermissionError("stored files must not be changed in place; save a new one")
+
+    sys.addaudithook(audit)
+
+
+def _cut_off_network() -> set[object]:
+    """For hooks that use a library of their own. Returns the addresses still allowed: none yet."""
+    reachable: set[object] = set()
+
+    def audit(event: str, arguments: tuple[Any, ...]) -> None:
+        if event in ("socket.connect", "socket.sendto"):
+            sock, address = arguments
+            if sock.family != socket.AF_UNIX and tuple(address) not in reachable:
+                raise ConnectionRefusedError("the network is off in a rehearsal (app.rehearsal)")
+
+    sys.addaudithook(audit)
+    return reachable
+
+
+def _probe(runtime: Runtime, reachable: set[object]) -> None:
+    failures: list[Exception] = []
+
+    async def probe_and_stop(service: Service) -> None:
+        relay = service.open_relay()
+        reachable.add((RELAY_HOST, relay.port))
+        try:
+            await check_http(service, relay)
+        except Exception as error:
+            failures.append(error)
+        service.stop()
+
+    run_service(runtime, None, probe_and_stop)
+    if failures:
+        raise failures[0]

@@ -1,0 +1,74 @@
+"""Running the app's scheduled jobs at each minute, and none of them twice."""
+
+import time
+
+import trio
+
+from pcx_worker.app import App
+from pcx_worker.cron import Job
+from pcx_worker.http.pools import Lane, Overloaded
+from pcx_worker.http.waiting import WaitingRoom
+from pcx_worker.log import log
+from pcx_worker.store.gate import Passage
+
+# Minutes that pass under the lock are made up for afterwards, but only the last few.
+MAX_LATE_MINUTES = 10
+THREADS = 8
+
+
+class Scheduler:
+    def __init__(self, app: App, waiting: WaitingRoom) -> None:
+        self.lane = Lane("cron", THREADS)
+        self.minute = _this_minute()
+        """The last one whose jobs were started, counted from 1970."""
+        self._app = app
+        self._waiting = waiting
+        self._running = trio.CancelScope()
+
+    async def run(self, after_minute: int | None) -> None:
+        self.minute = after_minute or self.minute
+        with self._running:
+            async with trio.open_nursery() as nursery:
+                while True:
+                    now = _this_minute()
+                    # The upper bound is for a clock that was set back a long way.
+                    self.minute = min(max(self.minute, now - MAX_LATE_MINUTES), now + 60)
+                    if self.minute >= now:
+                        await trio.sleep(60 - time.time() % 60)
+                    elif self._start_jobs(nursery, self.minute + 1):
+                        self.minute += 1
+                    else:
+                        await self._waiting.changed()
+
+    def stop(self) -> None:
+        """Jobs that have begun run to their end."""
+        self._running.cancel()
+
+    def _start_jobs(self, nursery: trio.Nursery, minute: int) -> bool:
+        """All or none. A job passes the gate before it starts, so a lock never cuts it in half."""
+        gate = self._app.db.gate
+        passages = {job: Passage(f"job {job.name}") for job in self._app.cron.due(minute)}
+        if not all(gate.admit(passage) for passage in passages.values()):
+            for passage in passages.values():
+                gate.leave(passage)
+            return False
+        for job, passage in passages.items():
+            nursery.start_soon(self._run_job, job, passage)
+        return True
+
+    async def _run_job(self, job: Job, passage: Passage) -> None:
+        def perform() -> None:
+            with passage:
+                self._app.cron.run(job)
+
+        try:
+            await self.lane.run(passage.name, perform)
+        except Overloaded:
+            self._app.db.gate.leave(passage)
+            log.warning("scheduled job skipped: earlier ones are still running", job=job.name)
+        except Exception:
+            log.exception("scheduled job failed", job=job.name)
+
+
+def _this_minute() -> int:
+    return int(time.time() // 60)

@@ -1,0 +1,102 @@
+"""A booted app in service, from its first connection to its last."""
+
+import os
+import signal
+import socket
+import threading
+from collections.abc import AsyncIterator, Awaitable, Callable
+
+import trio
+
+from pcx_worker.api.guards.cors import CorsPolicy
+from pcx_worker.http.bridge import PublicApp, RelayApp
+from pcx_worker.http.connection import IDLE_SECONDS
+from pcx_worker.http.listener import Listener
+from pcx_worker.http.pipeline import Pipeline
+from pcx_worker.http.relay import RELAY_HOST, Relay
+from pcx_worker.lifecycle.scheduler import Scheduler
+from pcx_worker.log import log
+from pcx_worker.runtime import Runtime
+
+BACKLOG = 4096
+# After a signal, requests get this long. A supervisor that sends `stop` keeps its own time.
+SIGNAL_DRAIN_SECONDS = 30.0
+
+
+class Service:
+    """Make it inside the event loop."""
+
+    def __init__(self, runtime: Runtime, sock: socket.socket | None) -> None:
+        self.runtime = runtime
+        self.pipeline = Pipeline(runtime.app, CorsPolicy(runtime.options.origins))
+        self.scheduler = Scheduler(runtime.app, self.pipeline.waiting)
+        self.listener = Listener(sock, PublicApp(self.pipeline)) if sock else None
+        self.stopping = trio.Event()
+        self._relay_app: RelayApp | None = None
+        self._lease: trio.SocketStream | None = None
+        self._serving: trio.Nursery
+
+    async def run(self, direct: Callable[["Service"], Awaitable[None]]) -> None:
+        """`direct` activates the service and steers it. Returns once it has stopped and drained."""
+        with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
+            async with trio.open_nursery() as steering:
+                async with trio.open_nursery() as self._serving:
+                    steering.start_soon(self._stop_on, signals)
+                    steering.start_soon(direct, self)
+                    await self.stopping.wait()
+                steering.cancel_scope.cancel()
+
+    def open_relay(self) -> Relay:
+        """Serve the previous worker's requests, before any connection is accepted here."""
+        sock = socket.create_server((RELAY_HOST, 0), backlog=BACKLOG)
+        app = self._relay_app = RelayApp(self.pipeline)
+        listener = Listener(sock, app)
+
+        async def close_when_released() -> None:
+            await app.released.wait()
+            listener.drain(0)
+
+        self._serving.start_soon(listener.serve)
+        self._serving.start_soon(close_when_released)
+        return Relay(sock.getsockname()[1], app.secret)
+
+    def activate(self, cron_minute: int | None = None) -> None:
+        assert self.listener is not None
+        self._close_unused_relay()
+        self.runtime.app.db.gate.release()
+        self._serving.start_soon(self.listener.serve)
+        self._serving.start_soon(self.scheduler.run, cron_minute)
+
+    async def hand_over(self, relay: Relay) -> None:
+        self._lease = await relay.lease()
+        self.pipeline.relay = relay
+        # No kept-alive connection is closed sooner than it would have been without a hand-over.
+        self.stop(IDLE_SECONDS)
+
+    def stop(self, linger: float = 0.0) -> None:
+        self.pipeline.responder.end_streams()
+        self.pipeline.waiting.close()
+        self.scheduler.stop()
+        self._close_unused_relay()
+        if self.listener:
+            self.listener.drain(linger)
+        self.stopping.set()
+
+    def _close_unused_relay(self) -> None:
+        if self._relay_app and not self._relay_app.leased:
+            self._relay_app.released.set()
+
+    async def _stop_on(self, signals: AsyncIterator[int]) -> None:
+        await anext(signals)
+        self.stop()
+        # A thread, because a hook that never returns would hold up the event loop's own exit.
+        deadline = threading.Timer(SIGNAL_DRAIN_SECONDS, _give_up)
+        deadline.daemon = True
+        deadline.start()
+        await anext(signals)
+        _give_up()
+
+
+def _give_up() -> None:
+    log.warning("exiting with requests still running")
+    os._exit(1)

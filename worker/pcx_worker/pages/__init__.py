@@ -1,0 +1,34 @@
+"""Browser pages: the app's pb_public/ if it has one, or else the built-in page in static/."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pcx_worker.pages.folder import Folder
+from pcx_worker.pages.info import send_info
+
+if TYPE_CHECKING:
+    from pcx_worker.runtime import Runtime
+
+_BUILT_IN = Path(__file__).with_name("static")
+_BUILT_IN_HEADERS = {
+    "content-security-policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+        "require-trusted-types-for 'script'"
+    ),
+    "referrer-policy": "no-referrer",
+}
+
+
+def install(runtime: "Runtime") -> None:
+    router, public = runtime.app.router, runtime.options.public_dir
+    if runtime.config:
+        router.add("GET", "/api/context/info", partial(send_info, runtime.config))
+    if public.is_dir():
+        folder = Folder(public, headers={}, index_fallback=True)
+    elif runtime.config:
+        folder = Folder(_BUILT_IN, headers=_BUILT_IN_HEADERS, index_fallback=False)
+    else:
+        return  # The built-in page reads through SQL, which needs pocketcontext.json.
+    router.add("GET", "/{path...}", folder.serve)

@@ -1,0 +1,118 @@
+"""The config, resolved against the schema of the moment."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+
+from pcx_worker.config import ConfigMistake, ContextConfig
+from pcx_worker.log import log
+from pcx_worker.reads.describe import describe_tables
+from pcx_worker.reads.search.definition import SearchIndex, define_index
+from pcx_worker.reads.snapshots.filters import Filter, FilterCompiler
+from pcx_worker.reads.sql.messages import Rules, TableShape
+from pcx_worker.reads.tables import Report, StoredSchema
+
+if TYPE_CHECKING:
+    from pcx_worker.app import App
+
+
+class Layout(Struct, frozen=True):
+    auth_collection_id: str
+    rules: Rules
+    description: list[dict[str, Any]]
+    filters: dict[str, Filter]
+    indexes: dict[str, SearchIndex]
+
+
+class Layouts:
+    """Strict at start-up. After a later change of schema, what no longer qualifies disappears."""
+
+    def __init__(self, app: "App", config: ContextConfig) -> None:
+        self._app = app
+        self._config = config
+        self._mutex = threading.Lock()
+        self._collections: object = app.collections.snapshot()
+        try:
+            self._layout = self._read(_raise)
+        except ConfigMistake as mistake:
+            raise mistake.in_file(config.source) from None
+
+    def current(self) -> Layout:
+        if self._app.collections.snapshot() is not self._collections:
+            self.reload()
+        return self._layout
+
+    def reload(self) -> None:
+        with self._mutex:
+            collections = self._app.collections.snapshot()
+            layout = self._read(_warn)
+            # Runners and copies stay warm for as long as the object stays the same.
+            if layout != self._layout:
+                self._layout = layout
+            self._collections = collections
+
+    def _read(self, report: Report) -> Layout:
+        with self._app.db.reading() as connection:
+            connection.execute("SAVEPOINT layout")
+            try:
+                return _resolve(StoredSchema(connection), self._config, report)
+            finally:
+                connection.execute("RELEASE layout")
+
+
+def _resolve(schema: StoredSchema, config: ContextConfig, report: Report) -> Layout:
+    auth_collection_id = ""
+    with _reporting(report):
+        auth_collection_id = schema.collection(config.auth_collection, "auth", "authCollection").id
+    tables = _shapes(schema, config.tables, "tables", report)
+    filters: dict[str, Filter] = {}
+    compiler = None
+    if snapshot := config.snapshot:
+        policy = _shapes(schema, snapshot.policy_tables, "snapshot.policyTables", report)
+        compiler = FilterCompiler(tables | policy, config.tables | snapshot.policy_tables)
+        for name, table in tables.items():
+            with _reporting(report):
+                key = f"snapshot.filters.{name}"
+                filters[table.name] = compiler.compile(table, snapshot.filters[name], key)
+        tables = {name: table for name, table in tables.items() if table.name in filters}
+    exposed = tuple(sorted(tables.values(), key=lambda table: table.name))
+    indexes = {}
+    for alias, index in config.search.indexes.items() if config.search else ():
+        with _reporting(report):
+            indexes[alias] = define_index(alias, index, schema, exposed, filters, compiler)
+    return Layout(
+        auth_collection_id,
+        Rules(exposed, schema.version, config.max_rows, config.max_bytes),
+        describe_tables(exposed, schema),
+        filters,
+        indexes,
+    )
+
+
+def _shapes(
+    schema: StoredSchema, listed: dict[str, list[str]], section: str, report: Report
+) -> dict[str, TableShape]:
+    shapes = {}
+    for name, columns in listed.items():
+        with _reporting(report):
+            shapes[name] = schema.shape(name, columns, f"{section}.{name}", report)
+    return shapes
+
+
+@contextmanager
+def _reporting(report: Report) -> Iterator[None]:
+    try:
+        yield
+    except ConfigMistake as mistake:
+        report(mistake)
+
+
+def _raise(mistake: ConfigMistake) -> None:
+    raise mistake
+
+
+def _warn(mistake: ConfigMistake) -> None:
+    log.warning("left out of SQL and search after a schema change", cause=str(mistake))

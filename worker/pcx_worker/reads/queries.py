@@ -1,0 +1,115 @@
+"""Runs a query: on the app's database, or on the account's private copy."""
+
+import os
+import time
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pcx_worker.config import ContextConfig
+from pcx_worker.reads import failures
+from pcx_worker.reads.admission import Admission
+from pcx_worker.reads.layout import Layout
+from pcx_worker.reads.requests import Answer, BadBody, QueryRequest
+from pcx_worker.reads.sql.messages import Job, Location, Rejected, Reply, Rules
+from pcx_worker.reads.sql.pool import RunnerPool
+from pcx_worker.store.database import Database
+from pcx_worker.tracing import record_spans
+
+if TYPE_CHECKING:
+    from pcx_worker.reads.snapshots.manager import Snapshots
+
+SHARED_SLOTS = 4
+REMEMBERED_STATEMENTS = 512
+LONGEST_REMEMBERED = 4096
+
+
+class SharedQueries:
+    def __init__(self, db: Database, config: ContextConfig, runners: RunnerPool) -> None:
+        self.admission = Admission("queries", SHARED_SLOTS)
+        self._db = db
+        self._seconds = config.timeout_ms / 1000
+        self._runners = runners
+
+    def run(self, layout: Layout, account: str, request: QueryRequest) -> Answer:
+        if request.consistency or request.at_least or request.expected_generation:
+            raise BadBody("consistency and generations apply only to filtered snapshots")
+        deadline = time.monotonic() + self._seconds
+        self.admission.enter(account, deadline)
+        try:
+            generation = self._db.file_generation
+            location = _shared_location(generation, self._db.path)
+            job = _job(request, max(deadline - time.monotonic(), 0))
+            reply = self._runners.run(job, layout.rules, location)
+        finally:
+            self.admission.leave(account)
+        if generation != self._db.file_generation:
+            self._runners.retire_all()
+            raise failures.SchemaMoved
+        return _answer(reply, job, {})
+
+
+class FilteredQueries:
+    def __init__(self, snapshots: "Snapshots", config: ContextConfig, runners: RunnerPool) -> None:
+        self._snapshots = snapshots
+        self._seconds = config.timeout_ms / 1000
+        self._runners = runners
+        self._known: tuple[Rules | None, dict[str, frozenset[str]]] = None, {}
+
+    def run(self, layout: Layout, account: str, request: QueryRequest) -> Answer:
+        if request.expected_generation and not self._snapshots.background:
+            raise BadBody("expectedGeneration applies only to background snapshots")
+        job = _job(request, self._seconds)
+        with self._snapshots.admitted(account, request) as deadline:
+            tables = self._tables_of(job, layout.rules)
+            with self._snapshots.reading(layout, account, tables, deadline) as view:
+                view.check(request.at_least, request.expected_generation)
+                job.suffix = view.json_suffix()
+                reply = self._runners.run(job, layout.rules, view.location)
+        return _answer(reply, job, view.headers())
+
+    def _tables_of(self, job: Job, rules: Rules) -> frozenset[str]:
+        known_rules, known = self._known
+        if known_rules is not rules or len(known) > REMEMBERED_STATEMENTS:
+            _, known = self._known = rules, {}
+        if (tables := known.get(job.sql)) is None:
+            reply = self._runners.run(Job(job.sql, job.params, job.seconds, vet_only=True), rules)
+            if reply.outcome != "ok":
+                _check(reply)
+            tables = reply.tables
+            if len(job.sql) <= LONGEST_REMEMBERED:
+                known[job.sql] = tables
+        return tables
+
+
+@lru_cache(maxsize=1)
+def _shared_location(generation: int, path: Path) -> Location:
+    return Location(str(generation), os.fsencode(path), shared=True)
+
+
+def _job(request: QueryRequest, seconds: float) -> Job:
+    csv = request.format == "csv"
+    return Job(request.sql, request.bindings(), seconds, csv=csv, raw=request.raw)
+
+
+def _answer(reply: Reply, job: Job, headers: dict[str, str]) -> Answer:
+    _check(reply)
+    content_type = "text/csv; charset=utf-8" if job.csv else "application/json"
+    return Answer(reply.body, headers, content_type, reply.rows, reply.truncated)
+
+
+def _check(reply: Reply) -> None:
+    record_spans(reply.spans)
+    match reply.outcome:
+        case "rejected":
+            raise Rejected(reply.message)
+        case "too_large":
+            raise failures.result_too_large()
+        case "timeout":
+            raise failures.DeadlinePassed
+        case "stale":
+            raise failures.SchemaMoved
+        case "busy":
+            raise failures.DatabaseBusy
+        case "failed":
+            raise ChildProcessError(reply.message)

@@ -1,0 +1,89 @@
+"""A search index of the config, checked against the schema."""
+
+import hashlib
+from collections.abc import Sequence
+
+import msgspec
+from msgspec import Struct
+
+from pcx_worker.config import ConfigMistake, IndexConfig
+from pcx_worker.reads.snapshots.filters import Filter, FilterCompiler
+from pcx_worker.reads.sql.messages import TableShape
+from pcx_worker.reads.tables import StoredSchema, readable_field
+from pcx_worker.store.sql import quote
+
+
+class SearchIndex(Struct, frozen=True):
+    alias: str
+    config: IndexConfig
+    table: TableShape
+    """`id`, then the indexed columns."""
+    field_ids: tuple[str, ...]
+    scope: TableShape | None
+    """`id`, then the field that lists the members."""
+    where: Filter | None
+    fingerprint: bytes
+
+    @property
+    def key(self) -> str:
+        return f"search.indexes.{self.alias}"
+
+    def text_of(self, row: str) -> str:
+        """The values of an index entry, from the row of that name."""
+        return ", ".join(f"{row}.{quote(column.name)}" for column in self.table.columns)
+
+    def fts_columns(self) -> str:
+        # Positional names, since FTS5 reserves some that a field may have.
+        return ", ".join(("record_id", *(f"c{n}" for n in range(len(self.config.columns)))))
+
+    def fts_module(self) -> str:
+        columns = self.fts_columns().replace("record_id", "record_id UNINDEXED")
+        return f"fts5({columns}, tokenize='unicode61 remove_diacritics 2')"
+
+    def generation(self, *facts: object) -> str:
+        return hashlib.sha256(self.fingerprint + repr(facts).encode()).hexdigest()
+
+
+def define_index(
+    alias: str,
+    config: IndexConfig,
+    schema: StoredSchema,
+    exposed: Sequence[TableShape],
+    filters: dict[str, Filter],
+    compiler: FilterCompiler | None,
+) -> SearchIndex:
+    key = f"search.indexes.{alias}"
+    table = _exposed_part(exposed, config.collection, config.columns, key)
+    scope = where = None
+    if config.scope:
+        scope = _exposed_part(
+            exposed, config.scope.collection, [config.scope.field], f"{key}.scope"
+        )
+    if config.generation:
+        collection = schema.collection(config.generation.collection, "base", f"{key}.generation")
+        readable_field(collection, config.generation.field, f"{key}.generation")
+    if compiler and config.where:
+        where = compiler.compile(filters[table.name].table, config.where, f"{key}.where")
+    if compiler and scope and config.snapshot_scope_where:
+        scopes = filters[scope.name].table
+        compiler.compile(scopes, config.snapshot_scope_where, f"{key}.snapshotScopeWhere")
+    collection = schema.collection(table.name, "base", key)
+    ids = {field.name.lower(): field.id for field in collection.fields}
+    field_ids = (collection.id, *(ids[name.lower()] for name in config.columns))
+    fingerprint = hashlib.sha256(msgspec.json.encode((alias, config))).digest()
+    return SearchIndex(alias, config, table, field_ids, scope, where, fingerprint)
+
+
+def _exposed_part(
+    exposed: Sequence[TableShape], name: str, columns: list[str], key: str
+) -> TableShape:
+    table = next((each for each in exposed if each.name.lower() == name.lower()), None)
+    if table is None:
+        raise ConfigMistake(
+            key, f'"{name}" is not in tables. Search covers only what SQL can read.'
+        )
+    readable = {column.name.lower(): column for column in table.columns}
+    for column in ("id", *columns):
+        if column.lower() not in readable:
+            raise ConfigMistake(key, f'SQL cannot read "{column}". Add it to tables.{name}.')
+    return TableShape(table.name, tuple(readable[each.lower()] for each in ("id", *columns)))

@@ -1,0 +1,144 @@
+"""Keeps shared indexes fit to search: the server's by updating them, an app's by checking them."""
+
+import threading
+from contextlib import suppress
+
+import apsw
+
+from pcx_worker.config import ConfigMistake
+from pcx_worker.reads.search import stored
+from pcx_worker.reads.search.definition import SearchIndex
+from pcx_worker.reads.search.limits import MAX_ID_BYTES
+from pcx_worker.reads.tables import schema_version
+from pcx_worker.store.database import Database
+from pcx_worker.store.gate import ReadOnlyError
+from pcx_worker.store.sql import quote
+
+
+class IndexUpkeep:
+    """An observer of the write connection."""
+
+    def __init__(self, db: Database, indexes: dict[str, SearchIndex]) -> None:
+        """Raises ConfigMistake. Stored indexes that are no longer configured are dropped."""
+        self._db = db
+        self._commits = 0
+        self._relevant_commits = 0
+        """Those that changed an indexed table or the schema."""
+        self._relevant = False
+        self._schema_version = 0
+        self._verifying = threading.Lock()
+        self._compared: dict[str, int] = {}
+        self._maintained: dict[str, SearchIndex] = {}
+        self._verified: dict[str, object] = {}
+        with db.reading() as connection:
+            self._by_app = {
+                alias
+                for alias, index in indexes.items()
+                if index.config.table and connection.table_exists("main", index.config.table)
+            }
+            unused = stored.registered(connection).keys() - (indexes.keys() - self._by_app)
+        if indexes:
+            db.observe(self)
+        # Under the maintenance lock this waits for the first search, or for the next start.
+        with suppress(ReadOnlyError):
+            for alias in unused:
+                with db.transaction() as transaction:
+                    stored.drop(transaction.connection, alias)
+        for index in indexes.values():
+            with suppress(ReadOnlyError):
+                if index.alias in self._by_app:
+                    self._check_own_table(index)
+                else:
+                    self._bring_up_to_date(index, starting=True)
+
+    def ready(self, index: SearchIndex) -> str:
+        """The name of the FTS5 table. Raises ConfigMistake if an app's own is broken."""
+        alias, by_app = index.alias, index.alias in self._by_app
+        state = index, self._db.poll(), self._commits if by_app else self._relevant_commits
+        if self._verified.get(alias) != state:
+            with self._verifying:
+                if self._verified.get(alias) != state:
+                    if by_app:
+                        self._check_own_table(index)
+                    else:
+                        self._bring_up_to_date(index)
+                    self._verified[alias] = state
+        return index.config.table if by_app else stored.table_name(alias)
+
+    def began(self, connection: apsw.Connection) -> None:
+        self._relevant = False
+
+    def committing(self, connection: apsw.Connection) -> None:
+        for alias, index in self._maintained.items():
+            try:
+                if stored.is_behind(connection, alias):
+                    self._relevant = True
+                    with connection:
+                        stored.catch_up(connection, index)
+            except stored.DAMAGE:
+                # A broken index must not fail the write. The ids stay noted for its repair.
+                self._verified.pop(alias, None)
+        previous, self._schema_version = self._schema_version, schema_version(connection)
+        self._relevant |= self._schema_version != previous
+
+    def ended(self, connection: apsw.Connection, committed: bool) -> None:
+        self._commits += 1
+        self._relevant_commits += self._relevant
+
+    def _bring_up_to_date(self, index: SearchIndex, *, starting: bool = False) -> None:
+        self._maintained = self._maintained | {index.alias: index}
+        with self._db.reading() as connection, connection:
+            if (
+                _is_present(connection, index, starting)
+                and not stored.is_behind(connection, index.alias)
+                and self._agrees(connection, index, starting)
+            ):
+                return
+        with self._db.transaction() as transaction:
+            connection = transaction.connection
+            if present := _is_present(connection, index, starting):
+                stored.note_strays(connection, index)
+                stored.catch_up(connection, index)
+            if not (present and self._agrees(connection, index, starting)):
+                stored.build(connection, index)
+
+    def _agrees(self, connection: apsw.Connection, index: SearchIndex, starting: bool) -> bool:
+        """The text is compared once for each schema. That waits for a search, to start quickly."""
+        if stored.has_strays(connection, index):
+            return False
+        version = schema_version(connection)
+        if not starting and self._compared.get(index.alias) != version:
+            if stored.differs(connection, index):
+                return False
+            self._compared[index.alias] = version
+        return True
+
+    def _check_own_table(self, index: SearchIndex) -> None:
+        table, key = index.config.table, f"{index.key}.table"
+        columns = "".join(f'"{column}", ' for column in index.config.columns)
+        expected = (
+            f'CREATE VIRTUAL TABLE "{table}" USING fts5("record_id" UNINDEXED, {columns}'
+            "tokenize='unicode61')"
+        )
+        with self._db.reading() as connection:
+            found = connection.execute("SELECT sql FROM sqlite_schema WHERE name = ?", (table,)).get
+            if found != expected:
+                raise ConfigMistake(
+                    key,
+                    "remove this key and the server keeps the index itself, or create the table "
+                    f"with exactly: {expected}",
+                )
+            bad_id = connection.execute(
+                f"SELECT 1 FROM {quote(table + '_content')} WHERE typeof(c0) != 'text' "
+                f"OR octet_length(c0) NOT BETWEEN 1 AND {MAX_ID_BYTES} LIMIT 1"
+            ).get
+        if bad_id:
+            raise ConfigMistake(
+                key, f"a record_id is not text of 1 to {MAX_ID_BYTES} bytes. Rebuild the table."
+            )
+
+
+def _is_present(connection: apsw.Connection, index: SearchIndex, starting: bool) -> bool:
+    """A dropped or corrupt table fails searches until the next start, which builds it anew."""
+    damaged = starting and not stored.is_readable(connection, index.alias)
+    return not damaged and stored.is_intact(connection, index)

@@ -1,0 +1,181 @@
+"""Schema, query and search for one app. HTTP and MCP both come through here."""
+
+import time
+from collections.abc import Callable
+from itertools import chain
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import apsw
+
+from pcx_worker.config import ConfigMistake, ContextConfig
+from pcx_worker.errors import BadRequestError, ForbiddenError, NotFoundError, UnauthorizedError
+from pcx_worker.log import log
+from pcx_worker.reads import failures
+from pcx_worker.reads.describe import describe_settings
+from pcx_worker.reads.layout import Layout, Layouts
+from pcx_worker.reads.queries import FilteredQueries, SharedQueries
+from pcx_worker.reads.requests import Answer, BadBody, QueryRequest, SearchRequest, read_body
+from pcx_worker.reads.search.upkeep import IndexUpkeep
+from pcx_worker.reads.sql.messages import Rejected
+from pcx_worker.reads.sql.policy import FUNCTIONS, TABLE_FUNCTIONS
+from pcx_worker.reads.sql.pool import RunnerPool
+from pcx_worker.reads.sql.text import without_literals
+from pcx_worker.records.record import Record
+from pcx_worker.tracing import annotate
+
+if TYPE_CHECKING:
+    from pcx_worker.app import App
+    from pcx_worker.reads.search.private import PrivateSearch
+    from pcx_worker.reads.search.shared import SharedSearch
+
+ATTEMPTS = 3
+LOGGED_SQL_LENGTH = 2000
+T = TypeVar("T")
+
+
+class ContextService:
+    """Every failure of a request is an ApiError; a config that does not fit is a StartupError."""
+
+    def __init__(self, app: "App", config: ContextConfig) -> None:
+        self._config = config
+        self._layouts = Layouts(app, config)
+        words = (apsw.keywords, FUNCTIONS, TABLE_FUNCTIONS, config.tables, *config.tables.values())
+        self._vocabulary = frozenset(word.lower() for word in chain(*words))
+        self._runners = RunnerPool(config.timeout_ms / 1000)
+        self._snapshots = None
+        self._queries: SharedQueries | FilteredQueries
+        self._searches: SharedSearch | PrivateSearch | None = None
+        shared_indexes = {} if config.snapshot else self._layouts.current().indexes
+        try:
+            upkeep = IndexUpkeep(app.db, shared_indexes)
+        except ConfigMistake as mistake:
+            raise mistake.in_file(config.source) from None
+        # Each part is imported only by an app that configures it.
+        if config.snapshot:
+            from pcx_worker.reads.snapshots.manager import Snapshots
+
+            self._snapshots = Snapshots(app.db, config, config.snapshot)
+            self._queries = FilteredQueries(self._snapshots, config, self._runners)
+            if config.search:
+                from pcx_worker.reads.search import private
+
+                self._searches = private.PrivateSearch(self._snapshots, config)
+        else:
+            self._queries = SharedQueries(app.db, config, self._runners)
+            if config.search:
+                from pcx_worker.reads.search import shared
+
+                admission = self._queries.admission
+                self._searches = shared.SharedSearch(app.db, config, upkeep, admission)
+
+    @property
+    def has_search(self) -> bool:
+        return self._searches is not None
+
+    @property
+    def has_snapshot_status(self) -> bool:
+        return bool(self._config.snapshot and self._config.snapshot.background)
+
+    def schema(self, auth: Record | None) -> dict[str, Any]:
+        self._account(auth)
+        layout = self._layouts.current()
+        return {"tables": layout.description} | describe_settings(self._config, layout.indexes)
+
+    def query(self, auth: Record | None, body: bytes) -> Answer:
+        account = self._account(auth)
+        started = time.perf_counter()
+        request = QueryRequest()
+        try:
+            request = read_body(body, QueryRequest)
+            annotate(sql=request.sql)
+            answer = self._on_layout(lambda layout: self._queries.run(layout, account, request))
+        except Exception as error:
+            wording = failures.FILTERED_QUERY if self._snapshots else failures.SHARED_QUERY
+            failure = (
+                BadRequestError(f"SQL query rejected: {error}")
+                if isinstance(error, BadBody | Rejected)
+                else wording.answer_for(error)
+            )
+            # The cause of a rejection can quote the statement, literals included.
+            cause = "rejected" if failure.status == 400 else failure.message
+            facts = self._audit(account, started, request, self._vocabulary)
+            log.warning("context sql", **facts, error=cause)
+            raise failure from None
+        annotate(rows=answer.rows, truncated=answer.truncated)
+        facts = self._audit(account, started, request)
+        log.info("context sql", **facts, rows=answer.rows, truncated=answer.truncated)
+        return answer
+
+    def search(self, auth: Record | None, body: bytes) -> Answer:
+        if (searches := self._searches) is None:
+            raise NotFoundError
+        account = self._account(auth)
+        started = time.perf_counter()
+        try:
+            request = read_body(body, SearchRequest)
+            answer = self._on_layout(lambda layout: searches.run(layout, account, request))
+        except BadBody as error:
+            raise failures.search_rejected(str(error)) from None
+        except Exception as error:
+            raise failures.SEARCH.answer_for(error) from None
+        annotate(rows=answer.rows, truncated=answer.truncated)
+        facts = self._caller(account, started)
+        log.info("context search", **facts, index=request.index, rows=answer.rows)
+        return answer
+
+    def snapshot_status(self, auth: Record | None) -> tuple[dict[str, Any], dict[str, str]]:
+        """The body and the headers."""
+        account = self._account(auth)
+        assert self._snapshots
+        view = self._snapshots.status(self._layouts.current(), account)
+        return view.meta or {}, view.headers()
+
+    def snapshot_metrics(self) -> dict[str, int]:
+        assert self._snapshots
+        return self._snapshots.metrics()
+
+    def release_database(self) -> None:
+        """Return once nothing here has the database file open. The next request reopens it."""
+        self._runners.retire_all()
+        if self._snapshots:
+            self._snapshots.cache.disconnect()
+
+    def close(self) -> None:
+        self._runners.retire_all()
+        if self._snapshots:
+            self._snapshots.close()
+
+    def _account(self, auth: Record | None) -> str:
+        if auth is None:
+            raise UnauthorizedError("The request requires valid record authorization token.")
+        if auth.collection.id != self._layouts.current().auth_collection_id:
+            raise ForbiddenError("The authorized record is not allowed to perform this action.")
+        return auth.id
+
+    def _on_layout(self, action: Callable[[Layout], T]) -> T:
+        for _ in range(ATTEMPTS):
+            try:
+                return action(self._layouts.current())
+            except failures.SchemaMoved:
+                self._layouts.reload()
+        raise failures.DatabaseBusy
+
+    def _caller(self, account: str, started: float) -> dict[str, Any]:
+        return {
+            "auth": account,
+            "collection": self._config.auth_collection,
+            "durationMs": round((time.perf_counter() - started) * 1000, 2),
+        }
+
+    def _audit(
+        self,
+        account: str,
+        started: float,
+        request: QueryRequest,
+        only_words: frozenset[str] | None = None,
+    ) -> dict[str, Any]:
+        return self._caller(account, started) | {
+            "format": request.format or "json",
+            "sqlBytes": len(request.sql.encode()),
+            "sql": without_literals(request.sql[:LOGGED_SQL_LENGTH], only_words),
+        }

@@ -1,0 +1,103 @@
+"""Checks the predicates of the config, and works out what each depends on."""
+
+import re
+
+import apsw
+from msgspec import Struct
+
+from pcx_worker.config import ConfigMistake
+from pcx_worker.reads.sql import text
+from pcx_worker.reads.sql.messages import Rejected, TableShape
+from pcx_worker.reads.sql.mirror import Mirror
+from pcx_worker.reads.sql.policy import (
+    CLOCK_FUNCTIONS,
+    MAX_SQL_BYTES,
+    RANDOM_FUNCTIONS,
+    TABLE_FUNCTIONS,
+)
+from pcx_worker.store.sql import quote
+
+REQUESTER = "requester"
+_ROW_UNDER_TEST = "row of "
+# Any of these characters would go on the parameter's name.
+_PARAMETER = re.compile(rf":{REQUESTER}(?![\w$(:]|[^\x00-\x7f])")
+
+
+class Filter(Struct, frozen=True):
+    """Which rows of a table an account gets."""
+
+    table: TableShape
+    predicate: str
+    reads: frozenset[TableShape]
+    """What it reads besides the row under test. That can include other rows of the same table."""
+    uses_clock: bool
+
+    def narrowed(self, other: "Filter") -> "Filter":
+        return Filter(
+            self.table,
+            f"{self.predicate} AND {other.predicate}",
+            self.reads | other.reads,
+            self.uses_clock or other.uses_clock,
+        )
+
+
+class FilterCompiler:
+    def __init__(self, tables: dict[str, TableShape], listed: dict[str, list[str]]) -> None:
+        self._tables = {table.name: table for table in tables.values()}
+        self._lost = {
+            table.name: {name.lower() for name in listed[key]}
+            - {column.name.lower() for column in table.columns}
+            for key, table in tables.items()
+        }
+        # The row under test gets a table of its own, so that a second read of its table stands out.
+        bare = [
+            TableShape(prefix + table.name, table.columns)
+            for table in tables.values()
+            for prefix in ("", _ROW_UNDER_TEST)
+        ]
+        self._mirror = Mirror(bare, MAX_SQL_BYTES)
+
+    def compile(self, table: TableShape, predicate: str, key: str) -> Filter:
+        subject = _ROW_UNDER_TEST + table.name
+        enclosed = f"(\n{predicate}\n)"
+        try:
+            _check_text(predicate)
+            statement = self._mirror.vet(
+                f"SELECT 1 FROM {quote(subject)} AS {quote(table.name)} WHERE {enclosed}",
+                {REQUESTER: ""},
+            )
+        except (Rejected, apsw.Error) as error:
+            cause = str(error).replace(_ROW_UNDER_TEST, "").rstrip(".")
+            raise ConfigMistake(
+                key,
+                f"{cause}{'' if cause.endswith('?') else '.'} Write one predicate over the columns "
+                "in tables and policyTables, with :requester as its only parameter.",
+            ) from None
+        if statement.functions & RANDOM_FUNCTIONS:
+            raise ConfigMistake(key, "access cannot be random. Remove the random function.")
+        reads = statement.indexes.keys() - {subject}
+        # With a column gone, its name could fall through to one of another table.
+        for name in (table.name, *reads):
+            if name not in self._tables or self._lost[name] & text.words(predicate):
+                raise ConfigMistake(key, f"it needs a part of {name} that is gone. Restore that.")
+        return Filter(
+            table,
+            enclosed,
+            frozenset(self._tables[name] for name in reads),
+            bool(statement.functions & CLOCK_FUNCTIONS),
+        )
+
+
+def _check_text(predicate: str) -> None:
+    if remedy := text.typographic_remedy(predicate):
+        raise Rejected(f"it holds a character that is not SQL. {remedy}")
+    depth = 0
+    for token in text.tokens(predicate):
+        word = token[0]
+        depth += {"(": 1, ")": -1}.get(word, 0)
+        if depth < 0 or word == ";":
+            raise Rejected("this is more than one expression")
+        if word[0] in "?@$#" or (word == ":" and not _PARAMETER.match(predicate, token.start())):
+            raise Rejected("it has another parameter")
+    if used := text.words(predicate) & set(TABLE_FUNCTIONS):
+        raise Rejected(f"a filter cannot use {min(used)}")

@@ -1,0 +1,156 @@
+"""Which rows this process's transactions changed, triggers and cascades included.
+
+A transaction's changes are published before its COMMIT and settled after it. A reader that notes
+`settled`, then opens its read transaction, then asks what changed, therefore hears of every commit
+that it can see. It may also hear of one that it cannot see yet, and will hear of that one again.
+"""
+
+import re
+import threading
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import apsw
+
+from pcx_worker.reads.sql import text
+from pcx_worker.reads.tables import schema_version
+
+# Past this many rows of one table, comparing the whole table is as cheap as remembering them.
+MAX_REMEMBERED_ROWS = 10_000
+# The ways to read a column without naming it: `SELECT *`, NATURAL joins and `x IN table`.
+_UNNAMED_COLUMNS = re.compile(r"(?<!\( )\*|\bnatural\b|\bin (?!\()")
+
+
+@dataclass(slots=True)
+class _History:
+    names_in_filters: set[str] | None
+    """An update of no such column cannot change who sees other rows. None stands for any."""
+    latest: int = 0
+    latest_deciding: int = 0
+    forgotten: int = 0
+    remembered: int = 0
+    entries: deque[tuple[int, tuple[int, ...]]] = field(default_factory=deque)
+
+    def add(self, sequence: int, rowids: set[int], deciding: bool) -> None:
+        self.latest = sequence
+        if deciding:
+            self.latest_deciding = sequence
+        self.entries.append((sequence, tuple(rowids)))
+        self.remembered += len(rowids)
+        while self.remembered > MAX_REMEMBERED_ROWS:
+            self.forgotten, oldest = self.entries.popleft()
+            self.remembered -= len(oldest)
+
+
+class Journal:
+    """An observer of the write connection. Table names are in lower case."""
+
+    def __init__(self, tables: Iterable[str], predicates: list[str]) -> None:
+        self.settled = 0
+        self.observed_changes = 0
+        self.unrelated_changes = 0
+        self._histories = {
+            name.lower(): _History(_names_in_filters(name.lower(), predicates)) for name in tables
+        }
+        self._mutex = threading.Lock()
+        self._published = 0
+        self._connection: apsw.Connection | None = None
+        self._schema_version = -1
+        self._deciding_positions: dict[str, list[int]] = {}
+        self._rowids: dict[str, set[int]] = {}
+        self._deciding: set[str] = set()
+
+    def last_change(self, table: str) -> int:
+        return self._histories[table].latest
+
+    def last_deciding_change(self, table: str) -> int:
+        """The last change that a filter which reads the table could notice."""
+        return self._histories[table].latest_deciding
+
+    def rows_changed(self, table: str, since: int) -> set[int] | None:
+        """None if that is no longer known."""
+        history, rowids = self._histories[table], set[int]()
+        with self._mutex:
+            if history.forgotten > since:
+                return None
+            for sequence, changed in reversed(history.entries):
+                if sequence <= since:
+                    break
+                rowids.update(changed)
+        return rowids
+
+    def began(self, connection: apsw.Connection) -> None:
+        if connection is not self._connection:
+            self._connection = connection
+            connection.preupdate_hook(self._row_changing, id=self)
+            # Expires cached statements: a DELETE prepared without the hook skips it.
+            authorizer, connection.authorizer = connection.authorizer, lambda *_: apsw.SQLITE_OK
+            connection.authorizer = authorizer
+        version = schema_version(connection)
+        if version != self._schema_version:
+            self._schema_version = version
+            self._deciding_positions = {
+                table: [
+                    position
+                    for position, name in connection.execute(
+                        "SELECT cid, lower(name) FROM pragma_table_xinfo(?)", (table,)
+                    )
+                    if history.names_in_filters is None or name in history.names_in_filters
+                ]
+                for table, history in self._histories.items()
+            }
+
+    def committing(self, connection: apsw.Connection) -> None:
+        reshaped = schema_version(connection) != self._schema_version
+        self.observed_changes += 1
+        if not (self._rowids or reshaped):
+            self.unrelated_changes += 1
+            return
+        with self._mutex:
+            self._published = sequence = self._published + 1
+            for table, rowids in self._rowids.items():
+                self._histories[table].add(sequence, rowids, table in self._deciding)
+            for history in self._histories.values() if reshaped else ():
+                history.latest = history.latest_deciding = history.forgotten = sequence
+                history.entries.clear()
+                history.remembered = 0
+
+    def ended(self, connection: apsw.Connection, committed: bool) -> None:
+        self._rowids, self._deciding = {}, set()
+        self.settled = self._published
+
+    def _row_changing(self, change: apsw.PreUpdate) -> None:
+        table = change.table_name.lower()
+        if table not in self._histories:
+            return
+        rowids = self._rowids.setdefault(table, set())
+        if len(rowids) <= MAX_REMEMBERED_ROWS:
+            if change.opcode != apsw.SQLITE_INSERT:
+                rowids.add(change.rowid)
+            if change.opcode != apsw.SQLITE_DELETE:
+                rowids.add(change.rowid_new)
+        if table not in self._deciding and self._decides(change, self._deciding_positions[table]):
+            self._deciding.add(table)
+
+    def _decides(self, change: apsw.PreUpdate, positions: list[int]) -> bool:
+        if change.opcode != apsw.SQLITE_UPDATE or change.rowid != change.rowid_new:
+            return True
+        if not positions:
+            return False
+        try:
+            values: tuple[object, ...] = change.update or ()
+            return any(values[position] is not apsw.no_change for position in positions)
+        except (UnicodeDecodeError, IndexError, apsw.Error):
+            return True
+
+
+def _names_in_filters(table: str, predicates: list[str]) -> set[str] | None:
+    names: set[str] = set()
+    for predicate in predicates:
+        if table in (words := text.words(predicate)):
+            spaced = " ".join(token[0].lower() for token in text.tokens(predicate))
+            if _UNNAMED_COLUMNS.search(spaced):
+                return None
+            names |= words
+    return names

@@ -1,0 +1,164 @@
+"""Takes one job from text to an encoded answer."""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from time import perf_counter
+
+import apsw
+
+from pcx_worker.reads.sql import results
+from pcx_worker.reads.sql.messages import Job, Location, Params, Rejected, Reply, Rules
+from pcx_worker.reads.sql.mirror import Mirror, Statement
+from pcx_worker.reads.sql.results import Result, Row, TooLarge
+from pcx_worker.reads.sql.targets import PrivateCopy, SharedDatabase, StaleRules
+
+CACHED_STATEMENTS = 128
+STEPS_BETWEEN_CLOCK_CHECKS = 2000
+MAX_CAUSE_LENGTH = 1000
+_NO_ROOM = (apsw.SQLITE_FULL, apsw.SQLITE_IOERR_WRITE)
+_ADDRESS = re.compile(r"^vtab:[0-9A-Fa-f]+$")
+
+Spans = list[tuple[str, float, float]]
+
+
+class Engine:
+    def __init__(self, rules: Rules) -> None:
+        self._rules = rules
+        self._mirror = Mirror(rules.tables, rules.max_bytes)
+        self._vetted: dict[str, Statement] = {}
+        self._location: Location | None = None
+        self._target: PrivateCopy | SharedDatabase | None = None
+        self._deadline = math.inf
+
+    def move_to(self, location: Location) -> None:
+        self.close_target()
+        self._location = location
+
+    def close_target(self) -> None:
+        if self._target:
+            self._target.connection.close(force=True)
+        self._target = None
+
+    def answer(self, job: Job, clock_starts: Callable[[], object]) -> Reply:
+        spans: Spans = []
+        try:
+            if not job.vet_only and self._target is None:
+                started = perf_counter()
+                if isinstance(self._open_target(), PrivateCopy):
+                    spans.append(("snapshot.reader_init", started, perf_counter()))
+            clock_starts()
+            self._deadline = perf_counter() + job.seconds
+            reply = self._run(job, spans)
+        except Exception as error:
+            reply = self._failure(error)
+        self._deadline = math.inf
+        reply.spans = tuple(spans)
+        return reply
+
+    def _open_target(self) -> PrivateCopy | SharedDatabase:
+        if self._target is None:
+            assert self._location, "a job that reads needs a location"
+            kind = SharedDatabase if self._location.shared else PrivateCopy
+            try:
+                self._target = kind(self._location, self._rules)
+            except apsw.SQLError as error:
+                raise OSError(str(error)) from error
+            self._target.connection.set_progress_handler(
+                lambda: perf_counter() > self._deadline, STEPS_BETWEEN_CLOCK_CHECKS
+            )
+        return self._target
+
+    def _run(self, job: Job, spans: Spans) -> Reply:
+        started = perf_counter()
+        try:
+            statement = self._vet(job.sql, job.params)
+        finally:
+            spans.append(("sql.prepare", started, perf_counter()))
+        if job.vet_only:
+            return Reply("ok", tables=frozenset(() if statement.explains else statement.indexes))
+        result = Result(statement, self._rules, job)
+        if statement.explains:
+            with closing(self._mirror.connection.execute(statement.sql, job.params)) as plan:
+                result.read(_without_addresses(plan))
+        else:
+            try:
+                self._read(statement, job.params, result.read, spans)
+            except UnicodeDecodeError:
+                result = Result(statement, self._rules, job)
+                tagged = self._vet(results.as_bytes(statement), job.params)
+                self._read(
+                    tagged, job.params, lambda rows: result.read(results.from_bytes(rows)), spans
+                )
+        started = perf_counter()
+        body = result.encoded()
+        spans.append(("response.encode", started, perf_counter()))
+        return Reply("ok", body=body, rows=result.rows, truncated=result.truncated)
+
+    def _vet(self, sql: str, params: Params) -> Statement:
+        statement = self._vetted.pop(sql, None) or self._mirror.vet(sql, params)
+        self._vetted[sql] = statement
+        if len(self._vetted) > CACHED_STATEMENTS:
+            del self._vetted[next(iter(self._vetted))]
+        return statement
+
+    def _read(
+        self,
+        statement: Statement,
+        params: Params,
+        consume: Callable[[Iterable[Row]], None],
+        spans: Spans,
+    ) -> None:
+        target = self._open_target()
+        started = perf_counter()
+        with target.ready_for(statement, params):
+            cursor = target.connection.cursor()
+            try:
+                cursor.execute(statement.sql, params)
+                first_row = perf_counter()
+                spans.append(("sql.execute", started, first_row))
+                consume(cursor)
+                spans.append(("sql.scan", first_row, perf_counter()))
+            finally:
+                self._deadline = math.inf
+                cursor.close(force=True)
+
+    def _failure(self, error: Exception) -> Reply:
+        match error:
+            case apsw.InterruptError():
+                return Reply("timeout")
+            case TooLarge():
+                return Reply("too_large")
+            case StaleRules():
+                self.close_target()
+                return Reply("stale")
+            case apsw.BusyError() | apsw.LockedError():
+                return Reply("busy")
+            case MemoryError() | apsw.NoMemError():
+                return Reply("rejected", "the statement needs too much memory", retiring=True)
+        if cause := self._cause(error):
+            return Reply("rejected", cause[:MAX_CAUSE_LENGTH])
+        return Reply("failed", f"{type(error).__name__}: {error}", retiring=True)
+
+    def _cause(self, error: Exception) -> str:
+        """What the client did wrong, if anything."""
+        match error:
+            case KeyError():
+                return f"params has no value for :{error.args[0]}"
+            case apsw.BindingsError():
+                return f"params does not match the statement's placeholders ({error})"
+            case apsw.TooBigError():
+                return f"a value or row is larger than {self._rules.max_bytes} bytes"
+            case apsw.Error() if getattr(error, "extendedresult", 0) in _NO_ROOM:
+                return "the statement needs more temporary disk space than there is"
+            case UnicodeDecodeError():
+                return "the statement failed on text that is not valid UTF-8"
+            case Rejected() | apsw.SQLError() | apsw.AuthError() | apsw.MismatchError():
+                return str(error)
+        return ""
+
+
+def _without_addresses(plan: Iterable[Row]) -> Iterator[Row]:
+    for row in plan:
+        yield [_ADDRESS.sub("vtab", value) if type(value) is str else value for value in row]

@@ -1,0 +1,1 @@
+"""The settings that PocketBase stores in the database, and those that the environment gives."""
