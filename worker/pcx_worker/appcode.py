@@ -10,8 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from pcx_worker.app import App
-from pcx_worker.errors import StartupError
-from pcx_worker.failures import blaming
+from pcx_worker.errors import StartupError, blaming
 from pcx_worker.records.migrations import Migration
 
 

@@ -1,12 +1,23 @@
-"""The errors that cross layers, and the answer that each becomes."""
+"""The errors that all layers share."""
 
-from collections.abc import Mapping
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from http import HTTPStatus
+from pathlib import Path
 from typing import Any, ClassVar
 
 
 class StartupError(Exception):
     """The worker cannot start. The text is for the operator and is shown with no traceback."""
+
+
+class CommandError(StartupError):
+    """A command, or a request of the supervisor's, failed. `code` is the control protocol's."""
+
+    def __init__(self, message: str, code: str = "failed") -> None:
+        super().__init__(message)
+        self.code = code
 
 
 class OperationError(Exception):
@@ -116,6 +127,23 @@ class ShapedError(ApiError):
 
     def export(self) -> dict[str, Any]:
         return dict(self.body)
+
+
+@contextmanager
+def blaming(source: Path) -> Iterator[None]:
+    """Turn an error in the app's code at `source` into a StartupError with its file and line."""
+    try:
+        yield
+    except StartupError:
+        raise
+    except Exception as error:
+        folder = source if source.is_dir() else source.parent
+        place = str(source)
+        for frame in traceback.extract_tb(error.__traceback__):
+            if Path(frame.filename).parent == folder:
+                place = f"{frame.filename}, line {frame.lineno}"
+        kind = "" if isinstance(error, OperationError) else f"{type(error).__name__}: "
+        raise StartupError(f"{place}: {kind}{error}") from error
 
 
 def as_sentence(text: str) -> str:

@@ -12,17 +12,15 @@ from pcx_worker import appcode
 from pcx_worker.app import App, AppEvent
 from pcx_worker.auth.support import unsupported_features
 from pcx_worker.config import ContextConfig, load_config
-from pcx_worker.errors import StartupError
-from pcx_worker.failures import blaming
-from pcx_worker.ops.errors import OpsError
+from pcx_worker.errors import CommandError, StartupError, blaming
 from pcx_worker.options import Options
 from pcx_worker.records import migrations
 from pcx_worker.records.schema import system
 from pcx_worker.settings import environment
 from pcx_worker.store import paths
 from pcx_worker.store.database import Database
-from pcx_worker.store.faults import is_disk_full
-from pcx_worker.store.reserve import reserve_released
+from pcx_worker.store.errors import is_disk_full
+from pcx_worker.store.paths import reserve_released
 
 if TYPE_CHECKING:
     from pcx_worker.reads.service import ContextService
@@ -47,7 +45,7 @@ def open_app(options: Options, *, create: bool = True, rehearsal: bool = False) 
     """With its hooks loaded and bootstrapped, and its migrations left as they are."""
     path = options.data_dir / paths.DATABASE
     if not create and not (path.is_file() and path.stat().st_size):
-        raise OpsError(f"the database {path} is missing or empty", "missing_database")
+        raise CommandError(f"the database {path} is missing or empty", "missing_database")
     with blaming(options.hooks_dir):
         environment.leave_to_scripts(options.hooks_dir)
     with ExitStack() as closing:
@@ -93,7 +91,7 @@ def open_runtime(
         pending = migrations.pending_files(app, options.migrations_dir)
         if pending and not (migrate == "always" or (migrate == "if-empty" and _is_unused(app))):
             names = ", ".join(path.name for path in pending)
-            raise OpsError(f"these migrations are pending: {names}", "pending_migrations")
+            raise CommandError(f"these migrations are pending: {names}", "pending_migrations")
         migrated = migrations.apply_pending(
             app, options.migrations_dir, migration_loader(app, options)
         )

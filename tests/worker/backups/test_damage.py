@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from pcx_worker.backups.catalog import Backup
-from pcx_worker.backups.changeover import Changeover
+from pcx_worker.backups.upgrade import DataUpgrade
 from support.ops_app import add_note, query, stored_files, titles
 
 HEADER_BYTES = 100
@@ -46,12 +46,12 @@ def test_a_file_that_was_half_set_aside_does_not_replace_the_whole_one(
 
     backup = Backup(Path(notes.do("backup")["backup"]["path"]))
     add_note(notes.data, "later", b"added later")
-    changeover, folder = Changeover(notes.data), tmp_path / "snapshot"
-    changeover.stage(backup)
-    changeover.snapshot(folder)
+    upgrade, folder = DataUpgrade(notes.data), tmp_path / "snapshot"
+    upgrade.stage(backup)
+    upgrade.save(folder)
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
         patch.setattr("os.link", cross_device)
         patch.setattr(shutil, "copyfile", fill_disk)
-        changeover.install(backup)
-    changeover.undo(folder)
+        upgrade.install(backup)
+    upgrade.undo(folder)
     assert stored_files(notes.data) == {"later": b"added later"}

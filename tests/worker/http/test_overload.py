@@ -9,16 +9,16 @@ import trio
 
 from pcx_worker.http import heartbeat
 from pcx_worker.http.listener import connection_limit
-from pcx_worker.http.pools import LANE_THREADS, MAX_QUEUED
+from pcx_worker.http.pools import MAX_QUEUED, POOL_THREADS
 from support.control_peer import raw_request, status_of
 from support.deployment import PATIENCE, eventually
 from support.ops_app import NOTES
 from support.ops_site import NotesSite
 
 
-def test_a_full_lane_sheds_the_excess_spares_the_others_and_is_not_killed(tmp_path_factory):
+def test_a_full_pool_sheds_the_excess_spares_the_others_and_is_not_killed(tmp_path_factory):
     connection_limit()
-    room = LANE_THREADS["read"] + MAX_QUEUED
+    room = POOL_THREADS["read"] + MAX_QUEUED
     with NotesSite(tmp_path_factory).serve() as site, ExitStack() as stack:
         pid, address = site.status("notes")["pid"], ("127.0.0.1", site.port("notes"))
 
@@ -28,7 +28,7 @@ def test_a_full_lane_sheds_the_excess_spares_the_others_and_is_not_killed(tmp_pa
         crowd = [stack.enter_context(create_connection(address, PATIENCE)) for _ in range(room)]
         for sock in crowd:
             sock.sendall(raw_request("GET", "/park/crowd"))
-        eventually(probed(inFlight=room), "the lane to fill")
+        eventually(probed(inFlight=room), "the pool to fill")
 
         refused = site.client.get("/who", headers={"Origin": "https://app.example.com"})
         assert (refused.status_code, refused.headers["retry-after"]) == (503, "1")

@@ -7,7 +7,7 @@ import trio
 import trio.testing
 
 from pcx_worker.http import connection, listener, requests, unread
-from pcx_worker.http.refusals import Refused
+from pcx_worker.http.errors import Refused
 from pcx_worker.http.responses import Responder
 from pcx_worker.routing.messages import Response
 from support.control_peer import raw_request

@@ -18,7 +18,7 @@ async def jobs(app, monkeypatch):
 
 
 async def catch_up(jobs):
-    while jobs.minute < NOW or jobs.lane.oldest():
+    while jobs.minute < NOW or jobs.pool.oldest():
         await trio.sleep(0.01)
     jobs.stop()
 

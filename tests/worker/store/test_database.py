@@ -7,7 +7,8 @@ import pytest
 from pcx_worker.errors import OperationError
 from pcx_worker.store import database
 from pcx_worker.store.cached import Cached
-from pcx_worker.store.gate import Passage, ReadOnlyError
+from pcx_worker.store.errors import ReadOnlyError
+from pcx_worker.store.gate import WriteTicket
 
 
 @pytest.fixture
@@ -157,7 +158,7 @@ def test_after_stepping_aside_reads_come_from_the_copy(db, insert, values, tmp_p
 
 @pytest.mark.parametrize("statement", ["INSERT INTO items VALUES (1)", "DROP TABLE items"])
 def test_a_read_only_passage_may_open_a_transaction_but_change_nothing(db, values, statement):
-    with Passage("the start", exempt=True, read_only=True):
+    with WriteTicket("the start", exempt=True, read_only=True):
         with db.transaction() as transaction:
             count(transaction.connection)
         with pytest.raises(ReadOnlyError), db.transaction() as transaction:

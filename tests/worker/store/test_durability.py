@@ -6,7 +6,8 @@ import threading
 import pytest
 
 from pcx_worker.store import durability
-from pcx_worker.store.durability import DurabilityError, write_atomically
+from pcx_worker.store.durability import write_atomically
+from pcx_worker.store.errors import DurabilityError
 from support.worker import wait_for
 
 

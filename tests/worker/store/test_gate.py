@@ -4,13 +4,14 @@ import pytest
 
 from pcx_worker.errors import StartupError
 from pcx_worker.store import gate
-from pcx_worker.store.gate import DrainTimeoutError, Passage, ReadOnlyError, WriteGate
+from pcx_worker.store.errors import DrainTimeoutError, ReadOnlyError
+from pcx_worker.store.gate import WriteGate, WriteTicket
 from pcx_worker.store.process_locks import writing
 from support.worker import wait_for
 
 
 def test_a_request_that_has_written_may_finish_and_the_lock_waits(db, insert, values, threads):
-    with Passage("request"):
+    with WriteTicket("request"):
         insert(1)
         locking = threads.submit(db.gate.lock)
         wait_for(lambda: db.gate.status()["state"] == "draining")
@@ -22,20 +23,20 @@ def test_a_request_that_has_written_may_finish_and_the_lock_waits(db, insert, va
 
 def test_a_request_that_was_turned_away_stays_out_once_the_gate_opens(db, insert, values):
     db.gate.lock()
-    with Passage("request") as passage:
+    with WriteTicket("request") as ticket:
         with pytest.raises(ReadOnlyError):
             insert(1)
         db.gate.unlock()
         with pytest.raises(ReadOnlyError):
             insert(2)
-    assert (passage.turned_away, values()) == (True, [])
+    assert (ticket.turned_away, values()) == (True, [])
 
 
 def test_a_write_that_may_be_skipped_does_not_turn_its_request_away(db):
     db.gate.lock()
-    with Passage("login") as passage:
+    with WriteTicket("login") as ticket:
         assert not db.gate.try_pass()
-    assert not passage.turned_away
+    assert not ticket.turned_away
 
 
 def test_a_thread_of_the_apps_own_waits_up_to_the_limit(db, insert, values, threads):
@@ -65,7 +66,7 @@ def test_the_lock_and_the_hold_do_not_lift_each_other(db, tmp_path):
 
 def test_a_drain_that_times_out_lifts_a_hold_but_not_a_lock(db, insert, monkeypatch):
     monkeypatch.setattr(gate, "DRAIN_SECONDS", 0.01)
-    with Passage("POST /slow"):
+    with WriteTicket("POST /slow"):
         insert(1)
         with pytest.raises(DrainTimeoutError, match="POST /slow"):
             db.gate.hold()

@@ -7,7 +7,8 @@ from pcx_worker.log import log
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.guards import require_superuser
 from pcx_worker.runtime import Runtime
-from pcx_worker.store.gate import DrainTimeoutError, WriteGate
+from pcx_worker.store.errors import DrainTimeoutError
+from pcx_worker.store.gate import WriteGate
 
 PATH = "/api/context/maintenance"
 MAX_BODY_BYTES = 1024

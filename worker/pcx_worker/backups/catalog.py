@@ -9,7 +9,7 @@ from typing import TypeVar
 import msgspec
 
 from pcx_worker.backups.copies import check_integrity, digest
-from pcx_worker.ops.errors import OpsError
+from pcx_worker.errors import CommandError
 from pcx_worker.store import paths
 
 FORMAT = 1
@@ -42,12 +42,14 @@ class StoredFile(msgspec.Struct, frozen=True):
 class Backup:
     def __init__(self, folder: Path) -> None:
         if not (folder / MANIFEST).is_file():
-            raise OpsError(f"{folder} is not a finished backup: it has no {MANIFEST}")
+            raise CommandError(f"{folder} is not a finished backup: it has no {MANIFEST}")
         self.folder = folder
         self.database = folder / paths.DATABASE
         self.storage = folder / paths.STORAGE
         if (version := self._read(MANIFEST, dict).get("version")) != FORMAT:
-            raise OpsError(f"the backup {folder} has format {version}; this server reads {FORMAT}")
+            raise CommandError(
+                f"the backup {folder} has format {version}; this server reads {FORMAT}"
+            )
         self.manifest = self._read(MANIFEST, Manifest)
 
     def export(self) -> dict[str, object]:
@@ -82,15 +84,15 @@ class Backup:
         except (OSError, ValueError, msgspec.DecodeError) as error:
             raise self._damaged(f"{name} cannot be read ({error})") from error
 
-    def _damaged(self, how: str) -> OpsError:
-        return OpsError(f"the backup {self.folder.name} is damaged: {how}")
+    def _damaged(self, how: str) -> CommandError:
+        return CommandError(f"the backup {self.folder.name} is damaged: {how}")
 
 
 def list_backups(backups_dir: Path) -> list[Backup]:
     """Oldest first."""
     found = []
     for manifest in backups_dir.glob(f"[!.]*/{MANIFEST}"):
-        with suppress(OpsError):
+        with suppress(CommandError):
             found.append(Backup(manifest.parent))
     return sorted(found, key=lambda backup: backup.manifest.created_at)
 

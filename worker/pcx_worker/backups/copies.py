@@ -7,16 +7,16 @@ from pathlib import Path
 
 import apsw
 
-from pcx_worker.ops.errors import OpsError
+from pcx_worker.errors import CommandError
 from pcx_worker.store.database import BUSY_SECONDS
 from pcx_worker.store.durability import sync_directory, sync_file
-from pcx_worker.store.faults import DAMAGE, is_disk_full
+from pcx_worker.store.errors import DAMAGE, is_disk_full
 from pcx_worker.store.paths import database_files
 
 
 def connect(path: Path, *, writable: bool = False) -> "closing[apsw.Connection]":
     if not path.is_file():
-        raise OpsError(f"there is no database at {path}", "missing_database")
+        raise CommandError(f"there is no database at {path}", "missing_database")
     flags = apsw.SQLITE_OPEN_READWRITE if writable else apsw.SQLITE_OPEN_READONLY
     connection = apsw.Connection(str(path), flags=flags)
     connection.set_busy_timeout(int(BUSY_SECONDS * 1000))
@@ -27,7 +27,9 @@ def copy_online(database: Path, target: Path) -> None:
     """Copy one consistent state while others go on writing."""
     # To SQLite, a file that was cut to nothing is a sound database.
     if database.is_file() and not database.stat().st_size:
-        raise OpsError(f"the database {database} is empty; restore a backup", "missing_database")
+        raise CommandError(
+            f"the database {database} is empty; restore a backup", "missing_database"
+        )
     with connect(database) as source, closing(apsw.Connection(str(target))) as copy:
         copy.execute("PRAGMA journal_mode = OFF").fetchall()
         # One step: between steps, any commit would make the copy start again.
@@ -35,7 +37,7 @@ def copy_online(database: Path, target: Path) -> None:
             with copy.backup("main", source, "main") as backup:
                 backup.step(-1)
         except DAMAGE as error:
-            raise OpsError(f"the database {database} is damaged: {error}") from error
+            raise CommandError(f"the database {database} is damaged: {error}") from error
     _make_standalone(target)
 
 
@@ -72,7 +74,7 @@ def check_integrity(path: Path, subject: str) -> None:
         problems = [str(error)]
     if problems != ["ok"]:
         found = "; ".join(problems).replace("\n", " ")
-        raise OpsError(f"{subject} fails SQLite's integrity check: {found}")
+        raise CommandError(f"{subject} fails SQLite's integrity check: {found}")
 
 
 def put_in_place(staged: Path, database: Path) -> None:

@@ -32,7 +32,7 @@ from pcx_worker.backups.catalog import (
     list_backups,
 )
 from pcx_worker.backups.space import database_bytes, require_space, size_of
-from pcx_worker.ops.errors import OpsError
+from pcx_worker.errors import CommandError
 from pcx_worker.store import paths
 from pcx_worker.store.durability import sync_directory, write_atomically
 from pcx_worker.store.filelock import FileLock
@@ -42,11 +42,11 @@ from pcx_worker.store.retention import files_under
 def back_up(data_dir: Path, backups_dir: Path, *, kind: str, release: str) -> Backup:
     database = data_dir / paths.DATABASE
     if not database.is_file():
-        raise OpsError(f"there is no database at {database}", "missing_database")
+        raise CommandError(f"there is no database at {database}", "missing_database")
     backups_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     lock = FileLock(paths.private(data_dir, paths.BACKUP_LOCK))
     if not lock.acquire():
-        raise OpsError(f"another backup of {data_dir} is running")
+        raise CommandError(f"another backup of {data_dir} is running")
     draft, retained = backups_dir / ".draft", paths.private(data_dir, paths.RETAINED) / "backup"
     try:
         remove_folders(draft, retained)
@@ -125,7 +125,7 @@ def remove_folders(*folders: Path) -> None:
 
 def _previous(backups_dir: Path) -> tuple[Path, dict[str, StoredFile]]:
     for backup in reversed(list_backups(backups_dir)):
-        with suppress(OpsError):
+        with suppress(CommandError):
             return backup.storage, backup.files()
     return backups_dir, {}
 

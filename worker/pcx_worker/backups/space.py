@@ -4,7 +4,7 @@ import shutil
 from collections import Counter
 from pathlib import Path
 
-from pcx_worker.ops.errors import OpsError
+from pcx_worker.errors import CommandError
 from pcx_worker.store.paths import database_files
 
 # Left over for the running app's own writes.
@@ -31,7 +31,7 @@ def require_space(*needs: tuple[Path, int]) -> None:
         totals[device] += size
         needed, free = totals[device] + HEADROOM_BYTES, shutil.disk_usage(existing).free
         if needed > free:
-            raise OpsError(
+            raise CommandError(
                 f"not enough disk space at {folder}: this needs {megabytes(needed)} "
                 f"and {megabytes(free)} is free"
             )

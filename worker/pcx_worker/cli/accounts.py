@@ -91,7 +91,7 @@ def _members(app: "App", options: Options) -> "Accounts":
 
 
 def _run_account(options: Options, arguments: argparse.Namespace) -> int:
-    from pcx_worker.ops.errors import describe_failure
+    from pcx_worker.store.errors import describe_failure
 
     try:
         result = _act(options, arguments)

@@ -67,7 +67,7 @@ def _boot(options: Options, real_data: Path) -> list[str]:
 
 def _sample(options: Options, _: argparse.Namespace) -> None:
     from pcx_worker.appcode import entry_point
-    from pcx_worker.failures import blaming
+    from pcx_worker.errors import blaming
     from pcx_worker.runtime import open_runtime
     from pcx_worker.store.process_locks import writing
 

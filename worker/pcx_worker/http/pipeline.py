@@ -10,9 +10,9 @@ from hypercorn.typing import HTTPScope
 from pcx_worker.api.guards.cors import CorsPolicy
 from pcx_worker.app import App
 from pcx_worker.http.connection import Send
+from pcx_worker.http.errors import Refusal, Refused, refusing
 from pcx_worker.http.inbox import Inbox
-from pcx_worker.http.pools import LANE_THREADS, Lane, Overloaded
-from pcx_worker.http.refusals import Refusal, Refused, refusing
+from pcx_worker.http.pools import POOL_THREADS, Overloaded, ThreadPool
 from pcx_worker.http.relay import Relay
 from pcx_worker.http.requests import BodyReader, ClientGone
 from pcx_worker.http.responses import Responder, release
@@ -21,12 +21,12 @@ from pcx_worker.routing.dispatch import dispatch
 from pcx_worker.routing.messages import Request, Response
 from pcx_worker.routing.router import SAFE_METHODS, Match
 from pcx_worker.store import paths
-from pcx_worker.store.gate import Passage
+from pcx_worker.store.gate import WriteTicket
 
 
 class Pipeline:
     def __init__(self, app: App, cors: CorsPolicy) -> None:
-        self.lanes = {name: Lane(name, threads) for name, threads in LANE_THREADS.items()}
+        self.pools = {name: ThreadPool(name, threads) for name, threads in POOL_THREADS.items()}
         self.waiting = WaitingRoom(app.db.gate)
         self.responder = Responder()
         self.relay: Relay | None = None
@@ -51,7 +51,7 @@ class Pipeline:
             request.deliver = partial(self._deliver, request.method, inbox, send)
             try:
                 body = request.body = await self._bodies.read(inbox, request, match.body_limit)
-                outcome = await self._run(match, request, inbox, admitted=relayed)
+                outcome = await self._run(match, request, inbox, must_run=relayed)
                 if isinstance(outcome, Relay):
                     await outcome.forward(scope, request, inbox, send)
                     return
@@ -77,7 +77,7 @@ class Pipeline:
         trio.from_thread.run(self._answer, response, method, inbox, send, trio_token=self._token)
 
     async def _run(
-        self, match: Match, request: Request, inbox: Inbox, *, admitted: bool
+        self, match: Match, request: Request, inbox: Inbox, *, must_run: bool
     ) -> Response | Relay:
         route, gate = match.route, self._gate
         name = f"{request.method} {route.pattern}"
@@ -85,29 +85,29 @@ class Pipeline:
         deadline = None
         while self.relay is None:
             if gate.is_open or not writes:
-                attempt = partial(self._attempt, Passage(name), match, request, writes)
+                attempt = partial(self._attempt, WriteTicket(name), match, request, writes)
                 try:
-                    if response := await self.lanes[route.lane].run(
-                        name, attempt, admitted=admitted
+                    if response := await self.pools[route.lane].run(
+                        name, attempt, must_run=must_run
                     ):
                         return response
                 except Overloaded:
                     raise Refused(Refusal.OVERLOADED) from None
-            writes = admitted = True
+            writes = must_run = True
             deadline = deadline or trio.current_time() + gate.wait_seconds
             if not gate.is_open and self.relay is None:
                 await self.waiting.wait(inbox, request.body.size, deadline)
         return self.relay
 
     def _attempt(
-        self, passage: Passage, match: Match, request: Request, writes: bool
+        self, ticket: WriteTicket, match: Match, request: Request, writes: bool
     ) -> Response | None:
-        """On a lane's thread. None means that the gate was closed and nothing was written."""
-        with passage:
-            if writes and not self._gate.admit(passage):
+        """On a pool's thread. None means that the gate was closed and nothing was written."""
+        with ticket:
+            if writes and not self._gate.enter(ticket):
                 return None
             response = dispatch(self._app, match, request)
-        if passage.turned_away and not response.delivered:
+        if ticket.turned_away and not response.delivered:
             release(response)
             return None
         return response
@@ -118,7 +118,7 @@ class Pipeline:
         elif self.relay is None:
             stand_in = Match(refusing(match.route, refusal), match.params)
             try:
-                return await self.lanes["read"].run(
+                return await self.pools["read"].run(
                     "refusal", partial(self._dispatch_refusal, stand_in, request)
                 )
             except Overloaded:
@@ -129,5 +129,5 @@ class Pipeline:
         return response
 
     def _dispatch_refusal(self, match: Match, request: Request) -> Response:
-        with Passage("refusal"):
+        with WriteTicket("refusal"):
             return dispatch(self._app, match, request)

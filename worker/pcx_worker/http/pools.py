@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 # Threads start on demand. Writers mostly wait for the write connection or a shared fsync. SQL
 # threads only wait: queries are admitted account by account further in, which must see them all.
-LANE_THREADS = {"read": 8, "sql": 128, "write": 16, "login": 4, "outbound": 16, "health": 2}
+POOL_THREADS = {"read": 8, "sql": 128, "write": 16, "login": 4, "outbound": 16, "health": 2}
 MAX_QUEUED = 1024
 # Work that has queued this long is refused: its client has probably given up.
 MAX_QUEUE_SECONDS = 10.0
@@ -26,7 +26,7 @@ class Overloaded(Exception):
     """The work was refused before it began."""
 
 
-class Lane:
+class ThreadPool:
     """Cheaper per call than `trio.to_thread`, and its threads live on with their caches."""
 
     def __init__(self, name: str, threads: int) -> None:
@@ -38,19 +38,19 @@ class Lane:
         self._token = trio.lowlevel.current_trio_token()
         self._running: dict[int, tuple[float, str]] = {}
 
-    async def run(self, name: str, work: Callable[[], T], *, admitted: bool = False) -> T:
+    async def run(self, name: str, work: Callable[[], T], *, must_run: bool = False) -> T:
         """Run `work` to its end on a thread. It cannot be cancelled.
 
-        `admitted` work has a place in another bounded queue, and is not refused here.
+        `must_run` work has a place in another bounded queue, and is not refused here.
         """
-        if self._pending >= self._max_threads + MAX_QUEUED and not admitted:
+        if self._pending >= self._max_threads + MAX_QUEUED and not must_run:
             raise Overloaded
         if self._pending >= self._threads < self._max_threads:
             label = f"{self._name}-{self._threads}"
             threading.Thread(target=self._work, name=label, daemon=True).start()
             self._threads += 1
         self._pending += 1
-        expires = math.inf if admitted else time.monotonic() + MAX_QUEUE_SECONDS
+        expires = math.inf if must_run else time.monotonic() + MAX_QUEUE_SECONDS
         self._jobs.put((work, name, expires, trio.lowlevel.current_task()))
         try:
             result = await trio.lowlevel.wait_task_rescheduled(_refuse_to_abort)

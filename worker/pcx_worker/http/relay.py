@@ -13,8 +13,8 @@ from hypercorn.typing import HTTPScope
 from msgspec import Struct
 
 from pcx_worker.http.connection import RECEIVE_BYTES, Send
+from pcx_worker.http.errors import Refusal, Refused
 from pcx_worker.http.inbox import Inbox
-from pcx_worker.http.refusals import Refusal, Refused
 from pcx_worker.routing.messages import Body, Request
 
 RELAY_HOST = "127.0.0.1"

@@ -8,10 +8,10 @@ from urllib.parse import urlsplit
 import trio
 from hypercorn.typing import HTTPScope
 
+from pcx_worker.http.errors import Refusal, Refused
 from pcx_worker.http.inbox import Inbox
-from pcx_worker.http.refusals import Refusal, Refused
 from pcx_worker.routing.messages import Body, Request
-from pcx_worker.store.faults import is_disk_full
+from pcx_worker.store.errors import is_disk_full
 
 MEMORY_BYTES = 128 * 1024
 # Once other requests have this much on disk, a new large body is refused as overload.

@@ -4,8 +4,8 @@ from contextlib import suppress
 
 import trio
 
+from pcx_worker.http.errors import Refusal, Refused
 from pcx_worker.http.inbox import Inbox
-from pcx_worker.http.refusals import Refusal, Refused
 from pcx_worker.http.requests import ClientGone
 from pcx_worker.store.gate import WriteGate
 

@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 
 from pcx_worker import __version__
-from pcx_worker.ops.errors import describe_failure
+from pcx_worker.store.errors import describe_failure
 
 PROTOCOL = 1
 # What is left of the three seconds that a worker may outlive its supervisor.

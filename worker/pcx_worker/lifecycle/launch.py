@@ -8,17 +8,17 @@ from pathlib import Path
 import trio
 
 from pcx_worker.api.installers import install_all
+from pcx_worker.errors import CommandError
 from pcx_worker.files import unsettled
 from pcx_worker.lifecycle.control import ControlChannel, Message
 from pcx_worker.lifecycle.service import BACKLOG, Service
 from pcx_worker.lifecycle.supervised import Supervised
 from pcx_worker.log import log
-from pcx_worker.ops.errors import OpsError, describe_failure
 from pcx_worker.options import Options
 from pcx_worker.records import attachments
 from pcx_worker.runtime import Migrate, Runtime, open_runtime
-from pcx_worker.store.gate import Passage, WriteGate
-from pcx_worker.store.marker import read_marker
+from pcx_worker.store.errors import describe_failure
+from pcx_worker.store.gate import WriteGate, WriteTicket, read_marker
 from pcx_worker.store.process_locks import ServerLock
 
 # Enough for a server that was just stopped to finish closing its database.
@@ -31,7 +31,7 @@ def boot(
     """Under the operator's lock, only an upgrade may change anything as it starts."""
     frozen = read_marker(options.data_dir).read_only and not upgrading
     try:
-        with Passage("the start", exempt=True, read_only=frozen):
+        with WriteTicket("the start", exempt=True, read_only=frozen):
             runtime = open_runtime(
                 options, migrate="never" if frozen else migrate, rehearsal=rehearsal
             )
@@ -45,7 +45,7 @@ def boot(
             raise
         failure = describe_failure(error, "boot_failed")
         note = "the app is locked for maintenance, so it starts on a readonly database"
-        raise OpsError(f"{failure['message']} ({note})", failure["code"]) from error
+        raise CommandError(f"{failure['message']} ({note})", failure["code"]) from error
     wait_ms = options.maintenance_wait_ms
     if wait_ms is None and runtime.config:
         wait_ms = runtime.config.maintenance.wait_ms
@@ -64,7 +64,7 @@ def run_service(
         trio.run(main)
     finally:
         # A terminate hook that writes behind a closed gate fails at once, and does not wait.
-        with Passage("the shutdown"):
+        with WriteTicket("the shutdown"):
             runtime.closing.close()
 
 
@@ -113,7 +113,7 @@ def bind(address: str) -> socket.socket:
     """Bound but not listening yet, so that a connection that succeeds means a server that is up."""
     host, _, port = address.rpartition(":")
     if not (port.isascii() and port.isdigit() and int(port) <= 65535):
-        raise OpsError(f"--http takes HOST:PORT, such as 127.0.0.1:8090, and not {address!r}")
+        raise CommandError(f"--http takes HOST:PORT, such as 127.0.0.1:8090, and not {address!r}")
     host = host.strip("[]")
     sock = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
     try:
@@ -123,7 +123,7 @@ def bind(address: str) -> socket.socket:
         sock.close()
         busy = isinstance(error, OSError) and error.errno == errno.EADDRINUSE
         cause = "the address is in use; stop what has it, or pass another --http" if busy else error
-        raise OpsError(f"cannot listen on {address}: {cause}") from error
+        raise CommandError(f"cannot listen on {address}: {cause}") from error
     return sock
 
 
@@ -131,9 +131,9 @@ def inherit(descriptor: int) -> socket.socket:
     try:
         sock = socket.socket(fileno=descriptor)
     except OSError as error:
-        raise OpsError(f"--listenFd {descriptor} is not a socket: {error.strerror}") from error
+        raise CommandError(f"--listenFd {descriptor} is not a socket: {error.strerror}") from error
     if sock.family not in (socket.AF_INET, socket.AF_INET6) or sock.type != socket.SOCK_STREAM:
-        raise OpsError(f"--listenFd {descriptor} is not a TCP socket")
+        raise CommandError(f"--listenFd {descriptor} is not a TCP socket")
     sock.set_inheritable(False)
     return sock
 
@@ -151,25 +151,25 @@ def _listen(sock: socket.socket) -> None:
     try:
         sock.listen(BACKLOG)
     except OSError as error:
-        raise OpsError(f"cannot listen on {sock.getsockname()}: {error.strerror}") from error
+        raise CommandError(f"cannot listen on {sock.getsockname()}: {error.strerror}") from error
 
 
 def _stand_by(data_dir: Path, channel: ControlChannel, lock: ServerLock) -> Message | None:
     """Work on the data as told. Returns the `boot` request, or None after `stop`."""
     from pcx_worker.backups.catalog import Backup
-    from pcx_worker.backups.changeover import Changeover
+    from pcx_worker.backups.upgrade import DataUpgrade
 
     def snapshot(request: Message) -> Message:
         if request.get("exclusive"):
             lock.claim()
             # No old worker has done this, and commands must stay out of the data from here on.
             WriteGate(data_dir).hold()
-        copy = Changeover(data_dir).snapshot(Path(request["backup"]))
+        copy = DataUpgrade(data_dir).save(Path(request["backup"]))
         return {"copy": str(copy) if copy else None}
 
     def install(request: Message) -> Message:
         lock.claim()
-        Changeover(data_dir).install(Backup(Path(request["backup"])))
+        DataUpgrade(data_dir).install(Backup(Path(request["backup"])))
         return {}
 
     operations = {"snapshot": snapshot, "install": install}
@@ -181,7 +181,7 @@ def _stand_by(data_dir: Path, channel: ControlChannel, lock: ServerLock) -> Mess
             return None
         try:
             if op not in operations:
-                raise OpsError(f"a worker on standby has no operation {op}", "unknown_op")
+                raise CommandError(f"a worker on standby has no operation {op}", "unknown_op")
             channel.answer(request, operations[op](request))
         except Exception as error:
             channel.refuse(request, error)

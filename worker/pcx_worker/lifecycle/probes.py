@@ -10,11 +10,11 @@ import trio
 
 from pcx_worker import activity
 from pcx_worker.backups.space import size_of
+from pcx_worker.errors import CommandError
 from pcx_worker.http.heartbeat import await_beat
 from pcx_worker.http.relay import Relay
 from pcx_worker.lifecycle.control import ControlChannel, Message
 from pcx_worker.lifecycle.service import Service
-from pcx_worker.ops.errors import OpsError
 from pcx_worker.runtime import Runtime
 
 HEALTH_PATH = "/api/health"
@@ -84,7 +84,7 @@ def vital_signs(service: Service) -> dict[str, Any]:
 
 
 def idle_ms(service: Service) -> int:
-    if service.pipeline.in_flight or service.scheduler.lane.oldest():
+    if service.pipeline.in_flight or service.scheduler.pool.oldest():
         return 0
     return round((time.monotonic() - service.pipeline.last_active) * 1000)
 
@@ -99,12 +99,12 @@ async def check_http(service: Service, relay: Relay) -> None:
     finally:
         gate.wait_seconds = patience
     if status >= 500 and (gate.is_open or status != 503):
-        raise OpsError(f"GET {HEALTH_PATH} answered {status}; the app's log has the cause")
+        raise CommandError(f"GET {HEALTH_PATH} answered {status}; the app's log has the cause")
 
 
 def _oldest(service: Service) -> dict[str, Any] | None:
-    lanes = (*service.pipeline.lanes.values(), service.scheduler.lane)
-    found = min(filter(None, (lane.oldest() for lane in lanes)), default=None)
+    pools = (*service.pipeline.pools.values(), service.scheduler.pool)
+    found = min(filter(None, (pool.oldest() for pool in pools)), default=None)
     for hook in activity.running()[:1]:
         if found is None or hook.started < found[0] + SAME_AGE_SECONDS:
             found = hook.started, activity.blame(hook)

@@ -12,15 +12,15 @@ import apsw
 
 from pcx_worker.backups import copies
 from pcx_worker.backups.catalog import Backup
-from pcx_worker.backups.changeover import Changeover
 from pcx_worker.backups.making import backup_bytes, remove_folders
 from pcx_worker.backups.space import database_bytes, require_space
+from pcx_worker.backups.upgrade import DataUpgrade
+from pcx_worker.errors import CommandError
 from pcx_worker.http.relay import RELAY_HOST
 from pcx_worker.lifecycle import inspection
 from pcx_worker.lifecycle.launch import boot, run_service
 from pcx_worker.lifecycle.probes import check_http
 from pcx_worker.lifecycle.service import Service
-from pcx_worker.ops.errors import OpsError
 from pcx_worker.options import Options
 from pcx_worker.records.migrations import migration_files
 from pcx_worker.runtime import Runtime
@@ -43,7 +43,7 @@ def rehearse(options: Options, backups_dir: Path, source: Backup | None) -> dict
     report: dict[str, Any] = {}
     try:
         if source:
-            Changeover(data_dir).stage(source)
+            DataUpgrade(data_dir).stage(source)
             report |= _compare(source, live, options.migrations_dir)
         stage.mkdir(mode=0o700)
         began = time.monotonic()
@@ -72,7 +72,7 @@ def _compare(source: Backup, live: Path, migrations_dir: Path) -> dict[str, Any]
     try:
         known |= inspection.applied_migrations(live)
         report: dict[str, Any] = {"changes": inspection.changes_since(source.database, live)}
-    except (OpsError, apsw.Error) as error:
+    except (CommandError, apsw.Error) as error:
         report = {"problem": str(error)}
     # PocketBase's own migrations are Go files, and no release has those.
     applied = inspection.applied_migrations(source.database)

@@ -6,10 +6,10 @@ import trio
 
 from pcx_worker.app import App
 from pcx_worker.cron import Job
-from pcx_worker.http.pools import Lane, Overloaded
+from pcx_worker.http.pools import Overloaded, ThreadPool
 from pcx_worker.http.waiting import WaitingRoom
 from pcx_worker.log import log
-from pcx_worker.store.gate import Passage
+from pcx_worker.store.gate import WriteTicket
 
 # Minutes that pass under the lock are made up for afterwards, but only the last few.
 MAX_LATE_MINUTES = 10
@@ -18,7 +18,7 @@ THREADS = 8
 
 class Scheduler:
     def __init__(self, app: App, waiting: WaitingRoom) -> None:
-        self.lane = Lane("cron", THREADS)
+        self.pool = ThreadPool("cron", THREADS)
         self.minute = _this_minute()
         """The last one whose jobs were started, counted from 1970."""
         self._app = app
@@ -47,24 +47,24 @@ class Scheduler:
     def _start_jobs(self, nursery: trio.Nursery, minute: int) -> bool:
         """All or none. A job passes the gate before it starts, so a lock never cuts it in half."""
         gate = self._app.db.gate
-        passages = {job: Passage(f"job {job.name}") for job in self._app.cron.due(minute)}
-        if not all(gate.admit(passage) for passage in passages.values()):
-            for passage in passages.values():
-                gate.leave(passage)
+        tickets = {job: WriteTicket(f"job {job.name}") for job in self._app.cron.due(minute)}
+        if not all(gate.enter(ticket) for ticket in tickets.values()):
+            for ticket in tickets.values():
+                gate.leave(ticket)
             return False
-        for job, passage in passages.items():
-            nursery.start_soon(self._run_job, job, passage)
+        for job, ticket in tickets.items():
+            nursery.start_soon(self._run_job, job, ticket)
         return True
 
-    async def _run_job(self, job: Job, passage: Passage) -> None:
+    async def _run_job(self, job: Job, ticket: WriteTicket) -> None:
         def perform() -> None:
-            with passage:
+            with ticket:
                 self._app.cron.run(job)
 
         try:
-            await self.lane.run(passage.name, perform)
+            await self.pool.run(ticket.name, perform)
         except Overloaded:
-            self._app.db.gate.leave(passage)
+            self._app.db.gate.leave(ticket)
             log.warning("scheduled job skipped: earlier ones are still running", job=job.name)
         except Exception:
             log.exception("scheduled job failed", job=job.name)

@@ -8,12 +8,12 @@ from pathlib import Path
 import msgspec
 import trio
 
-from pcx_worker.http.pools import Lane
+from pcx_worker.errors import CommandError
+from pcx_worker.http.pools import ThreadPool
 from pcx_worker.http.relay import Relay
 from pcx_worker.lifecycle import probes
 from pcx_worker.lifecycle.control import ControlChannel, Message
 from pcx_worker.lifecycle.service import Service
-from pcx_worker.ops.errors import OpsError
 from pcx_worker.store.process_locks import ServerLock
 
 # How long `yield` waits for reads that began on the real file, before the migration may start.
@@ -41,7 +41,7 @@ class Supervised:
         self._db = service.runtime.app.db
         self._gate = self._db.gate
         self._wait_seconds = self._gate.wait_seconds
-        self._changes = Lane("control", 1)
+        self._changes = ThreadPool("control", 1)
         self._own_relay: Relay | None = None
         self._stepped_aside = False
         self._operations: dict[str, Callable[[_Request], Awaitable[Message | None]]] = {
@@ -85,9 +85,9 @@ class Supervised:
             try:
                 request = msgspec.convert(message, _Request)
             except msgspec.ValidationError as error:
-                raise OpsError(str(error), "bad_request") from error
+                raise CommandError(str(error), "bad_request") from error
             if request.op not in self._operations:
-                raise OpsError(f"a serving worker has no operation {request.op}", "unknown_op")
+                raise CommandError(f"a serving worker has no operation {request.op}", "unknown_op")
             self._channel.answer(message, await self._operations[request.op](request) or {})
         except Exception as error:
             self._channel.refuse(message, error)
@@ -104,7 +104,7 @@ class Supervised:
             with self._gate.changing:
                 change()
 
-        await self._changes.run("control", exclusively, admitted=True)
+        await self._changes.run("control", exclusively, must_run=True)
         return self._gate.status()
 
     async def _stop(self, request: _Request) -> Message:
@@ -131,9 +131,9 @@ class Supervised:
                 self._release_sql_connections()
 
         await self._change(step_aside)
-        swapped, lanes = time.monotonic(), self._service.pipeline.lanes.values()
+        swapped, pools = time.monotonic(), self._service.pipeline.pools.values()
         with trio.move_on_after(SETTLE_SECONDS):
-            while any((oldest := lane.oldest()) and oldest[0] < swapped for lane in lanes):
+            while any((oldest := pool.oldest()) and oldest[0] < swapped for pool in pools):
                 await trio.sleep(0.005)
         self._lock.release()
 
@@ -172,4 +172,4 @@ class Supervised:
 
 def _require(condition: bool, rule: str) -> None:
     if not condition:
-        raise OpsError(rule, "bad_request")
+        raise CommandError(rule, "bad_request")

@@ -16,7 +16,7 @@ from pcx_worker.files import unsettled
 from pcx_worker.log import log
 from pcx_worker.records import lookup
 from pcx_worker.records.record import Record
-from pcx_worker.store.durability import DurabilityError
+from pcx_worker.store.errors import DurabilityError
 
 if TYPE_CHECKING:
     from pcx_worker.app import App

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from pcx_worker.activity import Activity
-from pcx_worker.errors import StartupError
-from pcx_worker.failures import blaming
+from pcx_worker.errors import StartupError, blaming
 
 if TYPE_CHECKING:
     from pcx_worker.app import App

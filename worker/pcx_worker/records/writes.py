@@ -20,7 +20,7 @@ from pcx_worker.records.fields import Field, FileField, RelationField
 from pcx_worker.records.hooks import RecordErrorEvent, RecordEvent
 from pcx_worker.records.record import Record
 from pcx_worker.records.values import now
-from pcx_worker.store.durability import DurabilityError
+from pcx_worker.store.errors import DurabilityError
 from pcx_worker.store.sql import quote
 
 if TYPE_CHECKING:

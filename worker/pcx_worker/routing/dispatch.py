@@ -18,8 +18,7 @@ from pcx_worker.records.wire import encode_json
 from pcx_worker.routing.event import Exchange, RequestEvent
 from pcx_worker.routing.messages import FileBody, Request, Response
 from pcx_worker.routing.router import Match
-from pcx_worker.store.durability import DurabilityError
-from pcx_worker.store.faults import DAMAGE, is_disk_full
+from pcx_worker.store.errors import DAMAGE, DurabilityError, is_disk_full
 
 if TYPE_CHECKING:
     from pcx_worker.app import App

@@ -11,9 +11,9 @@ import apsw
 from pcx_worker.activity import Activity
 from pcx_worker.errors import OperationError
 from pcx_worker.store.checkpoints import WAL_SIZE_LIMIT, Checkpointer
-from pcx_worker.store.durability import DurabilityError, WalSync
-from pcx_worker.store.faults import NO_ROOM
-from pcx_worker.store.gate import ReadOnlyError, WriteGate
+from pcx_worker.store.durability import WalSync
+from pcx_worker.store.errors import NO_ROOM, DurabilityError, ReadOnlyError
+from pcx_worker.store.gate import WriteGate
 from pcx_worker.store.transaction import Observer, Transaction
 from pcx_worker.tracing import span
 
@@ -98,18 +98,18 @@ class Database:
             return
         transaction = None
         try:
-            with self.gate.passing() as passage, self._lease:
+            with self.gate.passing() as ticket, self._lease:
                 transaction = self._thread.transaction = Transaction(self._writer)
                 committed = False
-                self.writer_activity = Activity(f"transaction of {passage.name}")
+                self.writer_activity = Activity(f"transaction of {ticket.name}")
                 try:
                     with self.writer_activity:
                         self._begin()
-                        before = self._changes() if passage.read_only else None
+                        before = self._changes() if ticket.read_only else None
                         yield transaction
                         if before and before != self._changes():
                             raise ReadOnlyError
-                        wal, ticket = self._wal, self._commit()
+                        wal, sequence = self._wal, self._commit()
                     committed = True
                 except apsw.IOError as error:
                     # SQLite itself says "full" only for ENOSPC on a write to the file or the log.
@@ -125,7 +125,7 @@ class Database:
                 transaction.report(failure)
             raise
         with span("commit"):
-            wal.wait(ticket)
+            wal.wait(sequence)
         transaction.report(None)
 
     def once_committed(self, callback: Callable[[], object]) -> None:

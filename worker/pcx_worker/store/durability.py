@@ -12,9 +12,7 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-
-class DurabilityError(Exception):
-    """A commit may not have reached the disk, so it must not be acknowledged."""
+from pcx_worker.store.errors import DurabilityError
 
 
 def sync_file(descriptor: int) -> None:
@@ -58,13 +56,13 @@ class WalSync:
         self.failure: OSError | None = None
 
     def note_commit(self) -> int:
-        """Call with the write connection held. Returns the ticket for `wait`."""
+        """Count a commit, with the write connection held. Returns its number, for `wait`."""
         self._committed += 1
         return self._committed
 
-    def wait(self, ticket: int) -> None:
+    def wait(self, sequence: int) -> None:
         with self._mutex:
-            if self._synced >= ticket:
+            if self._synced >= sequence:
                 return
             covered = self._committed
             # After a failed fsync the kernel may have dropped the pages, so a retry proves nothing.

@@ -6,49 +6,68 @@ closing the gate waits for it. So a request is either refused before its first w
 run again later or by another worker, or it is completed here.
 """
 
+import stat
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pcx_worker.errors import ShapedError
+import msgspec
+
+from pcx_worker.errors import StartupError
 from pcx_worker.store import paths
+from pcx_worker.store.durability import write_atomically
+from pcx_worker.store.errors import DrainTimeoutError, ReadOnlyError
 from pcx_worker.store.filelock import FileLock
-from pcx_worker.store.marker import Marker, read_marker, write_marker
 
 DEFAULT_WAIT_SECONDS = 30.0
 DRAIN_SECONDS = 30.0
-RETRY_AFTER_SECONDS = 5
+MAX_MARKER_BYTES = 4096
 
 
-class ReadOnlyError(ShapedError):
-    """A write met the closed gate and was not applied."""
+class Marker(msgspec.Struct, rename="camel", forbid_unknown_fields=True, frozen=True):
+    """The content of `maintenance.json`, which keeps the operator's lock across restarts."""
 
-    def __init__(self) -> None:
-        body = {
-            "status": 503,
-            "code": "maintenance_read_only",
-            "message": "The application is read-only for maintenance.",
-        }
-        super().__init__(503, body, headers={"retry-after": str(RETRY_AFTER_SECONDS)})
+    read_only: bool
+    generation: Annotated[int, msgspec.Meta(ge=0)]
 
 
-class DrainTimeoutError(Exception):
-    """The gate is closed, but writes that began earlier are still running."""
+def read_marker(data_dir: Path) -> Marker:
+    """Read the marker. One that cannot be trusted stops the start: a guess could lift a lock."""
+    path = data_dir / paths.LOCK_MARKER
+    try:
+        status = path.lstat()
+        if not stat.S_ISREG(status.st_mode):
+            raise ValueError("it is not a regular file")
+        if status.st_mode & 0o077:
+            raise ValueError("other users have access to it; run chmod 600 on it")
+        if status.st_size > MAX_MARKER_BYTES:
+            raise ValueError(f"it is larger than {MAX_MARKER_BYTES} bytes")
+        return msgspec.json.decode(path.read_bytes(), type=Marker)
+    except FileNotFoundError:
+        return Marker(read_only=False, generation=0)
+    except (OSError, ValueError, msgspec.DecodeError) as error:
+        raise StartupError(
+            f"cannot use {path}: {error}. Repair it, or delete it to start unlocked"
+        ) from error
+
+
+def write_marker(data_dir: Path, marker: Marker) -> None:
+    write_atomically(data_dir / paths.LOCK_MARKER, msgspec.json.encode(marker) + b"\n")
 
 
 class _ThreadState(threading.local):
-    passage: "Passage | None" = None
+    ticket: "WriteTicket | None" = None
 
 
 _thread = _ThreadState()
 
 
 @dataclass(eq=False, slots=True)
-class Passage:
+class WriteTicket:
     """One request or job, for as long as this context is open on its thread.
 
     It never waits at the gate, since that would tie up its thread: it is turned away, and whoever
@@ -61,16 +80,16 @@ class Passage:
     read_only: bool = False
     """Its transactions are refused if they change anything."""
     turned_away: bool = False
-    admitted_by: "WriteGate | None" = None
+    entered: "WriteGate | None" = None
 
-    def __enter__(self) -> "Passage":
-        _thread.passage = self
+    def __enter__(self) -> "WriteTicket":
+        _thread.ticket = self
         return self
 
     def __exit__(self, *_: object) -> None:
-        _thread.passage = None
-        if self.admitted_by:
-            self.admitted_by.leave(self)
+        _thread.ticket = None
+        if self.entered:
+            self.entered.leave(self)
 
 
 class WriteGate:
@@ -83,7 +102,7 @@ class WriteGate:
         self.changing = threading.Lock()
         """Held by the caller around `lock`, `unlock` and `hold`."""
         self._data_dir = data_dir
-        self._inside: set[Passage] = set()
+        self._inside: set[WriteTicket] = set()
         self._condition = threading.Condition()
         self._subscribers: list[Callable[[], object]] = []
 
@@ -94,7 +113,7 @@ class WriteGate:
     @property
     def turned_away(self) -> bool:
         """Whether the calling thread's request met the closed gate, and will be run again."""
-        return _thread.passage is not None and _thread.passage.turned_away
+        return _thread.ticket is not None and _thread.ticket.turned_away
 
     def status(self) -> dict[str, Any]:
         active = len(self._inside)
@@ -105,49 +124,49 @@ class WriteGate:
         """Call back, on any thread, after the gate has opened or closed."""
         self._subscribers.append(callback)
 
-    def admit(self, passage: Passage, seconds: float = 0.0) -> bool:
+    def enter(self, ticket: WriteTicket, seconds: float = 0.0) -> bool:
         with self._condition:
-            if not passage.turned_away and (
+            if not ticket.turned_away and (
                 self.is_open or self._condition.wait_for(lambda: self.is_open, seconds)
             ):
-                self._inside.add(passage)
-                passage.admitted_by = self
+                self._inside.add(ticket)
+                ticket.entered = self
                 return True
-        passage.turned_away = True
+        ticket.turned_away = True
         return False
 
     def try_pass(self) -> bool:
         """For a write that can be skipped: if True, the calling request may write until it ends."""
-        passage = _thread.passage
-        if passage is None:
+        ticket = _thread.ticket
+        if ticket is None:
             return self.is_open
-        if passage.admitted_by or passage.exempt:
-            return not passage.read_only
+        if ticket.entered or ticket.exempt:
+            return not ticket.read_only
         with self._condition:
-            return self.is_open and self.admit(passage)
+            return self.is_open and self.enter(ticket)
 
-    def leave(self, passage: Passage) -> None:
+    def leave(self, ticket: WriteTicket) -> None:
         with self._condition:
-            self._inside.discard(passage)
+            self._inside.discard(ticket)
             if not self.is_open:
                 self._condition.notify_all()
 
     @contextmanager
-    def passing(self) -> Iterator[Passage]:
+    def passing(self) -> Iterator[WriteTicket]:
         """Held for the length of each outermost transaction."""
-        if passage := _thread.passage:
-            if not (passage.admitted_by or passage.exempt or self.admit(passage)):
+        if ticket := _thread.ticket:
+            if not (ticket.entered or ticket.exempt or self.enter(ticket)):
                 raise ReadOnlyError
-            yield passage
+            yield ticket
             return
         # A thread that a hook started has nobody to wait for it.
-        passage = Passage(f"thread {threading.current_thread().name}")
-        if not self.admit(passage, self.wait_seconds):
+        ticket = WriteTicket(f"thread {threading.current_thread().name}")
+        if not self.enter(ticket, self.wait_seconds):
             raise ReadOnlyError
         try:
-            yield passage
+            yield ticket
         finally:
-            self.leave(passage)
+            self.leave(ticket)
 
     def lock(self) -> None:
         """Set the operator's lock and drain. Whatever fails, writes stay closed."""
@@ -189,7 +208,7 @@ class WriteGate:
         deadline = time.monotonic() + DRAIN_SECONDS
         with self._condition:
             self._condition.wait_for(lambda: not self._inside, DRAIN_SECONDS)
-            running = sorted({passage.name for passage in self._inside})
+            running = sorted({ticket.name for ticket in self._inside})
         # Commands such as `superuser` hold this lock, shared, while they have the database open.
         commands = FileLock(paths.private(self._data_dir, paths.WRITERS_LOCK))
         if not commands.acquire(max(deadline - time.monotonic(), 0.0)):

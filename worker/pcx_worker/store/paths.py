@@ -1,5 +1,8 @@
 """Where things are in a data folder. pcx's own files stay under `.pcx`, out of PocketBase's way."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 DATABASE = "data.db"
@@ -18,6 +21,8 @@ INCOMING = "incoming"
 RESERVE = "reserve"
 UNSETTLED = "unsettled"
 
+RESERVE_BYTES = 32 * 1024
+
 
 def private(data_dir: Path, name: str) -> Path:
     """The path of one of pcx's own files, with the folders above it made."""
@@ -29,3 +34,21 @@ def private(data_dir: Path, name: str) -> Path:
 def database_files(database: Path) -> list[Path]:
     """The file and its companions. One left behind would corrupt the next database of that name."""
     return [Path(f"{database}{suffix}") for suffix in ("", "-wal", "-shm", "-journal")]
+
+
+@contextmanager
+def reserve_released(data_dir: Path) -> Iterator[None]:
+    """Free the disk space that was reserved for opening the database, and reserve it again after.
+
+    Even to read, SQLite needs its `-shm` file, which it deletes when the last connection closes. A
+    file of that size keeps its place meanwhile, so an idle app can be woken on a full disk.
+    """
+    reserve = data_dir / PRIVATE / RESERVE
+    with suppress(OSError):
+        reserve.unlink()
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            # Zeros would take no room on a file system that compresses.
+            reserve.write_bytes(os.urandom(RESERVE_BYTES))

@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from pcx_worker.ops.errors import OpsError
+from pcx_worker.errors import CommandError
 from pcx_worker.store import paths
 from pcx_worker.store.filelock import FileLock
-from pcx_worker.store.gate import DEFAULT_WAIT_SECONDS, Passage
-from pcx_worker.store.marker import read_marker
+from pcx_worker.store.gate import DEFAULT_WAIT_SECONDS, WriteTicket, read_marker
 
 # A worker whose supervisor has just died is gone within three seconds.
 PREDECESSOR_SECONDS = 4.0
@@ -27,7 +26,7 @@ class ServerLock(FileLock):
     def claim(self, seconds: float = PREDECESSOR_SECONDS) -> None:
         if not self.acquire(seconds):
             message = f"another pcx-worker is serving {self._data_dir}; stop it first"
-            raise OpsError(message, "data_in_use")
+            raise CommandError(message, "data_in_use")
 
     @contextmanager
     def claimed(self, seconds: float = PREDECESSOR_SECONDS) -> Iterator[None]:
@@ -53,12 +52,14 @@ def writing(data_dir: Path, wait_ms: int | None = None) -> Iterator[None]:
         while obstacle := _obstacle(data_dir) if lock.acquire(shared=True) else "busy":
             lock.release()
             if time.monotonic() >= deadline:
-                raise OpsError(f"the app is {obstacle}, so nothing was written; try again later")
+                raise CommandError(
+                    f"the app is {obstacle}, so nothing was written; try again later"
+                )
             if not announced:
                 print(f"The app is {obstacle}; waiting up to {seconds:g} s.", file=sys.stderr)
                 announced = True
             time.sleep(POLL_SECONDS)
-        with Passage("command", exempt=True):
+        with WriteTicket("command", exempt=True):
             yield
     finally:
         lock.release()

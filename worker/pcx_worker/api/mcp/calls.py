@@ -8,7 +8,7 @@ import msgspec
 
 from pcx_worker.api.mcp.tools import ApiRequest, Tool
 from pcx_worker.api.traces import REQUEST_ID_HEADER
-from pcx_worker.http.refusals import Refusal, refusing
+from pcx_worker.http.errors import Refusal, refusing
 from pcx_worker.records.query.paging import CAUSE_HEADER
 from pcx_worker.records.wire import encode_json
 from pcx_worker.routing.dispatch import dispatch

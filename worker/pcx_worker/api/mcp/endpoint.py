@@ -15,7 +15,7 @@ from pcx_worker.records.wire import encode_json
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.guards import require_auth
 from pcx_worker.routing.router import ANY_METHOD, Middleware
-from pcx_worker.store.gate import ReadOnlyError
+from pcx_worker.store.errors import ReadOnlyError
 
 if TYPE_CHECKING:
     from pcx_worker.runtime import Runtime

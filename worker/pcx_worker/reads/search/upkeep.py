@@ -11,7 +11,7 @@ from pcx_worker.reads.search.definition import SearchIndex
 from pcx_worker.reads.search.limits import MAX_ID_BYTES
 from pcx_worker.reads.tables import schema_version
 from pcx_worker.store.database import Database
-from pcx_worker.store.gate import ReadOnlyError
+from pcx_worker.store.errors import ReadOnlyError
 from pcx_worker.store.sql import quote
 
 

@@ -8,7 +8,7 @@ from pcx_worker.records.wire import encode_json
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.messages import Response
 from pcx_worker.routing.router import Route
-from pcx_worker.store.gate import ReadOnlyError
+from pcx_worker.store.errors import ReadOnlyError
 
 
 class Refusal(Enum):

@@ -13,14 +13,14 @@ from pcx_worker.backups import copies
 from pcx_worker.backups.catalog import MANIFEST, Backup
 from pcx_worker.backups.making import free_name, remove_folders, seal, store_files
 from pcx_worker.backups.space import require_space
-from pcx_worker.ops.errors import OpsError
+from pcx_worker.errors import CommandError
 from pcx_worker.store import paths
 from pcx_worker.store.durability import sync_directory, write_atomically
 from pcx_worker.store.gate import WriteGate
 from pcx_worker.store.retention import discard, files_under, link_or_copy
 
 
-class Changeover:
+class DataUpgrade:
     def __init__(self, data_dir: Path) -> None:
         self._data_dir = data_dir
         self._database = data_dir / paths.DATABASE
@@ -43,7 +43,7 @@ class Changeover:
         for name in needed:
             copies.copy_durably(backup.storage / name, self._incoming / paths.STORAGE / name)
 
-    def snapshot(self, folder: Path) -> Path | None:
+    def save(self, folder: Path) -> Path | None:
         """Returns the copy of the database, if there is one that can be read."""
         remove_folders(self._retained)
         self._retained.mkdir(parents=True)
@@ -76,7 +76,7 @@ class Changeover:
 
     def undo(self, folder: Path) -> None:
         if not folder.is_dir():
-            raise OpsError(f"cannot put the data back: its copy {folder} has gone")
+            raise CommandError(f"cannot put the data back: its copy {folder} has gone")
         if (copy := folder / paths.DATABASE).exists():
             copies.put_back(copy, self._database)
         else:
@@ -110,7 +110,7 @@ class Changeover:
             files = store_files(folder, [self._storage, self._retained], self._added_files())
             try:
                 seal(folder, files, taken=taken, kind=kind, release=release)
-            except OpsError:
+            except CommandError:
                 if files or database.exists():
                     folder.rename(aside)
         if (folder / MANIFEST).exists():
@@ -134,21 +134,21 @@ class Changeover:
 
 def restore_stopped(data_dir: Path, backup: Backup, backups_dir: Path) -> Backup | Path | None:
     """Call with the server's lock held. Returns what `seal` made of the replaced data."""
-    changeover, folder = Changeover(data_dir), free_name(backups_dir, "restore")
+    upgrade, folder = DataUpgrade(data_dir), free_name(backups_dir, "restore")
     try:
-        changeover.stage(backup)
+        upgrade.stage(backup)
         WriteGate(data_dir).hold()
-        changeover.snapshot(folder)
+        upgrade.save(folder)
         # No journal covers a crash here, so the earlier data is made safe before it is touched.
-        saved = changeover.seal(folder, kind="restore", release="")
+        saved = upgrade.seal(folder, kind="restore", release="")
         try:
-            changeover.install(backup)
+            upgrade.install(backup)
         except BaseException:
-            changeover.undo(saved if isinstance(saved, Path) else folder)
+            upgrade.undo(saved if isinstance(saved, Path) else folder)
             raise
         return saved
     finally:
-        changeover.drop(folder)
+        upgrade.drop(folder)
 
 
 def _holds(path: Path, sha256: str) -> bool:

@@ -56,7 +56,7 @@ def register(subparsers: Any) -> None:
 
 def _run(action: Action, options: Options, arguments: argparse.Namespace) -> int:
     from pcx_worker.lifecycle.control import exit_with_supervisor
-    from pcx_worker.ops.errors import describe_failure
+    from pcx_worker.store.errors import describe_failure
 
     exit_with_supervisor()
     try:
@@ -104,7 +104,7 @@ def _verify(options: Options, arguments: argparse.Namespace) -> Result:
 
 
 def _restore(options: Options, arguments: argparse.Namespace) -> Result:
-    from pcx_worker.backups.changeover import restore_stopped
+    from pcx_worker.backups.upgrade import restore_stopped
     from pcx_worker.store.process_locks import ServerLock
 
     backup = _find(options, arguments)
@@ -153,19 +153,19 @@ def _rehearse(options: Options, arguments: argparse.Namespace) -> Result:
 
 def _settle(options: Options, arguments: argparse.Namespace) -> Result:
     from pcx_worker.backups.catalog import Backup
-    from pcx_worker.backups.changeover import Changeover
+    from pcx_worker.backups.upgrade import DataUpgrade
     from pcx_worker.store.process_locks import ServerLock
 
-    changeover = Changeover(options.data_dir)
+    upgrade = DataUpgrade(options.data_dir)
     if arguments.action == "drop":
-        changeover.drop(arguments.folder)
+        upgrade.drop(arguments.folder)
     elif arguments.folder is None:
         raise StartupError(f"`settle {arguments.action}` needs the backup's folder")
     elif arguments.action == "undo":
         with ServerLock(options.data_dir).claimed():
-            changeover.undo(arguments.folder)
+            upgrade.undo(arguments.folder)
     else:
-        saved = changeover.finish(arguments.folder, kind=arguments.kind, release=arguments.release)
+        saved = upgrade.finish(arguments.folder, kind=arguments.kind, release=arguments.release)
         if isinstance(saved, Backup):
             _prune(saved, arguments)
         return _saved(saved)

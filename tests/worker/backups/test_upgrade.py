@@ -7,7 +7,7 @@ import pytest
 
 from pcx_worker.backups import copies
 from pcx_worker.backups.catalog import Backup
-from pcx_worker.backups.changeover import Changeover
+from pcx_worker.backups.upgrade import DataUpgrade
 from pcx_worker.store.process_locks import ServerLock
 from pcx_worker.store.retention import discard
 from support.ops_app import OpsApp, add_note, damage, query, stored_files, titles
@@ -129,10 +129,10 @@ def test_a_restore_that_fails_midway_puts_everything_back(notes, backup, monkeyp
 
 @pytest.mark.parametrize(("endings", "outcome"), [(["undo", "drop"], NOW), (["finish"], THEN)])
 def test_each_way_to_settle_can_be_repeated(notes, backup, endings, outcome):
-    changeover, snapshot = Changeover(notes.data), backup.with_name("snapshot")
-    changeover.stage(Backup(backup))
-    changeover.snapshot(snapshot)
-    changeover.install(Backup(backup))
+    upgrade, snapshot = DataUpgrade(notes.data), backup.with_name("snapshot")
+    upgrade.stage(Backup(backup))
+    upgrade.save(snapshot)
+    upgrade.install(Backup(backup))
     for ending in endings:
         assert notes.do("settle", ending, snapshot) == notes.do("settle", ending, snapshot)
     assert state(notes.data) == outcome
