@@ -149,3 +149,12 @@ def test_the_redirect_to_a_folder_stays_on_this_site(start):
     path = "/\\elsewhere.example"
     response = dispatch(app, app.router.match("GET", path), Request("GET", path))
     assert (response.status, response.headers["location"]) == (307, "/%5Celsewhere.example/")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "latin-1"])
+def test_a_script_is_read_however_an_editor_saved_it(start, options, encoding):
+    script = 'routerAdd("GET", "/word", (e) => e.json(200, "café"))'
+    options.hooks_dir.mkdir()
+    (options.hooks_dir / "word.pb.js").write_bytes(script.encode(encoding))
+    word = "caf\ufffd" if encoding == "latin-1" else "café"
+    assert start().request("GET", "/word") == (200, word)

@@ -1,4 +1,4 @@
-"""Reading an app's JavaScript, without running it, for names that pcx lacks.
+"""Scans an app's JavaScript, without running it, for names that pcx lacks.
 
 JavaScript has no types to go by, so a member counts only where its owner is plain from the text,
 as in `$os.exit` or `e.request.trailer`. Any other raises when it is reached.
@@ -14,13 +14,12 @@ from pcx_worker.js.api.constructors import UNSUPPORTED_CONSTRUCTORS
 from pcx_worker.js.api.database import Db
 from pcx_worker.js.api.events import RequestEventView
 from pcx_worker.js.api.files import Storage
-from pcx_worker.js.api.lifecycle import LifecycleHook
 from pcx_worker.js.api.record import RecordView
 from pcx_worker.js.api.request import RequestView, ResponseView
 from pcx_worker.js.api.root import NAMESPACES, UNSUPPORTED_NAMESPACES
-from pcx_worker.js.api.services import CronView, Logger
-from pcx_worker.js.engine import modules
-from pcx_worker.js.engine.failures import UnsupportedError
+from pcx_worker.js.api.services import CronView, LifecycleHook, Logger
+from pcx_worker.js.engine import modules, sources
+from pcx_worker.js.engine.errors import UnsupportedError
 from pcx_worker.js.engine.host import Host, members
 from pcx_worker.js.engine.syntax import code_only
 from pcx_worker.js.loading import hook_files
@@ -53,7 +52,7 @@ _INHERITED = frozenset({"constructor", "hasOwnProperty", "toJSON", "toString", "
 
 
 def unsupported_names(migrations_dir: Path, hooks_dir: Path) -> list[str]:
-    """One message for each use, with its file and line."""
+    """Returns a message for each use of an unsupported name, with its file and line."""
     messages = []
     for path, text in _scripts(migrations_dir, hooks_dir):
         code = code_only(text)
@@ -71,7 +70,7 @@ def _scripts(migrations_dir: Path, hooks_dir: Path) -> Iterator[tuple[Path, str]
     for path in paths:
         if not path.is_file():
             continue
-        text = path.read_bytes().decode("utf-8-sig", "replace")
+        text = sources.read_text(path)
         yield path, text
         for found in _REQUIRE.finditer(text):
             request = f"./{found['path']}" if found["hooks"] else found["path"]

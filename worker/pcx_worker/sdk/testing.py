@@ -57,7 +57,7 @@ class RequestError(AssertionError):
 
 @dataclass
 class Refusal:
-    """The error's JSON, filled in when the `refused` block ends."""
+    """The result of `refused`. It holds the error's JSON once the block ends."""
 
     body: Json = field(default_factory=dict)
 
@@ -78,7 +78,7 @@ def refused(status: int, saying: str = "") -> Iterator[Refusal]:
 
 @dataclass(eq=False)
 class Client:
-    """One caller. Every method but `request` raises RequestError unless the request succeeds."""
+    """An HTTP client for one caller. Every method but `request` raises RequestError on failure."""
 
     http: httpx.Client = field(repr=False)
     id: str = ""
@@ -87,7 +87,7 @@ class Client:
     token: str = field(default="", repr=False)
 
     def request(self, method: str, path: str, **options: Any) -> httpx.Response:
-        """Any request with this caller's token. The options are those of httpx."""
+        """Send any request with this caller's token. The options are those of httpx."""
         headers = {"authorization": self.token} if self.token else {}
         headers |= options.pop("headers", {})
         return self.http.request(method, path, headers=headers, **options)
@@ -103,7 +103,7 @@ class Client:
         return self.call("POST", _records(collection), json=values)
 
     def upload(self, collection: str, /, **values: Any) -> Any:
-        """As `create`. Give each file as a `(name, bytes)` tuple."""
+        """Create a record with files, each given as a `(name, bytes)` tuple."""
         files = {key: value for key, value in values.items() if isinstance(value, tuple)}
         rest = json.dumps({key: value for key, value in values.items() if key not in files})
         return self.call("POST", _records(collection), data={"@jsonPayload": rest}, files=files)
@@ -112,7 +112,7 @@ class Client:
         return self.call("GET", f"{_records(collection)}/{record_id}", params=query)
 
     def records(self, collection: str, /, **query: Any) -> Any:
-        """The record API's list: up to 1000 items."""
+        """List up to 1000 records through the record API."""
         return self.call("GET", _records(collection), params={"perPage": 1000, **query})["items"]
 
     def update(self, collection: str, record_id: str, /, **values: Any) -> Any:
@@ -127,7 +127,7 @@ class Client:
         self.call("DELETE", f"{_records(collection)}/{record_id}")
 
     def batch(self, *requests: tuple[str, str, Json]) -> Any:
-        """Each request is `(method, "collection" or "collection/id", body)`. Returns the bodies."""
+        """Send `(method, "collection[/id]", body)` requests as a batch, and return the bodies."""
         items = []
         for method, target, body in requests:
             collection, slash, record_id = target.partition("/")
@@ -219,7 +219,7 @@ class RunningApp:
         self._running.close()
 
     def _show_the_crash(self, response: httpx.Response) -> None:
-        """A 500 names no cause. pytest shows what is printed here if the test fails."""
+        """Prints the logged traceback of a 500, which pytest shows if the test fails."""
         if response.status_code != httpx.codes.INTERNAL_SERVER_ERROR:
             return
         for line in reversed(self.log_path.read_text(errors="replace").splitlines()):
@@ -292,7 +292,7 @@ def _end(process: "subprocess.Popen[bytes]") -> None:
 
 @pytest.fixture(scope="module")
 def start_app(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Callable[..., RunningApp]]:
-    """`start_app(folder, sample=False, env=None)`. The workers stop when the module ends."""
+    """A fixture: `start_app(folder, sample=False, env=None)`. Workers stop when the module ends."""
     with ExitStack() as stack:
 
         def start(folder: str | Path, **options: Any) -> RunningApp:
@@ -306,7 +306,7 @@ def start_app(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Callable[...
 
 @pytest.fixture(scope="module")
 def pcx_app(request: pytest.FixtureRequest, start_app: Callable[..., RunningApp]) -> RunningApp:
-    """The app in the nearest folder above the test file. A module's tests share its data."""
+    """A fixture: the app in the nearest folder above the test file. A module shares its data."""
     for folder in request.path.parents:
         if (folder / "pocketcontext.json").is_file():
             return start_app(folder)

@@ -8,10 +8,9 @@ from pcx_worker.js.api.collection import CollectionView, collection_json
 from pcx_worker.js.api.database import Db
 from pcx_worker.js.api.files import Storage
 from pcx_worker.js.api.finders import Finders
-from pcx_worker.js.api.lifecycle import LifecycleHook
 from pcx_worker.js.api.mail import MailClient
 from pcx_worker.js.api.realtime import Broker
-from pcx_worker.js.api.services import CronView, Logger, Store, TransactionView
+from pcx_worker.js.api.services import CronView, LifecycleHook, Logger, Store, TransactionView
 from pcx_worker.js.api.settings import LiveSettings, Reloads
 from pcx_worker.js.engine.host import Host, members, names
 from pcx_worker.js.engine.pool import Pool
@@ -35,7 +34,7 @@ def _delete_all(table: str) -> Any:
 
 
 class AppView(Finders):
-    """One serves inside and outside transactions, since a transaction belongs to its thread."""
+    """The app as scripts see it. It also serves in transactions, which belong to their thread."""
 
     js_label = "app"
     js_missing = names(
@@ -60,7 +59,7 @@ class AppView(Finders):
 
     @classmethod
     def js_lacks(cls, key: str) -> bool:
-        """Most hooks are bound only through the global functions."""
+        """Whether pcx lacks this member. Most hooks are bound only through the global functions."""
         is_hook = key.startswith("on") and key[2:3].isupper()
         return key in cls.js_missing or (is_hook and key not in members(cls).methods)
 
@@ -74,7 +73,7 @@ class AppView(Finders):
         return self._lifecycle(self.app.on.terminate)
 
     def _lifecycle(self, hook: Hook[AppEvent]) -> Host:
-        # An event shows its app, so that module needs this one.
+        # Imported here because `events` imports this module.
         from pcx_worker.js.api.events import event_view
 
         return LifecycleHook(hook, lambda event: event_view(event, self))
@@ -161,7 +160,7 @@ class AppView(Finders):
         self.app.sql(f"DROP VIEW IF EXISTS {quote(name)}")
 
     def settings(self) -> Host:
-        """The live ones, as on PocketBase: a change takes effect at once, and `save` keeps it."""
+        """Returns the live settings. A change takes effect at once, and `save` stores it."""
         return LiveSettings(self.reloads)
 
     def reload_settings(self) -> None:

@@ -1,17 +1,18 @@
-"""Putting a script's handlers into the hook chains and the route table."""
+"""Adds a script's handlers to the hook chains and the route table."""
 
 from collections.abc import Callable, Iterable
+from urllib.parse import quote
 
 from pcx_worker.app import Hooks
 from pcx_worker.events import Event, Hook, watched
 from pcx_worker.js.api.app import AppView
 from pcx_worker.js.api.events import event_view
 from pcx_worker.js.api.middleware import Link
-from pcx_worker.js.api.redirects import TO_FOLDER, ends_in_folder
-from pcx_worker.js.engine.failures import UnsupportedError
+from pcx_worker.js.engine.errors import UnsupportedError
 from pcx_worker.js.engine.host import js_name, names
 from pcx_worker.js.engine.vm import Function, Handler, as_handler
-from pcx_worker.js.engine.watchdog import JOB_ALLOWANCE
+from pcx_worker.js.engine.watchdog import JOB_TIME_FACTOR
+from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.router import DEFAULT_BODY_LIMIT, Middleware, RouteHandler
 
 _WRITE_STEPS = [
@@ -31,9 +32,9 @@ UNSUPPORTED_HOOKS = names("onBackupCreate onBackupRestore onBootstrapClear")
 
 
 def _runner(
-    view: AppView, name: str, handler: Handler, allowance: float = 1
+    view: AppView, name: str, handler: Handler, time_factor: float = 1
 ) -> Callable[[Event], None]:
-    return lambda event: view.pool.run(name, handler, [event_view(event, view)], allowance)
+    return lambda event: view.pool.run(name, handler, [event_view(event, view)], time_factor)
 
 
 def bind_hook(view: AppView, name: str, given: Function | str, collections: Iterable[str]) -> None:
@@ -44,8 +45,8 @@ def bind_hook(view: AppView, name: str, given: Function | str, collections: Iter
     hook: Hook[Event] = (
         view.reloads.hook if name == "onSettingsReload" else getattr(view.app.on, attribute)
     )
-    allowance = JOB_ALLOWANCE if attribute == "bootstrap" else 1
-    run = _runner(view, f"{name} at {handler.source}", handler, allowance)
+    time_factor = JOB_TIME_FACTOR if attribute == "bootstrap" else 1
+    run = _runner(view, f"{name} at {handler.source}", handler, time_factor)
     hook.bind(run, *collections, priority=priority, source=handler.source)
 
 
@@ -71,8 +72,8 @@ class Routes:
             body_limit=limits[-1] if limits else lambda _: self._body_limit,
             custom=True,
         )
-        if ends_in_folder(pattern):
-            self._view.app.router.use(TO_FOLDER)
+        if _ends_in_folder(pattern):
+            self._view.app.router.use(_TO_FOLDER)
 
     def use(self, middleware: Function | Link | str) -> None:
         link = _as_link(middleware)
@@ -98,3 +99,25 @@ def _body_limit(link: Link) -> int:
     """The bytes that `$apis.bodyLimit` allows, and 0 for any other middleware."""
     _, limit = link.js_parts()
     return 0 if limit is None else limit if limit > 0 else _NO_BODY_LIMIT
+
+
+def _ends_in_folder(pattern: str) -> bool:
+    """Whether a route matches a path that ends with a slash, other than the root."""
+    return pattern.count("/") > 1 and pattern.endswith(("/", "...}", "{$}"))
+
+
+def _redirect(event: RequestEvent) -> None:
+    """Redirects `/app` to `/app/` if only the latter has a route, as Go's router does."""
+    request = event.request
+    if event.exchange.pattern.endswith(("/", "...}")) and not request.path.endswith("/"):
+        folder = request.path + "/"
+        pattern = event.app.router.match(request.method, folder).route.pattern
+        if _ends_in_folder(pattern) and pattern.count("/") == folder.count("/"):
+            # A browser would read `/\host/` as another site.
+            location = quote(folder, safe="/%!$&'()*+,;=:@")
+            event.redirect(307, location + (request.query_string and f"?{request.query_string}"))
+            return
+    event.next()
+
+
+_TO_FOLDER = Middleware(_redirect, priority=-(2**63), id="pcxRedirectToFolder")

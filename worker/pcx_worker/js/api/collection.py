@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from pcx_worker.errors import OperationError
 from pcx_worker.js.api.fields import FieldsList, field_json
-from pcx_worker.js.api.structs import StructView, TypedSlice, fields_of, folded
+from pcx_worker.js.api.structs import StructView, TypedSlice, fields_of, match_key_case
 from pcx_worker.js.engine.coercion import converter
 from pcx_worker.js.engine.host import names, view_of
 from pcx_worker.js.stdlib.data import plain, to_string
@@ -18,13 +18,13 @@ from pcx_worker.records.wire import decode_json
 if TYPE_CHECKING:
     from pcx_worker.app import App
 
-_TWIN = "javascript_twin"
+_VIEW_KEY = "javascript_twin"
 _SCALARS = frozenset({"id", "name", "type", "system"})
 
 
 def collection_json(data: Any) -> dict[str, Any]:
-    """A collection's JSON form, with its keys in the case that the engine reads."""
-    given: dict[str, Any] = folded(converter(dict[str, Any])(plain(data)), Collection)
+    """Returns a collection's JSON form, with its keys in the case that the worker reads."""
+    given: dict[str, Any] = match_key_case(converter(dict[str, Any])(plain(data)), Collection)
     if isinstance(given.get("fields"), list):
         given["fields"] = [field_json(field) for field in given["fields"]]
     return given
@@ -36,7 +36,7 @@ class _Indexes(TypedSlice):
 
 
 class CollectionView(StructView[Collection]):
-    """Over the catalog's collection until a script could change it, and then over a copy."""
+    """A collection as scripts see it. The catalog's own is copied before a script can change it."""
 
     js_label = "collection"
     js_missing = names(
@@ -93,7 +93,7 @@ class CollectionView(StructView[Collection]):
     def js_save(self, app: "App", *, validate: bool) -> None:
         collection = self.js_own()
         if stored := app.collections.get(collection.id):
-            vars(stored).pop(_TWIN, None)
+            vars(stored).pop(_VIEW_KEY, None)
         app.save(collection, validate=validate)
 
     def is_new(self) -> bool:
@@ -143,15 +143,15 @@ class CollectionView(StructView[Collection]):
 
 @view_of(Collection)
 def cached_view(collection: Collection) -> CollectionView:
-    """All scripts share one copy, as they share PocketBase's. None can reach the engine's own."""
-    if _TWIN not in vars(collection):
-        vars(collection)[_TWIN] = CollectionView(collection, borrowed=True)
-    view: CollectionView = vars(collection)[_TWIN]
+    """Returns the view that all scripts share, as on PocketBase. It never changes the original."""
+    if _VIEW_KEY not in vars(collection):
+        vars(collection)[_VIEW_KEY] = CollectionView(collection, borrowed=True)
+    view: CollectionView = vars(collection)[_VIEW_KEY]
     return view
 
 
 def stored_collection(app: "App", given: object) -> Collection:
-    """For the many calls that take a collection, its name or its id."""
+    """Returns the stored collection that a script gave as an object, a name or an id."""
     if isinstance(given, CollectionView):
         return app.collections.require(given.target)
     return app.collections.require(converter(str)(given))

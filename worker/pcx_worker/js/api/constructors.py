@@ -1,4 +1,4 @@
-"""What `new Record(...)` and the other global constructors make. Each takes the app first."""
+"""The global constructors, such as `new Record(...)`. Each takes the app first."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -13,7 +13,7 @@ from pcx_worker.js.api.http_client import FormData
 from pcx_worker.js.api.middleware import Link
 from pcx_worker.js.api.record import RecordView
 from pcx_worker.js.engine.coercion import Signature, to_text
-from pcx_worker.js.engine.failures import ArgumentError
+from pcx_worker.js.engine.errors import ArgumentError
 from pcx_worker.js.engine.host import Host, as_host, names
 from pcx_worker.js.engine.vm import Function, as_handler
 from pcx_worker.js.stdlib.errors import api_error
@@ -31,7 +31,7 @@ Factory = Callable[..., object]
 
 
 def _record(app: App, collection: CollectionView | None, data: dict[str, Any]) -> Host:
-    """With no collection, it only stands for the records that a query is to give."""
+    """Makes a record. One with no collection is only a placeholder for a query's results."""
     given = collection.target if collection else Collection()
     view = RecordView(Record(app.collections.get(given.id) or given.copy()))
     view.load(data)
@@ -71,7 +71,7 @@ def _middleware(_: App, handler: Function | str, priority: int, middleware_id: s
 
 
 def _date_time(_: App, text: Any, zone: Any) -> Host:
-    """Anything but text means now, as on PocketBase."""
+    """Makes a DateTime. Any argument but text gives the current time, as on PocketBase."""
     if isinstance(text, str) and text:
         return parse_date_time(text, zone if isinstance(zone, str) else "")
     return DateTime(datetime.now(UTC))

@@ -1,4 +1,4 @@
-"""`app.db()`: raw queries, and the builder of SELECT statements."""
+"""`app.db()`: raw queries, the builder of SELECT statements, and changes of schema."""
 
 import re
 from collections.abc import Mapping
@@ -6,8 +6,7 @@ from typing import Any, Self
 
 from pcx_worker.app import App
 from pcx_worker.errors import MissingError, OperationError
-from pcx_worker.js.api.ddl import SchemaBuilder
-from pcx_worker.js.engine.failures import ArgumentError
+from pcx_worker.js.engine.errors import ArgumentError
 from pcx_worker.js.engine.host import Host, names
 from pcx_worker.js.stdlib.models import DynamicModel, ModelArray
 from pcx_worker.js.stdlib.sql import Expression, joined, prepare, quote_name
@@ -18,6 +17,51 @@ from pcx_worker.records.values import to_text
 Row = dict[str, Any]
 _ALIAS = re.compile(r"(.+?)(?:\s+as\s+|\s+)([\w.-]+)", re.IGNORECASE | re.DOTALL)
 _DIRECTION = re.compile(r"(.+?)(\s+(?:asc|desc))?", re.IGNORECASE | re.DOTALL)
+
+
+class SchemaBuilder(Host):
+    """The methods of `app.db()` that change tables and indexes."""
+
+    def new_query(self, text: str) -> Host:
+        raise NotImplementedError
+
+    def create_table(self, table: str, columns: dict[str, str], *options: str) -> Host:
+        listed = ", ".join(f"{quote_name(name)} {kind}" for name, kind in sorted(columns.items()))
+        return self.new_query(" ".join([f"CREATE TABLE {quote_name(table)} ({listed})", *options]))
+
+    def rename_table(self, table: str, name: str) -> Host:
+        return self._alter(table, f"RENAME TO {quote_name(name)}")
+
+    def truncate_table(self, table: str) -> Host:
+        return self.new_query(f"DELETE FROM {quote_name(table)}")
+
+    def drop_table(self, table: str) -> Host:
+        return self.new_query(f"DROP TABLE {quote_name(table)}")
+
+    def add_column(self, table: str, column: str, kind: str) -> Host:
+        return self._alter(table, f"ADD {quote_name(column)} {kind}")
+
+    def rename_column(self, table: str, column: str, name: str) -> Host:
+        return self._alter(table, f"RENAME COLUMN {quote_name(column)} TO {quote_name(name)}")
+
+    def drop_column(self, table: str, column: str) -> Host:
+        return self._alter(table, f"DROP COLUMN {quote_name(column)}")
+
+    def create_index(self, table: str, name: str, *columns: str) -> Host:
+        return self._index("INDEX", table, name, columns)
+
+    def create_unique_index(self, table: str, name: str, *columns: str) -> Host:
+        return self._index("UNIQUE INDEX", table, name, columns)
+
+    def drop_index(self, _table: str, name: str) -> Host:
+        return self.new_query(f"DROP INDEX {quote_name(name)}")
+
+    def _alter(self, table: str, change: str) -> Host:
+        return self.new_query(f"ALTER TABLE {quote_name(table)} {change}")
+
+    def _index(self, kind: str, table: str, name: str, columns: tuple[str, ...]) -> Host:
+        listed = ", ".join(map(quote_name, columns))
+        return self.new_query(f"CREATE {kind} {quote_name(name)} ON {quote_name(table)} ({listed})")
 
 
 class Result(Host):
@@ -52,14 +96,14 @@ class Rows(Host):
         model.js_scan(self.current)
 
     def err(self) -> None:
-        """An error has been thrown by `rows()` itself."""
+        """Returns no error, since `rows()` has already thrown any."""
 
     def close(self) -> None:
         self.rest, self.current = iter(()), None
 
 
 class _Readable(Host):
-    """Rows go into DynamicModels, or into records if the query is for a collection."""
+    """A query whose rows are read into DynamicModels, or into records if it has a collection."""
 
     js_expected = (OverflowError, ValueError)
 

@@ -1,4 +1,4 @@
-"""The `e` of hooks, middleware and routes."""
+"""The event object, `e`, that hooks, middleware and routes receive."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -17,7 +17,7 @@ from pcx_worker.js.api.realtime import ClientView
 from pcx_worker.js.api.record import AuthRow
 from pcx_worker.js.api.request import InfoView, RequestView, ResponseView, valid_status
 from pcx_worker.js.engine.coercion import converter
-from pcx_worker.js.engine.failures import UnsupportedError
+from pcx_worker.js.engine.errors import UnsupportedError
 from pcx_worker.js.engine.host import UNDEFINED, Host, View, js_name, live, names, view_of
 from pcx_worker.js.stdlib.data import plain, read_all, unmarshal
 from pcx_worker.js.stdlib.errors import api_error
@@ -65,7 +65,7 @@ _BY_NAME = {_RENAMED.get(name) or js_name(name): name for name in _ATTRIBUTES} |
 
 
 class Attributes(View[Any]):
-    """Shows those of `js_attributes` that the target has."""
+    """A view that exposes those of `js_attributes` that its target has."""
 
     js_attributes: dict[str, str]
     js_types: dict[str, Any]
@@ -156,7 +156,7 @@ class EventView(Attributes):
 
     @app.setter
     def app(self, app: AppView) -> None:
-        """A transaction belongs to its thread, so the rest of the chain is in it already."""
+        """Accepts `e.app = txApp`, which needs no work: a transaction belongs to its thread."""
         if not app.with_hooks:
             raise UnsupportedError("assigning unsafeWithoutHooks() to e.app")
 

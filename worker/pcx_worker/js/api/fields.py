@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterable
 from typing import Any
 
-from pcx_worker.js.api.structs import StructView, folded
+from pcx_worker.js.api.structs import StructView, match_key_case
 from pcx_worker.js.engine.coercion import converter
 from pcx_worker.js.engine.containers import Slice
 from pcx_worker.js.engine.host import Host, names, view_of
@@ -18,13 +18,13 @@ from pcx_worker.records.wire import decode_json
 
 
 def field_json(data: Any) -> Any:
-    """A field's JSON form, with its keys in the case that the engine reads."""
+    """Returns a field's JSON form, with its keys in the case that the worker reads."""
     kind = data.get("type") if isinstance(data, dict) else None
-    return folded(data, FIELD_TYPES.get(kind)) if isinstance(kind, str) else data
+    return match_key_case(data, FIELD_TYPES.get(kind)) if isinstance(kind, str) else data
 
 
 def new_field(kind: str, data: dict[str, Any]) -> Field:
-    """An option of the wrong type is left at its default, as Go's decoder leaves it."""
+    """Makes a field. An option of the wrong type keeps its default, as with Go's decoder."""
     given = field_json(plain(data) | {"type": kind})
     for key in list(given):
         try:

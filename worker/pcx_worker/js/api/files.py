@@ -49,7 +49,7 @@ def serve_file(event: RequestEvent, folder: Folder, name: str) -> None:
 
 @view_of(File)
 class FileView(View[File]):
-    """Also stands for the file's `reader`, and for the header of a form's part."""
+    """A file as scripts see it. It also serves as its `reader` and as a form part's header."""
 
     @property
     def name(self) -> str:
@@ -99,7 +99,7 @@ class Blob(Reader):
 
 
 class Storage(Host):
-    """Keys are paths such as `<collection id>/<record id>/<file>`."""
+    """The stored files, by keys such as `<collection id>/<record id>/<file>`."""
 
     js_label = "filesystem"
     js_missing = names("createThumb newWriter onDelete onNewWriter serve setContext")
@@ -109,7 +109,7 @@ class Storage(Host):
         self.folder = Folder(str(root))
 
     def close(self) -> None:
-        """A folder needs no closing."""
+        """Does nothing, since no resource is held open."""
 
     def exists(self, key: str) -> bool:
         return self.folder.js_path(key).is_file()

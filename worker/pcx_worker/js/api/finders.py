@@ -1,4 +1,4 @@
-"""The app's methods that only read. One that finds nothing throws, as Go's `sql.ErrNoRows`."""
+"""The app's methods that only read. When one finds nothing, it throws Go's `sql.ErrNoRows`."""
 
 from collections.abc import Sequence
 from typing import Any, TypeVar
@@ -9,7 +9,7 @@ from pcx_worker.errors import MissingError, OperationError
 from pcx_worker.js.api.collection import CollectionView, cached_view, stored_collection
 from pcx_worker.js.api.database import Select
 from pcx_worker.js.api.record import AuthRow
-from pcx_worker.js.engine.failures import UnsupportedError
+from pcx_worker.js.engine.errors import UnsupportedError
 from pcx_worker.js.engine.host import Host
 from pcx_worker.js.engine.vm import Function
 from pcx_worker.js.stdlib.data import plain
@@ -140,7 +140,7 @@ class Finders(Host):
         return expand_records(self.app, records, paths) if records else {}
 
     def js_auth_rows(self, table: str, **equal: str) -> list[AuthRow]:
-        """Newest first."""
+        """Returns the matching rows of a system auth collection, newest first."""
         rows = self.app.find_all_by(table, **equal)[::-1]
         return [AuthRow(row) for row in sorted(rows, key=lambda row: row["created"], reverse=True)]
 

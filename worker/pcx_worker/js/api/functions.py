@@ -85,5 +85,5 @@ class MigrationFunctions(Functions):
         self.steps: tuple[Function | None, Function | None] | None = None
 
     def migrate(self, up: Function | None, down: Function | None) -> None:
-        """The history has one row for a file, so only its first call counts."""
+        """Registers a migration's steps. Only the first call in a file counts."""
         self.steps = self.steps or (up and up.keep(), down and down.keep())

@@ -96,7 +96,7 @@ class MailClient(Host):
 
 
 class Mails(Host):
-    """Each takes the app first, as PocketBase's does."""
+    """`$mails`, which sends the account emails. Each method takes the app first."""
 
     js_label = "$mails"
 

@@ -1,4 +1,4 @@
-"""`$apis`: ready-made middleware and handlers, and helpers for answers."""
+"""`$apis`: ready-made middleware and handlers, and helpers for responses."""
 
 import gzip
 import posixpath
@@ -17,7 +17,7 @@ from pcx_worker.errors import (
 )
 from pcx_worker.js.api.files import INDEX, serve_file
 from pcx_worker.js.api.request import ResponseView
-from pcx_worker.js.engine.failures import UnsupportedError
+from pcx_worker.js.engine.errors import UnsupportedError
 from pcx_worker.js.engine.host import Host
 from pcx_worker.js.engine.vm import Handler
 from pcx_worker.js.stdlib.data import plain
@@ -34,7 +34,7 @@ MAX_COMPRESSED_FILE = 8 * 1024 * 1024
 
 @dataclass(eq=False)
 class Link(Host):
-    """A route's handler or middleware: one of ours, or a script's."""
+    """A route's handler or middleware, either built in or written in a script."""
 
     _action: Callable[[RequestEvent], object] | Handler
     priority: int = 0
@@ -81,7 +81,7 @@ class Apis(Host):
         return Link(check, id="pbRequireSuperuserOrOwnerAuth")
 
     def skip_success_activity_log(self) -> Link:
-        """The worker logs no successful request in any case."""
+        """Returns middleware that does nothing, since the worker logs no successful request."""
         return Link(RequestEvent.next, id="pbSkipSuccessActivityLog")
 
     def body_limit(self, most: int) -> Link:

@@ -48,7 +48,7 @@ class PasswordValue(Host):
 
 
 def shown(field: Field, column: Any) -> object:
-    """A column's value in the Go type that its field has."""
+    """Converts a stored column to the Go type of its field."""
     if isinstance(field, JSONField):
         return RawJson(b"" if column is None else values.to_text(column).encode())
     value = field.read(column)
@@ -65,7 +65,7 @@ def with_uploads(value: Any, uploads: Mapping[str, File]) -> object:
 
 
 def storable(field: Field | None, value: Any) -> Any:
-    """A script's value as the field can coerce it."""
+    """Converts a script's value to one that the field accepts."""
     if isinstance(value, RawJson):
         return value.text or None
     if isinstance(field, JSONField | GeoPointField):
@@ -253,7 +253,7 @@ class RecordView(View[Record]):
         return self.target
 
     def ignore_unchanged_fields(self) -> Record:
-        """A save already writes only the columns that were set."""
+        """Does nothing, since a save already writes only the columns that were set."""
         return self.target
 
     def expand(self) -> dict[str, Any]:
@@ -334,7 +334,7 @@ class RecordView(View[Record]):
 
 
 def _custom(value: Any) -> Any:
-    """A custom key's value must be fit for a response, since `withCustomData` exports it."""
+    """Converts a custom key's value to one that `withCustomData` can put in a response."""
     if isinstance(value, dict):
         return {key: _custom(item) for key, item in value.items()}
     if isinstance(value, list):

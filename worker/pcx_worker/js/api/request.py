@@ -1,4 +1,4 @@
-"""A request, its response and what rules know of it, in the shapes of Go's net/http."""
+"""A request, its response and its `requestInfo()`, in the shapes of Go's net/http."""
 
 import base64
 from typing import Any
@@ -141,7 +141,7 @@ class RequestView(View[RequestEvent]):
 
     @property
     def tls(self) -> None:
-        """The worker speaks plain HTTP, behind a proxy."""
+        """Is always null, since the worker speaks plain HTTP behind a proxy."""
 
     def path_value(self, name: str) -> str:
         return self.target.request.params.get(name, "")
@@ -173,7 +173,7 @@ class RequestView(View[RequestEvent]):
         return [user, password, True] if scheme.lower() == "basic" else ["", "", False]
 
     def parse_form(self) -> None:
-        """Forms are parsed on first use."""
+        """Does nothing, since forms are parsed on first use."""
 
     parse_multipart_form = parse_form
 
@@ -192,7 +192,7 @@ class RequestView(View[RequestEvent]):
 
 
 class ResponseView(View[RequestEvent]):
-    """What is written is sent as one answer, when the request ends or flushes it whole."""
+    """The response writer. It buffers the body until the request ends or a flush completes it."""
 
     js_label = "response"
     js_missing = names("flushError hijack push readFrom responseWriter unwrap")
@@ -219,7 +219,7 @@ class ResponseView(View[RequestEvent]):
         return self.target.response.status if self.written() else 0
 
     def flush(self) -> None:
-        """Only an answer that has reached its declared length is whole, and can leave early."""
+        """Sends the response early, but only if its body has reached the declared length."""
         self.write_header(200)
         response = self.target.response
         size = len(response.body) if isinstance(response.body, bytes) else None

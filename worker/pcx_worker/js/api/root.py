@@ -1,4 +1,4 @@
-"""What the prelude asks of Python: the globals, modules and the console."""
+"""The object through which the prelude reaches Python: globals, modules and the console."""
 
 import base64
 import os
@@ -16,7 +16,7 @@ from pcx_worker.js.api.http_client import Http
 from pcx_worker.js.api.mail import Mails
 from pcx_worker.js.api.middleware import Apis
 from pcx_worker.js.engine import modules
-from pcx_worker.js.engine.failures import ArgumentError, UnsupportedError
+from pcx_worker.js.engine.errors import ArgumentError, UnsupportedError
 from pcx_worker.js.engine.host import Host, members
 from pcx_worker.js.engine.vm import Function
 from pcx_worker.js.stdlib.security import Security
@@ -70,8 +70,8 @@ class Root(Host):
     def is_error(self, value: Any) -> bool:
         return isinstance(value, BaseException)
 
-    def settle(self, rethrow: Function) -> None:
-        """A handler returned a promise. It is not awaited, but its error must not be lost."""
+    def report_promise(self, rethrow: Function) -> None:
+        """Warns that a handler returned a promise, and raises its error if it is rejected."""
         log.warning("a JavaScript handler must not be async or return a promise")
         rethrow.vm.run_jobs()
         rethrow()
@@ -95,7 +95,7 @@ class Root(Host):
         }
 
     def decode_text(self, text: str, encoding: str) -> bytes:
-        """For `Buffer.from`, which skips what does not belong to the encoding."""
+        """Decodes text for `Buffer.from`, skipping characters that are not of the encoding."""
         match encoding.lower():
             case "hex":
                 return bytes.fromhex(re.findall(r"^(?:[0-9a-fA-F]{2})*", text)[0])

@@ -1,15 +1,17 @@
-"""What the app gives through `store()`, `logger()`, `cron()` and `txInfo()`."""
+"""The app's `store()`, `logger()`, `cron()`, `txInfo()` and lifecycle hooks."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from pcx_worker.app import AppEvent
 from pcx_worker.cron import Cron, Job
+from pcx_worker.events import Event, Hook
 from pcx_worker.js.engine.coercion import to_text
 from pcx_worker.js.engine.host import Host, View, live, names
 from pcx_worker.js.engine.pool import Pool
 from pcx_worker.js.engine.vm import Function, as_handler
-from pcx_worker.js.engine.watchdog import JOB_ALLOWANCE
+from pcx_worker.js.engine.watchdog import JOB_TIME_FACTOR
 from pcx_worker.js.stdlib.data import plain, to_string
 from pcx_worker.js.stdlib.errors import error_text
 from pcx_worker.log import log
@@ -157,7 +159,7 @@ class CronView(View[Cron]):
     def add(self, name: str, schedule: str, job: Function | str) -> None:
         handler = as_handler(job)
         label = f"job {name} at {handler.source}"
-        self.target.add(name, schedule, lambda: self.pool.run(label, handler, (), JOB_ALLOWANCE))
+        self.target.add(name, schedule, lambda: self.pool.run(label, handler, (), JOB_TIME_FACTOR))
 
     must_add = add
 
@@ -176,7 +178,30 @@ class CronView(View[Cron]):
 
 class TransactionView(View[Transaction]):
     def on_complete(self, callback: Function) -> None:
-        """It gets the error that ended the transaction, or null."""
+        """Registers a callback, which gets the error that ended the transaction, or null."""
         callback.keep()
         self.target.after_commit(lambda: callback(None))
         self.target.after_rollback(callback)
+
+
+class LifecycleHook(Host):
+    """`app.onServe()`, `app.onBootstrap()` or `app.onTerminate()`.
+
+    Its handlers are closures, which can run only in the runtime that made them. That suits hooks
+    that fire once, on one thread. On any other hook, two requests could deadlock.
+    """
+
+    js_label = "hook"
+    js_missing = names("bind length trigger unbindAll")
+
+    def __init__(self, hook: Hook[AppEvent], show: Callable[[Event], Host]) -> None:
+        self.hook = hook
+        self.show = show
+
+    def bind_func(self, handler: Function) -> str:
+        handler.keep()
+        return self.hook.bind(lambda event: handler(self.show(event)), source=handler.source)
+
+    def unbind(self, *ids: str) -> None:
+        for each in ids:
+            self.hook.unbind(each)

@@ -14,7 +14,7 @@ _INNERMOST = 2**31
 
 
 class Reloads:
-    """Saves by scripts and by the API are followed by a reload, as they are on PocketBase."""
+    """Reloads the settings after a script or the API saves them, as PocketBase does."""
 
     def __init__(self, app: App) -> None:
         self.app = app
@@ -25,7 +25,7 @@ class Reloads:
 
     @classmethod
     def of(cls, app: App) -> "Reloads":
-        """Hooks and migrations share one."""
+        """Returns the app's one instance, which hooks and migrations share."""
         if __name__ not in vars(app):
             vars(app)[__name__] = cls(app)
         return cast("Reloads", vars(app)[__name__])
@@ -50,7 +50,7 @@ class Reloads:
 
 
 class _Section(StructView[Any]):
-    """Finds its struct anew at each use."""
+    """A section of the settings. It is looked up at each use, so that it follows reloads."""
 
     def __init__(self, find: Callable[[], Any]) -> None:
         self._find = find
@@ -72,7 +72,7 @@ class _Section(StructView[Any]):
 
 
 class LiveSettings(_Section, SettingsView):
-    """Only a reload drops unsaved changes. The cache also empties when another process commits."""
+    """The settings as scripts see them. Unsaved changes last until a reload, not a cache miss."""
 
     def __init__(self, reloads: Reloads) -> None:
         super().__init__(self._current)

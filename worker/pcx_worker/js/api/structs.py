@@ -13,7 +13,7 @@ from msgspec.structs import FieldInfo
 from pcx_worker.errors import OperationError
 from pcx_worker.js.engine.coercion import converter, to_number
 from pcx_worker.js.engine.containers import Slice
-from pcx_worker.js.engine.failures import ArgumentError
+from pcx_worker.js.engine.errors import ArgumentError
 from pcx_worker.js.engine.host import View, boxed, live, names, view_of
 from pcx_worker.js.stdlib.data import plain, to_string
 from pcx_worker.js.stdlib.times import Duration
@@ -29,42 +29,46 @@ def fields_of(kind: type[Struct]) -> dict[str, FieldInfo]:
     return {info.encode_name: info for info in msgspec.structs.fields(kind)}
 
 
-def fitted(value: Any, hint: Any, old: Any = None) -> Any:
-    """`value` as goja would assign it to a Go field of this type, which holds `old`."""
+def convert_for_field(value: Any, hint: Any, old: Any = None) -> Any:
+    """Converts `value` as goja does to assign it to a Go field of this type that holds `old`."""
     choices = get_args(hint)
     if isinstance(hint, type) and issubclass(hint, Struct):
         # Copied whole, since its JSON form leaves out secrets.
         return copy.deepcopy(value) if isinstance(value, hint) else _struct(value, hint, old)
     if get_origin(hint) is list:
         items = converter(list[Any])(plain(value) if not isinstance(value, list) else value)
-        return [fitted(item, choices[0]) for item in items]
+        return [convert_for_field(item, choices[0]) for item in items]
     if float in choices and value is not None:
         return values.to_number(to_number(value))
     return None if value is None and NoneType in choices else converter(hint)(plain(value))
 
 
 def _struct(value: Any, kind: type[S], old: S | None) -> S:
-    """A key that the object lacks keeps its old value."""
+    """Builds a struct from an object. A key that the object lacks keeps its old value."""
     given = value if isinstance(value, dict) else converter(dict[str, Any])(plain(value))
     parts = {}
     for key, info in fields_of(kind).items():
         present = getattr(old, info.name, None)
         is_kept = old is not None and value is not None and key not in given
-        parts[info.name] = present if is_kept else fitted(given.get(key), info.type, present)
+        parts[info.name] = (
+            present if is_kept else convert_for_field(given.get(key), info.type, present)
+        )
     return kind(**parts)
 
 
-def folded(data: Any, kind: Any) -> Any:
-    """JSON with its keys respelt as `kind` has them, since Go's decoder ignores their case."""
+def match_key_case(data: Any, kind: Any) -> Any:
+    """Respells JSON keys in the case that `kind` uses, since Go's decoder ignores case."""
     if isinstance(data, list) and get_origin(kind) is list:
-        return [folded(item, get_args(kind)[0]) for item in data]
+        return [match_key_case(item, get_args(kind)[0]) for item in data]
     if not (isinstance(data, dict) and isinstance(kind, type) and issubclass(kind, Struct)):
         return data
     known = {key.lower(): info for key, info in fields_of(kind).items()}
     respelt = {}
     for key, value in data.items():
         info = known.get(key.lower())
-        respelt[info.encode_name if info else key] = folded(value, info.type) if info else value
+        respelt[info.encode_name if info else key] = (
+            match_key_case(value, info.type) if info else value
+        )
     return respelt
 
 
@@ -74,7 +78,7 @@ class TypedSlice(Slice):
         self.item_type = item_type
 
     def js_item(self, value: Any) -> object:
-        return fitted(value, self.item_type)
+        return convert_for_field(value, self.item_type)
 
 
 @view_of(Struct)
@@ -102,14 +106,14 @@ class StructView(View[S]):
             return super().js_set(key, value)
         try:
             old = getattr(self.target, info.name)
-            setattr(self.target, info.name, fitted(value, info.type, old))
+            setattr(self.target, info.name, convert_for_field(value, info.type, old))
         except ArgumentError as error:
             raise ArgumentError(f"{key}: {error}") from None
         return True
 
     def js_unmarshal(self, data: Any) -> None:
         try:
-            structs.patch(self.target, folded(data or {}, type(self.target)))
+            structs.patch(self.target, match_key_case(data or {}, type(self.target)))
         except (ValueError, TypeError) as error:
             raise OperationError(f"json: cannot unmarshal {error}") from None
 

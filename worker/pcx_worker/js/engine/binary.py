@@ -1,4 +1,4 @@
-"""Bytes that are not UTF-8, on their way through a JavaScript string.
+"""Keeps bytes that are not UTF-8 intact while they pass through a JavaScript string.
 
 Go's strings hold any bytes, so `$security.sha256(toString(reader))` hashes an upload as it is. Here
 such bytes are replaced, and the originals are kept beside the text until the handler ends.
@@ -36,6 +36,6 @@ def as_text(content: bytes) -> str:
 
 
 def as_bytes(text: str) -> bytes:
-    """Where several contents gave this text, the latest."""
+    """Returns the bytes that `text` was last made from, or else its UTF-8."""
     found = (content for known, content in _kept.originals or () if known == text)
     return next(found, None) or text.encode()

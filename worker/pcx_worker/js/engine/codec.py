@@ -1,4 +1,4 @@
-"""Values on their way between Python and one JavaScript runtime.
+"""Encodes and decodes the values that pass between Python and one JavaScript runtime.
 
 They travel as JSON in which every array starts with a tag, so that no data can pose as a handle.
 prelude/bridge.js is the other end.
@@ -12,7 +12,7 @@ from typing import Any
 
 import msgspec
 
-from pcx_worker.js.engine.failures import ArgumentError
+from pcx_worker.js.engine.errors import ArgumentError
 from pcx_worker.js.engine.host import UNDEFINED, Boxed, Host, as_host, members
 
 
@@ -31,7 +31,7 @@ class Tag(IntEnum):
 
 
 class Plain(msgspec.Struct):
-    """Data with no host in it, which JavaScript can take as it is parsed."""
+    """Data that holds no host object, so JavaScript can use it as soon as it is parsed."""
 
     data: object
 
@@ -102,7 +102,7 @@ class Codec:
         return [Tag.HOST, handle, self._shapes.setdefault(kind, len(self._shapes))]
 
     def shape(self, handle: int) -> object:
-        """What JavaScript keeps for each class, so that finding a method needs no call."""
+        """Describes a host's class. JavaScript caches this, to find methods without a call."""
         kind = type(self.hosts[handle])
         return Plain([kind.js_kind, list(members(kind).methods)])
 

@@ -1,4 +1,4 @@
-"""Fitting JavaScript's arguments to a Python signature, the way goja fits them to a Go one.
+"""Converts JavaScript's arguments to fit a Python signature, as goja does for a Go one.
 
 A missing or null argument becomes its type's zero value, a surplus one is dropped, and scalars
 convert by JavaScript's rules.
@@ -12,7 +12,7 @@ from types import NoneType, UnionType
 from typing import Any, Union, get_args, get_origin, get_type_hints
 
 from pcx_worker.js.engine.binary import as_bytes
-from pcx_worker.js.engine.failures import ArgumentError
+from pcx_worker.js.engine.errors import ArgumentError
 
 Converter = Callable[[Any], Any]
 _LARGEST = 2**63 - 1

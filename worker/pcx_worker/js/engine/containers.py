@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from pcx_worker.js.engine.coercion import to_integer
-from pcx_worker.js.engine.failures import ArgumentError
+from pcx_worker.js.engine.errors import ArgumentError
 from pcx_worker.js.engine.host import UNDEFINED, Host, View, live, stringified, view_of
 
 MAX_GAP = 100_000
@@ -31,7 +31,7 @@ class Map(View[dict[str, Any]]):
 
 
 class Indexed(Host):
-    """What JavaScript takes for an array."""
+    """A host object that JavaScript treats as an array."""
 
     js_kind = "slice"
 
@@ -62,7 +62,7 @@ class Slice(Indexed, View[list[Any]]):
         return self.target
 
     def js_item(self, value: Any) -> object:
-        """`value` as an element. Null gives the zero value, which also fills gaps."""
+        """Converts `value` to an element. Null gives the zero value, which also fills gaps."""
         return value
 
     def js_set(self, key: str, value: Any) -> bool:

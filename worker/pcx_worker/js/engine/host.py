@@ -1,4 +1,4 @@
-"""Python objects as JavaScript sees them.
+"""Host objects: Python objects that JavaScript holds by reference.
 
 PocketBase hands Go values to JavaScript by reference. A `Host` does the same for a Python value:
 its public methods, properties and annotated attributes appear under their Go-style names, and the
@@ -13,7 +13,7 @@ from functools import cache
 from typing import Any, ClassVar, Final, Generic, Literal, TypeVar, get_origin, get_type_hints
 
 from pcx_worker.js.engine.coercion import Converter, Signature, converter
-from pcx_worker.js.engine.failures import UnsupportedError
+from pcx_worker.js.engine.errors import UnsupportedError
 
 T = TypeVar("T")
 V = TypeVar("V", bound="Callable[[Any], Host]")
@@ -65,11 +65,11 @@ class Host:
 
     @property
     def js_identity(self) -> int:
-        """Hosts of one class with the same identity are one object. It must never change."""
+        """A constant number. Hosts of one class that share it are one JavaScript object."""
         return id(self)
 
     def js_unwrap(self) -> object:
-        """What Python receives when JavaScript passes this object back."""
+        """Returns what Python receives when JavaScript passes this object back."""
         return self
 
     def js_keys(self) -> Iterable[str]:
@@ -115,7 +115,7 @@ class Host:
 
 
 class View(Host, Generic[T]):
-    """A host that stands for one of the worker's own objects."""
+    """A host object that wraps one of the worker's own objects."""
 
     def __init__(self, target: T) -> None:
         self.target = target
@@ -158,7 +158,7 @@ def as_host(value: object) -> Host:
 
 
 def live(value: object) -> object:
-    """A list or a dictionary by reference. Without this, JavaScript gets a copy."""
+    """Passes a list or a dictionary by reference. Without this, JavaScript gets a copy."""
     return as_host(value) if isinstance(value, dict | list) else value
 
 

@@ -1,4 +1,4 @@
-"""Finding and reading the files that `require` names, by Node's rules."""
+"""Finds and reads the files that `require` names, by Node's rules."""
 
 import os
 from pathlib import Path
@@ -25,13 +25,13 @@ def find(request: str, folder: Path) -> Path | None:
 
 
 def read(path: Path) -> str:
-    """JSON as it is, and a script as the text of a function that runs it."""
+    """Returns a JSON file's text, or a script's text wrapped in a function that runs it."""
     source = sources.read_source(path)
     if path.suffix == ".json":
         return source.text
     body = f"//{source.text}" if source.text.startswith("#!") else source.text
     wrapped = f"(function (exports, require, module, __filename, __dirname) {{{body}\n}})"
-    return sources.placed(wrapped, source.first_line)
+    return sources.starting_at_line(wrapped, source.first_line)
 
 
 def _as_file(path: Path) -> Path | None:
@@ -41,7 +41,7 @@ def _as_file(path: Path) -> Path | None:
 
 def _as_folder(folder: Path) -> Path | None:
     try:
-        main = msgspec.json.decode((folder / "package.json").read_bytes(), type=_Package).main
+        main = msgspec.json.decode(sources.read_text(folder / "package.json"), type=_Package).main
     except (OSError, msgspec.DecodeError):
         main = ""
     start = Path(os.path.normpath(folder / main))

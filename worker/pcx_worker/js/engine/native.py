@@ -1,4 +1,4 @@
-"""What QuickJS can do and its binding does not offer.
+"""Calls the QuickJS functions that its Python binding does not offer.
 
 The binding's own time limit forbids calls into Python, so this sets QuickJS's interrupt handler
 directly. It needs the runtime's address, which the binding keeps first in its Context.
@@ -15,14 +15,14 @@ _INTERRUPT_HANDLER = ctypes.CFUNCTYPE(ctypes.c_int, _POINTER, _POINTER)
 
 
 def interrupt(context: object) -> bool:
-    """Make the context's scripts fail, now and for good. False if this build cannot."""
+    """Makes all of the context's scripts fail from now on. Returns False if this build cannot."""
     if runtime := _runtime_of(context):
         _library().JS_SetInterruptHandler(runtime, _always_stop(), None)
     return bool(runtime)
 
 
 def heap_came_near(context: object, size: int) -> bool:
-    """Even if it has emptied since: the collector's threshold stays above the largest heap."""
+    """Whether the heap ever came near `size`, judged by the collector's threshold."""
     runtime = _runtime_of(context)
     return runtime is None or _library().JS_GetGCThreshold(runtime) > size // 2
 

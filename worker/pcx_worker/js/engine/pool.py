@@ -1,4 +1,4 @@
-"""Runtimes for the threads that run handlers."""
+"""The pool of JavaScript runtimes in which handlers run."""
 
 import threading
 from collections.abc import Callable, Sequence
@@ -13,7 +13,7 @@ class _Borrowed(threading.local):
 
 
 class Pool:
-    """A thread borrows a runtime for its outermost handler, and nested ones share it.
+    """Lends a runtime to a thread for its outermost handler. Nested handlers share it.
 
     The pool grows on demand, so a handler never waits for another to end. The binding resets
     QuickJS's stack limit at each call, which lets a runtime move between threads.
@@ -25,11 +25,11 @@ class Pool:
         self._borrowed = _Borrowed()
 
     def run(
-        self, name: str, handler: Handler, arguments: Sequence[object], allowance: float = 1
+        self, name: str, handler: Handler, arguments: Sequence[object], time_factor: float = 1
     ) -> None:
-        """`allowance` is the handler's processor time, as a multiple of a request's."""
+        """Runs a handler, with `time_factor` times the processor time that a request gets."""
         if vm := self._borrowed.vm:
-            vm.run_handler(name, handler, arguments, allowance)
+            vm.run_handler(name, handler, arguments, time_factor)
             return
         try:
             vm = self._idle.pop()
@@ -37,7 +37,7 @@ class Pool:
             vm = self._create()
         self._borrowed.vm = vm
         try:
-            vm.run_handler(name, handler, arguments, allowance)
+            vm.run_handler(name, handler, arguments, time_factor)
         finally:
             self._borrowed.vm = None
             if vm.reusable and len(self._idle) < MAX_IDLE:

@@ -1,9 +1,10 @@
-"""File names for stack traces.
+"""Reads script files, and maps the lines of a stack trace back to them.
 
 The binding compiles every text under one file name. So each file gets its own range of line
 numbers, by blank lines put before it, and a line number alone tells the file.
 """
 
+import json
 import re
 import threading
 from bisect import bisect_right
@@ -28,8 +29,14 @@ _sources: list[Source] = []
 _known: dict[tuple[Path, str], Source] = {}
 
 
+def read_text(path: Path) -> str:
+    """Returns a script's text. Bad bytes are replaced, since PocketBase tolerates them."""
+    data = path.read_bytes()
+    return data.decode(json.detect_encoding(data), errors="replace")
+
+
 def read_source(path: Path) -> Source:
-    text = path.read_bytes().decode("utf-8-sig", "replace").replace("\0", "\\u0000")
+    text = read_text(path).replace("\0", "\\u0000")
     with _lock:
         if (path, text) not in _known:
             last = _sources[-1] if _sources else None
@@ -39,7 +46,7 @@ def read_source(path: Path) -> Source:
         return _known[path, text]
 
 
-def placed(text: str, line: int) -> str:
+def starting_at_line(text: str, line: int) -> str:
     """`text`, moved down so that it starts on `line`."""
     return "\n" * (line - 1) + text
 

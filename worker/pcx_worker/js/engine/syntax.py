@@ -1,4 +1,4 @@
-"""Telling a script's code from its comments and literal text."""
+"""Separates a script's code from its comments and literal text."""
 
 import re
 

@@ -16,13 +16,13 @@ from pcx_worker.errors import OperationError
 from pcx_worker.js.engine import native, sources
 from pcx_worker.js.engine.binary import keeping_originals
 from pcx_worker.js.engine.codec import Codec, Plain, Tag, dumps, loads
-from pcx_worker.js.engine.failures import (
+from pcx_worker.js.engine.errors import (
     ArgumentError,
     RunawayError,
     ScriptError,
     UnsupportedError,
     as_operation_error,
-    note_place,
+    record_location,
 )
 from pcx_worker.js.engine.host import UNDEFINED, Host, as_host, members
 from pcx_worker.js.engine.watchdog import Watch
@@ -54,7 +54,7 @@ class Operation(IntEnum):
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Handler:
-    """A function's text. As on PocketBase it is compiled alone, away from its file's variables."""
+    """A function's source. As on PocketBase it is compiled alone, without its file's variables."""
 
     text: str
     line: int
@@ -82,7 +82,7 @@ class Function:
         return sources.describe_line(self.line)
 
     def keep(self) -> "Function":
-        """Make it callable later, from any thread. Its runtime then serves nothing else."""
+        """Makes the function callable later, from any thread. Its runtime is then not reused."""
         self.vm.reusable = False
         self.vm.keeps_functions = True
         return self
@@ -103,7 +103,7 @@ def _prelude() -> str:
 
 
 class Vm:
-    """Serves one thread at a time. Calls nest: a hook's `e.next()` comes back in for the next."""
+    """A QuickJS runtime, used by one thread at a time. Calls nest, as through `e.next()`."""
 
     def __init__(self, root: Host) -> None:
         self.reusable = True
@@ -126,18 +126,18 @@ class Vm:
 
     def run_file(self, path: Path) -> None:
         source = sources.read_source(path)
-        self.enter(path.name, "script", sources.placed(source.text, source.first_line))
+        self.enter(path.name, "script", sources.starting_at_line(source.text, source.first_line))
 
     def run_handler(
-        self, name: str, handler: Handler, arguments: Sequence[object], allowance: float
+        self, name: str, handler: Handler, arguments: Sequence[object], time_factor: float
     ) -> None:
         if handler not in self._compiled:
-            text = sources.placed(f'"use strict"; ({handler.text}\n)', handler.line)
+            text = sources.starting_at_line(f'"use strict"; ({handler.text}\n)', handler.line)
             self._compiled[handler] = self.enter(name, "compile", text)
-        self.enter(name, "handle", self._compiled[handler], arguments, allowance=allowance)
+        self.enter(name, "handle", self._compiled[handler], arguments, time_factor=time_factor)
 
-    def enter(self, name: str, entry: str, *arguments: object, allowance: float = 0) -> Any:
-        """Call one of the prelude's entries. The outermost call's allowance counts."""
+    def enter(self, name: str, entry: str, *arguments: object, time_factor: float = 0) -> Any:
+        """Calls an entry point of the prelude. Only the outermost call's `time_factor` counts."""
         with self._lock:
             running = self._running
             running.append(name)
@@ -146,7 +146,7 @@ class Vm:
                 if len(running) > 1:
                     self._refuse_deep_nesting()
                     return self._call(entry, arguments)
-                with Watch(self, allowance), keeping_originals():
+                with Watch(self, time_factor), keeping_originals():
                     try:
                         return self._call(entry, arguments)
                     finally:
@@ -160,7 +160,7 @@ class Vm:
         return "".join(self._running[-1:])
 
     def stop(self, reason: str) -> None:
-        """From another thread, while a call is running."""
+        """Stops the running call. Another thread calls this."""
         self._give_up(reason)
         if not native.interrupt(self._context):
             log.error("this build of QuickJS cannot be interrupted; restart the worker")
@@ -171,7 +171,7 @@ class Vm:
         self._entry = self._context = None
 
     def run_jobs(self) -> None:
-        """Settle the promises that can be settled."""
+        """Runs the pending promise callbacks."""
         while self._context.execute_pending_job():
             pass
 
@@ -204,7 +204,7 @@ class Vm:
                 text = f"TypeError: Object has no member '{name}'"
             error = ScriptError(f"{text} at {sources.describe_line(line) or self._running[-1]}")
         elif where := sources.describe_line(sources.innermost_line(stack)):
-            note_place(error, where)
+            record_location(error, where)
         if token:
             self._thrown[id(error)] = error, token
         return error
@@ -237,7 +237,7 @@ class Vm:
             self._give_up(f"failed: {str(error).strip()}")
 
     def _serve(self, request: str) -> str:
-        """Answer JavaScript. The binding cannot carry an exception, so none may leave here."""
+        """Handles a call from JavaScript. It must not raise: the binding cannot carry errors."""
         try:
             if self._abort:
                 raise self._abort

@@ -16,7 +16,7 @@ TICK_SECONDS = 0.25
 SLOW_SECONDS = 2.0
 SLOW_WAIT_SECONDS = 30.0
 DEFAULT_CPU_SECONDS = 20.0
-JOB_ALLOWANCE = 30
+JOB_TIME_FACTOR = 30
 # What a script makes the worker hold for it is outside QuickJS's own heap limit.
 NOTABLE_GROWTH = 64 * 1024 * 1024
 MAX_GROWTH = 512 * 1024 * 1024
@@ -31,7 +31,7 @@ def _cpu_limit() -> float:
 
 
 def _thread_clock() -> int:
-    """The processor time of this thread where another can read it, else the time of day."""
+    """Returns a clock of this thread's processor time, or of elapsed time if there is none."""
     find = getattr(time, "pthread_getcpuclockid", None)
     return find(threading.get_ident()) if find else time.CLOCK_MONOTONIC
 
@@ -47,13 +47,13 @@ class Watched(Protocol):
 
 @dataclass(eq=False, slots=True)
 class Watch:
-    """A context manager around an outermost call into JavaScript.
+    """A context manager that puts an outermost call into JavaScript under the watchdog.
 
     It samples: what the thread took since the last tick is the script's if the script runs now.
     """
 
     script: Watched
-    allowance: float
+    time_factor: float
     """A multiple of the limit on processor time. 0 is for work that takes what it needs."""
     clock: int = field(default_factory=_thread_clock)
     last_seen: tuple[float, int, float] | None = None
@@ -86,9 +86,9 @@ class Watch:
             self.named = True
             hook = self.script.innermost()
             log.warning("JavaScript is still running", hook=hook, grown_bytes=self.growth)
-        limit, too_big = cpu_limit * self.allowance, self.growth > MAX_GROWTH
-        if self.allowance and (0 < limit < self.used or too_big):
-            self.allowance = 0
+        limit, too_big = cpu_limit * self.time_factor, self.growth > MAX_GROWTH
+        if self.time_factor and (0 < limit < self.used or too_big):
+            self.time_factor = 0
             self._stop("took too much memory" if too_big else f"ran for over {limit:g} seconds")
 
     def _stop(self, reason: str) -> None:

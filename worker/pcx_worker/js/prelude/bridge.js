@@ -215,7 +215,7 @@ const entries = {
 
 // As in Go, a function may return its error. An async one's must not be lost either.
 function outcomeOf(result) {
-  if (result instanceof Promise) return root.settle(watchPromise(result));
+  if (result instanceof Promise) return root.reportPromise(watchPromise(result));
   if (handles.has(result) && root.isError(result)) throw result;
   return result;
 }

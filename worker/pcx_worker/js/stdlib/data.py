@@ -17,7 +17,7 @@ DEFAULT_READ_LIMIT = 32 * 1024 * 1024
 
 
 class RawJson(Indexed):
-    """A JSON field's value: the bytes of its text, not the data."""
+    """A JSON field's value, held as the bytes of its text."""
 
     js_label = "JSONRaw"
     js_missing = names("scan unmarshalJSON")
@@ -65,7 +65,7 @@ class Reader(Host):
 
 
 def plain(value: Any) -> Any:
-    """`value` as Go would marshal it, short of the text: hosts and moments become data."""
+    """Converts `value` to the plain data that Go would marshal, hosts and times included."""
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -80,7 +80,7 @@ def plain(value: Any) -> Any:
 
 
 def unmarshal(data: Any, target: Any) -> None:
-    """Load plain data into `target`, which is what JavaScript passed for a host."""
+    """Loads plain data into `target`, the object that a script passed to be filled."""
     if isinstance(target, dict):
         target.update(data or {})
     elif isinstance(target, list):

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from pcx_worker.errors import ApiError, FieldError, MissingError, ValidationError
-from pcx_worker.js.engine.failures import NoSuchFileError
+from pcx_worker.js.engine.errors import NoSuchFileError
 from pcx_worker.js.engine.host import UNDEFINED, View, live, names, view_of
 
 
 def error_text(error: object) -> str:
-    """As Go words it, since scripts put it in messages and search it."""
+    """Returns an error's text in Go's wording, since scripts show it and search it."""
     if isinstance(error, ValidationError):
         error = error.errors
     if isinstance(error, Mapping):
@@ -113,7 +113,7 @@ class ApiErrorView(ErrorView):
 
 
 def api_error(kind: type[ApiError], *arguments: Any) -> ApiError:
-    """`arguments` end with the error's data, which `rawData()` gives back as it came."""
+    """Makes an API error. The last argument is its data, which `rawData()` returns unchanged."""
     error = kind(*arguments)
     if not 200 <= error.status <= 599:
         error.status = 500

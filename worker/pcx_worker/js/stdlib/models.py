@@ -8,7 +8,7 @@ from typing import Any
 from pcx_worker.errors import OperationError
 from pcx_worker.js.engine.coercion import converter
 from pcx_worker.js.engine.containers import Map, Slice
-from pcx_worker.js.engine.failures import ArgumentError
+from pcx_worker.js.engine.errors import ArgumentError
 from pcx_worker.js.engine.host import UNDEFINED, Host, boxed, live
 from pcx_worker.js.stdlib.data import plain
 from pcx_worker.records.values import to_text
@@ -27,7 +27,7 @@ _BOOLEANS = dict.fromkeys(("1", "t", "true"), True) | dict.fromkeys(("0", "f", "
 
 @dataclass(frozen=True)
 class Nullable(Host):
-    """What `nullString()` and its kin give: a column that may be NULL."""
+    """A column that may be NULL, as `nullString()` and the like return."""
 
     _kind: type
 
@@ -49,7 +49,7 @@ class JsonArray(Slice):
 
 
 def _property_name(key: str) -> str:
-    """Go capitalises the key to export it, and goja lowers its leading capitals again."""
+    """Returns a key's name in scripts: Go capitalises it, and goja lowers its leading capitals."""
     name = key[:1].upper() + key[1:]
     capitals = len(re.split(r"[^A-Z0-9_]", name, maxsplit=1)[0])
     lowered = capitals if capitals in (1, len(name)) else max(capitals - 1, 0)
@@ -70,7 +70,7 @@ class DynamicModel(Host):
         self.keys = {_property_name(key): key for key in self.values}
 
     def js_blank(self) -> "DynamicModel":
-        """Another of this shape with zero values, as Go makes a slice's next element."""
+        """Returns a model of the same shape with zero values, for a slice's next element."""
         blank = DynamicModel(self.shape)
         for key, kind in self.kinds.items():
             blank.values[key] = None if self._is_nullable(key) else kind()
@@ -100,7 +100,7 @@ class DynamicModel(Host):
         return self.values
 
     def js_scan(self, row: Mapping[str, Any]) -> None:
-        """Take a query's row, with the strictness of Go's database/sql."""
+        """Fills the model from a query's row, as strictly as Go's database/sql."""
         for position, (key, value) in enumerate(row.items()):
             if key not in self.kinds:
                 continue
@@ -113,7 +113,7 @@ class DynamicModel(Host):
                 ) from None
 
     def js_unmarshal(self, data: Any) -> None:
-        """Take JSON, with the strictness of Go's decoder."""
+        """Fills the model from JSON, as strictly as Go's decoder."""
         if not isinstance(data, dict | None):
             raise OperationError("json: cannot unmarshal a value that is not an object")
         by_folded = {key.lower(): key for key in self.kinds}
@@ -133,7 +133,7 @@ class DynamicModel(Host):
             self.values[key] = value
 
     def js_bind_form(self, values: Mapping[str, Any]) -> None:
-        """Take a form, whose values have no types of their own."""
+        """Fills the model from a form, converting its text to each key's type."""
         for key in self.kinds.keys() & values.keys():
             kind, value = self.kinds[key], values[key]
             if kind is list and not isinstance(value, list):
@@ -169,7 +169,7 @@ def _scanned(value: Any, kind: type) -> Any:
 
 
 class ModelArray(Slice):
-    """What `arrayOf(model)` gives: a slice that a query fills with values like `model`."""
+    """The result of `arrayOf(model)`: a slice that a query fills with values like `model`."""
 
     def __init__(self, model: object) -> None:
         super().__init__([])

@@ -66,7 +66,7 @@ class Security(Host):
         return _claims(token, None)
 
     def encrypt(self, content: bytes, key: str) -> str:
-        """AES-GCM, as base64 of the nonce and the sealed text."""
+        """Encrypts with AES-GCM, and returns the nonce and the ciphertext in base64."""
         from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
         nonce = secrets.token_bytes(NONCE_BYTES)

@@ -19,14 +19,14 @@ _numbers = itertools.count()
 
 
 def quote_name(name: str) -> str:
-    """A table or column, with its prefix. An expression is left as it is."""
+    """Quotes a table or column name, with its prefix. An expression is left as it is."""
     if any(mark in name for mark in ("(", "{{", "[[")):
         return name
     return ".".join(part if part == "*" or "`" in part else quote(part) for part in name.split("."))
 
 
 def prepare(text: str, params: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
-    """SQLite's form of `text`, and the values that it binds."""
+    """Converts dbx's SQL to SQLite's, and returns it with the values to bind."""
     bound: dict[str, Any] = {}
 
     def bind(found: re.Match[str]) -> str:
@@ -63,7 +63,7 @@ class Expression(Host):
         self.params = dict(params or {})
 
     def js_place(self, value: object) -> str:
-        """Add `value`, and return the text that stands for it."""
+        """Adds `value` as a parameter, and returns its placeholder."""
         if isinstance(value, Expression):
             self.params |= value.params
             return value.text
@@ -100,7 +100,7 @@ class Like(Expression):
         self.match(True, True)
 
     def match(self, left: bool, right: bool) -> Expression:
-        """Whether other text may stand before, and after, each value."""
+        """Sets whether other text may come before, and after, each value."""
         escaped = (re.sub(r"([\\%_])", r"\\\1", value) for value in self.values)
         test = f"{quote_name(self.column)} {self.operator} \0 ESCAPE '\\'"
         parts = (_formatted(test, "%" * left + value + "%" * right) for value in escaped)

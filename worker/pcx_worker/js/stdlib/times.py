@@ -35,7 +35,7 @@ _STRFTIME = {
 
 
 def format_time(moment: datetime, layout: str) -> str:
-    """`layout` is Go's: the way to write 2006-01-02 15:04:05 -0700."""
+    """Formats a time by a Go layout, which shows how to write 2006-01-02 15:04:05 -0700."""
 
     def spell(found: re.Match[str]) -> str:
         word = found[0]
@@ -127,7 +127,7 @@ class Location(View[tzinfo]):
 
 
 class _Moment(View[datetime]):
-    """What Time and DateTime share. Python receives either as a `datetime`."""
+    """The base of Time and DateTime. Python receives either as a `datetime`."""
 
     js_expected = (OverflowError, ValueError)
 
@@ -157,7 +157,7 @@ class _Moment(View[datetime]):
         return self._at(moved.astimezone(self.target.tzinfo))
 
     def add_date(self, years: int, months: int, days: int) -> Host:
-        """A day past the month's end carries over, as in Go."""
+        """Adds years, months and days. A day past the month's end carries over, as in Go."""
         moment = self.target
         year, month = divmod((moment.year + years) * 12 + moment.month - 1 + months, 12)
         return self._at(moment.replace(year, month + 1, 1) + timedelta(moment.day - 1 + days))
@@ -167,7 +167,7 @@ class _Moment(View[datetime]):
 
 
 class Stamp(datetime):
-    """A moment that came from a DateTime, and is written in its format."""
+    """A time that came from a DateTime, and is written in DateTime's format."""
 
 
 def _converted(kind: type[datetime], moment: datetime) -> datetime:
@@ -285,7 +285,7 @@ class DateTime(_Moment):
 
 
 def parse_date_time(value: Any, zone: str = "") -> DateTime:
-    """`zone` applies to text that names no offset of its own."""
+    """Parses a DateTime. `zone` applies to text that has no offset of its own."""
     if isinstance(value, int | float) and not isinstance(value, bool):
         try:
             return DateTime(_EPOCH + timedelta(seconds=int(value)) if value else None)

@@ -22,7 +22,7 @@ def canonical_header(name: str) -> str:
 
 
 class Headers(Host):
-    """Over the worker's headers, which have lower-case names and one value each."""
+    """Go's `http.Header`, over the worker's headers: lower-case names with one value each."""
 
     js_label = "Header"
     js_missing = names("write writeSubset")

@@ -58,14 +58,14 @@ def accounts(app: App) -> None:
     """Keep the directory in step with `users`. Accounts are disabled, never deleted."""
     no_deletes(app, ACCOUNTS, DIRECTORY)
     before_save(app, ACCOUNTS)(_end_sessions_when_disabled)
-    guard(app, ACCOUNTS)(_keep_the_name)
+    guard(app, ACCOUNTS)(_refuse_renaming)
     # First, so that an app's own steps can point relations at a new account.
     stages(app, ACCOUNTS).after_save.insert(0, _mirror)
     app.router.use(Middleware(_refuse_bad_tokens, _JUST_AFTER_THE_TOKEN_IS_READ))
 
 
 def verified_account(app: App, address: str) -> str:
-    """The id of the account that has proved this address, or "". Anyone can claim one unproved."""
+    """Returns the id of the verified account with this address, or "" if there is none."""
     query = (
         f"SELECT id FROM {ACCOUNTS} WHERE email = ? COLLATE NOCASE AND verified ORDER BY created"
     )
@@ -74,7 +74,7 @@ def verified_account(app: App, address: str) -> str:
 
 
 def by_address(app: App, collection: str, name: str = "account") -> None:
-    """The account field also takes an email address, which unlike a name cannot be imitated."""
+    """Lets an account field also take an email address, which unlike a name cannot be imitated."""
     needs(app, collection, name)
 
     @before_save(app, collection)
@@ -85,8 +85,8 @@ def by_address(app: App, collection: str, name: str = "account") -> None:
             write.record[name] = account
 
 
-def _keep_the_name(write: Write) -> None:
-    """Others know an account by its name alone, so to choose it is to write as someone else."""
+def _refuse_renaming(write: Write) -> None:
+    """Refuses a client's renaming of an account, which would let it pose as someone else."""
     permit(not (write.before and write.changed("name")), "Only the operator renames an account")
 
 
@@ -105,7 +105,7 @@ def _mirror(write: Write) -> None:
 
 
 def _refuse_bad_tokens(e: RequestEvent) -> None:
-    """As a guest, an expired token would get empty lists, which read as "there is nothing"."""
+    """Answers 401 to a bad token. As a guest it would get empty lists, which look like no data."""
     pattern = e.exchange.pattern
     about_records = "/records" in pattern or pattern == "/api/batch"
     if about_records and e.auth is None and e.request.headers.get("authorization"):

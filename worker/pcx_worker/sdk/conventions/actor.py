@@ -13,7 +13,7 @@ _actor: ContextVar[str] = ContextVar("actor", default="")
 
 
 def current_actor() -> str:
-    """An account's id. Empty for a superuser, a guest, a migration or a scheduled job."""
+    """Returns the acting account's id: empty for a superuser, a guest, a migration or a job."""
     return _actor.get()
 
 

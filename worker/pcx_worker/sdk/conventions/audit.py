@@ -21,7 +21,7 @@ _INSTALLED = f"{__name__}.installed"
 
 
 def create_audit_log(app: App) -> None:
-    """Closed to the record API until `allow` gives it a `read` rule."""
+    """Create `audit_log`. It is closed to the record API until `allow` gives it a `read` rule."""
     create_collection(
         app,
         AUDIT_LOG,

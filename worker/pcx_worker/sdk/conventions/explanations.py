@@ -1,4 +1,4 @@
-"""Adds what would be right to PocketBase's validation errors, which say only what is wrong."""
+"""Adds the accepted values to PocketBase's validation errors, which say only what is wrong."""
 
 from pcx_worker.app import App
 from pcx_worker.errors import FieldError, ValidationError
@@ -16,7 +16,7 @@ _DUPLICATE = "validation_not_unique"
 
 
 def explained(app: App, collection: Collection, failure: ValidationError) -> ValidationError:
-    """The same errors, with the same codes."""
+    """Returns the errors with fuller messages and the same codes."""
     found = {name: each for name, each in failure.errors.items() if isinstance(each, FieldError)}
     clashing = [name for name, error in found.items() if error.code == _DUPLICATE]
     errors = dict(failure.errors)

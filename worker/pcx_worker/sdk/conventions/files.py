@@ -1,4 +1,4 @@
-"""A stored original whose digest the server vouches for."""
+"""Files that cannot be replaced, stored with a digest that the server computes."""
 
 import hashlib
 
@@ -14,7 +14,7 @@ _CHUNK_BYTES = 1024 * 1024
 
 
 def hashed_file_fields(max_size: int = _DEFAULT_SIZE) -> list[Field]:
-    """`file` is protected: downloading it takes the collection's view rule."""
+    """The fields that `hashed_file` needs. Downloading `file` takes the collection's view rule."""
     return [
         FileField("file", required=True, protected=True, max_size=max_size, help="The original."),
         TextField("sha256", help="The file's SHA-256, in hex. Set by the server."),

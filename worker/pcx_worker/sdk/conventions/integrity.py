@@ -32,7 +32,7 @@ def append_only(app: App, *collections: str) -> None:
 
 
 def defaults(app: App, collection: str, /, **values: Any) -> None:
-    """Values for the fields that a new record leaves blank. A select then never goes blank."""
+    """Give values to the fields that a new record leaves blank. A select then never goes blank."""
     needs(app, collection, *values)
 
     @before_save(app, collection)
@@ -54,7 +54,7 @@ def immutable(
     when: Callable[[Record], object] | None = None,
     reason: str = "",
 ) -> None:
-    """The fields keep their first values, or freeze once `when` holds for the stored row."""
+    """Refuse changes to the fields: always, or once `when` holds for the stored row."""
     needs(app, collection, *names)
 
     @invariant(app, collection)
@@ -75,7 +75,7 @@ def exactly_one(app: App, collection: str, *names: str) -> None:
 
 
 def transitions(app: App, collection: str, name: str, moves: Mapping[str, Sequence[str]]) -> None:
-    """`moves` maps a state to those that may follow. Under `""` are the states of a new record."""
+    """Limit a field's changes. `moves` maps a state, or `""` if new, to those that may follow."""
     defaults(app, collection, **{name: moves[""][0]})
 
     @invariant(app, collection)
@@ -89,7 +89,7 @@ def transitions(app: App, collection: str, name: str, moves: Mapping[str, Sequen
 
 
 def acyclic(app: App, collection: str, parent: str = "parent", *, node: str = "id") -> None:
-    """No row is its own ancestor. In a table of edges, `node` is the field at the lower end."""
+    """Refuse a row that is its own ancestor. In a table of edges, `node` is the child's field."""
     needs(app, collection, parent, node)
     up, down = quote(parent), quote(node)
     reaches_node = f"""

@@ -22,7 +22,7 @@ _CURRENCIES = frozenset(_CODES.split())
 
 
 def amount_field(name: str, what: str, *, required: bool = False) -> NumberField:
-    """A required amount must be above zero."""
+    """A field for an amount in whole minor units. If required, it must be above zero."""
     hint = f"{what}, in the currency's minor unit: 1250 is 12.50 EUR."
     return NumberField(
         name, only_int=True, min=0, max=_LARGEST_AMOUNT, required=required, help=hint
@@ -34,7 +34,7 @@ def currency_field(*, required: bool = True) -> TextField:
 
 
 def currencies(app: App, *collections: str) -> None:
-    """`currency` must be an ISO 4217 code."""
+    """Refuse a `currency` that is not an ISO 4217 code."""
     for name in collections:
         needs(app, name, "currency")
 

@@ -1,4 +1,4 @@
-"""The collections and fields that an app's conventions name, checked when it starts.
+"""Checks at start that the collections and fields which an app's conventions name exist.
 
 Hooks load before migrations run, so a name cannot be checked where it is given. Unchecked, a
 misspelt collection would go without its rules, and nothing would say so.

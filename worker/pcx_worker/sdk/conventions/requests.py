@@ -1,4 +1,4 @@
-"""What a client may put in a request body. Hooks and migrations are not bound by these."""
+"""Rules for what a client may put in a request body. They do not bind hooks or migrations."""
 
 import difflib
 from collections.abc import Iterable
@@ -45,7 +45,7 @@ def server_set(app: App, collection: str, *names: str) -> None:
 
 
 def owned(app: App, collection: str, name: str = "owner") -> None:
-    """The field names the account that created the record, for good."""
+    """Set the field to the account that creates the record, and refuse later changes."""
     needs(app, collection, name)
     not_yours = f"The {name} must be your own account"
 
@@ -107,7 +107,7 @@ def _unknown(collection: str, key: str, known: Iterable[str]) -> FieldError:
 
 
 def _misfit(field: Field, value: Any) -> str:
-    """What the field wants, if coercing `value` would lose it."""
+    """Describes what the field accepts if coercing `value` would lose it, else returns ""."""
     if value is None or value == "" or field.type in ("json", "geoPoint", "file"):
         return ""
     if isinstance(field, DateField):

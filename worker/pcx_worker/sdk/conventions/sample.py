@@ -1,4 +1,4 @@
-"""Building an app's sample data."""
+"""A helper for writing an app's sample data."""
 
 from collections import Counter
 from datetime import UTC, datetime, timedelta
@@ -22,7 +22,7 @@ class Sample:
         self._logins: list[dict[str, str]] = []
 
     def account(self, name: str, role: str) -> Record:
-        """A verified account at example.com, with a generated password."""
+        """Create a verified account at example.com, with a generated password."""
         email, password = f"{name.split()[0].lower()}@example.com", random_string(_PASSWORD_LENGTH)
         self._logins.append({"email": email, "password": password, "role": role})
         return self.add(None, ACCOUNTS, email=email, password=password, name=name, verified=True)
@@ -43,12 +43,12 @@ class Sample:
         return stored
 
     def day(self, offset: float) -> str:
-        """The date that many days from today's start, so that the data never looks stale."""
+        """The date that many days from today, so that the data never looks stale."""
         today = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
         return to_date(today + timedelta(days=offset))
 
     def result(self, query: str) -> dict[str, Any]:
-        """What `load` returns: the logins, and a first query to try."""
+        """The value for `load` to return: the logins, and a first query to try."""
         return {"accounts": self._logins, "query": " ".join(query.split())}
 
 

@@ -11,7 +11,7 @@ from pcx_worker.records.fields import Field, RelationField
 from pcx_worker.sdk.conventions.actor import ACCOUNTS, DIRECTORY
 
 SIGNED_IN = f'@request.auth.collectionName = "{ACCOUNTS}"'
-"""The API rule that admits every account."""
+"""The API rule that allows every account."""
 
 _BATCH_SECONDS = 10
 
@@ -39,7 +39,7 @@ def account_field(name: str, help: str, *, required: bool = False) -> RelationFi
 def create_collection(
     app: App, name: str, *fields: Field, unique: Sequence[str] = (), index: Sequence[str] = ()
 ) -> None:
-    """Closed to all but superusers until `allow`. Each single relation gets an index.
+    """Create a collection, for superusers only until `allow`. Single relations get indexes.
 
     An entry of `unique` or `index` is SQL: `"project, number"`, or `"email WHERE email != ''"`.
     """
@@ -59,7 +59,7 @@ def create_collection(
 
 
 def drop_collections(app: App, *names: str) -> None:
-    """Name them in the order of their creation: they are dropped last first."""
+    """Drop collections, the last first. Name them in the order of their creation."""
     for name in reversed(names):
         app.delete(app.find_collection(name))
 

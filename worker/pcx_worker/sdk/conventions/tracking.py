@@ -33,7 +33,7 @@ def tracked_fields() -> list[Field]:
 def tracked(
     app: App, *collections: str, scope: Scope | None = None, omit: Collection[str] = ()
 ) -> None:
-    """`strict`, `revisions`, `attribution`, `audit` and `no_deletes` in one."""
+    """Apply `strict`, `revisions`, `attribution`, `audit` and `no_deletes` at once."""
     strict(app, *collections)
     revisions(app, *collections)
     attribution(app, *collections)
@@ -57,7 +57,7 @@ def revisions(app: App, *collections: str, required: bool = True) -> None:
     """Count writes in `revision`, and answer 409 to an update whose `expected_revision` is old."""
 
     def check_expectation(e: RecordRequestEvent) -> None:
-        """The loaded row will do: the write is refused if the stored one differs from it."""
+        """Compares with the loaded row. The write is refused later if the stored row differs."""
         expected = e.payload.values.get(_EXPECTED)
         if e.record.is_new or (expected is None and not required):
             return

@@ -1,4 +1,4 @@
-"""The stages of a write, which the other conventions and an app's own rules hang on.
+"""The stages of a write, to which the other conventions and an app's own rules add steps.
 
     BEGIN, reread, before_save, guard, field validation, invariant, the write, after_save, COMMIT
 
@@ -72,7 +72,7 @@ S = TypeVar("S", bound=Step)
 
 @dataclass(slots=True)
 class Stages:
-    """Everything that conventions have asked of one collection."""
+    """The steps that conventions have registered for one collection."""
 
     on_request: list[Callable[[RecordRequestEvent], object]] = field(default_factory=list)
     extra_keys: set[str] = field(default_factory=set)

@@ -1,4 +1,4 @@
-"""What can go wrong between Python and JavaScript."""
+"""The errors that pass between Python and JavaScript."""
 
 import errno
 from collections.abc import Iterator
@@ -12,11 +12,11 @@ class ScriptError(OperationError):
 
 
 class ArgumentError(OperationError):
-    """A value of the wrong kind. JavaScript sees a TypeError."""
+    """A script passed a value of the wrong type. JavaScript sees a TypeError."""
 
 
 class UnsupportedError(OperationError):
-    """A name that PocketBase has and pcx does not."""
+    """A script used a name that PocketBase has and pcx does not."""
 
     def __init__(self, name: str, where: str = "") -> None:
         super().__init__(name)
@@ -32,28 +32,28 @@ class RunawayError(Exception):
 
 
 class NoSuchFileError(MissingError):
-    """As on PocketBase, a request that fails with it answers 404."""
+    """A script opened a missing file. As on PocketBase, the request then answers 404."""
 
 
-def note_place(error: BaseException, where: str) -> None:
-    """Kept apart from the error's text, which scripts read and compare."""
-    vars(error).setdefault("javascript_place", where)
+def record_location(error: BaseException, where: str) -> None:
+    """Records the script's file and line on an error, outside the text that scripts compare."""
+    vars(error).setdefault("javascript_location", where)
 
 
 @contextmanager
-def placing_errors() -> Iterator[None]:
+def adding_script_location() -> Iterator[None]:
     """Adds to a failed call's error the line of the script that made it."""
     try:
         yield
     except OperationError as error:
-        where = vars(error).get("javascript_place")
+        where = vars(error).get("javascript_location")
         if not where or isinstance(error, UnsupportedError):
             raise
         raise ScriptError(f"{error} at {where}") from error
 
 
 def as_operation_error(error: Exception) -> Exception:
-    """A failed call of a script's, worded as Go words it."""
+    """Converts the exception of a script's call to an error with Go's wording."""
     if not isinstance(error, OSError) or not error.strerror:
         return OperationError(str(error))
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
