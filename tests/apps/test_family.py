@@ -72,7 +72,7 @@ def runtime(request, tmp_path_factory):
 
 
 def test_an_app_draws_no_warning_and_exposes_and_explains_each_field(runtime):
-    assert open_rule_warnings(runtime.app, runtime.config) == []
+    assert open_rule_warnings(runtime.app.collections, runtime.config) == []
     for table, columns in runtime.config.tables.items():
         fields = [each for each in runtime.app.find_collection(table).fields if not each.hidden]
         assert columns in ([], [each.name for each in fields])

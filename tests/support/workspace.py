@@ -1,4 +1,4 @@
-"""An app and its ContextService in this process, for tests below HTTP."""
+"""An app and its ReadService in this process, for tests below HTTP."""
 
 import json
 from contextlib import closing
@@ -9,7 +9,7 @@ import pytest
 from pcx_worker.app import App
 from pcx_worker.config import parse_config
 from pcx_worker.errors import ApiError
-from pcx_worker.reads.service import ContextService
+from pcx_worker.reads.service import ReadService
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.schema import system
 from pcx_worker.store.database import Database
@@ -58,7 +58,9 @@ class Workspace:
     def start(self, tables, **settings):
         """Deadlines are generous unless given, so that a loaded machine fails no test."""
         document = {"authCollection": "users", "tables": tables, "timeoutMs": 30_000} | settings
-        service = ContextService(self.app, parse_config(json.dumps(document).encode()))
+        service = ReadService(
+            self.app.db, self.app.collections, parse_config(json.dumps(document).encode())
+        )
         if self.service:
             self.service.close()
         self.service = service

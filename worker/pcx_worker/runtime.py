@@ -23,7 +23,7 @@ from pcx_worker.store.errors import is_disk_full
 from pcx_worker.store.paths import reserve_released
 
 if TYPE_CHECKING:
-    from pcx_worker.reads.service import ContextService
+    from pcx_worker.reads.service import ReadService
 
 Migrate = Literal["always", "if-empty", "never"]
 READ_ONLY_FLAG = "pocketcontextMaintenanceReadOnly"
@@ -34,7 +34,7 @@ class Runtime:
     app: App
     options: Options
     config: ContextConfig | None
-    context: "ContextService | None"
+    context: "ReadService | None"
     migrated: list[str]
     """The migrations that this start applied."""
     closing: ExitStack = field(default_factory=ExitStack)
@@ -98,9 +98,9 @@ def open_runtime(
         _refuse_unsupported(app)
         context = None
         if config:
-            from pcx_worker.reads.service import ContextService
+            from pcx_worker.reads.service import ReadService
 
-            context = ContextService(app, config)
+            context = ReadService(app.db, app.collections, config)
             closing.callback(context.close)
         with blaming(options.hooks_dir):
             app.on.serve.trigger(AppEvent(app))

@@ -159,7 +159,7 @@ def test_open_rest_rules_of_a_filtered_app_are_reported(deals, rule, predicate, 
         b'{"authCollection": "users", "tables": {"deals": ["title"]}, "snapshot": '
         b'{"filters": {"deals": "%b"}, "policyTables": {"stages": ["id"]}}}' % predicate.encode()
     )
-    *filtered, policy = open_rule_warnings(deals.app, config)
+    *filtered, policy = open_rule_warnings(deals.app.collections, config)
     assert policy.startswith("stages: viewRule is open to everyone")
     expected = [f"deals: listRule is open to {audience}"] if audience else []
     assert [warning.split(" while ")[0] for warning in filtered] == expected
@@ -172,7 +172,7 @@ def test_an_open_rule_for_writing_to_a_hidden_row_is_reported(deals, action):
         b'{"authCollection": "users", "tables": {"deals": ["title"]}, '
         b'"snapshot": {"filters": {"deals": "title = :requester"}}}'
     )
-    (warning,) = open_rule_warnings(deals.app, config)
+    (warning,) = open_rule_warnings(deals.app.collections, config)
     assert warning.startswith(f"deals: {action}Rule is open to everyone")
 
 
@@ -184,5 +184,5 @@ def test_an_open_view_of_a_filtered_table_is_reported(deals):
         b'{"authCollection": "users", "tables": {"deals": ["id"], "stages": ["id"]}, '
         b'"snapshot": {"filters": {"deals": "title = :requester", "stages": "TRUE"}}}'
     )
-    (warning,) = open_rule_warnings(deals.app, config)
+    (warning,) = open_rule_warnings(deals.app.collections, config)
     assert warning.startswith("all_deals: listRule is open to everyone while it reads deals")

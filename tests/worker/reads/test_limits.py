@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from pcx_worker.reads.admission import MAX_IN_FLIGHT_PER_ACCOUNT, Admission
-from pcx_worker.reads.failures import DeadlinePassed
+from pcx_worker.reads.errors import DeadlinePassed
+from pcx_worker.reads.slots import MAX_IN_FLIGHT_PER_ACCOUNT, FairSlots
 from support.workspace import failure
 
 ENDLESS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT sum(i) FROM n"
@@ -149,30 +149,30 @@ def test_an_idle_runner_is_ended(notes, monkeypatch):
 
 
 def test_one_account_cannot_take_every_slot():
-    admission, now = Admission("queries", 4), time.monotonic()
+    slots, now = FairSlots("queries", 4), time.monotonic()
     for _ in range(3):
-        admission.enter("alice", now)
+        slots.enter("alice", now)
     with pytest.raises(DeadlinePassed):
-        admission.enter("alice", now)
-    admission.enter("bob", now)
+        slots.enter("alice", now)
+    slots.enter("bob", now)
 
 
 def test_a_newcomer_goes_before_a_queue_and_a_flood_is_shed():
-    admission, served = Admission("queries", 1), []
+    slots, served = FairSlots("queries", 1), []
 
     def read(account):
-        with admission.slot(account, time.monotonic() + 60):
+        with slots.slot(account, time.monotonic() + 60):
             served.append(account)
 
-    admission.enter("alice", 0)
+    slots.enter("alice", 0)
     accounts = ["alice"] * (MAX_IN_FLIGHT_PER_ACCOUNT - 1) + ["bob"]
     threads = [threading.Thread(target=read, args=[account]) for account in accounts]
     for thread in threads:
         thread.start()
-    while len(admission._waiters) < len(accounts):
+    while len(slots._waiters) < len(accounts):
         time.sleep(0.01)
-    assert failure(admission.enter, "alice", 0).status == 429
-    admission.leave("alice")
+    assert failure(slots.enter, "alice", 0).status == 429
+    slots.leave("alice")
     for thread in threads:
         thread.join()
     assert served[0] == "bob"

@@ -5,7 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from pcx_worker.reads.requests import MAX_BODY_BYTES, Answer
-from pcx_worker.reads.service import ContextService
+from pcx_worker.reads.service import ReadService
 from pcx_worker.records.record import Record
 from pcx_worker.records.wire import encode_json
 from pcx_worker.routing.event import RequestEvent
@@ -62,7 +62,7 @@ def _read(action: Callable[[Record | None, bytes], Answer], event: RequestEvent)
     event.blob(200, answer.content_type, answer.body)
 
 
-def _snapshot_status(service: ContextService, event: RequestEvent) -> None:
+def _snapshot_status(service: ReadService, event: RequestEvent) -> None:
     meta, headers = service.snapshot_status(event.auth)
     event.response.headers.update(headers)
     _send(event, meta)

@@ -61,7 +61,7 @@ def _boot(options: Options, real_data: Path) -> list[str]:
     with runtime.closing:
         install_all(runtime)
         return warnings + (
-            open_rule_warnings(runtime.app, runtime.config) if runtime.config else []
+            open_rule_warnings(runtime.app.collections, runtime.config) if runtime.config else []
         )
 
 

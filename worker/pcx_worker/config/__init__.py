@@ -1,7 +1,7 @@
 """pocketcontext.json: what SQL exposes, who sees which rows, search, tracing and maintenance."""
 
+from pcx_worker.config.errors import ConfigError, suggest
 from pcx_worker.config.loader import load_config, parse_config
-from pcx_worker.config.mistakes import ConfigMistake, suggest
 from pcx_worker.config.model import (
     BackgroundConfig,
     ContextConfig,
@@ -16,7 +16,7 @@ from pcx_worker.config.model import (
 
 __all__ = [
     "BackgroundConfig",
-    "ConfigMistake",
+    "ConfigError",
     "ContextConfig",
     "GenerationConfig",
     "IndexConfig",

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from pcx_worker.config.mistakes import ConfigMistake
+from pcx_worker.config.errors import ConfigError
 from pcx_worker.config.model import ContextConfig
 from pcx_worker.config.rules import check_rules
 from pcx_worker.config.shapes import convert
@@ -25,11 +25,11 @@ def parse_config(content: bytes, source: str = "pocketcontext.json") -> ContextC
     try:
         document = _parse_json(_decode(content))
         if isinstance(document, dict) and document.pop("identity", None) is not None:
-            raise ConfigMistake("identity", "this block is not supported yet. Remove it.")
+            raise ConfigError("identity", "this block is not supported yet. Remove it.")
         config: ContextConfig = convert(document, ContextConfig, "")
         check_rules(config)
-    except ConfigMistake as mistake:
-        raise mistake.in_file(source) from None
+    except ConfigError as error:
+        raise error.in_file(source) from None
     vars(config)["file"] = source
     return config
 
@@ -40,28 +40,28 @@ def _decode(content: bytes) -> str:
         return content.decode(encoding).lstrip("\ufeff")
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
-        raise ConfigMistake(
+        raise ConfigError(
             f"line {line}", f"this is not valid {encoding.upper()}. Save the file as UTF-8."
         ) from None
 
 
 def _parse_json(text: str) -> object:
     if not text.strip():
-        raise ConfigMistake("", "the file is empty. Give at least authCollection and tables.")
+        raise ConfigError("", "the file is empty. Give at least authCollection and tables.")
     try:
         return json.loads(text, object_pairs_hook=_without_repeats)
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
-        raise ConfigMistake(place, f"invalid JSON. {_syntax_remedy(error)}") from None
+        raise ConfigError(place, f"invalid JSON. {_syntax_remedy(error)}") from None
     except (RecursionError, ValueError):
-        raise ConfigMistake("", "a value is too long or too deeply nested. Remove it.") from None
+        raise ConfigError("", "a value is too long or too deeply nested. Remove it.") from None
 
 
 def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
     entries: dict[str, object] = {}
     for name, value in pairs:
         if name in entries:
-            raise ConfigMistake(name, "this key appears twice in one object. Remove one.")
+            raise ConfigError(name, "this key appears twice in one object. Remove one.")
         entries[name] = value
     return entries
 

@@ -2,7 +2,7 @@
 
 import re
 
-from pcx_worker.config.mistakes import ConfigMistake
+from pcx_worker.config.errors import ConfigError
 from pcx_worker.config.model import (
     ContextConfig,
     IndexConfig,
@@ -19,11 +19,11 @@ _SERVICE = re.compile(r"[A-Za-z0-9_.:-]{1,100}")
 
 def check_rules(config: ContextConfig) -> None:
     if config.auth_collection.startswith("_"):
-        raise ConfigMistake(
+        raise ConfigError(
             "authCollection", "a system collection cannot query. Name the app's own accounts."
         )
     if not config.tables:
-        raise ConfigMistake("tables", 'it is empty. Add a table, like {"notes": ["id", "title"]}.')
+        raise ConfigError("tables", 'it is empty. Add a table, like {"notes": ["id", "title"]}.')
     _check_tables(config.tables, "tables", explicit=config.snapshot is not None)
     if config.snapshot:
         _check_snapshot(config, config.snapshot)
@@ -37,9 +37,7 @@ def _check_tables(tables: dict[str, list[str]], key: str, *, explicit: bool) -> 
     _check_distinct(list(tables), key)
     for name, columns in tables.items():
         if explicit and not columns:
-            raise ConfigMistake(
-                f"{key}.{name}", "[] is not allowed with snapshot. List the columns."
-            )
+            raise ConfigError(f"{key}.{name}", "[] is not allowed with snapshot. List the columns.")
         _check_distinct(columns, f"{key}.{name}")
 
 
@@ -47,20 +45,20 @@ def _check_distinct(names: list[str], key: str) -> None:
     seen = set()
     for name in names:
         if name.lower() in seen:
-            raise ConfigMistake(key, f'"{name}" is listed twice. Remove one.')
+            raise ConfigError(key, f'"{name}" is listed twice. Remove one.')
         seen.add(name.lower())
 
 
 def _check_snapshot(config: ContextConfig, snapshot: SnapshotConfig) -> None:
     for name in snapshot.filters:
         if name not in config.tables:
-            raise ConfigMistake(
+            raise ConfigError(
                 f"snapshot.filters.{name}",
                 "no such entry in tables. Add the table there, or remove this filter.",
             )
     for name in config.tables:
         if not snapshot.filters.get(name, "").strip():
-            raise ConfigMistake(
+            raise ConfigError(
                 f"snapshot.filters.{name}",
                 'every table needs a filter. Add one; "1" shows every row to every account.',
             )
@@ -68,12 +66,12 @@ def _check_snapshot(config: ContextConfig, snapshot: SnapshotConfig) -> None:
     exposed = {name.lower() for name in config.tables}
     for name in snapshot.policy_tables:
         if name.lower() in exposed:
-            raise ConfigMistake(
+            raise ConfigError(
                 f"snapshot.policyTables.{name}",
                 "it is also in tables. Keep it in one place; filters can read both.",
             )
     if snapshot.max_concurrent_per_requester > snapshot.max_concurrent:
-        raise ConfigMistake(
+        raise ConfigError(
             "snapshot.maxConcurrentPerRequester",
             f"it exceeds maxConcurrent. Use a value up to {snapshot.max_concurrent}.",
         )
@@ -81,9 +79,9 @@ def _check_snapshot(config: ContextConfig, snapshot: SnapshotConfig) -> None:
 
 def _check_search(config: ContextConfig, search: SearchConfig) -> None:
     if not 1 <= len(search.indexes) <= MAX_INDEXES:
-        raise ConfigMistake("search.indexes", f"define from 1 to {MAX_INDEXES} indexes.")
+        raise ConfigError("search.indexes", f"define from 1 to {MAX_INDEXES} indexes.")
     if search.cache_bytes < search.max_index_bytes:
-        raise ConfigMistake(
+        raise ConfigError(
             "search.cacheBytes",
             f"it is below maxIndexBytes. Use at least {search.max_index_bytes}.",
         )
@@ -92,7 +90,7 @@ def _check_search(config: ContextConfig, search: SearchConfig) -> None:
         key = f"search.indexes.{alias}"
         for name in filter(None, (alias or " ", index.table)):
             if not _IDENTIFIER.fullmatch(name):
-                raise ConfigMistake(
+                raise ConfigError(
                     key,
                     f'"{name}" is not a valid name. Use a letter, then up to 63 letters, '
                     "digits or underscores, not starting with sqlite_.",
@@ -106,14 +104,14 @@ def _check_search(config: ContextConfig, search: SearchConfig) -> None:
 
 def _check_index_columns(index: IndexConfig, key: str) -> None:
     if not 1 <= len(index.columns) <= MAX_INDEX_COLUMNS:
-        raise ConfigMistake(f"{key}.columns", f"list from 1 to {MAX_INDEX_COLUMNS} columns.")
+        raise ConfigError(f"{key}.columns", f"list from 1 to {MAX_INDEX_COLUMNS} columns.")
     _check_distinct(index.columns, f"{key}.columns")
     if index.snippet_column not in index.columns:
-        raise ConfigMistake(
+        raise ConfigError(
             f"{key}.snippetColumn", f"it is not indexed. Use one of: {', '.join(index.columns)}."
         )
     if index.weights and len(index.weights) != len(index.columns):
-        raise ConfigMistake(f"{key}.weights", f"give {len(index.columns)}, one for each column.")
+        raise ConfigError(f"{key}.weights", f"give {len(index.columns)}, one for each column.")
 
 
 def _check_shared_index(index: IndexConfig, key: str) -> None:
@@ -125,34 +123,34 @@ def _check_shared_index(index: IndexConfig, key: str) -> None:
     }
     for name, value in private_keys.items():
         if value:
-            raise ConfigMistake(f"{key}.{name}", "it needs a snapshot section. Remove the key.")
+            raise ConfigError(f"{key}.{name}", "it needs a snapshot section. Remove the key.")
     if (index.scope is None) != (index.generation is None):
-        raise ConfigMistake(key, "scope and generation go together. Give both or neither.")
+        raise ConfigError(key, "scope and generation go together. Give both or neither.")
 
 
 def _check_private_index(index: IndexConfig, snapshot: SnapshotConfig, key: str) -> None:
     if not index.isolation:
-        raise ConfigMistake(
+        raise ConfigError(
             f"{key}.isolation",
             'a shared index would show rows that the filters hide. Set it to "private".',
         )
     for name, value in {"table": index.table, "generation": index.generation}.items():
         if value:
-            raise ConfigMistake(f"{key}.{name}", "a private index has none. Remove the key.")
+            raise ConfigError(f"{key}.{name}", "a private index has none. Remove the key.")
     if index.members and not index.scope:
-        raise ConfigMistake(f"{key}.members", "it needs a scope. Add one, or remove the key.")
+        raise ConfigError(f"{key}.members", "it needs a scope. Add one, or remove the key.")
     if index.snapshot_scope_where and not (index.scope and snapshot.background):
-        raise ConfigMistake(
+        raise ConfigError(
             f"{key}.snapshotScopeWhere", "it needs scope and snapshot.background. Remove the key."
         )
 
 
 def _check_tracing(tracing: TracingConfig) -> None:
     if not _SERVICE.fullmatch(tracing.service):
-        raise ConfigMistake(
+        raise ConfigError(
             "tracing.service", "name the service with 1 to 100 letters, digits or any of _ . : -"
         )
     if tracing.delivery == "file" and not tracing.path.strip():
-        raise ConfigMistake(
+        raise ConfigError(
             "tracing.path", 'file delivery needs it. Add one, like "./pb_data/traces.jsonl".'
         )

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 from msgspec.structs import fields
 
-from pcx_worker.config.mistakes import ConfigMistake, suggest
+from pcx_worker.config.errors import ConfigError, suggest
 from pcx_worker.config.model import Between, Section
 
 _WANTED = {
@@ -52,14 +52,14 @@ def _section(given: dict[str, object], shape: type[Section], key: str) -> Sectio
         if name not in known:
             guess = suggest(name, known)
             remedy = f'Did you mean "{guess}"?' if guess else f"Use one of: {', '.join(known)}."
-            raise ConfigMistake(prefix + name, f"unknown key. {remedy}")
+            raise ConfigError(prefix + name, f"unknown key. {remedy}")
     values = {}
     for name, field in known.items():
         value = given.get(name)
         if not _means_default(value, field.type):
             values[field.name] = convert(value, field.type, prefix + name)
         elif field.required:
-            raise ConfigMistake(prefix + name, "this key is required. Add it with a value.")
+            raise ConfigError(prefix + name, "this key is required. Add it with a value.")
     return shape(**values)
 
 
@@ -71,23 +71,23 @@ def _means_default(value: object, shape: Any) -> bool:
 
 def _expect(value: Any, kind: type, key: str) -> Any:
     if type(value) is not kind and not (kind is float and type(value) is int):
-        raise ConfigMistake(key, f"found {_shown(value)}. Write {_WANTED[kind]}.")
+        raise ConfigError(key, f"found {_shown(value)}. Write {_WANTED[kind]}.")
     if isinstance(value, str) and any(c == "\0" or "\ud800" <= c <= "\udfff" for c in value):
-        raise ConfigMistake(key, f"{_shown(value)} holds an invalid character. Remove it.")
+        raise ConfigError(key, f"{_shown(value)} holds an invalid character. Remove it.")
     return value
 
 
 def _within(number: float, bounds: Between, key: str) -> float:
     if not bounds.low <= number <= bounds.high:
         remedy = f"Use a value from {bounds.low} to {bounds.high}."
-        raise ConfigMistake(key, f"{_shown(number)} is out of range. {remedy}")
+        raise ConfigError(key, f"{_shown(number)} is out of range. {remedy}")
     return number
 
 
 def _one_of(value: object, choices: tuple[object, ...], key: str) -> object:
     if not any(type(value) is type(choice) and value == choice for choice in choices):
         listed = " or ".join(_shown(choice) for choice in choices if choice != "")
-        raise ConfigMistake(key, f"found {_shown(value)}. Write {listed}.")
+        raise ConfigError(key, f"found {_shown(value)}. Write {listed}.")
     return value
 
 

@@ -1,12 +1,9 @@
 """Finds REST rules that give away what the SQL filters hold back."""
 
 import re
-from typing import TYPE_CHECKING
 
 from pcx_worker.config import ContextConfig
-
-if TYPE_CHECKING:
-    from pcx_worker.app import App
+from pcx_worker.records.catalog import Catalog
 
 _STRINGS = re.compile(r"'(?:\\.|[^'\\])*'|\"(?:\\.|[^\"\\])*\"|//[^\n]*")
 _OPEN_FILTER = re.compile(r"1|true|1==?1|:requester(isnotnull|(!=|<>)'')")
@@ -21,7 +18,7 @@ _ANYONE = re.compile(rf"1=1|true=true|id!={_BLANK}")
 _CLOSED, _ACCOUNTS, _EVERYONE = range(3)
 
 
-def open_rule_warnings(app: "App", config: ContextConfig) -> list[str]:
+def open_rule_warnings(catalog: Catalog, config: ContextConfig) -> list[str]:
     if not config.snapshot:
         return []
     guarded = {
@@ -30,13 +27,13 @@ def open_rule_warnings(app: "App", config: ContextConfig) -> list[str]:
         if not _OPEN_FILTER.fullmatch(re.sub(r"[\s()]", "", predicate.lower()))
     } | dict.fromkeys(config.snapshot.policy_tables, "SQL hides it as a policy table")
     filtered = list(guarded)
-    for view in (each for each in app.collections.all() if each.type == "view"):
+    for view in (each for each in catalog.all() if each.type == "view"):
         named = set(re.findall(r"\w+", view.view_query.lower()))
         if source := next((name for name in filtered if name.lower() in named), None):
             guarded[view.name] = f"it reads {source}, which SQL does not show to all"
     warnings = []
     for name, contrast in guarded.items():
-        if (collection := app.collections.get(name)) is None:
+        if (collection := catalog.get(name)) is None:
             continue
         # An update answers with the record, whatever the view rule says.
         for action in ("list", "view", "update", "delete"):

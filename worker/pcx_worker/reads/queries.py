@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pcx_worker.config import ContextConfig
-from pcx_worker.reads import failures
-from pcx_worker.reads.admission import Admission
-from pcx_worker.reads.layout import Layout
+from pcx_worker.reads import errors
+from pcx_worker.reads.exposure import Exposure
 from pcx_worker.reads.requests import Answer, BadBody, QueryRequest
+from pcx_worker.reads.slots import FairSlots
 from pcx_worker.reads.sql.messages import Job, Location, Rejected, Reply, Rules
 from pcx_worker.reads.sql.pool import RunnerPool
 from pcx_worker.store.database import Database
@@ -26,26 +26,26 @@ LONGEST_REMEMBERED = 4096
 
 class SharedQueries:
     def __init__(self, db: Database, config: ContextConfig, runners: RunnerPool) -> None:
-        self.admission = Admission("queries", SHARED_SLOTS)
+        self.slots = FairSlots("queries", SHARED_SLOTS)
         self._db = db
         self._seconds = config.timeout_ms / 1000
         self._runners = runners
 
-    def run(self, layout: Layout, account: str, request: QueryRequest) -> Answer:
+    def run(self, exposure: Exposure, account: str, request: QueryRequest) -> Answer:
         if request.consistency or request.at_least or request.expected_generation:
             raise BadBody("consistency and generations apply only to filtered snapshots")
         deadline = time.monotonic() + self._seconds
-        self.admission.enter(account, deadline)
+        self.slots.enter(account, deadline)
         try:
             generation = self._db.file_generation
             location = _shared_location(generation, self._db.path)
             job = _job(request, max(deadline - time.monotonic(), 0))
-            reply = self._runners.run(job, layout.rules, location)
+            reply = self._runners.run(job, exposure.rules, location)
         finally:
-            self.admission.leave(account)
+            self.slots.leave(account)
         if generation != self._db.file_generation:
             self._runners.retire_all()
-            raise failures.SchemaMoved
+            raise errors.SchemaMoved
         return _answer(reply, job, {})
 
 
@@ -56,16 +56,16 @@ class FilteredQueries:
         self._runners = runners
         self._known: tuple[Rules | None, dict[str, frozenset[str]]] = None, {}
 
-    def run(self, layout: Layout, account: str, request: QueryRequest) -> Answer:
+    def run(self, exposure: Exposure, account: str, request: QueryRequest) -> Answer:
         if request.expected_generation and not self._snapshots.background:
             raise BadBody("expectedGeneration applies only to background snapshots")
         job = _job(request, self._seconds)
-        with self._snapshots.admitted(account, request) as deadline:
-            tables = self._tables_of(job, layout.rules)
-            with self._snapshots.reading(layout, account, tables, deadline) as view:
+        with self._snapshots.slot(account, request) as deadline:
+            tables = self._tables_of(job, exposure.rules)
+            with self._snapshots.reading(exposure, account, tables, deadline) as view:
                 view.check(request.at_least, request.expected_generation)
                 job.suffix = view.json_suffix()
-                reply = self._runners.run(job, layout.rules, view.location)
+                reply = self._runners.run(job, exposure.rules, view.location)
         return _answer(reply, job, view.headers())
 
     def _tables_of(self, job: Job, rules: Rules) -> frozenset[str]:
@@ -104,12 +104,12 @@ def _check(reply: Reply) -> None:
         case "rejected":
             raise Rejected(reply.message)
         case "too_large":
-            raise failures.result_too_large()
+            raise errors.result_too_large()
         case "timeout":
-            raise failures.DeadlinePassed
+            raise errors.DeadlinePassed
         case "stale":
-            raise failures.SchemaMoved
+            raise errors.SchemaMoved
         case "busy":
-            raise failures.DatabaseBusy
+            raise errors.DatabaseBusy
         case "failed":
             raise ChildProcessError(reply.message)

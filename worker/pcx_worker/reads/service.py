@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import apsw
 
-from pcx_worker.config import ConfigMistake, ContextConfig
+from pcx_worker.config import ConfigError, ContextConfig
 from pcx_worker.errors import BadRequestError, ForbiddenError, NotFoundError, UnauthorizedError
 from pcx_worker.log import log
-from pcx_worker.reads import failures
+from pcx_worker.reads import errors
 from pcx_worker.reads.describe import describe_settings
-from pcx_worker.reads.layout import Layout, Layouts
+from pcx_worker.reads.exposure import Exposure, ExposureCache
 from pcx_worker.reads.queries import FilteredQueries, SharedQueries
 from pcx_worker.reads.requests import Answer, BadBody, QueryRequest, SearchRequest, read_body
 from pcx_worker.reads.search.upkeep import IndexUpkeep
@@ -20,11 +20,12 @@ from pcx_worker.reads.sql.messages import Rejected
 from pcx_worker.reads.sql.policy import FUNCTIONS, TABLE_FUNCTIONS
 from pcx_worker.reads.sql.pool import RunnerPool
 from pcx_worker.reads.sql.text import without_literals
+from pcx_worker.records.catalog import Catalog
 from pcx_worker.records.record import Record
+from pcx_worker.store.database import Database
 from pcx_worker.tracing import annotate
 
 if TYPE_CHECKING:
-    from pcx_worker.app import App
     from pcx_worker.reads.search.private import PrivateSearch
     from pcx_worker.reads.search.shared import SharedSearch
 
@@ -33,40 +34,40 @@ LOGGED_SQL_LENGTH = 2000
 T = TypeVar("T")
 
 
-class ContextService:
+class ReadService:
     """Every failure of a request is an ApiError; a config that does not fit is a StartupError."""
 
-    def __init__(self, app: "App", config: ContextConfig) -> None:
+    def __init__(self, db: Database, catalog: Catalog, config: ContextConfig) -> None:
         self._config = config
-        self._layouts = Layouts(app, config)
+        self._exposures = ExposureCache(db, catalog, config)
         words = (apsw.keywords, FUNCTIONS, TABLE_FUNCTIONS, config.tables, *config.tables.values())
         self._vocabulary = frozenset(word.lower() for word in chain(*words))
         self._runners = RunnerPool(config.timeout_ms / 1000)
         self._snapshots = None
         self._queries: SharedQueries | FilteredQueries
         self._searches: SharedSearch | PrivateSearch | None = None
-        shared_indexes = {} if config.snapshot else self._layouts.current().indexes
+        shared_indexes = {} if config.snapshot else self._exposures.current().indexes
         try:
-            upkeep = IndexUpkeep(app.db, shared_indexes)
-        except ConfigMistake as mistake:
-            raise mistake.in_file(config.source) from None
+            upkeep = IndexUpkeep(db, shared_indexes)
+        except ConfigError as error:
+            raise error.in_file(config.source) from None
         # Each part is imported only by an app that configures it.
         if config.snapshot:
             from pcx_worker.reads.snapshots.manager import Snapshots
 
-            self._snapshots = Snapshots(app.db, config, config.snapshot)
+            self._snapshots = Snapshots(db, config, config.snapshot)
             self._queries = FilteredQueries(self._snapshots, config, self._runners)
             if config.search:
                 from pcx_worker.reads.search import private
 
                 self._searches = private.PrivateSearch(self._snapshots, config)
         else:
-            self._queries = SharedQueries(app.db, config, self._runners)
+            self._queries = SharedQueries(db, config, self._runners)
             if config.search:
                 from pcx_worker.reads.search import shared
 
-                admission = self._queries.admission
-                self._searches = shared.SharedSearch(app.db, config, upkeep, admission)
+                slots = self._queries.slots
+                self._searches = shared.SharedSearch(db, config, upkeep, slots)
 
     @property
     def has_search(self) -> bool:
@@ -78,8 +79,8 @@ class ContextService:
 
     def schema(self, auth: Record | None) -> dict[str, Any]:
         self._account(auth)
-        layout = self._layouts.current()
-        return {"tables": layout.description} | describe_settings(self._config, layout.indexes)
+        exposure = self._exposures.current()
+        return {"tables": exposure.description} | describe_settings(self._config, exposure.indexes)
 
     def query(self, auth: Record | None, body: bytes) -> Answer:
         account = self._account(auth)
@@ -88,9 +89,11 @@ class ContextService:
         try:
             request = read_body(body, QueryRequest)
             annotate(sql=request.sql)
-            answer = self._on_layout(lambda layout: self._queries.run(layout, account, request))
+            answer = self._on_exposure(
+                lambda exposure: self._queries.run(exposure, account, request)
+            )
         except Exception as error:
-            wording = failures.FILTERED_QUERY if self._snapshots else failures.SHARED_QUERY
+            wording = errors.FILTERED_QUERY if self._snapshots else errors.SHARED_QUERY
             failure = (
                 BadRequestError(f"SQL query rejected: {error}")
                 if isinstance(error, BadBody | Rejected)
@@ -113,11 +116,11 @@ class ContextService:
         started = time.perf_counter()
         try:
             request = read_body(body, SearchRequest)
-            answer = self._on_layout(lambda layout: searches.run(layout, account, request))
+            answer = self._on_exposure(lambda exposure: searches.run(exposure, account, request))
         except BadBody as error:
-            raise failures.search_rejected(str(error)) from None
+            raise errors.search_rejected(str(error)) from None
         except Exception as error:
-            raise failures.SEARCH.answer_for(error) from None
+            raise errors.SEARCH.answer_for(error) from None
         annotate(rows=answer.rows, truncated=answer.truncated)
         facts = self._caller(account, started)
         log.info("context search", **facts, index=request.index, rows=answer.rows)
@@ -127,7 +130,7 @@ class ContextService:
         """The body and the headers."""
         account = self._account(auth)
         assert self._snapshots
-        view = self._snapshots.status(self._layouts.current(), account)
+        view = self._snapshots.status(self._exposures.current(), account)
         return view.meta or {}, view.headers()
 
     def snapshot_metrics(self) -> dict[str, int]:
@@ -148,17 +151,17 @@ class ContextService:
     def _account(self, auth: Record | None) -> str:
         if auth is None:
             raise UnauthorizedError("The request requires valid record authorization token.")
-        if auth.collection.id != self._layouts.current().auth_collection_id:
+        if auth.collection.id != self._exposures.current().auth_collection_id:
             raise ForbiddenError("The authorized record is not allowed to perform this action.")
         return auth.id
 
-    def _on_layout(self, action: Callable[[Layout], T]) -> T:
+    def _on_exposure(self, action: Callable[[Exposure], T]) -> T:
         for _ in range(ATTEMPTS):
             try:
-                return action(self._layouts.current())
-            except failures.SchemaMoved:
-                self._layouts.reload()
-        raise failures.DatabaseBusy
+                return action(self._exposures.current())
+            except errors.SchemaMoved:
+                self._exposures.reload()
+        raise errors.DatabaseBusy
 
     def _caller(self, account: str, started: float) -> dict[str, Any]:
         return {

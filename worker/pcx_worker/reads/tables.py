@@ -6,7 +6,7 @@ from typing import Any
 
 import apsw
 
-from pcx_worker.config import ConfigMistake, suggest
+from pcx_worker.config import ConfigError, suggest
 from pcx_worker.reads.sql import ddl
 from pcx_worker.reads.sql.messages import ColumnShape, IndexShape, TableShape
 from pcx_worker.reads.sql.policy import TABLE_FUNCTIONS
@@ -15,7 +15,7 @@ from pcx_worker.records.collection import Collection
 from pcx_worker.records.wire import decode_json
 from pcx_worker.store.sql import quote
 
-Report = Callable[[ConfigMistake], None]
+Report = Callable[[ConfigError], None]
 """Raises at start-up. Later it only logs, and what is at fault is left out."""
 
 # An automatic index that needs one column past these takes them all, and sorts by them.
@@ -44,10 +44,10 @@ class StoredSchema:
         if row is None:
             guess = suggest(name, (row[1] for row in self._rows.values() if not row[3]))
             remedy = f'Did you mean "{guess}"?' if guess else "Create it in a migration first."
-            raise ConfigMistake(key, f'there is no collection "{name}". {remedy}')
+            raise ConfigError(key, f'there is no collection "{name}". {remedy}')
         if row[2] != kind or row[3]:
             found = "system" if row[3] else row[2]
-            raise ConfigMistake(
+            raise ConfigError(
                 key, f'"{name}" is a collection of type {found}. Name one of type {kind}.'
             )
         return Collection.from_json(
@@ -57,13 +57,13 @@ class StoredSchema:
     def shape(self, name: str, listed: list[str], key: str, report: Report) -> TableShape:
         collection = self.collection(name, "base", key)
         if name.lower() in TABLE_FUNCTIONS:
-            raise ConfigMistake(key, "this name belongs to SQLite. Rename the collection.")
+            raise ConfigError(key, "this name belongs to SQLite. Rename the collection.")
         wanted = set()
         for column in listed or [field.name for field in collection.fields]:
             try:
                 wanted.add(readable_field(collection, column, key).lower())
-            except ConfigMistake as mistake:
-                report(mistake if listed else _needs_a_list(column, key))
+            except ConfigError as error:
+                report(error if listed else _needs_a_list(column, key))
         stored = list(
             self._connection.execute(
                 "SELECT name, type FROM pragma_table_info(?)", (collection.name,)
@@ -78,9 +78,9 @@ class StoredSchema:
         )
         if missing := wanted - {column.name.lower() for column in columns}:
             problem = f'the table has no column "{min(missing)}". Repair it in a migration.'
-            report(ConfigMistake(key, problem))
+            report(ConfigError(key, problem))
         if not columns:
-            raise ConfigMistake(key, "none of its columns can be read. List others.")
+            raise ConfigError(key, "none of its columns can be read. List others.")
         wide = len(columns) < len(stored) > _COLUMNS_TRACKED_BY_PLANNER
         return self._with_indexes(TableShape(collection.name, columns, has_hidden_index=wide))
 
@@ -130,17 +130,17 @@ def readable_field(collection: Collection, name: str, key: str) -> str:
     if field is None:
         guess = suggest(name, (each.name for each in collection.fields if not each.hidden))
         remedy = f'Did you mean "{guess}"?' if guess else "Remove it, or add it in a migration."
-        raise ConfigMistake(key, f'{collection.name} has no field "{name}". {remedy}')
+        raise ConfigError(key, f'{collection.name} has no field "{name}". {remedy}')
     if field.hidden or field.type == "password":
-        raise ConfigMistake(key, f'"{name}" is a hidden field. Remove it from the list.')
+        raise ConfigError(key, f'"{name}" is a hidden field. Remove it from the list.')
     if field.name == "ROWID":
         # The authorizer could not tell it from the real rowid.
-        raise ConfigMistake(key, '"ROWID" belongs to SQLite. Rename the field.')
+        raise ConfigError(key, '"ROWID" belongs to SQLite. Rename the field.')
     return field.name
 
 
-def _needs_a_list(column: str, key: str) -> ConfigMistake:
-    return ConfigMistake(key, f'[] would cover the hidden field "{column}". List the columns.')
+def _needs_a_list(column: str, key: str) -> ConfigError:
+    return ConfigError(key, f'[] would cover the hidden field "{column}". List the columns.')
 
 
 def _declared_index(name: str, sql: str) -> IndexShape:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import msgspec
 from msgspec import Struct
 
-from pcx_worker.config import ConfigMistake, IndexConfig
+from pcx_worker.config import ConfigError, IndexConfig
 from pcx_worker.reads.snapshots.filters import Filter, FilterCompiler
 from pcx_worker.reads.sql.messages import TableShape
 from pcx_worker.reads.tables import StoredSchema, readable_field
@@ -79,11 +79,9 @@ def _exposed_part(
 ) -> TableShape:
     table = next((each for each in exposed if each.name.lower() == name.lower()), None)
     if table is None:
-        raise ConfigMistake(
-            key, f'"{name}" is not in tables. Search covers only what SQL can read.'
-        )
+        raise ConfigError(key, f'"{name}" is not in tables. Search covers only what SQL can read.')
     readable = {column.name.lower(): column for column in table.columns}
     for column in ("id", *columns):
         if column.lower() not in readable:
-            raise ConfigMistake(key, f'SQL cannot read "{column}". Add it to tables.{name}.')
+            raise ConfigError(key, f'SQL cannot read "{column}". Add it to tables.{name}.')
     return TableShape(table.name, tuple(readable[each.lower()] for each in ("id", *columns)))

@@ -5,13 +5,13 @@ nothing else, so that no score or excerpt depends on any other row.
 """
 
 import time
-from typing import TYPE_CHECKING
 
 import apsw
 from msgspec.structs import replace
 
 from pcx_worker.config import ContextConfig
-from pcx_worker.reads import failures
+from pcx_worker.reads import errors
+from pcx_worker.reads.exposure import Exposure
 from pcx_worker.reads.requests import Answer, SearchRequest
 from pcx_worker.reads.search.definition import SearchIndex
 from pcx_worker.reads.search.ranking import Search, checked
@@ -26,9 +26,6 @@ from pcx_worker.reads.sql.messages import TableShape
 from pcx_worker.store.sql import quote
 from pcx_worker.tracing import span
 
-if TYPE_CHECKING:
-    from pcx_worker.reads.layout import Layout
-
 # The tables of an index's copy. No collection can have such a name.
 _SCOPE, _VISIBLE, _TEXT, _FTS, _DIGEST = "$scope", "$visible", "$text", "$fts", "$digest"
 
@@ -41,24 +38,24 @@ class PrivateSearch:
         if config.search and not snapshots.background:
             self._limit = Amount(UNLIMITED.rows, config.search.max_index_bytes)
         self._step = "search.snapshot" if snapshots.background else "search.private"
-        self._selections: tuple[Layout | None, dict[str, list[Selection]]] = None, {}
+        self._selections: tuple[Exposure | None, dict[str, list[Selection]]] = None, {}
 
-    def run(self, layout: "Layout", account: str, request: SearchRequest) -> Answer:
-        search = checked(request, layout.indexes, self._config)
+    def run(self, exposure: Exposure, account: str, request: SearchRequest) -> Answer:
+        search = checked(request, exposure.indexes, self._config)
         snapshots, view = self._snapshots, None
         bindings = {REQUESTER: account, "scope": request.scope}
-        wanted = Wanted(layout.rules, self._parts(layout, search.index), bindings, self._limit)
-        with snapshots.admitted(account, request) as deadline:
+        wanted = Wanted(exposure.rules, self._parts(exposure, search.index), bindings, self._limit)
+        with snapshots.slot(account, request) as deadline:
             if snapshots.background:
-                with snapshots.reading(layout, account, (), deadline) as view:
+                with snapshots.reading(exposure, account, (), deadline) as view:
                     view.check(request.at_least, request.snapshot_generation)
             key = Key(account, request.index, request.scope)
             with snapshots.cache.using(key) as copy, copy.turn(deadline):
                 try:
                     snapshots.freshen(copy, wanted, f"{self._step}_build")
-                except failures.OverLimit:
+                except errors.OverLimit:
                     if snapshots.background:
-                        raise failures.snapshot_resource_limit() from None
+                        raise errors.snapshot_resource_limit() from None
                     raise
                 copy.vault.deadline = time.monotonic() + self._config.timeout_ms / 1000
                 with span(f"{self._step}_query"):
@@ -68,13 +65,14 @@ class PrivateSearch:
                 view = view or View(timestamp(copy.held[_TEXT].changed_at))
         return search.answer(hits, generation, view.headers(), view.meta)
 
-    def _parts(self, layout: "Layout", index: SearchIndex) -> list[Selection]:
-        known_layout, parts = self._selections
-        if known_layout is not layout:
+    def _parts(self, exposure: Exposure, index: SearchIndex) -> list[Selection]:
+        known_exposure, parts = self._selections
+        if known_exposure is not exposure:
             parts = {
-                alias: _selections(each, layout.filters) for alias, each in layout.indexes.items()
+                alias: _selections(each, exposure.filters)
+                for alias, each in exposure.indexes.items()
             }
-            self._selections = layout, parts
+            self._selections = exposure, parts
         return parts[index.alias]
 
 
@@ -84,11 +82,11 @@ def _generation(copy: Copy, search: Search) -> str:
     if index.scope:
         if not copy.held[_SCOPE].amount.rows:
             copy.clear()
-            raise failures.plain(404, "Search scope not found")
+            raise errors.plain(404, "Search scope not found")
         try:
             _check_members(connection, copy, index.scope)
         except ValueError as error:
-            raise failures.index_unavailable(index.alias, error) from None
+            raise errors.index_unavailable(index.alias, error) from None
     digest = connection.execute(f"SELECT value FROM copy.{quote(_DIGEST)}").get
     return index.generation(search.request.scope, digest)
 

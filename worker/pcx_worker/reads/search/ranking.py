@@ -11,7 +11,7 @@ import apsw
 import msgspec
 
 from pcx_worker.config import ContextConfig, suggest
-from pcx_worker.reads import failures
+from pcx_worker.reads import errors
 from pcx_worker.reads.requests import Answer, BadBody, SearchRequest
 from pcx_worker.reads.search import limits
 from pcx_worker.reads.search.definition import SearchIndex
@@ -31,7 +31,7 @@ class Search:
 
     def check_generation(self, generation: str) -> None:
         if self.request.expected_generation not in ("", generation):
-            raise failures.plain(409, "Search generation changed; restart results")
+            raise errors.plain(409, "Search generation changed; restart results")
 
     def hits(
         self,
@@ -67,7 +67,7 @@ class Search:
                 room = self.max_bytes
                 for rowid, text in found:
                     if (room := room - len(text)) < 0:
-                        raise failures.result_too_large()
+                        raise errors.result_too_large()
                     texts[rowid] = text
         return [
             {"id": key, "score": score, "excerpt": texts.get(rowid, "")}
@@ -88,7 +88,7 @@ class Search:
             | {key: value for key, value in optional.items() if value}
         )
         if len(body) > self.max_bytes:
-            raise failures.result_too_large()
+            raise errors.result_too_large()
         return Answer(body, headers, rows=len(hits), truncated=more)
 
 

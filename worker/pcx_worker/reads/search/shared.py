@@ -3,43 +3,40 @@
 import hashlib
 import time
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 import apsw
 
-from pcx_worker.config import ConfigMistake, ContextConfig
-from pcx_worker.reads import failures
-from pcx_worker.reads.admission import Admission
+from pcx_worker.config import ConfigError, ContextConfig
+from pcx_worker.reads import errors
+from pcx_worker.reads.exposure import Exposure
 from pcx_worker.reads.requests import Answer, SearchRequest
 from pcx_worker.reads.search.ranking import Search, checked
 from pcx_worker.reads.search.scopes import members_of
 from pcx_worker.reads.search.stored import DAMAGE
 from pcx_worker.reads.search.upkeep import IndexUpkeep
+from pcx_worker.reads.slots import FairSlots
 from pcx_worker.store.database import Database
 from pcx_worker.store.sql import quote
-
-if TYPE_CHECKING:
-    from pcx_worker.reads.layout import Layout
 
 STEPS_BETWEEN_CLOCK_CHECKS = 20_000
 
 
 class SharedSearch:
     def __init__(
-        self, db: Database, config: ContextConfig, upkeep: IndexUpkeep, admission: Admission
+        self, db: Database, config: ContextConfig, upkeep: IndexUpkeep, slots: FairSlots
     ) -> None:
         self._db = db
         self._config = config
         self._upkeep = upkeep
-        self._admission = admission
+        self._slots = slots
 
-    def run(self, layout: "Layout", account: str, request: SearchRequest) -> Answer:
-        search = checked(request, layout.indexes, self._config)
+    def run(self, exposure: Exposure, account: str, request: SearchRequest) -> Answer:
+        search = checked(request, exposure.indexes, self._config)
         try:
             table = self._upkeep.ready(search.index)
             deadline = time.monotonic() + self._config.timeout_ms / 1000
             with (
-                self._admission.slot(account, deadline),
+                self._slots.slot(account, deadline),
                 self._db.reading() as connection,
                 connection,
             ):
@@ -52,8 +49,8 @@ class SharedSearch:
                     hits = search.hits(connection, "main", table, members)
                 finally:
                     connection.set_progress_handler(None, id=self)
-        except (ConfigMistake, ValueError, *DAMAGE) as error:
-            raise failures.index_unavailable(request.index, error) from None
+        except (ConfigError, ValueError, *DAMAGE) as error:
+            raise errors.index_unavailable(request.index, error) from None
         return search.answer(hits, generation, {})
 
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import apsw
 
-from pcx_worker.config import ConfigMistake
+from pcx_worker.config import ConfigError
 from pcx_worker.reads.search import stored
 from pcx_worker.reads.search.definition import SearchIndex
 from pcx_worker.reads.search.limits import MAX_ID_BYTES
@@ -19,7 +19,7 @@ class IndexUpkeep:
     """An observer of the write connection."""
 
     def __init__(self, db: Database, indexes: dict[str, SearchIndex]) -> None:
-        """Raises ConfigMistake. Stored indexes that are no longer configured are dropped."""
+        """Raises ConfigError. Stored indexes that are no longer configured are dropped."""
         self._db = db
         self._commits = 0
         self._relevant_commits = 0
@@ -52,7 +52,7 @@ class IndexUpkeep:
                     self._bring_up_to_date(index, starting=True)
 
     def ready(self, index: SearchIndex) -> str:
-        """The name of the FTS5 table. Raises ConfigMistake if an app's own is broken."""
+        """The name of the FTS5 table. Raises ConfigError if an app's own is broken."""
         alias, by_app = index.alias, index.alias in self._by_app
         state = index, self._db.poll(), self._commits if by_app else self._relevant_commits
         if self._verified.get(alias) != state:
@@ -123,7 +123,7 @@ class IndexUpkeep:
         with self._db.reading() as connection:
             found = connection.execute("SELECT sql FROM sqlite_schema WHERE name = ?", (table,)).get
             if found != expected:
-                raise ConfigMistake(
+                raise ConfigError(
                     key,
                     "remove this key and the server keeps the index itself, or create the table "
                     f"with exactly: {expected}",
@@ -133,7 +133,7 @@ class IndexUpkeep:
                 f"OR octet_length(c0) NOT BETWEEN 1 AND {MAX_ID_BYTES} LIMIT 1"
             ).get
         if bad_id:
-            raise ConfigMistake(
+            raise ConfigError(
                 key, f"a record_id is not text of 1 to {MAX_ID_BYTES} bytes. Rebuild the table."
             )
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import apsw
 
 from pcx_worker.log import log
-from pcx_worker.reads.failures import DeadlinePassed, OverLimit
+from pcx_worker.reads.errors import DeadlinePassed, OverLimit
 
 
 class Builders:

@@ -10,7 +10,7 @@ import apsw
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pcx_worker.reads.failures import DeadlinePassed, OverLimit, SchemaMoved
+from pcx_worker.reads.errors import DeadlinePassed, OverLimit, SchemaMoved
 from pcx_worker.reads.snapshots.journal import Journal
 from pcx_worker.reads.snapshots.selection import Amount, Bindings, Selection
 from pcx_worker.reads.snapshots.vault import SPILL_BYTES, Vault
@@ -131,7 +131,7 @@ class Copy:
         connection = self.vault.connect(
             table for selection in wanted.selections for table in selection.source.reads
         )
-        epoch, sequence = self._db.epoch, self._journal.settled
+        epoch, sequence = self._db.epoch, self._journal.finished
         version = connection.execute("BEGIN; PRAGMA main.schema_version").get
         if version != wanted.rules.schema_version:
             raise SchemaMoved

@@ -5,7 +5,7 @@ import re
 import apsw
 from msgspec import Struct
 
-from pcx_worker.config import ConfigMistake
+from pcx_worker.config import ConfigError
 from pcx_worker.reads.sql import text
 from pcx_worker.reads.sql.messages import Rejected, TableShape
 from pcx_worker.reads.sql.mirror import Mirror
@@ -68,18 +68,18 @@ class FilterCompiler:
             )
         except (Rejected, apsw.Error) as error:
             cause = str(error).replace(_ROW_UNDER_TEST, "").rstrip(".")
-            raise ConfigMistake(
+            raise ConfigError(
                 key,
                 f"{cause}{'' if cause.endswith('?') else '.'} Write one predicate over the columns "
                 "in tables and policyTables, with :requester as its only parameter.",
             ) from None
         if statement.functions & RANDOM_FUNCTIONS:
-            raise ConfigMistake(key, "access cannot be random. Remove the random function.")
+            raise ConfigError(key, "access cannot be random. Remove the random function.")
         reads = statement.indexes.keys() - {subject}
         # With a column gone, its name could fall through to one of another table.
         for name in (table.name, *reads):
             if name not in self._tables or self._lost[name] & text.words(predicate):
-                raise ConfigMistake(key, f"it needs a part of {name} that is gone. Restore that.")
+                raise ConfigError(key, f"it needs a part of {name} that is gone. Restore that.")
         return Filter(
             table,
             enclosed,

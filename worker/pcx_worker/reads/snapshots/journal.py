@@ -1,7 +1,7 @@
 """Which rows this process's transactions changed, triggers and cascades included.
 
-A transaction's changes are published before its COMMIT and settled after it. A reader that notes
-`settled`, then opens its read transaction, then asks what changed, therefore hears of every commit
+A transaction's changes are published before its COMMIT and finished after it. A reader that notes
+`finished`, then opens its read transaction, then asks what changed, therefore hears of every commit
 that it can see. It may also hear of one that it cannot see yet, and will hear of that one again.
 """
 
@@ -47,7 +47,7 @@ class Journal:
     """An observer of the write connection. Table names are in lower case."""
 
     def __init__(self, tables: Iterable[str], predicates: list[str]) -> None:
-        self.settled = 0
+        self.finished = 0
         self.observed_changes = 0
         self.unrelated_changes = 0
         self._histories = {
@@ -118,7 +118,7 @@ class Journal:
 
     def ended(self, connection: apsw.Connection, committed: bool) -> None:
         self._rowids, self._deciding = {}, set()
-        self.settled = self._published
+        self.finished = self._published
 
     def _row_changing(self, change: apsw.PreUpdate) -> None:
         table = change.table_name.lower()

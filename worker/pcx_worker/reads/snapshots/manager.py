@@ -9,14 +9,14 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 import apsw
 
 from pcx_worker.config import ContextConfig, SnapshotConfig
-from pcx_worker.reads import failures
-from pcx_worker.reads.admission import Admission
+from pcx_worker.reads import errors
+from pcx_worker.reads.exposure import Exposure
 from pcx_worker.reads.requests import BadBody, ReadRequest
+from pcx_worker.reads.slots import FairSlots
 from pcx_worker.reads.snapshots.background import Builders
 from pcx_worker.reads.snapshots.cache import CopyCache, Key, Usage
 from pcx_worker.reads.snapshots.copy import Copy, Wanted
@@ -28,9 +28,6 @@ from pcx_worker.reads.snapshots.vault import Vault
 from pcx_worker.reads.snapshots.view import NEVER, View, timestamp
 from pcx_worker.store.database import Database
 from pcx_worker.tracing import span
-
-if TYPE_CHECKING:
-    from pcx_worker.reads.layout import Layout
 
 UNLIMITED = Amount(sys.maxsize, sys.maxsize)
 # Most refreshes take less, and the status route then reports the result rather than the wait.
@@ -58,7 +55,7 @@ class Snapshots:
             ),
             background.idle_timeout_ms / 1000 if background else 0,
         )
-        self._admission = Admission(
+        self._slots = FairSlots(
             "snapshot reads", snapshot.max_concurrent, snapshot.max_concurrent_per_requester
         )
         self._builders = Builders(background.max_builders if background else 0)
@@ -67,10 +64,10 @@ class Snapshots:
         self._started_at = time.time_ns()
         self._secret = os.urandom(32)
         self._counts: Counter[str] = Counter()
-        self._selections: tuple[Layout | None, dict[str, Selection]] = None, {}
+        self._selections: tuple[Exposure | None, dict[str, Selection]] = None, {}
 
     @contextmanager
-    def admitted(self, account: str, request: ReadRequest) -> Iterator[float]:
+    def slot(self, account: str, request: ReadRequest) -> Iterator[float]:
         """A slot, and the deadline by which the copy must be ready."""
         if request.at_least and not self.background:
             raise BadBody("atLeast applies only to background snapshots")
@@ -79,25 +76,25 @@ class Snapshots:
             seconds = self.background.build_timeout_ms / 1000
         deadline = time.monotonic() + seconds
         with span("snapshot.wait"):
-            self._admission.enter(account, deadline)
+            self._slots.enter(account, deadline)
         try:
             yield deadline
         finally:
-            self._admission.leave(account)
+            self._slots.leave(account)
 
     @contextmanager
     def reading(
-        self, layout: "Layout", account: str, tables: Iterable[str], deadline: float
+        self, exposure: Exposure, account: str, tables: Iterable[str], deadline: float
     ) -> Iterator[View]:
         """The copy does not change until the block ends."""
-        wanted = self._wanted(layout, account, tables)
+        wanted = self._wanted(exposure, account, tables)
         with self.cache.using(Key(account)) as copy:
             try:
                 with span("snapshot.acquire"), copy.turn(deadline):
                     self.freshen(copy, wanted, "snapshot.build")
                     view = self._view(account, copy, wanted)
                     copy.add_reader()
-            except (failures.DeadlinePassed, apsw.InterruptError, failures.OverLimit) as error:
+            except (errors.DeadlinePassed, apsw.InterruptError, errors.OverLimit) as error:
                 raise self._unavailable(error, account, wanted) from None
             try:
                 yield view
@@ -116,12 +113,12 @@ class Snapshots:
         except Exception as error:
             self._counts["failedBuilds"] += 1
             if isinstance(error, apsw.FullError) or getattr(error, "errno", 0) == errno.ENOSPC:
-                raise failures.OverLimit from error
+                raise errors.OverLimit from error
             raise
         self._counts["completedBuilds"] += 1
 
-    def status(self, layout: "Layout", account: str) -> View:
-        wanted = self._wanted(layout, account, ())
+    def status(self, exposure: Exposure, account: str) -> View:
+        wanted = self._wanted(exposure, account, ())
         with self.cache.using(Key(account)) as copy:
             finished = copy.is_fresh(wanted) or self._build_later(
                 account, wanted, STATUS_WAIT_SECONDS
@@ -148,15 +145,15 @@ class Snapshots:
         self.cache.close()
         self._folder.close()
 
-    def _wanted(self, layout: "Layout", account: str, tables: Iterable[str]) -> Wanted:
-        known_layout, selections = self._selections
-        if known_layout is not layout:
-            selections = {name: Selection(source) for name, source in layout.filters.items()}
-            self._selections = layout, selections
+    def _wanted(self, exposure: Exposure, account: str, tables: Iterable[str]) -> Wanted:
+        known_exposure, selections = self._selections
+        if known_exposure is not exposure:
+            selections = {name: Selection(source) for name, source in exposure.filters.items()}
+            self._selections = exposure, selections
         # A generation stands for all of an account's rows, so a background copy is whole.
         names = selections if self.background else sorted(tables)
         chosen = [selections[name] for name in names]
-        return Wanted(layout.rules, chosen, {REQUESTER: account}, self._limit)
+        return Wanted(exposure.rules, chosen, {REQUESTER: account}, self._limit)
 
     def _view(self, account: str, copy: Copy, wanted: Wanted) -> View:
         everything = copy.held
@@ -185,10 +182,10 @@ class Snapshots:
     def _unavailable(self, error: Exception, account: str, wanted: Wanted) -> Exception:
         if not self.background:
             return error
-        if isinstance(error, failures.OverLimit):
-            return failures.snapshot_resource_limit()
+        if isinstance(error, errors.OverLimit):
+            return errors.snapshot_resource_limit()
         self._build_later(account, wanted, 0)
-        return failures.coded(503, "snapshot_pending", "Authorized snapshot is being built; retry")
+        return errors.coded(503, "snapshot_pending", "Authorized snapshot is being built; retry")
 
     def _build_later(self, account: str, wanted: Wanted, wait_seconds: float) -> bool:
         """Whether the build ended within the wait."""
@@ -205,4 +202,4 @@ class Snapshots:
         floor = self.background.min_free_bytes if self.background else 0
         if floor and copy.vault.spilled and self._folder.free_bytes() < floor:
             copy.clear()
-            raise failures.OverLimit
+            raise errors.OverLimit

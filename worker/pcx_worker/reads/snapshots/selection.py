@@ -61,11 +61,11 @@ class Selection:
             f"AND {same} AND {source.predicate}) RETURNING {size}"
         )
         absent = f"_rowid_ NOT IN (SELECT _rowid_ FROM {held}) AND {source.predicate}"
-        admitted = _in_order(origin, source.predicate)
+        visible = _in_order(origin, source.predicate)
         measure = f"SELECT count(*), ifnull(sum({size}), 0) FROM"
-        self._measure_source = f"{measure} {origin} WHERE {admitted}"
+        self._measure_source = f"{measure} {origin} WHERE {visible}"
         self._measure_held = f"{measure} {held}"
-        self._fill = f"{insert} WHERE {admitted}"
+        self._fill = f"{insert} WHERE {visible}"
         self._compare_all = (
             f"DELETE FROM {held} AS `held row` WHERE {outdated}",
             f"{insert} WHERE {_in_order(origin, absent)} RETURNING {size}",

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from pcx_worker.reads import failures
+from pcx_worker.reads import errors
 from pcx_worker.reads.sql.messages import Location
 
 NEVER = "0001-01-01T00:00:00Z"
@@ -35,7 +35,7 @@ class View:
         same_line = at_least.partition("-")[0] == current.partition("-")[0]
         reached = same_line and len(at_least) == len(current) and at_least <= current
         if (at_least and not reached) or (expected and expected != current):
-            raise failures.coded(
+            raise errors.coded(
                 409, "snapshot_generation_conflict", "Snapshot generation changed; restart the read"
             )
 

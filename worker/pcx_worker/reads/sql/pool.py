@@ -62,7 +62,7 @@ class _Runner:
 
 
 class RunnerPool:
-    """Starts as many runners as there are callers at once; `Admission` bounds those."""
+    """Starts as many runners as there are callers at once; `FairSlots` bounds those."""
 
     def __init__(self, longest_job_seconds: float) -> None:
         self._patience = longest_job_seconds + SILENCE_SECONDS

@@ -63,7 +63,7 @@ class Compiler:
     """Compiles against the row of `collection` at `alias`, and adds what it needs to `joins`.
 
     Rules, an app's own code and superusers are `trusted`. Anyone else sees no hidden field, no
-    private email, and only the related records that their collections' list rules admit.
+    private email, and only the related records that their collections' list rules allow.
     """
 
     def __init__(
@@ -151,13 +151,13 @@ class Compiler:
         raise FilterError(f'failed to resolve field "{text}"')
 
     def _reach(self, path: Path) -> Operand:
-        admits = None if self._trusted else self._listable
-        operand = path.operand(self._joins.follow(self._alias, path.hops, admits))
+        listable = None if self._trusted else self._listable
+        operand = path.operand(self._joins.follow(self._alias, path.hops, listable))
         if not any(hop.many for hop in path.hops):
             return operand
         return replace(
             operand,
-            every=lambda joins: path.operand(joins.follow_anew(self._alias, path.hops, admits)),
+            every=lambda joins: path.operand(joins.follow_anew(self._alias, path.hops, listable)),
         )
 
     def _listable(self, collection: Collection, alias: str) -> str:

@@ -38,7 +38,7 @@ class Hop(Struct, frozen=True):
         return "id" if self.collection.is_view else "_rowid_"
 
 
-Admits = Callable[[Collection, str], str]
+ListCondition = Callable[[Collection, str], str]
 """Gives the condition under which the requester may list the row of a collection at an alias."""
 
 
@@ -75,55 +75,57 @@ class Joins:
     def sql(self) -> str:
         return "".join(self._clauses)
 
-    def follow(self, root: str, hops: Sequence[Hop], admits: Admits | None) -> str:
+    def follow(self, root: str, hops: Sequence[Hop], listable: ListCondition | None) -> str:
         """Join what is not joined yet, and return the last alias."""
         alias = root
         for hop in hops:
             key = alias, hop.key
             if key not in self._joined:
-                self._joined[key] = self._join(alias, hop, admits)
-            elif admits and hop.backward and self._joined[key] not in self._screened:
-                self._joined[key] = self._beside(self._joined[key], alias, hop, admits)
+                self._joined[key] = self._join(alias, hop, listable)
+            elif listable and hop.backward and self._joined[key] not in self._screened:
+                self._joined[key] = self._beside(self._joined[key], alias, hop, listable)
             alias = self._joined[key]
             if hop.repeats:
                 self.places.append(f"{alias}.{hop.place}")
-            if admits and hop.collection and alias not in self._screened:
+            if listable and hop.collection and alias not in self._screened:
                 self._screened.add(alias)
-                self.conditions.append(any_of(f"{alias}.id IS NULL", admits(hop.collection, alias)))
+                self.conditions.append(
+                    any_of(f"{alias}.id IS NULL", listable(hop.collection, alias))
+                )
         return alias
 
-    def follow_anew(self, root: str, hops: Sequence[Hop], admits: Admits | None) -> str:
+    def follow_anew(self, root: str, hops: Sequence[Hop], listable: ListCondition | None) -> str:
         """Like `follow`, but shares nothing with the paths joined so far."""
         self._joined.clear()
-        return self.follow(root, hops, admits)
+        return self.follow(root, hops, listable)
 
     def exists(self, condition: str) -> str:
         """Whether some combination of these joins meets `condition`, as a subquery."""
         where = all_of(*self.conditions, condition)
         return f"EXISTS (SELECT 1 FROM (SELECT 1){self.sql} WHERE {where})"
 
-    def _beside(self, ruled: str, parent: str, hop: Hop, admits: Admits) -> str:
+    def _beside(self, ruled: str, parent: str, hop: Hop, listable: ListCondition) -> str:
         """A client's use of a back-relation that the rule joined, withheld children and all.
 
         It gets the rule's child where it may list that one, and otherwise any that it may.
         """
         assert hop.collection
-        if (listable := admits(hop.collection, ruled)) == TRUE:
+        if (allowed := listable(hop.collection, ruled)) == TRUE:
             return ruled
-        alias = self._join(parent, hop, admits)
-        self._clauses[-1] += f" AND ({alias}.id = {ruled}.id OR ({listable}) IS NOT TRUE)"
+        alias = self._join(parent, hop, listable)
+        self._clauses[-1] += f" AND ({alias}.id = {ruled}.id OR ({allowed}) IS NOT TRUE)"
         return alias
 
-    def _join(self, parent: str, hop: Hop, admits: Admits | None) -> str:
+    def _join(self, parent: str, hop: Hop, listable: ListCondition | None) -> str:
         if len(self._clauses) == MAX_JOINS:
             raise FilterError(f"more than {MAX_JOINS} joins")
         alias = next(self._aliases)
         on = hop.on.format(this=alias, parent=parent)
-        if admits and hop.collection and hop.backward:
+        if listable and hop.collection and hop.backward:
             # Screened in WHERE, a record whose children are all withheld would drop out of the
             # list while a childless one stayed, and so reveal that the children exist.
             self._screened.add(alias)
-            on = all_of(on, admits(hop.collection, alias))
+            on = all_of(on, listable(hop.collection, alias))
         self._clauses.append(f" LEFT JOIN {hop.table.format(parent=parent)} {alias} ON {on}")
         self.repeats |= hop.repeats
         self.may_lead |= hop.key != ACCOUNT_STEP

@@ -14,7 +14,7 @@ from pcx_worker.records.filters.compiler import Compiler, Statement
 from pcx_worker.records.filters.joins import Joins
 from pcx_worker.records.filters.operands import all_of
 from pcx_worker.records.filters.syntax import parse
-from pcx_worker.records.filters.ties import Ties, settle_ties
+from pcx_worker.records.filters.ties import Ties, break_ties
 from pcx_worker.records.filters.values import (
     Inputs,
     Parameters,
@@ -153,11 +153,11 @@ def _compile(
     ties, grouping = Ties(quote(collection.name), ()), ""
     if not search.trusted:
         resorted = bool(keys or joins.sql)
-        ties = settle_ties(lookup, collection, ROW, joined=joins.may_lead, resorted=resorted)
+        ties = break_ties(lookup, collection, ROW, joined=joins.may_lead, resorted=resorted)
         grouping = _first_related(collection, joins.places)
     elif collection.is_view:
         # The same rows as a client's list, where the view's LIMIT cuts through a tie.
-        table = settle_ties(lookup, collection, ROW, joined=False, resorted=False).table
+        table = break_ties(lookup, collection, ROW, joined=False, resorted=False).table
         ties = Ties(table, ())
     keys += ties.keys
     return Plan(

@@ -26,7 +26,7 @@ class Ties(NamedTuple):
     """The last keys of ORDER BY."""
 
 
-def settle_ties(
+def break_ties(
     lookup: Lookup, collection: Collection, alias: str, *, joined: bool, resorted: bool
 ) -> Ties:
     """`joined`: another table may decide the order. `resorted`: there is a sort, or any join."""

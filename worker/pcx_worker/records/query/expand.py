@@ -12,7 +12,7 @@ from pcx_worker.records.fields import RelationField
 from pcx_worker.records.filters.joins import items_of
 from pcx_worker.records.filters.paths import MAX_RELATION_DEPTH, back_relation
 from pcx_worker.records.filters.syntax import FilterError
-from pcx_worker.records.filters.ties import settle_ties
+from pcx_worker.records.filters.ties import break_ties
 from pcx_worker.records.indexes import unique_index_on
 from pcx_worker.records.query.access import admitted, rule_for
 from pcx_worker.records.query.paging import refusal
@@ -137,7 +137,7 @@ class Expansion:
     ) -> Links:
         rule = self._rule(source)
         lookup = self._app.collections.get
-        ties = settle_ties(lookup, source, "child", joined=False, resorted=field.multiple)
+        ties = break_ties(lookup, source, "child", joined=False, resorted=field.multiple)
         parent, tables = f"child.{quote(field.name)}", f"{ties.table} child"
         if field.multiple:
             parent, tables = "item.value", f"{tables}, {items_of(parent)} item"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from pcx_worker.reads.failures import DeadlinePassed, too_many
+from pcx_worker.reads.errors import DeadlinePassed, too_many
 
 MAX_IN_FLIGHT_PER_ACCOUNT = 64
 
@@ -17,7 +17,7 @@ class _Waiter:
     granted: threading.Lock = field(default_factory=threading.Lock)
 
 
-class Admission:
+class FairSlots:
     def __init__(self, what: str, slots: int, per_account: int = 0) -> None:
         self._what = what
         self._free = slots

@@ -3,7 +3,7 @@ from collections.abc import Iterable
 from pcx_worker.errors import StartupError
 
 
-class ConfigMistake(Exception):
+class ConfigError(Exception):
     """Something wrong at one key. The problem's text ends with the remedy."""
 
     def __init__(self, key: str, problem: str) -> None:

@@ -3,23 +3,22 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import Struct
 
-from pcx_worker.config import ConfigMistake, ContextConfig
+from pcx_worker.config import ConfigError, ContextConfig
 from pcx_worker.log import log
 from pcx_worker.reads.describe import describe_tables
 from pcx_worker.reads.search.definition import SearchIndex, define_index
 from pcx_worker.reads.snapshots.filters import Filter, FilterCompiler
 from pcx_worker.reads.sql.messages import Rules, TableShape
 from pcx_worker.reads.tables import Report, StoredSchema
+from pcx_worker.records.catalog import Catalog
+from pcx_worker.store.database import Database
 
-if TYPE_CHECKING:
-    from pcx_worker.app import App
 
-
-class Layout(Struct, frozen=True):
+class Exposure(Struct, frozen=True):
     auth_collection_id: str
     rules: Rules
     description: list[dict[str, Any]]
@@ -27,43 +26,44 @@ class Layout(Struct, frozen=True):
     indexes: dict[str, SearchIndex]
 
 
-class Layouts:
+class ExposureCache:
     """Strict at start-up. After a later change of schema, what no longer qualifies disappears."""
 
-    def __init__(self, app: "App", config: ContextConfig) -> None:
-        self._app = app
+    def __init__(self, db: Database, catalog: Catalog, config: ContextConfig) -> None:
+        self._db = db
+        self._catalog = catalog
         self._config = config
         self._mutex = threading.Lock()
-        self._collections: object = app.collections.snapshot()
+        self._collections: object = catalog.snapshot()
         try:
-            self._layout = self._read(_raise)
-        except ConfigMistake as mistake:
-            raise mistake.in_file(config.source) from None
+            self._exposure = self._read(_raise)
+        except ConfigError as error:
+            raise error.in_file(config.source) from None
 
-    def current(self) -> Layout:
-        if self._app.collections.snapshot() is not self._collections:
+    def current(self) -> Exposure:
+        if self._catalog.snapshot() is not self._collections:
             self.reload()
-        return self._layout
+        return self._exposure
 
     def reload(self) -> None:
         with self._mutex:
-            collections = self._app.collections.snapshot()
-            layout = self._read(_warn)
+            collections = self._catalog.snapshot()
+            exposure = self._read(_warn)
             # Runners and copies stay warm for as long as the object stays the same.
-            if layout != self._layout:
-                self._layout = layout
+            if exposure != self._exposure:
+                self._exposure = exposure
             self._collections = collections
 
-    def _read(self, report: Report) -> Layout:
-        with self._app.db.reading() as connection:
-            connection.execute("SAVEPOINT layout")
+    def _read(self, report: Report) -> Exposure:
+        with self._db.reading() as connection:
+            connection.execute("SAVEPOINT exposure")
             try:
                 return _resolve(StoredSchema(connection), self._config, report)
             finally:
-                connection.execute("RELEASE layout")
+                connection.execute("RELEASE exposure")
 
 
-def _resolve(schema: StoredSchema, config: ContextConfig, report: Report) -> Layout:
+def _resolve(schema: StoredSchema, config: ContextConfig, report: Report) -> Exposure:
     auth_collection_id = ""
     with _reporting(report):
         auth_collection_id = schema.collection(config.auth_collection, "auth", "authCollection").id
@@ -83,7 +83,7 @@ def _resolve(schema: StoredSchema, config: ContextConfig, report: Report) -> Lay
     for alias, index in config.search.indexes.items() if config.search else ():
         with _reporting(report):
             indexes[alias] = define_index(alias, index, schema, exposed, filters, compiler)
-    return Layout(
+    return Exposure(
         auth_collection_id,
         Rules(exposed, schema.version, config.max_rows, config.max_bytes),
         describe_tables(exposed, schema),
@@ -106,13 +106,13 @@ def _shapes(
 def _reporting(report: Report) -> Iterator[None]:
     try:
         yield
-    except ConfigMistake as mistake:
-        report(mistake)
+    except ConfigError as error:
+        report(error)
 
 
-def _raise(mistake: ConfigMistake) -> None:
-    raise mistake
+def _raise(error: ConfigError) -> None:
+    raise error
 
 
-def _warn(mistake: ConfigMistake) -> None:
-    log.warning("left out of SQL and search after a schema change", cause=str(mistake))
+def _warn(error: ConfigError) -> None:
+    log.warning("left out of SQL and search after a schema change", cause=str(error))
