@@ -84,7 +84,7 @@ def test_every_command_and_flag_is_documented(parser, pages):
 
 
 def test_every_hook_and_name_of_the_sdk_is_documented():
-    assert missing({*vars(Hooks()), *sdk.__all__}, "hooks", "auth") == []
+    assert missing({*Hooks().by_name(), *sdk.__all__}, "hooks", "auth") == []
 
 
 def test_every_route_is_documented(options, tmp_path):

@@ -3,7 +3,7 @@
 import random
 from pathlib import Path
 
-from pcx_worker.auth import tokens
+from pcx_worker.access import tokens
 from pcx_worker.options import Options
 from pcx_worker.runtime import open_app
 from pcx_worker.sdk import AutodateField, Collection, NumberField, SelectField, TextField

@@ -6,12 +6,12 @@ from contextlib import closing
 import apsw
 import pytest
 
+from pcx_worker import system_tables
 from pcx_worker.app import App
 from pcx_worker.config import parse_config
 from pcx_worker.errors import ApiError
 from pcx_worker.reads.service import ReadService
 from pcx_worker.records.collection import Collection
-from pcx_worker.records.schema import system
 from pcx_worker.store.database import Database
 
 
@@ -20,8 +20,8 @@ class Workspace:
         folder.mkdir(parents=True, exist_ok=True)
         self.db = Database(folder / "data.db")
         self.app = App(folder, self.db)
-        if not system.is_initialised(self.app):
-            system.initialise(self.app)
+        if not system_tables.is_initialised(self.app):
+            system_tables.initialise(self.app)
         self.service = None
 
     def collection(self, name, fields, indexes=(), kind="base"):

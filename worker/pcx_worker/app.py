@@ -2,34 +2,45 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import apsw
 
-from pcx_worker.auth.hooks import AuthHooks
-from pcx_worker.auth.support import refuse_unsupported
+from pcx_worker.access.unsupported import refuse_unsupported
 from pcx_worker.cron import Cron
 from pcx_worker.errors import MissingError
 from pcx_worker.events import Event, Hook, source_of, watched
-from pcx_worker.files.storage import Storage
+from pcx_worker.files.local import LocalStore
+from pcx_worker.files.store import FileStore
 from pcx_worker.log import log
+from pcx_worker.mail.hooks import MailHooks
 from pcx_worker.realtime.broker import Broker
-from pcx_worker.realtime.hooks import RealtimeHooks
-from pcx_worker.records import lookup, raw_sql, writes
+from pcx_worker.records import attachments, lookup, raw_sql, writes
 from pcx_worker.records.catalog import Catalog
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.hooks import RecordHooks
 from pcx_worker.records.query import find
 from pcx_worker.records.record import Record
+from pcx_worker.records.repository import WriteListener
 from pcx_worker.records.schema import changes
+from pcx_worker.records.stages import Stages
 from pcx_worker.routing.hooks import RequestHooks
-from pcx_worker.routing.router import DEFAULT_BODY_LIMIT, Lane, Middleware, RouteHandler, Router
+from pcx_worker.routing.router import (
+    DEFAULT_BODY_LIMIT,
+    Middleware,
+    RouteHandler,
+    Router,
+    custom_action,
+)
 from pcx_worker.settings.environment import overlay_settings, without_overlay
 from pcx_worker.settings.model import Settings, load_settings, store_settings
 from pcx_worker.settings.validation import validate_settings
+from pcx_worker.store import paths
 from pcx_worker.store.cached import Cached
 from pcx_worker.store.database import Database
+from pcx_worker.store.retention import discard
 from pcx_worker.store.transaction import Transaction
 
 R = TypeVar("R", bound=RouteHandler)
@@ -41,7 +52,7 @@ class AppEvent(Event):
         self.app = app
 
 
-class Hooks(RecordHooks, RequestHooks, RealtimeHooks, AuthHooks):
+class Hooks(RecordHooks["App"], MailHooks["App"], RequestHooks):
     """Every event that an app can hook, as `app.on.<name>`."""
 
     def __init__(self) -> None:
@@ -52,6 +63,10 @@ class Hooks(RecordHooks, RequestHooks, RealtimeHooks, AuthHooks):
         """After migrations, before the first request."""
         self.terminate: Hook[AppEvent] = Hook("terminate")
 
+    def by_name(self) -> dict[str, Hook[Any]]:
+        """Internal. Every hook, for code that binds them by name."""
+        return {name: hook for name, hook in vars(self).items() if isinstance(hook, Hook)}
+
 
 def _effective_settings(connection: apsw.Connection) -> Settings:
     settings = load_settings(connection)
@@ -60,7 +75,10 @@ def _effective_settings(connection: apsw.Connection) -> Settings:
 
 
 class App:
-    """A transaction belongs to the thread that opened it: every call made inside one joins it."""
+    """An app's data, hooks and routes.
+
+    A transaction belongs to the thread that opened it: every call made inside one joins it.
+    """
 
     def __init__(self, data_dir: Path, db: Database, *, rehearsal: bool = False) -> None:
         self.data_dir = data_dir
@@ -76,7 +94,9 @@ class App:
         self.db = db
         self.collections = Catalog(db)
         self.router = Router()
-        self.storage = Storage(data_dir)
+        self.files: FileStore = LocalStore(data_dir / paths.STORAGE, partial(discard, data_dir))
+        self.stages: dict[str, Stages] = {}
+        self.write_listeners: list[WriteListener] = [self.realtime.announce]
         self.settings_cache = Cached(db, _effective_settings)
 
     @property
@@ -90,7 +110,14 @@ class App:
 
     def sql(self, statement: str, params: Sequence[Any] | Params = None) -> list[dict[str, Any]]:
         """Run raw SQL, with no rules or hooks, and return its rows. Bind with `?` or `:name`."""
-        return raw_sql.run(self, statement, params)
+
+        def forget_cached() -> None:
+            if "_collections" in statement.lower():
+                self.collections.invalidate()
+            if "_params" in statement.lower():
+                self.settings_cache.invalidate()
+
+        return raw_sql.run(self.db, statement, params, after_write=forget_cached)
 
     def find_collection(self, name_or_id: str) -> Collection:
         """A copy to change and save. Raises MissingError."""
@@ -185,7 +212,7 @@ class App:
 
     def file_path(self, record: Record, name: str) -> Path:
         """Where one of the record's stored files lies."""
-        return self.storage.path(record, name)
+        return self.files.path(attachments.key_of(record, name))
 
     def route(
         self,
@@ -199,12 +226,12 @@ class App:
 
         A POST that is marked `read_only` goes on being served under the maintenance lock.
         """
-        lane: Lane | None = "read" if read_only else None
+        action = custom_action(method, read_only=read_only)
 
         def add(handler: R) -> R:
             run = watched(handler, f"route {method} {pattern} at {source_of(handler)}")
             self.router.add(
-                method, pattern, run, *middleware, lane=lane, body_limit=body_limit, custom=True
+                method, pattern, run, *middleware, action=action, body_limit=body_limit, custom=True
             )
             return handler
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from pcx_worker.app import App
 from pcx_worker.errors import StartupError, blaming
-from pcx_worker.records.migrations import Migration
+from pcx_worker.migrations import Migration
 
 
 def load_hooks(app: App, folder: Path) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+import typing_extensions
 from msgspec import Struct
 
 from pcx_worker.activity import Activity
@@ -33,9 +34,15 @@ class Event:
                 self._position = position
 
 
+A = typing_extensions.TypeVar("A", default=Any)
+"""The type of an event's `app`. Layers below `App` leave it open, and the sdk fills it in."""
 E = TypeVar("E", bound=Event)
 Handler = Callable[[E], object]
+F = TypeVar("F", bound=Event)
 H = TypeVar("H", bound=Callable[..., object])
+
+STAGE_PRIORITY = -50
+"""Where a collection's stages run among its hooks: before those of the default priority."""
 
 _ids = itertools.count(1)
 
@@ -78,7 +85,7 @@ class Hook(Generic[E]):
     def __init__(self, name: str) -> None:
         self.name = name
         self._bindings: list[_Binding[E]] = []
-        self._chains: dict[tuple[str, ...], tuple[Handler[E], ...]] = {}
+        self._chains: dict[tuple[str, ...], tuple[tuple[Handler[E], ...], int]] = {}
 
     def __call__(self, *collections: str, priority: int = 0) -> Callable[[H], H]:
         """Decorator form of `bind`."""
@@ -106,18 +113,15 @@ class Hook(Generic[E]):
         self._replace([binding for binding in self._bindings if binding.id != binding_id])
 
     def handlers(self, tags: tuple[str, ...]) -> tuple[Handler[E], ...]:
-        chains = self._chains
-        if tags not in chains:
-            chains[tags] = tuple(
-                binding.handler
-                for binding in self._bindings
-                if not binding.tags or not binding.tags.isdisjoint(tags)
-            )
-        return chains[tags]
+        return self._chain(tags)[0]
 
-    def trigger(self, event: E, action: Handler[E] | None = None) -> None:
-        """Run the handlers, with `action` as the last link."""
-        handlers = self.handlers(event.tags) if self._bindings else ()
+    def trigger(
+        self, event: E, action: Handler[E] | None = None, *, stage: Handler[E] | None = None
+    ) -> None:
+        """Run the handlers, with `stage` at STAGE_PRIORITY and `action` as the last link."""
+        handlers, early = self._chain(event.tags) if self._bindings else ((), 0)
+        if stage:
+            handlers = (*handlers[:early], stage, *handlers[early:])
         if handlers:
             run_chain(event, (*handlers, action) if action else handlers)
         elif action:
@@ -126,6 +130,24 @@ class Hook(Generic[E]):
     def __bool__(self) -> bool:
         return bool(self._bindings)
 
+    def _chain(self, tags: tuple[str, ...]) -> tuple[tuple[Handler[E], ...], int]:
+        """The handlers for these tags, and how many of them run before a stage."""
+        chains = self._chains
+        if tags not in chains:
+            bound = [each for each in self._bindings if not each.tags or each.tags & set(tags)]
+            early = sum(each.priority < STAGE_PRIORITY for each in bound)
+            chains[tags] = tuple(each.handler for each in bound), early
+        return chains[tags]
+
     def _replace(self, bindings: list[_Binding[E]]) -> None:
         self._bindings = sorted(bindings, key=lambda binding: binding.priority)
         self._chains = {}
+
+
+class WriteHooks(Struct, Generic[E, F], frozen=True):
+    """The hooks that one create, update or delete passes, in order."""
+
+    begin: Hook[E]
+    execute: Hook[E]
+    success: Hook[E]
+    error: Hook[F]

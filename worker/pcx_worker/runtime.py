@@ -8,14 +8,12 @@ from typing import TYPE_CHECKING, Literal
 
 import apsw
 
-from pcx_worker import appcode
+from pcx_worker import appcode, migrations, system_tables
+from pcx_worker.access.unsupported import unsupported_features
 from pcx_worker.app import App, AppEvent
-from pcx_worker.auth.support import unsupported_features
 from pcx_worker.config import ContextConfig, load_config
 from pcx_worker.errors import CommandError, StartupError, blaming
 from pcx_worker.options import Options
-from pcx_worker.records import migrations
-from pcx_worker.records.schema import system
 from pcx_worker.settings import environment
 from pcx_worker.store import paths
 from pcx_worker.store.database import Database
@@ -55,8 +53,8 @@ def open_app(options: Options, *, create: bool = True, rehearsal: bool = False) 
             db = Database(path)
             closing.callback(db.close)
             app = App(options.data_dir, db, rehearsal=rehearsal)
-            if not system.is_initialised(app):
-                system.initialise(app)
+            if not system_tables.is_initialised(app):
+                system_tables.initialise(app)
             _refuse_unsupported(app)
         except (apsw.Error, OSError) as error:
             cause = "the disk is full" if is_disk_full(error) else error
@@ -118,5 +116,5 @@ def _is_unused(app: App) -> bool:
 
 
 def _refuse_unsupported(app: App) -> None:
-    if features := unsupported_features(app):
+    if features := unsupported_features(app.collections.all(), app.settings):
         raise StartupError(f"{app.data_dir} relies on what pcx lacks: {'; '.join(features)}")

@@ -6,9 +6,10 @@ from dataclasses import replace
 
 import pytest
 
-from pcx_worker.auth import alerts, tokens
-from pcx_worker.auth.oauth2 import identity, linking
-from pcx_worker.auth.oauth2.providers import providers_of
+from pcx_worker.access import tokens
+from pcx_worker.access.oauth2 import identity
+from pcx_worker.access.oauth2.providers import providers_of
+from pcx_worker.auth import alerts, linking
 from pcx_worker.errors import BadRequestError, OperationError
 from pcx_worker.log import log
 from pcx_worker.mail import Message, send, sending, smtp

@@ -15,7 +15,7 @@ from pcx_worker.sdk import File, FileField
 )
 def test_each_mode_gives_its_size(tmp_path, size, expected):
     Image.new("RGB", (200, 100)).save(tmp_path / "a.png")
-    assert Image.open(make_thumbnail(tmp_path / "a.png", size).open()).size == expected
+    assert Image.open(io.BytesIO(make_thumbnail(tmp_path / "a.png", size))).size == expected
 
 
 def test_an_image_with_too_many_pixels_is_not_decoded(tmp_path):
@@ -29,6 +29,10 @@ def test_a_damaged_image_is_an_error(tmp_path):
     (tmp_path / "a.png").write_bytes((tmp_path / "a.png").read_bytes()[:300])
     with pytest.raises(ValueError, match="truncated"):
         make_thumbnail(tmp_path / "a.png", "20x20")
+
+
+def key(app, path):
+    return str(path.relative_to(app.data_dir / "storage"))
 
 
 @pytest.fixture
@@ -47,7 +51,10 @@ def test_many_requests_for_a_thumbnail_decode_its_image_once(app, stored, monkey
     if damaged:
         stored.write_bytes(stored.read_bytes()[:300])
     with ThreadPoolExecutor(4) as pool:
-        calls = [pool.submit(find_thumbnail, app, stored, "20x20") for _ in range(4)]
+        calls = [
+            pool.submit(find_thumbnail, app.files, app.db.gate, key(app, stored), "20x20")
+            for _ in range(4)
+        ]
     assert [call.result() is None for call in calls] == [damaged] * 4
     assert len(opened) == 1
 
@@ -59,5 +66,5 @@ def test_a_thumbnail_does_not_outlive_a_file_deleted_while_it_was_made(app, stor
         return made
 
     monkeypatch.setattr(thumbnails, "make_thumbnail", make_and_lose_the_race)
-    find_thumbnail(app, stored, "20x20")
+    find_thumbnail(app.files, app.db.gate, key(app, stored), "20x20")
     assert not stored.parent.exists()

@@ -1,8 +1,8 @@
 """Mail and OAuth2 from JavaScript, in more detail than the differential suite has."""
 
-from pcx_worker.auth.hooks import OAuth2LoginEvent
-from pcx_worker.auth.oauth2.identity import OAuth2User
+from pcx_worker.access.oauth2.identity import OAuth2User
 from pcx_worker.routing.event import Exchange, RequestEvent
+from pcx_worker.routing.hooks import OAuth2LoginEvent
 from pcx_worker.routing.messages import Request
 from support import mailbox
 

@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 
 import pytest
 
+from pcx_worker import migrations
 from pcx_worker.errors import StartupError
-from pcx_worker.records import migrations
 from pcx_worker.routing.dispatch import dispatch
 from pcx_worker.routing.messages import Request
 from pcx_worker.runtime import migration_loader, open_app

@@ -1,6 +1,7 @@
 import time
 
 import pytest
+from msgspec import structs
 
 from pcx_worker.errors import ApiError
 from pcx_worker.realtime import broker
@@ -44,7 +45,7 @@ def test_an_account_that_raw_sql_disabled_gets_no_more_events(app, connect, ada)
 
 def test_a_stream_ends_with_its_token(app, connect, ada):
     client = connect("closed", auth=ada)
-    client.expires = time.time()
+    client.caller = structs.replace(client.caller, expires=time.time())
     app.create("closed", {})
     assert (client.take(), client.dropped) == ([], True)
 

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from pcx_worker.records.attachments import key_of
 from pcx_worker.sdk import File, FileField, MissingError, ValidationError
 
 
@@ -76,8 +77,8 @@ def test_a_stored_name_is_safe_and_recognisable(given, start, end):
 
 def test_an_upload_survives_the_removal_of_its_folders_last_file(app, stored, monkeypatch):
     record = app.create("notes", {"docs": File(b"old", "a.txt")})
-    old = app.file_path(record, record["docs"][0])
-    removal, make = threading.Thread(target=app.storage.remove, args=[old]), Path.mkdir
+    old = key_of(record, record["docs"][0])
+    removal, make = threading.Thread(target=app.files.delete, args=[old]), Path.mkdir
 
     def make_and_lose_the_race(*arguments, **options):
         make(*arguments, **options)
@@ -86,13 +87,13 @@ def test_an_upload_survives_the_removal_of_its_folders_last_file(app, stored, mo
             removal.join(0.1)
 
     monkeypatch.setattr(Path, "mkdir", make_and_lose_the_race)
-    app.storage.put(old.with_name("new.txt"), File(b"new", "new.txt"))
+    app.files.put(key_of(record, "new.txt"), File(b"new", "new.txt"))
     removal.join()
     assert stored() == [b"new"]
 
 
-def test_an_error_after_the_commit_leaves_the_row_its_file(app, stored, monkeypatch):
-    monkeypatch.setattr(app.realtime, "announce", lambda tx, *_: tx.after_commit(lambda: 1 / 0))
+def test_an_error_after_the_commit_leaves_the_row_its_file(app, stored):
+    app.write_listeners.append(lambda tx, *_: tx.after_commit(lambda: 1 / 0))
     with pytest.raises(ZeroDivisionError):
         app.create("notes", {"docs": File(b"new", "a.txt")})
     assert (app.count_records("notes"), stored()) == (1, [b"new"])
@@ -117,8 +118,8 @@ def test_a_rollback_leaves_a_file_that_was_given_to_its_record_again(app, stored
     assert stored() == [b"new"]
 
 
-def test_a_caught_error_leaves_the_file_of_a_row_that_is_committed(app, stored, monkeypatch):
-    monkeypatch.setattr(app.realtime, "announce", lambda *_: 1 / 0)
+def test_a_caught_error_leaves_the_file_of_a_row_that_is_committed(app, stored):
+    app.write_listeners.append(lambda *_: 1 / 0)
     with app.transaction(), pytest.raises(ZeroDivisionError):
         app.create("notes", {"docs": File(b"new", "a.txt")})
     assert (app.count_records("notes"), stored()) == (1, [b"new"])

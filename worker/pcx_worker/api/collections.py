@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from pcx_worker.access.unsupported import refuse_unsupported
 from pcx_worker.app import App
-from pcx_worker.auth.support import refuse_unsupported
 from pcx_worker.errors import ApiError, BadRequestError, FieldError, OperationError, ValidationError
 from pcx_worker.records import views
 from pcx_worker.records.collection import Collection
@@ -12,9 +12,10 @@ from pcx_worker.records.fields.base import blank
 from pcx_worker.records.query.listing import list_collections
 from pcx_worker.records.query.paging import Page
 from pcx_worker.records.schema import changes, limits
+from pcx_worker.routing import actions
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.guards import require_superuser
-from pcx_worker.routing.schema_events import (
+from pcx_worker.routing.hooks import (
     CollectionsImportRequestEvent,
     CollectionsListRequestEvent,
     SchemaRequestEvent,
@@ -39,7 +40,9 @@ def install(runtime: Runtime) -> None:
         ("DELETE", "/{collection}", _delete),
         ("DELETE", "/{collection}/truncate", _truncate),
     ):
-        runtime.app.router.add(method, f"/api/collections{path}", handler, require_superuser())
+        action = actions.ADMIN_READ if method == "GET" else actions.ADMIN_WRITE
+        pattern = f"/api/collections{path}"
+        runtime.app.router.add(method, pattern, handler, require_superuser(), action=action)
 
 
 def _named(event: RequestEvent) -> Collection:
@@ -135,7 +138,7 @@ def _truncate(event: RequestEvent) -> None:
         )
     try:
         with event.app.transaction():
-            for row in event.app.sql(f"SELECT id FROM {collection.layout.table}"):
+            for row in event.app.sql(f"SELECT id FROM {collection.shape.table}"):
                 if record := event.app.get_record(collection, row["id"]):
                     event.app.delete(record)
     except OperationError as error:

@@ -1,26 +1,25 @@
 """`/api/files`: downloads, thumbnails and file tokens."""
 
-import re
 from dataclasses import replace
-from email.utils import mktime_tz, parsedate_tz
 from pathlib import Path
 from urllib.parse import quote
 
+from pcx_worker.access import tokens
 from pcx_worker.app import App
-from pcx_worker.auth import tokens
 from pcx_worker.auth.responses import is_unlisted_superuser
 from pcx_worker.errors import NotFoundError
 from pcx_worker.files import thumbnails
 from pcx_worker.files.upload import File
-from pcx_worker.records import lookup, views
+from pcx_worker.records import attachments, lookup, views
 from pcx_worker.records.fields import FileField
 from pcx_worker.records.query.access import can_access
 from pcx_worker.records.record import Record
 from pcx_worker.records.values import to_bool
+from pcx_worker.routing import actions
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.guards import require_auth
 from pcx_worker.routing.hooks import FileDownloadRequestEvent, FileTokenRequestEvent
-from pcx_worker.routing.sendfile import send_file
+from pcx_worker.routing.sendfile import send_content
 from pcx_worker.runtime import Runtime
 from pcx_worker.store import sql
 
@@ -41,14 +40,18 @@ _TYPES_BY_SUFFIX = {
     ".docx": "application/vnd.openxmlformats-officedocument.wordprocessingml.document",
     ".pptx": "application/vnd.openxmlformats-officedocument.presentationml.presentation",
 }
-_RANGES = re.compile(r"(bytes=\s*(([0-9]+-[0-9]*|-[0-9]+)\s*(,\s*|$))*)?")
 _CACHED = "max-age=2592000, stale-while-revalidate=86400"
 
 
 def install(runtime: Runtime) -> None:
     router = runtime.app.router
-    router.add("POST", "/api/files/token", _issue_token, require_auth(), lane="read")
-    router.add("GET", "/api/files/{collection}/{recordId}/{filename}", _download)
+    router.add("POST", "/api/files/token", _issue_token, require_auth(), action=actions.READ)
+    router.add(
+        "GET",
+        "/api/files/{collection}/{recordId}/{filename}",
+        _download,
+        action=actions.read("file"),
+    )
 
 
 def _issue_token(request: RequestEvent) -> None:
@@ -62,41 +65,40 @@ def _issue_token(request: RequestEvent) -> None:
 def _download(request: RequestEvent) -> None:
     app, params = request.app, request.request.params
     record, name = app.find_record(params["collection"], params["recordId"]), params["filename"]
-    holding = (
-        each for each in record.collection.layout.files if name in record.get_list(each.name)
-    )
+    holding = (each for each in record.collection.shape.files if name in record.get_list(each.name))
     if (field := next(holding, None)) is None:
         raise NotFoundError
     if field.protected:
-        holder = tokens.find_by_token(app, request.request.query.get("token", ""), "file")
+        holder = tokens.find_by_token(app, request.request.query.get("token", ""), tokens.FILE)
         if holder and is_unlisted_superuser(request, holder):
             holder = None
         info = replace(request.info, auth=holder, context="protectedFile")
         if not can_access(app, record, record.collection.view_rule, info):
             raise NotFoundError
-    path = app.storage.path(_owner(app, record, field, name), name)
+    key = attachments.key_of(_owner(app, record, field, name), name)
     request.response.headers.pop("x-frame-options", None)
-    event = FileDownloadRequestEvent(request, record, field, path)
+    event = FileDownloadRequestEvent(request, record, field, key)
     app.on.file_download_request.trigger(event, _send)
 
 
 def _send(event: FileDownloadRequestEvent) -> None:
     app, query, headers = event.app, event.request.query, event.response.headers
-    path, name, size = event.served_path, event.served_name, query.get("thumb", "")
-    content_type, unsaved = app.storage.content_type(path), None
+    name, size = event.served_name, query.get("thumb", "")
+    files, key = event.source
+    content_type, unsaved = files.content_type(key), None
     if size in (thumbnails.DEFAULT_SIZE, *event.file_field.thumbs) and (
         content_type in thumbnails.IMAGE_TYPES
     ):
-        found = thumbnails.find_thumbnail(app, path, size)
+        found = thumbnails.find_thumbnail(files, app.db.gate, key, size)
         name = f"{size}_{name}" if found else name
         if isinstance(found, File):
             content_type, unsaved = found.content_type, found
         elif found:
-            content_type, path = app.storage.content_type(found), found
+            content_type, key = files.content_type(found), found
     inline = content_type in _INLINE_TYPES and not to_bool(query.get("download", ""))
     if "script" in content_type:
         content_type = "text/plain; charset=utf-8"
-    content_type = _TYPES_BY_SUFFIX.get(path.suffix, content_type)
+    content_type = _TYPES_BY_SUFFIX.get(Path(key).suffix, content_type)
     disposition, filename = "inline" if inline else "attachment", quote(name, safe="*+=#")
     headers.setdefault("content-disposition", f'{disposition}; filename="{filename}"')
     headers.setdefault(
@@ -106,22 +108,10 @@ def _send(event: FileDownloadRequestEvent) -> None:
     headers["x-content-type-options"] = "nosniff"
     if unsaved:
         event.blob(200, content_type, unsaved.open().read())
-    elif _is_unchanged(path, event.request.headers.get("if-modified-since", "")):
-        event.no_content(304)
-    elif not _RANGES.fullmatch(event.request.headers.get("range", "")):
-        del headers["cache-control"]
-        event.text(416, "The Range header is malformed.\n")
+    elif info := files.stat(key):
+        send_content(event, files.open(key), info.size, info.modified, content_type, immutable=True)
     else:
-        send_file(event, path, content_type)
-
-
-def _is_unchanged(path: Path, since: str) -> bool:
-    """Any later date will do: unlike a page, an upload is never replaced by an older one."""
-    try:
-        date = parsedate_tz(since)
-        return date is not None and int(path.stat().st_mtime) <= mktime_tz(date)
-    except (OSError, OverflowError, ValueError):
-        return False
+        raise NotFoundError
 
 
 def _owner(app: App, record: Record, field: FileField, name: str) -> Record:

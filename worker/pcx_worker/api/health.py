@@ -2,6 +2,7 @@
 
 import apsw
 
+from pcx_worker.routing import actions
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.runtime import Runtime
 
@@ -9,8 +10,8 @@ _PROXY_HEADERS = ("CF-Connecting-IP", "Fly-Client-IP", "X-Forwarded-For")
 
 
 def install(runtime: Runtime) -> None:
-    runtime.app.router.add("GET", "/api/health", _health, lane="health")
-    runtime.app.router.add("GET", "/up", _up, lane="health")
+    runtime.app.router.add("GET", "/api/health", _health, action=actions.HEALTH)
+    runtime.app.router.add("GET", "/up", _up, action=actions.HEALTH)
 
 
 def _health(event: RequestEvent) -> None:

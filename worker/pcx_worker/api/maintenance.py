@@ -4,6 +4,7 @@ import msgspec
 
 from pcx_worker.errors import BadRequestError, ShapedError
 from pcx_worker.log import log
+from pcx_worker.routing import actions
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.guards import require_superuser
 from pcx_worker.runtime import Runtime
@@ -23,9 +24,11 @@ class _Change(msgspec.Struct, forbid_unknown_fields=True):
 
 def install(runtime: Runtime) -> None:
     router = runtime.app.router
-    router.add("GET", PATH, _show, require_superuser())
-    # Not on the write lane, or nobody could ever unlock.
-    router.add("PUT", PATH, _change, require_superuser(), lane="read", body_limit=READ_LIMIT)
+    router.add("GET", PATH, _show, require_superuser(), action=actions.ADMIN_READ)
+    # It does not wait for the lock, or nobody could ever unlock.
+    router.add(
+        "PUT", PATH, _change, require_superuser(), action=actions.ADMIN_READ, body_limit=READ_LIMIT
+    )
 
 
 def _show(event: RequestEvent) -> None:

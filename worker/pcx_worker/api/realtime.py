@@ -1,24 +1,23 @@
 """`/api/realtime`: the event stream, and setting what it carries."""
 
-import math
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager, suppress
 
 import trio
 
-from pcx_worker.auth import tokens
-from pcx_worker.auth.windows import client_key
+from pcx_worker.access.windows import client_key
 from pcx_worker.errors import ApiError, BadRequestError, ForbiddenError, NotFoundError
 from pcx_worker.log import log
 from pcx_worker.realtime.client import Client, Message
-from pcx_worker.realtime.hooks import (
+from pcx_worker.records.schema import limits
+from pcx_worker.records.wire import encode_json
+from pcx_worker.routing import actions
+from pcx_worker.routing.event import RequestEvent
+from pcx_worker.routing.hooks import (
     RealtimeConnectRequestEvent,
     RealtimeMessageEvent,
     RealtimeSubscribeRequestEvent,
 )
-from pcx_worker.records.schema import limits
-from pcx_worker.records.wire import encode_json
-from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.messages import StreamBody
 from pcx_worker.runtime import Runtime
 
@@ -31,8 +30,8 @@ KEEP_ALIVE_SECONDS = 25
 
 
 def install(runtime: Runtime) -> None:
-    runtime.app.router.add("GET", "/api/realtime", _connect)
-    runtime.app.router.add("POST", "/api/realtime", _subscribe, lane="read")
+    runtime.app.router.add("GET", "/api/realtime", _connect, action=actions.READ)
+    runtime.app.router.add("POST", "/api/realtime", _subscribe, action=actions.READ)
 
 
 def _connect(request: RequestEvent) -> None:
@@ -134,14 +133,8 @@ def _subscribe(request: RequestEvent) -> None:
 
     def apply(event: RealtimeSubscribeRequestEvent) -> None:
         app.realtime.subscribe(client, event.subscriptions)
-        client.auth, client.expires = event.auth, _token_expiry(event)
+        client.caller = event.exchange.caller
         event.no_content()
 
     event = RealtimeSubscribeRequestEvent(request, client, wanted)
     app.on.realtime_subscribe_request.trigger(event, apply)
-
-
-def _token_expiry(event: RequestEvent) -> float:
-    token = tokens.from_header(event.request.headers.get("authorization", ""))
-    expires = tokens.unverified_claims(token).get("exp") if event.auth else None
-    return expires if isinstance(expires, int | float) else math.inf

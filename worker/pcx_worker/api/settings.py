@@ -1,28 +1,26 @@
 """The superuser's settings routes."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from pcx_worker.api.auth.forms import UNREADABLE, Form, validate
+from pcx_worker.app import App
 from pcx_worker.auth import checks, notices
-from pcx_worker.auth.hooks import SettingsListEvent, SettingsUpdateEvent
 from pcx_worker.errors import BadRequestError, FieldError, OperationError
 from pcx_worker.log import log
 from pcx_worker.records.collection import SUPERUSERS
 from pcx_worker.records.record import Record
 from pcx_worker.records.schema.limits import required, unless
 from pcx_worker.records.values import new_id, now
+from pcx_worker.routing import actions
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.guards import require_superuser
-
-if TYPE_CHECKING:
-    from pcx_worker.app import App
-    from pcx_worker.runtime import Runtime
+from pcx_worker.routing.hooks import SettingsListEvent, SettingsUpdateEvent
+from pcx_worker.runtime import Runtime
 
 NOT_SAVED = "An error occurred while saving the new settings."
 NO_BACKUP_SCHEDULE = "the schedule in backups.cron is not run; set backups in apps.toml instead"
 TEST_FAILED = "Failed to send the test email."
-_SAMPLES: dict[str, Callable[["App", Record], None]] = {
+_SAMPLES: dict[str, Callable[[App, Record], None]] = {
     "verification": notices.send_verification,
     "password-reset": notices.send_password_reset,
     "email-change": lambda app, record: notices.send_email_change(app, record, record["email"]),
@@ -31,14 +29,18 @@ _SAMPLES: dict[str, Callable[["App", Record], None]] = {
 }
 
 
-def install(runtime: "Runtime") -> None:
+def install(runtime: Runtime) -> None:
     if runtime.app.settings.backups.cron:
         log.warning(NO_BACKUP_SCHEDULE)
     router = runtime.app.router
-    router.add("GET", "/api/settings", _show, require_superuser())
-    router.add("PATCH", "/api/settings", _update, require_superuser())
+    router.add("GET", "/api/settings", _show, require_superuser(), action=actions.ADMIN_READ)
+    router.add("PATCH", "/api/settings", _update, require_superuser(), action=actions.ADMIN_WRITE)
     router.add(
-        "POST", "/api/settings/test/email", _send_sample, require_superuser(), lane="outbound"
+        "POST",
+        "/api/settings/test/email",
+        _send_sample,
+        require_superuser(),
+        action=actions.Action("administer", "outbound"),
     )
 
 

@@ -5,22 +5,20 @@ import random
 import re
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from pcx_worker.config.model import ContextConfig
 from pcx_worker.errors import NotFoundError, StartupError
 from pcx_worker.records.record import Record
+from pcx_worker.routing import actions
 from pcx_worker.routing.event import Exchange, RequestEvent
 from pcx_worker.routing.guards import require_auth
 from pcx_worker.routing.router import Middleware
+from pcx_worker.runtime import Runtime
 from pcx_worker.tracing.buffer import TraceBuffer
 from pcx_worker.tracing.placement import rotation_for, spool_path
 from pcx_worker.tracing.recorder import Recording
 from pcx_worker.tracing.spool import Spool
 from pcx_worker.tracing.trace import Trace, cap_sql
-
-if TYPE_CHECKING:
-    from pcx_worker.runtime import Runtime
 
 REQUEST_ID_HEADER = "x-context-request-id"
 DROPS_KEY = "pcx.trace_drops"
@@ -36,7 +34,7 @@ _random = random.Random()
 Deliver = Callable[[Trace, Record], None]
 
 
-def install(runtime: "Runtime") -> None:
+def install(runtime: Runtime) -> None:
     config = runtime.config
     if config is None or not config.tracing.enabled or runtime.app.rehearsal:
         return
@@ -45,7 +43,7 @@ def install(runtime: "Runtime") -> None:
     runtime.app.router.use(Middleware(_Tracer(config, deliver).around, _PRIORITY))
 
 
-def _to_spool(runtime: "Runtime", config: ContextConfig) -> Deliver:
+def _to_spool(runtime: Runtime, config: ContextConfig) -> Deliver:
     rotation = rotation_for(config.tracing, os.environ)
     path = spool_path(config.tracing, runtime.app.data_dir, supervised=rotation.keep is not None)
     spool = Spool(path, rotation)
@@ -58,7 +56,7 @@ def _to_spool(runtime: "Runtime", config: ContextConfig) -> Deliver:
     return lambda trace, _: spool.add(trace)
 
 
-def _to_buffer(runtime: "Runtime", config: ContextConfig) -> Deliver:
+def _to_buffer(runtime: Runtime, config: ContextConfig) -> Deliver:
     buffer = TraceBuffer(config.tracing.max_bytes)
 
     def retrieve(event: RequestEvent) -> None:
@@ -69,7 +67,9 @@ def _to_buffer(runtime: "Runtime", config: ContextConfig) -> Deliver:
             raise NotFoundError("Trace not found.")
         event.blob(200, "application/json", trace.encode())
 
-    runtime.app.router.add("GET", _RETRIEVAL, retrieve, require_auth(config.auth_collection))
+    runtime.app.router.add(
+        "GET", _RETRIEVAL, retrieve, require_auth(config.auth_collection), action=actions.READ
+    )
     runtime.app.store[DROPS_KEY] = buffer.drops
     return lambda trace, account: buffer.add(trace, account.get("tokenKey"))
 

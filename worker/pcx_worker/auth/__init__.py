@@ -1,1 +1,1 @@
-"""Tokens, accounts, OAuth2, one-time codes and mail."""
+"""Login flows and account upkeep: one-time codes, mailed links, alerts and throttling."""

@@ -1,18 +1,17 @@
 """What an operator does to the accounts of one auth collection."""
 
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from pcx_worker.auth import otp, tokens
-from pcx_worker.auth.disabled import is_disabled, set_disabled
+from pcx_worker.access import tokens
+from pcx_worker.access.disabled import is_disabled, set_disabled
+from pcx_worker.app import App
+from pcx_worker.auth import otp
 from pcx_worker.errors import StartupError, ValidationError
 from pcx_worker.records import formats
 from pcx_worker.records.fields import PasswordField
 from pcx_worker.records.record import Record
 from pcx_worker.records.values import random_string, to_text
-
-if TYPE_CHECKING:
-    from pcx_worker.app import App
 
 DEFAULT_COLLECTION = "users"
 GENERATED_PASSWORD_LENGTH = 24
@@ -29,7 +28,7 @@ class AccountError(StartupError):
 
 
 class Accounts:
-    def __init__(self, app: "App", collection_name: str) -> None:
+    def __init__(self, app: App, collection_name: str) -> None:
         collection = app.collections.get(collection_name)
         if collection is None or not collection.is_auth:
             raise AccountError("not_found", f"the app has no auth collection {collection_name}")

@@ -1,20 +1,17 @@
 """Telling an account's owner of a login from a new address or program."""
 
 import hashlib
-from typing import TYPE_CHECKING
 
 import apsw
 
+from pcx_worker.access.windows import Windows
+from pcx_worker.app import App
 from pcx_worker.auth import notices
-from pcx_worker.auth.windows import Windows
 from pcx_worker.errors import OperationError
 from pcx_worker.log import log
 from pcx_worker.mail.sending import can_send, outbox
 from pcx_worker.records.record import Record
 from pcx_worker.records.values import now
-
-if TYPE_CHECKING:
-    from pcx_worker.app import App
 
 ORIGINS = "_authOrigins"
 MAX_ORIGINS = 5
@@ -25,7 +22,7 @@ ALERTS_PER_HOUR = 10
 _alerted = Windows()
 
 
-def note_login(app: "App", record: Record, ip: str, user_agent: str) -> None:
+def note_login(app: App, record: Record, ip: str, user_agent: str) -> None:
     """Never fails or holds up the login: under the maintenance lock it does nothing."""
     if len(user_agent) > MAX_AGENT_LENGTH:
         user_agent = user_agent[:MAX_AGENT_LENGTH] + "..."

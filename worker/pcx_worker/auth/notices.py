@@ -3,37 +3,34 @@
 import html
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
-from pcx_worker.auth import tokens
-from pcx_worker.auth.hooks import MailerRecordEvent
+from pcx_worker.access import tokens
+from pcx_worker.app import App
+from pcx_worker.mail.hooks import MailerRecordEvent
 from pcx_worker.mail.message import Address, Message
 from pcx_worker.mail.sending import send
 from pcx_worker.records.auth_options import EmailTemplate
 from pcx_worker.records.record import Record
 from pcx_worker.records.values import to_text
 
-if TYPE_CHECKING:
-    from pcx_worker.app import App
-
 _PLACEHOLDER = re.compile(r"\{([A-Z_]+|RECORD:\w+)\}")
 
 
-def send_verification(app: "App", record: Record) -> None:
+def send_verification(app: App, record: Record) -> None:
     token = tokens.verification_token(record)
     message = _fill(app, record, record.collection.verification_template, TOKEN=token)
     event = MailerRecordEvent(app, message, record, {"token": token})
     app.on.mailer_record_verification_send.trigger(event, _send)
 
 
-def send_password_reset(app: "App", record: Record) -> None:
+def send_password_reset(app: App, record: Record) -> None:
     token = tokens.password_reset_token(record)
     message = _fill(app, record, record.collection.reset_password_template, TOKEN=token)
     event = MailerRecordEvent(app, message, record, {"token": token})
     app.on.mailer_record_password_reset_send.trigger(event, _send)
 
 
-def send_email_change(app: "App", record: Record, new_email: str) -> None:
+def send_email_change(app: App, record: Record, new_email: str) -> None:
     token = tokens.email_change_token(record, new_email)
     message = _fill(app, record, record.collection.confirm_email_change_template, TOKEN=token)
     message.to = [Address(new_email)]
@@ -41,14 +38,14 @@ def send_email_change(app: "App", record: Record, new_email: str) -> None:
     app.on.mailer_record_email_change_send.trigger(event, _send)
 
 
-def send_login_alert(app: "App", record: Record, info: str) -> None:
+def send_login_alert(app: App, record: Record, info: str) -> None:
     message = _fill(app, record, record.collection.auth_alert.email_template, ALERT_INFO=info)
     event = MailerRecordEvent(app, message, record, {"info": info})
     app.on.mailer_record_auth_alert_send.trigger(event, _send)
 
 
 def send_code(
-    app: "App",
+    app: App,
     record: Record,
     otp_id: str,
     code: str,
@@ -68,7 +65,7 @@ def _send(event: MailerRecordEvent) -> None:
     send(event.app, event.message)
 
 
-def _fill(app: "App", record: Record, template: EmailTemplate, **values: str) -> Message:
+def _fill(app: App, record: Record, template: EmailTemplate, **values: str) -> Message:
     meta = app.settings.meta
     values |= {"APP_NAME": meta.app_name, "APP_URL": meta.app_url.rstrip("/")}
     for field in record.collection.fields:

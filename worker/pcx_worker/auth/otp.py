@@ -1,14 +1,11 @@
 """One-time codes, kept hashed in `_otps`."""
 
 import time
-from typing import TYPE_CHECKING
 
+from pcx_worker.app import App
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.record import Record
 from pcx_worker.records.values import new_id, now, random_string
-
-if TYPE_CHECKING:
-    from pcx_worker.app import App
 
 OTPS = "_otps"
 
@@ -17,7 +14,7 @@ def new_code(collection: Collection) -> str:
     return random_string(collection.otp.length, "0123456789")
 
 
-def prepare(app: "App", collection: Collection, record_id: str, code: str) -> Record:
+def prepare(app: App, collection: Collection, record_id: str, code: str) -> Record:
     """An unsaved `_otps` record whose code is hashed already."""
     values = {"id": new_id(), "collectionRef": collection.id, "recordRef": record_id}
     otp = app.new_record(OTPS, values | {"password": code})
@@ -26,7 +23,7 @@ def prepare(app: "App", collection: Collection, record_id: str, code: str) -> Re
     return otp
 
 
-def codes_of(app: "App", record: Record) -> list[Record]:
+def codes_of(app: App, record: Record) -> list[Record]:
     """The account's codes, newest first."""
     codes = app.find_all_by(OTPS, collectionRef=record.collection.id, recordRef=record.id)
     return sorted(codes, key=lambda otp: str(otp["created"]), reverse=True)

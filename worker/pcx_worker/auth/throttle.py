@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 
-from pcx_worker.auth.windows import Windows, client_key, is_listed
+from pcx_worker.access.windows import Windows, client_key, is_listed
 from pcx_worker.errors import TooManyRequestsError
 from pcx_worker.log import log
 from pcx_worker.records.collection import Collection

@@ -108,7 +108,7 @@ def _run_account(options: Options, arguments: argparse.Namespace) -> int:
 
 def _act(options: Options, arguments: argparse.Namespace) -> dict[str, Any]:
     from pcx_worker.auth.accounts import AccountError
-    from pcx_worker.records.migrations import pending_files
+    from pcx_worker.migrations import pending_files
 
     action = arguments.action
     if action == "token" and not 0 < arguments.duration <= MAX_TOKEN_SECONDS:
@@ -199,7 +199,7 @@ def _print_code(options: Options, arguments: argparse.Namespace) -> None:
 
 
 def _set_addresses(options: Options, arguments: argparse.Namespace) -> None:
-    from pcx_worker.auth.windows import parse_network
+    from pcx_worker.access.windows import parse_network
 
     for address in arguments.addresses:
         if not parse_network(address):

@@ -42,8 +42,8 @@ def _unsupported_javascript(options: Options) -> list[str]:
 
 def _boot(options: Options, real_data: Path) -> list[str]:
     from pcx_worker.api.installers import install_all
+    from pcx_worker.migrations import migration_files
     from pcx_worker.reads.leaks import open_rule_warnings
-    from pcx_worker.records.migrations import migration_files
     from pcx_worker.runtime import open_runtime
 
     warnings = []

@@ -43,7 +43,7 @@ def register(subparsers: Any) -> None:
 
 
 def _up(options: Options, _: argparse.Namespace) -> None:
-    from pcx_worker.records.migrations import apply_pending
+    from pcx_worker.migrations import apply_pending
     from pcx_worker.runtime import migration_loader, open_app
     from pcx_worker.store.process_locks import writing
 
@@ -53,7 +53,7 @@ def _up(options: Options, _: argparse.Namespace) -> None:
 
 
 def _down(options: Options, arguments: argparse.Namespace) -> None:
-    from pcx_worker.records.migrations import revert_last
+    from pcx_worker.migrations import revert_last
     from pcx_worker.runtime import migration_loader, open_app
     from pcx_worker.store.process_locks import writing
 
@@ -75,7 +75,7 @@ def _down(options: Options, arguments: argparse.Namespace) -> None:
 
 
 def _history_sync(options: Options, _: argparse.Namespace) -> None:
-    from pcx_worker.records.migrations import forget_missing
+    from pcx_worker.migrations import forget_missing
     from pcx_worker.runtime import open_app
     from pcx_worker.store.process_locks import writing
 

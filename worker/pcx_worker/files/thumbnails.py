@@ -3,16 +3,14 @@
 import io
 import re
 import threading
-from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import IO
 
+from pcx_worker.files.store import FileStore, thumbnails_key
 from pcx_worker.files.upload import File
 from pcx_worker.log import log
-from pcx_worker.records.schema.field_checks import THUMB_SIZE
+from pcx_worker.store.gate import WriteGate
 
-if TYPE_CHECKING:
-    from pcx_worker.app import App
-
+THUMB_SIZE = r"(\d+)x(\d+)([tbf]?)"
 DEFAULT_SIZE = "100x100"
 IMAGE_TYPES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
 MAX_SOURCE_PIXELS = 50_000_000
@@ -22,38 +20,42 @@ _ANCHORS = {"": (0.5, 0.5), "t": (0.5, 0.0), "b": (0.5, 1.0)}
 
 # A decoded image can take 200 MB, so only one is open at a time.
 _decoding = threading.Lock()
-_failed: set[Path] = set()
+_failed: set[str] = set()
 
 
-def find_thumbnail(app: "App", original: Path, size: str) -> Path | File | None:
-    """Where it is stored; or its content, if storage must not change; or None, if there is none."""
-    path = app.storage.thumbnail_path(original, size)
-    if path.exists():
-        return path
+def find_thumbnail(
+    files: FileStore, gate: WriteGate, original: str, size: str
+) -> str | File | None:
+    """The thumbnail's key; or its content, if the store must not change; or None for no image."""
+    name = original.rpartition("/")[2]
+    key = f"{thumbnails_key(original)}/{size}_{name}"
+    if files.stat(key):
+        return key
     with _decoding:
         # Anyone may ask, so the work is done once, however many waited and even if it failed.
-        if path.exists():
-            return path
-        if path in _failed:
+        if files.stat(key):
+            return key
+        if key in _failed:
             return None
         try:
-            made = make_thumbnail(original, size)
+            with files.open(original) as content:
+                made = File(make_thumbnail(content, size), name)
         except ValueError as error:
-            log.warning("serving the original for a thumbnail", file=path.name, error=str(error))
+            log.warning("serving the original for a thumbnail", file=name, error=str(error))
             if len(_failed) >= MAX_REMEMBERED_FAILURES:
                 _failed.clear()
-            _failed.add(path)
+            _failed.add(key)
             return None
-        if not app.db.gate.try_pass():
+        if not gate.try_pass():
             return made
-        app.storage.put(path, made)
-    if not original.exists():
+        files.put(key, made)
+    if not files.stat(original):
         # It was deleted meanwhile, and nothing else would remove its thumbnail.
-        app.storage.remove(original)
-    return path
+        files.delete(thumbnails_key(original))
+    return key
 
 
-def make_thumbnail(original: Path, size: str) -> File:
+def make_thumbnail(original: IO[bytes], size: str) -> bytes:
     """`WxH` crops the centre, `t` the top, `b` the bottom; `f` fits inside; a 0 keeps the ratio.
 
     Raises ValueError for an image that is damaged or too large.
@@ -87,4 +89,4 @@ def make_thumbnail(original: Path, size: str) -> File:
     except Exception as error:
         # Pillow's decoders and its EXIF code raise errors of many types for a malformed file.
         raise ValueError(str(error)) from error
-    return File(output, original.name)
+    return output.getvalue()

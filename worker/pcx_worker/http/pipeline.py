@@ -19,7 +19,7 @@ from pcx_worker.http.responses import Responder, release
 from pcx_worker.http.waiting import WaitingRoom
 from pcx_worker.routing.dispatch import dispatch
 from pcx_worker.routing.messages import Request, Response
-from pcx_worker.routing.router import SAFE_METHODS, Match
+from pcx_worker.routing.router import Match
 from pcx_worker.store import paths
 from pcx_worker.store.gate import WriteTicket
 
@@ -81,13 +81,14 @@ class Pipeline:
     ) -> Response | Relay:
         route, gate = match.route, self._gate
         name = f"{request.method} {route.pattern}"
-        writes = route.lane == "write" and request.method not in SAFE_METHODS
+        action = match.action(request)
+        writes = action.waits_for_lock
         deadline = None
         while self.relay is None:
             if gate.is_open or not writes:
                 attempt = partial(self._attempt, WriteTicket(name), match, request, writes)
                 try:
-                    if response := await self.pools[route.lane].run(
+                    if response := await self.pools[action.pool].run(
                         name, attempt, must_run=must_run
                     ):
                         return response

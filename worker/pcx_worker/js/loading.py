@@ -12,7 +12,7 @@ from pcx_worker.js.api.root import Root
 from pcx_worker.js.engine.errors import adding_script_location
 from pcx_worker.js.engine.pool import Pool
 from pcx_worker.js.engine.vm import THREAD_STACK, Vm
-from pcx_worker.records.migrations import Migration
+from pcx_worker.migrations import Migration
 
 
 def hook_files(folder: Path) -> list[Path]:

@@ -9,7 +9,7 @@ import trio
 
 from pcx_worker.api.installers import install_all
 from pcx_worker.errors import CommandError
-from pcx_worker.files import unsettled
+from pcx_worker.files import pending
 from pcx_worker.lifecycle.control import ControlChannel, Message
 from pcx_worker.lifecycle.service import BACKLOG, Service
 from pcx_worker.lifecycle.supervised import Supervised
@@ -140,10 +140,10 @@ def inherit(descriptor: int) -> socket.socket:
 
 def _boot_afresh(options: Options, migrate: Migrate) -> Runtime:
     """With no predecessor that could go on with its writes, so what it left can be cleared."""
-    abandoned = unsettled.abandoned_notes(options.data_dir)
+    abandoned = pending.abandoned_notes(options.data_dir)
     runtime = boot(options, migrate)
     if not runtime.app.db.gate.locked:
-        attachments.settle(runtime.app, abandoned)
+        attachments.remove_orphans(runtime.app, abandoned)
     return runtime
 
 

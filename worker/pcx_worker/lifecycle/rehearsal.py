@@ -21,8 +21,8 @@ from pcx_worker.lifecycle import inspection
 from pcx_worker.lifecycle.launch import boot, run_service
 from pcx_worker.lifecycle.probes import check_http
 from pcx_worker.lifecycle.service import Service
+from pcx_worker.migrations import migration_files
 from pcx_worker.options import Options
-from pcx_worker.records.migrations import migration_files
 from pcx_worker.runtime import Runtime
 from pcx_worker.store import paths
 from pcx_worker.store.retention import files_under

@@ -3,27 +3,41 @@
 import threading
 from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import Protocol
 
-from pcx_worker.auth.hooks import MailerEvent
 from pcx_worker.errors import OperationError
 from pcx_worker.log import log
+from pcx_worker.mail.hooks import MailerEvent, MailHooks
 from pcx_worker.mail.message import Address, Message
-from pcx_worker.settings.model import SMTP
-
-if TYPE_CHECKING:
-    from pcx_worker.app import App
+from pcx_worker.settings.model import SMTP, Settings
+from pcx_worker.store.database import Database
 
 MAX_QUEUED = 1000
 MAX_SENDERS = 4
 
 
-def can_send(app: "App") -> bool:
+class Sender(Protocol):
+    """What sending mail needs of an app."""
+
+    @property
+    def db(self) -> Database: ...
+
+    @property
+    def settings(self) -> Settings: ...
+
+    @property
+    def rehearsal(self) -> bool: ...
+
+    @property
+    def on(self) -> MailHooks: ...
+
+
+def can_send(app: Sender) -> bool:
     """Whether a mail has anywhere to go."""
     return _is_set_up(app.settings.smtp) or bool(app.on.mailer_send)
 
 
-def send(app: "App", message: Message) -> None:
+def send(app: Sender, message: Message) -> None:
     """Return when the server has taken the mail, or raise OperationError.
 
     A rehearsal sends nothing.
@@ -35,7 +49,7 @@ def send(app: "App", message: Message) -> None:
     app.on.mailer_send.trigger(MailerEvent(app, message), _deliver)
 
 
-def send_later(app: "App", message: Message) -> None:
+def send_later(app: Sender, message: Message) -> None:
     """Send in the background, once the current transaction has committed. A failure is logged."""
     outbox.add(app, lambda: send(app, message))
 
@@ -62,7 +76,7 @@ class Outbox:
         self._jobs: deque[Callable[[], object]] = deque()
         self._senders = 0
 
-    def add(self, app: "App", job: Callable[[], object]) -> None:
+    def add(self, app: Sender, job: Callable[[], object]) -> None:
         app.db.once_committed(lambda: self._enqueue(job))
 
     def drain(self, seconds: float) -> None:

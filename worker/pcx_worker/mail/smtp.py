@@ -2,21 +2,18 @@
 
 import smtplib
 import ssl
-from typing import TYPE_CHECKING
 
 from pcx_worker.errors import OperationError
 from pcx_worker.mail.message import Message
 from pcx_worker.mail.mime import compose
 from pcx_worker.settings import environment
-
-if TYPE_CHECKING:
-    from pcx_worker.settings.model import Settings
+from pcx_worker.settings.model import Settings
 
 TIMEOUT_SECONDS = 15
 _LOOPBACK = frozenset({"localhost", "127.0.0.1", "::1"})
 
 
-def deliver(settings: "Settings", message: Message) -> None:
+def deliver(settings: Settings, message: Message) -> None:
     smtp = settings.smtp
     server = environment.current().mail_server
     password = server.password if server else smtp.password

@@ -2,13 +2,11 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pcx_worker.pages.folder import Folder
 from pcx_worker.pages.info import send_info
-
-if TYPE_CHECKING:
-    from pcx_worker.runtime import Runtime
+from pcx_worker.routing import actions
+from pcx_worker.runtime import Runtime
 
 _BUILT_IN = Path(__file__).with_name("static")
 _BUILT_IN_HEADERS = {
@@ -21,14 +19,16 @@ _BUILT_IN_HEADERS = {
 }
 
 
-def install(runtime: "Runtime") -> None:
+def install(runtime: Runtime) -> None:
     router, public = runtime.app.router, runtime.options.public_dir
     if runtime.config:
-        router.add("GET", "/api/context/info", partial(send_info, runtime.config))
+        router.add(
+            "GET", "/api/context/info", partial(send_info, runtime.config), action=actions.OPEN
+        )
     if public.is_dir():
         folder = Folder(public, headers={}, index_fallback=True)
     elif runtime.config:
         folder = Folder(_BUILT_IN, headers=_BUILT_IN_HEADERS, index_fallback=False)
     else:
         return  # The built-in page reads through SQL, which needs pocketcontext.json.
-    router.add("GET", "/{path...}", folder.serve)
+    router.add("GET", "/{path...}", folder.serve, action=actions.OPEN)

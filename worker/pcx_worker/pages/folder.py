@@ -1,16 +1,13 @@
 """Serves the files of one folder, and nothing outside it."""
 
-import mimetypes
 from collections.abc import Mapping
 from pathlib import Path
 
 from pcx_worker.errors import NotFoundError
 from pcx_worker.routing.event import RequestEvent
-from pcx_worker.routing.sendfile import send_file
+from pcx_worker.routing.sendfile import send_file, type_by_name
 
 _INDEX = "index.html"
-# The host's own table is often wrong or silent about these, and browsers are strict about them.
-_TYPES = {".js": "text/javascript", ".mjs": "text/javascript", ".wasm": "application/wasm"}
 
 
 class Folder:
@@ -42,7 +39,7 @@ class Folder:
         if path is None:
             raise NotFoundError
         event.response.headers.update(self._headers)
-        send_file(event, path, _content_type(path))
+        send_file(event, path, type_by_name(path) or "application/octet-stream")
 
     def _file(self, *segments: str) -> Path | None:
         try:
@@ -50,9 +47,3 @@ class Folder:
             return path if path.is_relative_to(self._root) and path.is_file() else None
         except (OSError, ValueError, RuntimeError):  # too long, a NUL, or a loop of links
             return None
-
-
-def _content_type(path: Path) -> str:
-    guessed, encoding = mimetypes.guess_type(path.name)
-    kind = _TYPES.get(path.suffix) or (not encoding and guessed) or "application/octet-stream"
-    return f"{kind}; charset=utf-8" if kind.startswith("text/") else kind

@@ -1,19 +1,17 @@
 """What a client must know before it can log in, and how to present each table after."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from pcx_worker.app import App
 from pcx_worker.config.model import ContextConfig
 from pcx_worker.mail.sending import can_send
 from pcx_worker.records.collection import Collection
 from pcx_worker.routing.event import RequestEvent
 
-if TYPE_CHECKING:
-    from pcx_worker.app import App
-
 _UNNAMED = "Acme"  # PocketBase's default
 
 
-def app_name(app: "App") -> str:
+def app_name(app: App) -> str:
     name = app.settings.meta.app_name
     return "pcx" if name in ("", _UNNAMED) else name
 

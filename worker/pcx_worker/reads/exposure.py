@@ -34,20 +34,20 @@ class ExposureCache:
         self._catalog = catalog
         self._config = config
         self._mutex = threading.Lock()
-        self._collections: object = catalog.snapshot()
+        self._collections: object = catalog.schema()
         try:
             self._exposure = self._read(_raise)
         except ConfigError as error:
             raise error.in_file(config.source) from None
 
     def current(self) -> Exposure:
-        if self._catalog.snapshot() is not self._collections:
+        if self._catalog.schema() is not self._collections:
             self.reload()
         return self._exposure
 
     def reload(self) -> None:
         with self._mutex:
-            collections = self._catalog.snapshot()
+            collections = self._catalog.schema()
             exposure = self._read(_warn)
             # Runners and copies stay warm for as long as the object stays the same.
             if exposure != self._exposure:

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from time import thread_time, time
-from typing import TYPE_CHECKING
 
 from pcx_worker.errors import ApiError, OperationError
 from pcx_worker.log import log
@@ -12,12 +11,10 @@ from pcx_worker.records.query.access import find_visible
 from pcx_worker.records.query.listing import matches_filter
 from pcx_worker.records.query.present import enrich, pick_fields
 from pcx_worker.records.record import Record
+from pcx_worker.records.repository import Repository
 from pcx_worker.records.request_info import RequestInfo
 from pcx_worker.records.wire import encode_json
 from pcx_worker.store.transaction import Transaction
-
-if TYPE_CHECKING:
-    from pcx_worker.app import App
 
 MAX_BACKLOG_BYTES = 256 * 1024 * 1024
 MAX_TOPIC_BYTES = 16 * 1024 * 1024
@@ -30,8 +27,8 @@ Delivery = tuple[Client, str, bytes]
 
 
 class Broker:
-    def __init__(self, app: "App") -> None:
-        self._app = app
+    def __init__(self, repo: Repository) -> None:
+        self._repo = repo
         self.clients: dict[str, Client] = {}
 
     def publish(self, topic: str, data: object) -> None:
@@ -45,7 +42,7 @@ class Broker:
                 text = encode_json(data)
                 self._send((client, topic, text) for client in listeners)
 
-        self._app.db.once_committed(send)
+        self._repo.db.once_committed(send)
 
     def subscribe(self, client: Client, topics: list[str]) -> None:
         """Internal. Replace the client's topics, if there is room."""
@@ -61,7 +58,7 @@ class Broker:
             return
         if action == "delete":
             # In a cascade, the rows that a rule refers to may be gone from this transaction.
-            with self._app.db.as_committed():
+            with self._repo.db.as_committed():
                 ready = list(self._deliveries(action, record))
             transaction.after_commit(lambda: self._send(ready))
         else:
@@ -69,24 +66,14 @@ class Broker:
 
     def current_auth(self, client: Client) -> Record | None:
         """Internal. The client's account as it is now, or None once its tokens were revoked."""
-        known = client.auth
-        collection = self._app.collections.get(known.collection.id) if known else None
-        if known is None or collection is None:
-            return None
-        account = self._app.get_record(collection, known.id)
-        valid = (
-            account is not None
-            and account.get("tokenKey") == known.get("tokenKey")
-            and account.get("disabled") is not True
-            and collection.auth_token.secret == known.collection.auth_token.secret
-        )
-        return account if valid else None
+        caller = client.caller and client.caller.renewed(self._repo)
+        return caller.account if caller else None
 
     def _live(self) -> list[Client]:
         clients, now = list(self.clients.values()), time()
         for client in clients:
             # It then reconnects with the token that it has by now.
-            if client.expires <= now:
+            if client.caller and client.caller.expires <= now:
                 client.drop()
         return [client for client in clients if not client.dropped]
 
@@ -102,7 +89,7 @@ class Broker:
                     max(clients, key=lambda each: each.backlog).drop()
 
     def _deliveries(self, action: str, record: Record) -> Iterator[Delivery]:
-        collection = self._app.collections.get(record.collection.id)
+        collection = self._repo.collections.get(record.collection.id)
         if collection is None:
             return
         rules: dict[str, str | None] = {}
@@ -140,13 +127,13 @@ class Broker:
     def _view(
         self, client: Client, subscription: Subscription, changed: Record, rule: str | None
     ) -> object:
-        app, query = self._app, subscription.query
+        repo, query = self._repo, subscription.query
         info = RequestInfo(self.current_auth(client), {}, query, subscription.headers)
         info.context = "realtime"
         # The rule and the values come from one read, so a later change cannot slip between them.
-        collection = app.collections.require(changed.collection)
-        record = find_visible(app, collection, changed.id, rule, info)
-        if record is None or not matches_filter(app, record, info):
+        collection = repo.collections.require(changed.collection)
+        record = find_visible(repo, collection, changed.id, rule, info)
+        if record is None or not matches_filter(repo, record, info):
             return None
-        enrich(app, [record], info)
+        enrich(repo, [record], info)
         return pick_fields(record, query["fields"]) if query.get("fields") else record

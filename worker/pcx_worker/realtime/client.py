@@ -1,6 +1,5 @@
 """One realtime connection."""
 
-import math
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -8,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import parse_qsl
 
+from pcx_worker.access.caller import Caller, caller_for
 from pcx_worker.records.record import Record
 from pcx_worker.records.values import random_string, to_text
 from pcx_worker.records.wire import decode_json
@@ -58,9 +58,7 @@ class Client:
         self.ip = ip
         self.network = network or ip
         """What counts as one guest."""
-        self.auth: Record | None = None
-        self.expires = math.inf
-        """When the token behind `auth` does."""
+        self.caller: Caller | None = None
         self.store: dict[str, Any] = {}
         self.subscriptions: dict[str, Subscription] = {}
         """By the text that the client gave. Replaced whole, never changed in place."""
@@ -71,6 +69,15 @@ class Client:
         self._queued_bytes = 0
         self._sending_bytes = 0
         self._mutex = threading.Lock()
+
+    @property
+    def auth(self) -> Record | None:
+        """The account that subscribed, as it was then."""
+        return self.caller.account if self.caller else None
+
+    @auth.setter
+    def auth(self, account: Record | None) -> None:
+        self.caller = caller_for(account, self.caller)
 
     @property
     def backlog(self) -> int:

@@ -1,24 +1,21 @@
 """What writing an auth record entails, for it and for the rows that belong to it."""
 
-from typing import TYPE_CHECKING
-
 from pcx_worker.errors import BadRequestError, FieldError, OperationError, ValidationError
-from pcx_worker.records import lookup
+from pcx_worker.records import lookup, raw_sql
+from pcx_worker.records.catalog import RecordSource
 from pcx_worker.records.fields.base import blank
+from pcx_worker.records.query import find
 from pcx_worker.records.record import Record
-
-if TYPE_CHECKING:
-    from pcx_worker.app import App
 
 _ACCOUNT_TABLES = ("_otps", "_mfas", "_authOrigins", "_externalAuths")
 
 
-def check_owner(app: "App", row: Record) -> None:
+def check_owner(source: RecordSource, row: Record) -> None:
     """A code, a link or a login's origin must belong to an account. Raises ValidationError."""
     if row.collection.name not in _ACCOUNT_TABLES:
         return
     collection_id, name = row["collectionRef"], "collectionRef"
-    collection = app.collections.get(collection_id)
+    collection = source.collections.get(collection_id)
     if not collection_id:
         error = blank()
     elif collection is None or collection.id != collection_id:
@@ -28,7 +25,7 @@ def check_owner(app: "App", row: Record) -> None:
         error = FieldError("validation_invalid_collection_type", message)
     elif not row["recordRef"]:
         name, error = "recordRef", blank()
-    elif lookup.by_id(app, collection, row["recordRef"]) is None:
+    elif lookup.by_id(source, collection, row["recordRef"]) is None:
         name = "recordRef"
         error = FieldError("validation_invalid_record", "Missing or invalid record.")
     else:
@@ -36,13 +33,13 @@ def check_owner(app: "App", row: Record) -> None:
     raise ValidationError({name: error})
 
 
-def before_save(app: "App", account: Record) -> None:
+def before_save(source: RecordSource, account: Record) -> None:
     if account.is_superuser:
         account.set("verified", True)
     if account.is_new:
-        _require_unique_id(app, account)
+        _require_unique_id(source, account)
         return
-    stored = lookup.by_id(app, account.collection, account.stored_id)
+    stored = lookup.by_id(source, account.collection, account.stored_id)
     if stored is None:
         return
 
@@ -57,40 +54,41 @@ def before_save(app: "App", account: Record) -> None:
     if (changes("password") or changes("email") or disabled) and not changes("tokenKey"):
         account.refresh_token_key()
     if changes("tokenKey"):
-        _forget(app, account, "_otps", "_mfas")
+        _forget(source, account, "_otps", "_mfas")
     if changes("password"):
-        _forget(app, account, "_authOrigins")
+        _forget(source, account, "_authOrigins")
     # Whoever linked a provider before the address was proved may not be its owner.
     if changes("verified") and account.get("verified"):
-        _forget(app, account, "_externalAuths")
+        _forget(source, account, "_externalAuths")
 
 
-def before_delete(app: "App", account: Record) -> None:
-    if account.is_superuser and app.count_records(account.collection) == 1:
+def before_delete(source: RecordSource, account: Record) -> None:
+    if account.is_superuser and find.count_records(source, account.collection) == 1:
         raise BadRequestError("You can't delete the only existing superuser.")
-    _forget(app, account, *_ACCOUNT_TABLES)
+    _forget(source, account, *_ACCOUNT_TABLES)
 
 
-def forget_collection(app: "App", collection_id: str) -> None:
+def forget_collection(source: RecordSource, collection_id: str) -> None:
     for table in _ACCOUNT_TABLES:
-        app.sql(f"DELETE FROM {table} WHERE collectionRef = ?", [collection_id])
+        raw_sql.run(source.db, f"DELETE FROM {table} WHERE collectionRef = ?", [collection_id])
 
 
-def _forget(app: "App", account: Record, *tables: str) -> None:
+def _forget(source: RecordSource, account: Record, *tables: str) -> None:
     for table in tables:
-        app.sql(
+        raw_sql.run(
+            source.db,
             f"DELETE FROM {table} WHERE collectionRef = ? AND recordRef = ?",
             [account.collection.id, account.stored_id],
         )
 
 
-def _require_unique_id(app: "App", account: Record) -> None:
+def _require_unique_id(source: RecordSource, account: Record) -> None:
     """Rules compare `@request.auth.id` alone, so two auth collections must not share an id."""
-    for other in app.collections.all():
+    for other in source.collections.all():
         if (
             other.is_auth
             and other.id != account.collection.id
-            and app.get_record(other, account.id)
+            and lookup.by_id(source, other, account.id)
         ):
             error = FieldError(
                 "validation_invalid_auth_id", "Invalid or duplicated auth record id."

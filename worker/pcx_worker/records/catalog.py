@@ -1,6 +1,6 @@
-"""The stored collections, cached."""
+"""The catalog: a cache of the collections that the database defines."""
 
-from typing import Any
+from typing import Any, Protocol
 
 import apsw
 from msgspec import Struct
@@ -32,7 +32,7 @@ class Catalog:
         self._parsed: dict[tuple[Any, ...], Collection] = {}
         self._latest = Schema((), {})
 
-    def snapshot(self) -> Schema:
+    def schema(self) -> Schema:
         """The same object for as long as the schema stays the same."""
         return self._cache.get()
 
@@ -84,6 +84,16 @@ class Catalog:
             by_id = {each.id: each for each in collections}
             self._latest = latest = Schema(collections, by_name | by_id)
         return latest
+
+
+class RecordSource(Protocol):
+    """What reading records needs of an app: its database and its collections."""
+
+    @property
+    def db(self) -> Database: ...
+
+    @property
+    def collections(self) -> Catalog: ...
 
 
 def _parse(row: tuple[Any, ...]) -> Collection:

@@ -19,7 +19,7 @@ from pcx_worker.records.fields import (
     field_from_json,
 )
 from pcx_worker.records.indexes import parse_index, unique_index_on
-from pcx_worker.records.layout import Layout
+from pcx_worker.records.shape import Shape
 from pcx_worker.records.values import random_string
 from pcx_worker.store.sql import quote
 
@@ -82,9 +82,9 @@ class Collection(AuthOptions, dict=True, eq=False):
         return self.type == "view"
 
     @cached_property
-    def layout(self) -> Layout:
+    def shape(self) -> Shape:
         """Internal. Records use the stored collection, whose fields no longer change."""
-        return Layout(self.name, self.fields)
+        return Shape(self.name, self.fields)
 
     def field(self, name: str) -> Field | None:
         for field in self.fields:
@@ -106,11 +106,11 @@ class Collection(AuthOptions, dict=True, eq=False):
                 place = [each is replaced for each in self.fields].index(True)
                 del self.fields[place]
             self.fields.insert(place if at is None else at + offset, field)
-        self.__dict__.pop("layout", None)
+        self.__dict__.pop("shape", None)
 
     def remove_fields(self, *names: str) -> None:
         self.fields[:] = [field for field in self.fields if field.name not in names]
-        self.__dict__.pop("layout", None)
+        self.__dict__.pop("shape", None)
 
     def add_index(self, name: str, columns: str, *, unique: bool = False, where: str = "") -> None:
         """`columns` is SQL, such as `project, created DESC`. Replaces an index of the same name."""

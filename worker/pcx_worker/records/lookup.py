@@ -1,19 +1,17 @@
 """Finding records by exact values, with no rule language involved."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import apsw
 
 from pcx_worker.errors import OperationError
+from pcx_worker.records.catalog import RecordSource
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.indexes import unique_index_on
 from pcx_worker.records.record import Record
 from pcx_worker.records.values import to_text
 from pcx_worker.store.sql import quote
-
-if TYPE_CHECKING:
-    from pcx_worker.app import App
 
 
 def read(
@@ -24,7 +22,7 @@ def read(
         rows = connection.execute(select, bindings).fetchall()
     except UnicodeDecodeError:
         # PocketBase stores a form's text unchecked. One bad byte must not fail a whole page.
-        columns = map(quote, collection.layout.names)
+        columns = map(quote, collection.shape.names)
         raw = (f"iif(typeof({each}) = 'text', CAST({each} AS BLOB), {each})" for each in columns)
         rows = [
             tuple(to_text(value) if isinstance(value, bytes) else value for value in row)
@@ -33,30 +31,34 @@ def read(
     return [Record.from_row(collection, row) for row in rows]
 
 
-def where(app: "App", collection: Collection, clause: str, params: Sequence[Any]) -> list[Record]:
+def where(
+    source: RecordSource, collection: Collection, clause: str, params: Sequence[Any]
+) -> list[Record]:
     """`clause` is trusted SQL that follows WHERE."""
-    with app.db.reading() as connection:
-        return read(connection, collection, f"{collection.layout.select} WHERE {clause}", params)
+    with source.db.reading() as connection:
+        return read(connection, collection, f"{collection.shape.select} WHERE {clause}", params)
 
 
-def by_id(app: "App", collection: Collection, record_id: str) -> Record | None:
-    found = where(app, collection, "id = ? LIMIT 1", (record_id,))
+def by_id(source: RecordSource, collection: Collection, record_id: str) -> Record | None:
+    found = where(source, collection, "id = ? LIMIT 1", (record_id,))
     return found[0] if found else None
 
 
 def by_values(
-    app: "App", collection: Collection, equal: Mapping[str, Any], *, limit: int = -1
+    source: RecordSource, collection: Collection, equal: Mapping[str, Any], *, limit: int = -1
 ) -> list[Record]:
-    fields = collection.layout.fields
+    fields = collection.shape.fields
     if unknown := [name for name in equal if name not in fields]:
         raise OperationError(f"{collection.name} has no field {unknown[0]!r}")
     tests = " AND ".join(f"{quote(name)} IS ?" for name in equal) or "1"
     order = "" if collection.is_view else " ORDER BY _rowid_"
     values = [fields[name].coerce(value) for name, value in equal.items()]
-    return where(app, collection, f"{tests}{order} LIMIT ?", [*values, limit])
+    return where(source, collection, f"{tests}{order} LIMIT ?", [*values, limit])
 
 
-def by_identity(app: "App", collection: Collection, name: str, value: str) -> Record | None:
+def by_identity(
+    source: RecordSource, collection: Collection, name: str, value: str
+) -> Record | None:
     """Case matters unless the field's unique index says that it does not."""
     if not value or not collection.is_auth:
         return None
@@ -64,5 +66,5 @@ def by_identity(app: "App", collection: Collection, name: str, value: str) -> Re
     collation = " COLLATE NOCASE" if index and "nocase" in index.terms[0].lower() else ""
     # The second test lets SQLite use an index that leaves out blank values.
     clause = f"{quote(name)} = ?{collation} AND {quote(name)} != '' LIMIT 1"
-    found = where(app, collection, clause, (value,))
+    found = where(source, collection, clause, (value,))
     return found[0] if found else None

@@ -1,15 +1,13 @@
 """SQL that an app writes itself."""
 
 import re
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import apsw
 
 from pcx_worker.errors import OperationError
-
-if TYPE_CHECKING:
-    from pcx_worker.app import App
+from pcx_worker.store.database import Database
 
 Bindings = Sequence[Any] | Mapping[str, Any] | None
 _QUERY = re.compile(r"(\s|--[^\n]*\n|/\*.*?\*/)*(select|with|values|explain)\b", re.I | re.S)
@@ -18,21 +16,28 @@ _TRANSACTION_CONTROL = re.compile(
 )
 
 
-def run(app: "App", statement: str, params: Bindings) -> list[dict[str, Any]]:
-    """A query does not take the write connection, so it never waits for a writer or the lock."""
+def run(
+    db: Database,
+    statement: str,
+    params: Bindings = None,
+    *,
+    after_write: Callable[[], object] | None = None,
+) -> list[dict[str, Any]]:
+    """Run a statement and return its rows. `after_write` runs in a write's transaction.
+
+    A query does not take the write connection, so it never waits for a writer or the lock.
+    """
     try:
-        if not app.db.current and _QUERY.match(statement):
+        if not db.current and _QUERY.match(statement):
             try:
-                with app.db.reading() as connection:
+                with db.reading() as connection:
                     return _rows(connection, statement, params)
             except apsw.ReadOnlyError:
                 pass
-        with app.db.transaction() as transaction:
+        with db.transaction() as transaction:
             rows = _rows(transaction.connection, statement, params)
-            if "_collections" in statement.lower():
-                app.collections.invalidate()
-            if "_params" in statement.lower():
-                app.settings_cache.invalidate()
+            if after_write:
+                after_write()
             return rows
     except (apsw.SQLError, apsw.ConstraintError, apsw.BindingsError) as error:
         raise OperationError(f"SQL failed: {error}") from error

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from pcx_worker.files.upload import File
 from pcx_worker.records import passwords
@@ -29,6 +29,7 @@ class Record:
         "new_files",
         "new_passwords",
         "pinned_dates",
+        "requested",
         "show_email",
         "stored_id",
         "touched",
@@ -36,7 +37,7 @@ class Record:
     )
 
     def __init__(self, collection: Collection, values: Mapping[str, Any] | None = None) -> None:
-        self._start(collection, collection.layout.blank, "")
+        self._start(collection, collection.shape.blank, "")
         if values:
             self.update(values)
 
@@ -44,7 +45,7 @@ class Record:
     def from_row(cls, collection: Collection, row: Iterable[Any]) -> "Record":
         """Internal. `row` holds the columns of `collection.fields`, in order."""
         record = cls.__new__(cls)
-        columns = dict(zip(collection.layout.names, row, strict=False))
+        columns = dict(zip(collection.shape.names, row, strict=False))
         record._start(collection, columns, to_text(columns["id"]))
         return record
 
@@ -64,6 +65,8 @@ class Record:
         self.new_files: dict[str, File] = {}
         self.new_passwords: dict[str, str] = {}
         self.pinned_dates: tuple[str, ...] = ()
+        self.requested: Literal["", "by a client", "by a superuser"] = ""
+        """Who asked for the next save through the record API."""
         self.unconfirmed: tuple[tuple[Field, Any], ...] = ()
         self._unhashed: tuple[str, ...] = ()
         self._visibility: dict[str, bool] = {}
@@ -86,7 +89,7 @@ class Record:
 
     def get(self, key: str) -> Any:
         """A field's value, a custom key's value, or None. Lists and JSON are fresh copies."""
-        field = self.collection.layout.fields.get(key)
+        field = self.collection.shape.fields.get(key)
         if field is None:
             return self.custom.get(key)
         return self.new_passwords.get(key) or field.read(self.columns[key])
@@ -106,7 +109,7 @@ class Record:
 
     def set(self, key: str, value: Any) -> None:
         """Coerce `value` to the field's type. `key` may carry a modifier, as in `tags+`."""
-        setter = self.collection.layout.setters.get(key)
+        setter = self.collection.shape.setters.get(key)
         if setter is None:
             self.custom[key] = value
             return
@@ -127,7 +130,7 @@ class Record:
 
     def __setitem__(self, key: str, value: Any) -> None:
         """As `set`, but a misspelt name is an error. Custom keys start with an underscore."""
-        if key not in self.collection.layout.setters and not key.startswith("_"):
+        if key not in self.collection.shape.setters and not key.startswith("_"):
             raise KeyError(f"{self.collection.name} has no field {key!r}")
         self.set(key, value)
 
@@ -137,7 +140,7 @@ class Record:
 
     def set_raw(self, key: str, value: Any) -> None:
         """As `set`, but it can also set an autodate, or a password's hash."""
-        field = self.collection.layout.fields.get(key)
+        field = self.collection.shape.fields.get(key)
         if isinstance(field, AutodateField | PasswordField):
             self.new_passwords.pop(key, None)
             self.pinned_dates = (*self.pinned_dates, key)
@@ -191,7 +194,7 @@ class Record:
     def export(self) -> dict[str, Any]:
         """What the API shows. Passwords and token keys are never in it."""
         collection, columns = self.collection, self.columns
-        data = {name: read(columns[name]) for name, read in collection.layout.public}
+        data = {name: read(columns[name]) for name, read in collection.shape.public}
         data["collectionId"] = collection.id
         data["collectionName"] = collection.name
         if self.expand is not None:
@@ -202,7 +205,7 @@ class Record:
             if not visible:
                 data.pop(name, None)
             elif name in columns and name not in data:
-                data[name] = collection.layout.fields[name].read(columns[name])
+                data[name] = collection.shape.fields[name].read(columns[name])
         if collection.type == "auth":
             data.pop("password", None)
             data.pop("tokenKey", None)
@@ -238,7 +241,7 @@ class Record:
     def hash_passwords(self) -> None:
         """Do the slow part of setting a password now. Call it before opening a transaction."""
         for name in self._unhashed:
-            field, plain = self.collection.layout.fields[name], self.new_passwords.get(name)
+            field, plain = self.collection.shape.fields[name], self.new_passwords.get(name)
             if plain and isinstance(field, PasswordField):
                 self.set_column(name, passwords.hash_password(plain, field.cost))
         self._unhashed = ()

@@ -3,11 +3,11 @@
 import copy
 import re
 import zlib
-from typing import TYPE_CHECKING
 
 import apsw
 
 from pcx_worker.records import lookup
+from pcx_worker.records.catalog import RecordSource
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import (
     BoolField,
@@ -23,22 +23,19 @@ from pcx_worker.records.query.outline import Outline, outline
 from pcx_worker.records.record import Record
 from pcx_worker.store.sql import quote
 
-if TYPE_CHECKING:
-    from pcx_worker.app import App
-
 SAMPLE_SIZE = 10
 SAMPLE_SECONDS = 30
 _MAX_NESTED_VIEWS = 5
 
 
-def view_fields(app: "App", query: str) -> list[Field]:
+def view_fields(source: RecordSource, query: str) -> list[Field]:
     """One field for each column of `query`. Raises ValueError.
 
     A column of a collection keeps its field's type and options. `count`, `total` and `CAST` give
     a type; any other expression is JSON.
     """
     parts = outline(query)
-    with app.db.reading() as connection:
+    with source.db.reading() as connection:
         names = list(_column_types(connection, parts))
     for position, name in enumerate(names):
         if not re.fullmatch(r"\w+", name, re.ASCII):
@@ -51,7 +48,7 @@ def view_fields(app: "App", query: str) -> list[Field]:
             "(you can use `(ROW_NUMBER() OVER()) as id` if you don't have one)"
         )
     view = Collection(type="view")
-    view.add_fields(*(_field(app, parts, name) for name in names))
+    view.add_fields(*(_field(source, parts, name) for name in names))
     return view.fields
 
 
@@ -65,10 +62,10 @@ def view_select(connection: apsw.Connection, query: str) -> str:
     return f"SELECT {', '.join(columns)} FROM ({parts.sql})"
 
 
-def sample(app: "App", view: Collection) -> list[Record]:
+def sample(source: RecordSource, view: Collection) -> list[Record]:
     """The first records of a view, saved or not, which shows up most bad ids. Raises ValueError."""
     try:
-        with app.db.reading() as connection, within(SAMPLE_SECONDS, connection):
+        with source.db.reading() as connection, within(SAMPLE_SECONDS, connection):
             select = f"{view_select(connection, view.view_query)} LIMIT {SAMPLE_SIZE}"
             records = lookup.read(connection, view, select)
     except (apsw.SQLError, apsw.TooBigError) as error:
@@ -88,11 +85,13 @@ def create_view(connection: apsw.Connection, collection: Collection) -> None:
     connection.execute(f"CREATE VIEW {name} AS {view_select(connection, collection.view_query)}")
 
 
-def source_field(app: "App", view: Collection, name: str) -> tuple[Collection, Field] | None:
+def source_field(
+    source: RecordSource, view: Collection, name: str
+) -> tuple[Collection, Field] | None:
     """The table's field that a view's field shows, which is where its files are stored."""
     collection = view
     for _ in range(_MAX_NESTED_VIEWS):
-        origin = _origin(app, outline(collection.view_query), name)
+        origin = _origin(source, outline(collection.view_query), name)
         if origin is None or not origin[0].is_view:
             return origin
         collection, name = origin[0], origin[1].name
@@ -112,7 +111,7 @@ def _column_types(connection: apsw.Connection, parts: Outline) -> dict[str, str]
     return {name: declared or "" for name, declared in details.description}
 
 
-def _field(app: "App", parts: Outline, name: str) -> Field:
+def _field(source: RecordSource, parts: Outline, name: str) -> Field:
     if name == "id":
         return TextField(name, system=True, required=True, primary_key=True, pattern=ID_PATTERN)
     column = parts.columns.get(name)
@@ -126,7 +125,7 @@ def _field(app: "App", parts: Outline, name: str) -> Field:
         return TextField(name)
     if cast in ("bool", "boolean"):
         return BoolField(name)
-    origin = _origin(app, parts, name)
+    origin = _origin(source, parts, name)
     if origin is None:
         return JSONField(name, max_size=1)
     collection, original = origin
@@ -137,9 +136,9 @@ def _field(app: "App", parts: Outline, name: str) -> Field:
     return field
 
 
-def _origin(app: "App", parts: Outline, name: str) -> tuple[Collection, Field] | None:
+def _origin(source: RecordSource, parts: Outline, name: str) -> tuple[Collection, Field] | None:
     table, wanted = parts.origin(name)
-    if collection := app.collections.get(table):
+    if collection := source.collections.get(table):
         for field in collection.fields:
             if field.name.lower() == wanted:
                 return collection, field

@@ -1,108 +1,162 @@
-"""Saving and deleting a record, with its chain of hooks.
+"""The write pipeline: every save and delete of a record passes through here, top to bottom.
 
-The order is `record_<action>`, `record_validate`, `record_<action>_execute`, the SQL, and after the
-outermost commit `record_after_<action>_success`. As in PocketBase, only the SQL is in a transaction
-unless the caller or a hook opens one around it.
+    record_<action> hooks
+      the collection's stages, if it has any, which open a transaction around the rest
+        record_validate hooks, and validation
+        record_<action>_execute hooks
+          the SQL, and the write listeners
+    after the outermost commit: record_after_<action>_success hooks
+
+As in PocketBase, only the SQL is in a transaction unless the caller or a hook opens one around it.
 """
 
 import re
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import apsw
 
 from pcx_worker.errors import FieldError, MissingError, OperationError, ValidationError
-from pcx_worker.events import Hook
-from pcx_worker.records import accounts, attachments, lookup, patterns
-from pcx_worker.records.cascade import Cascade
-from pcx_worker.records.fields import Field, FileField, RelationField
-from pcx_worker.records.hooks import RecordErrorEvent, RecordEvent
+from pcx_worker.events import Handler, watched
+from pcx_worker.records import accounts, attachments, freshness, lookup, patterns, raw_sql
+from pcx_worker.records.actor import current_actor
+from pcx_worker.records.explanations import explained
+from pcx_worker.records.fields import FileField, RelationField
+from pcx_worker.records.hooks import RecordErrorEvent, RecordEvent, RecordHooks
 from pcx_worker.records.record import Record
+from pcx_worker.records.repository import Repository
+from pcx_worker.records.stages import Stages, Write
+from pcx_worker.records.validation import check_fields
 from pcx_worker.records.values import now
 from pcx_worker.store.errors import DurabilityError
 from pcx_worker.store.sql import quote
 
-if TYPE_CHECKING:
-    from pcx_worker.app import App
+# Up to this depth a delete returns only when its dependants are gone, as hooks expect.
+MAX_NESTED_DELETES = 8
 
-Step = Callable[[RecordEvent], None]
-_NO_HOOK: Hook[RecordEvent] = Hook("none")
+_NO_HOOKS: RecordHooks = RecordHooks()
 
 
-def validate(app: "App", record: Record, *, hooks: bool = True) -> None:
+def validate(repo: Repository, record: Record, *, hooks: bool = True) -> None:
     _generate_values(record)
-    hook = app.on.record_validate if hooks else _NO_HOOK
-    hook.trigger(RecordEvent(app, record, "validate"), _check_fields)
+    on = repo.on if hooks else _NO_HOOKS
+    on.record_validate.trigger(RecordEvent(repo, record, "validate"), _check_fields)
 
 
-def save(app: "App", record: Record, *, checked: bool = True, hooks: bool = True) -> None:
-    creating = record.is_new
+def save(repo: Repository, record: Record, *, checked: bool = True, hooks: bool = True) -> None:
+    event = RecordEvent(repo, record, "create" if record.is_new else "update")
     _generate_values(record)
     # Before any hook can open a transaction: bcrypt would hold up every other write.
     record.hash_passwords()
 
     def check(event: RecordEvent) -> None:
         if checked:
-            validate(app, event.record, hooks=hooks)
+            validate(repo, event.record, hooks=hooks)
 
-    _run(RecordEvent(app, record, "create" if creating else "update"), check, _store, hooks)
+    stages = repo.stages.get(record.collection.name) if hooks else None
+    _run(event, check, _store, hooks, _StagedSave(stages) if stages else None)
 
 
-def delete(app: "App", record: Record, *, hooks: bool = True) -> None:
+def delete(repo: Repository, record: Record, *, hooks: bool = True) -> None:
     def check(event: RecordEvent) -> None:
         if event.record.is_new:
             raise OperationError("a record that was never saved cannot be deleted")
 
-    _run(RecordEvent(app, record, "delete"), check, lambda event: _erase(event, hooks), hooks)
+    _run(RecordEvent(repo, record, "delete"), check, lambda event: _remove(event, hooks), hooks)
 
 
-def _run(event: RecordEvent, check: Step, execute: Step, hooks: bool) -> None:
-    app, record, action = event.app, event.record, event.action
+class _StagedSave:
+    """Runs a collection's stages for one save."""
+
+    def __init__(self, stages: Stages) -> None:
+        self._stages = stages
+        self._write: Write
+
+    def around(self, event: RecordEvent) -> None:
+        repo, record, stages = event.app, event.record, self._stages
+        record.hash_passwords()
+        with repo.db.transaction():
+            before = None if record.is_new else self._catch_up(repo, record)
+            write = self._write = Write(repo, record, before, current_actor())
+            is_guarded, record.requested = record.requested == "by a client", ""
+            try:
+                for step in stages.before_save:
+                    step(write)
+                for step in stages.guards if is_guarded else ():
+                    step(write)
+                event.next()
+            except ValidationError as failure:
+                raise explained(repo.collections, record.collection, failure) from failure
+            for step in stages.after_save:
+                step(write)
+
+    def check_invariants(self, event: RecordEvent) -> None:
+        for step in self._stages.invariants:
+            step(self._write)
+        event.next()
+
+    @staticmethod
+    def _catch_up(repo: Repository, record: Record) -> Record:
+        """Give `record` the stored values of the fields that it did not set, and return the row."""
+        stored = freshness.stored_row(repo, record)
+        if record.requested:
+            # Its steps, such as the check of `expected_revision`, may have read any field.
+            freshness.require_unchanged(record, stored, stored.columns)
+        for name, column in stored.columns.items():
+            if name not in record.touched and record.columns[name] != column:
+                record.set_column(name, column)
+        return stored
+
+
+def _run(
+    event: RecordEvent,
+    check: Handler[RecordEvent],
+    execute: Handler[RecordEvent],
+    with_hooks: bool,
+    staged: _StagedSave | None = None,
+) -> None:
+    repo: Repository = event.app
+    record, action = event.record, event.action
     if record.collection.is_view:
         raise OperationError(f"records of the view {record.collection.name} cannot be written")
-
-    def hook(name: str) -> Hook[RecordEvent]:
-        found: Hook[RecordEvent] = getattr(app.on, name) if hooks else _NO_HOOK
-        return found
+    hooks = (repo.on if with_hooks else _NO_HOOKS).of_record(action)
 
     def check_and_execute(event: RecordEvent) -> None:
         check(event)
-        hook(f"record_{action}_execute").trigger(event, execute)
+        hooks.execute.trigger(event, execute, stage=staged.check_invariants if staged else None)
 
     def failed(error: BaseException) -> None:
         if action == "create":
             record.stored_id = ""
-        hook(f"record_after_{action}_error").trigger(RecordErrorEvent(app, record, action, error))
+        hooks.error.trigger(RecordErrorEvent(repo, record, action, error))
 
+    stage = watched(staged.around, f"stages of {record.collection.name}") if staged else None
     try:
-        hook(f"record_{action}").trigger(event, check_and_execute)
+        hooks.begin.trigger(event, check_and_execute, stage=stage)
     except DurabilityError:
         raise
     except Exception as error:
         failed(error)
         raise
-    succeeded = hook(f"record_after_{action}_success")
-    if transaction := app.db.current:
+    if transaction := repo.db.current:
         transaction.after_rollback(failed)
-        if succeeded:
-            transaction.after_commit(lambda: succeeded.trigger(event))
-    else:
-        succeeded.trigger(event)
+    if hooks.success:
+        repo.db.once_committed(lambda: hooks.success.trigger(event))
 
 
 def _generate_values(record: Record) -> None:
     if record.is_new:
-        for field in record.collection.layout.generated:
+        for field in record.collection.shape.generated:
             if not record.columns[field.name]:
                 record.set_column(field.name, patterns.generate(field.autogenerate_pattern))
 
 
 def _check_fields(event: RecordEvent) -> None:
-    app, record = event.app, event.record
-    accounts.check_owner(app, record)
-    _check(app, record, record.collection.fields)
-    if not app.db.current:
+    repo, record = event.app, event.record
+    accounts.check_owner(repo, record)
+    check_fields(repo, record, record.collection.fields)
+    if not repo.db.current:
         record.unconfirmed = tuple(
             (field, record.columns[field.name])
             for field in record.collection.fields
@@ -110,51 +164,42 @@ def _check_fields(event: RecordEvent) -> None:
         )
 
 
-def _confirm_references(app: "App", record: Record) -> None:
+def _confirm_references(repo: Repository, record: Record) -> None:
     """A record or file that validation found outside the transaction may be gone by now."""
     found, record.unconfirmed = record.unconfirmed, ()
-    _check(app, record, [field for field, column in found if record.columns[field.name] == column])
-
-
-def _check(app: "App", record: Record, fields: list[Field]) -> None:
-    errors = {}
-    for field in fields:
-        try:
-            field.validate(app, record)
-        except FieldError as error:
-            errors[field.name] = error
-    if errors:
-        raise ValidationError(errors)
+    check_fields(repo, record, [each for each, was in found if record.columns[each.name] == was])
 
 
 def _store(event: RecordEvent) -> None:
-    app, record = event.app, event.record
-    layout, creating = record.collection.layout, record.is_new
+    repo: Repository = event.app
+    record = event.record
+    shape, creating = record.collection.shape, record.is_new
     if not record.id or not (creating or record.id == record.stored_id):
         raise OperationError("a record's id cannot be blank or change")
     record.hash_passwords()
-    uploads = attachments.uploading(app, record) if record.new_files else nullcontext()
-    with uploads, app.db.transaction() as transaction:
+    uploads = attachments.uploading(repo, record) if record.new_files else nullcontext()
+    with uploads, repo.db.transaction() as transaction:
         if record.unconfirmed:
-            _confirm_references(app, record)
+            _confirm_references(repo, record)
         _stamp(record)
         if record.collection.is_auth:
-            accounts.before_save(app, record)
+            accounts.before_save(repo, record)
         if creating:
-            _execute(transaction.connection, record, layout.insert, list(record.columns.values()))
+            _execute(transaction.connection, record, shape.insert, list(record.columns.values()))
         else:
-            if layout.files:
-                attachments.release_replaced(app, record)
+            if shape.files:
+                attachments.release_replaced(repo, record)
             _update_row(transaction.connection, record)
         record.stored_id = record.id
         transaction.after_commit(record.note_commit)
-        app.realtime.announce(transaction, event.action, record)
+        for listener in repo.write_listeners:
+            listener(transaction, event.action, record)
 
 
 def _stamp(record: Record) -> None:
     """Set the autodates, except those given through `set_raw` since the last save."""
     moment = now()
-    for field in record.collection.layout.autodates:
+    for field in record.collection.shape.autodates:
         due = field.on_create if record.is_new else field.on_update
         if due and field.name not in record.pinned_dates:
             record.set_column(field.name, moment)
@@ -163,11 +208,11 @@ def _stamp(record: Record) -> None:
 
 def _update_row(connection: apsw.Connection, record: Record) -> None:
     # Only the fields that were set: writing the others would undo a concurrent update.
-    layout = record.collection.layout
-    names = [name for name in layout.names if name in record.touched and name != "id"] or ["id"]
+    shape = record.collection.shape
+    names = [name for name in shape.names if name in record.touched and name != "id"] or ["id"]
     assignments = ", ".join(f"{quote(name)} = ?" for name in names)
     values = [*(record.columns[name] for name in names), record.stored_id]
-    _execute(connection, record, f"UPDATE {layout.table} SET {assignments} WHERE id = ?", values)
+    _execute(connection, record, f"UPDATE {shape.table} SET {assignments} WHERE id = ?", values)
     if not connection.changes():
         raise MissingError(f"{record!r} no longer exists")
 
@@ -183,42 +228,64 @@ def _execute(connection: apsw.Connection, record: Record, sql: str, values: list
         raise OperationError(f"cannot write {record!r}: {error}") from error
 
 
-def _erase(event: RecordEvent, hooks: bool) -> None:
-    app, record = event.app, event.record
-    layout = record.collection.layout
-    with app.db.transaction() as transaction:
-        app.realtime.announce(transaction, "delete", record)
+def _remove(event: RecordEvent, hooks: bool) -> None:
+    repo: Repository = event.app
+    record = event.record
+    shape = record.collection.shape
+    with repo.db.transaction() as transaction:
+        for listener in repo.write_listeners:
+            listener(transaction, "delete", record)
         if record.collection.is_auth:
-            accounts.before_delete(app, record)
-        if layout.files:
-            attachments.release_replaced(app, record)
-        statement = f"DELETE FROM {layout.table} WHERE id = ?"
+            accounts.before_delete(repo, record)
+        if shape.files:
+            attachments.release_replaced(repo, record)
+        statement = f"DELETE FROM {shape.table} WHERE id = ?"
         _execute(transaction.connection, record, statement, [record.stored_id])
-        cascade = transaction.state.setdefault(Cascade, Cascade())
-        cascade.run(lambda: _release_references(app, record, hooks))
+        cascade = transaction.state.setdefault(_Cascade, _Cascade())
+        cascade.run(lambda: _release_references(repo, record, hooks))
 
 
-def _release_references(app: "App", deleted: Record, hooks: bool) -> None:
+def _release_references(repo: Repository, deleted: Record, hooks: bool) -> None:
     """Delete or unlink the records that point at `deleted`, as their relation fields ask."""
-    for collection, field in app.collections.references(deleted.collection):
+    for collection, field in repo.collections.references(deleted.collection):
         if collection.is_view:
             continue
-        column = f"{collection.layout.table}.{quote(field.name)}"
+        column = f"{collection.shape.table}.{quote(field.name)}"
         points = (
             f"? IN (SELECT value FROM json_each(iif(json_valid({column}), {column}, '[]')))"
             if field.multiple
             else f"{column} = ?"
         )
-        query = f"SELECT id FROM {collection.layout.table} WHERE {points}"
-        for row in app.sql(query, [deleted.stored_id]):
+        query = f"SELECT id FROM {collection.shape.table} WHERE {points}"
+        for row in raw_sql.run(repo.db, query, [deleted.stored_id]):
             # An earlier step of the cascade may have changed or deleted it.
-            if (record := lookup.by_id(app, collection, row["id"])) is None:
+            if (record := lookup.by_id(repo, collection, row["id"])) is None:
                 continue
             record.set(f"{field.name}-", deleted.stored_id)
             emptied = not record.get(field.name)
             if emptied and field.cascade_delete:
-                delete(app, record.original(), hooks=hooks)
+                delete(repo, record.original(), hooks=hooks)
             elif emptied and field.required:
                 raise OperationError(f"{deleted!r} is required by {record!r}")
             else:
-                save(app, record, checked=False, hooks=hooks)
+                save(repo, record, checked=False, hooks=hooks)
+
+
+class _Cascade:
+    """Keeps a transaction's cascade of deletes, however long, off the call stack."""
+
+    def __init__(self) -> None:
+        self._depth = 0
+        self._deferred: list[Callable[[], None]] = []
+
+    def run(self, step: Callable[[], None]) -> None:
+        if self._depth >= MAX_NESTED_DELETES:
+            self._deferred.append(step)
+            return
+        self._depth += 1
+        try:
+            step()
+            while self._depth == 1 and self._deferred:
+                self._deferred.pop()()
+        finally:
+            self._depth -= 1

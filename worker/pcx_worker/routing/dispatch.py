@@ -1,9 +1,8 @@
 """Running one request, from its middleware to its final response, on the calling thread."""
 
-from typing import TYPE_CHECKING
-
 import apsw
 
+from pcx_worker.app import App
 from pcx_worker.errors import (
     ApiError,
     BadRequestError,
@@ -20,14 +19,11 @@ from pcx_worker.routing.messages import FileBody, Request, Response
 from pcx_worker.routing.router import Match
 from pcx_worker.store.errors import DAMAGE, DurabilityError, is_disk_full
 
-if TYPE_CHECKING:
-    from pcx_worker.app import App
-
 
 def dispatch(app: "App", match: Match, request: Request) -> Response:
     """Every `Exception` becomes an answer. Any other `BaseException` is the caller's to handle."""
     request.params = match.params
-    exchange = Exchange(app, request, match.route.pattern)
+    exchange = Exchange(app, request, match.route.pattern, action=match.action(request))
     try:
         app.db.poll()
         run_chain(RequestEvent(exchange), app.router.chain(match.route))

@@ -6,11 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from pcx_worker.access.caller import Caller, caller_for
 from pcx_worker.events import Event
 from pcx_worker.records.query.picking import pick_fields
 from pcx_worker.records.record import Record
 from pcx_worker.records.request_info import RequestInfo
 from pcx_worker.records.wire import encode_json
+from pcx_worker.routing.actions import UNDECLARED, Action
 from pcx_worker.routing.messages import FileBody, Request, Response, StreamBody
 from pcx_worker.routing.payload import Payload, read_payload
 
@@ -28,7 +30,7 @@ class Exchange:
     request: Request
     pattern: str = ""
     response: Response = field(default_factory=Response)
-    auth: Record | None = None
+    caller: Caller | None = None
     context: str = "default"
     """The value of `@request.context` in rules."""
     store: dict[str, Any] = field(default_factory=dict)
@@ -36,6 +38,11 @@ class Exchange:
     info: RequestInfo | None = None
     on_complete: list[Callable[[], object]] = field(default_factory=list)
     """Run when the response is final, whatever the outcome."""
+    action: Action = UNDECLARED
+
+    @property
+    def auth(self) -> Record | None:
+        return self.caller.account if self.caller else None
 
 
 class RequestEvent(Event):
@@ -54,7 +61,7 @@ class RequestEvent(Event):
 
     @auth.setter
     def auth(self, record: Record | None) -> None:
-        self.exchange.auth = record
+        self.exchange.caller = caller_for(record, self.exchange.caller)
 
     @property
     def has_superuser_auth(self) -> bool:

@@ -1,20 +1,24 @@
 """The route table, with PocketBase's patterns: `{name}`, `{rest...}`, `{$}` and `/prefix/`."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 from urllib.parse import unquote
 
+from msgspec import structs
+
 from pcx_worker.errors import NotFoundError, StartupError
+from pcx_worker.routing.actions import READ, UNDECLARED, WRITE, Action
 from pcx_worker.routing.event import RequestEvent
+from pcx_worker.routing.messages import Request
 
 DEFAULT_BODY_LIMIT = 32 * 1024 * 1024
 ANY_METHOD = ""
 SAFE_METHODS = frozenset({"GET", "HEAD", "OPTIONS"})
 
 RouteHandler = Callable[[RequestEvent], object]
-Lane = Literal["read", "write", "sql", "login", "outbound", "health"]
-"""The thread pool of a route. Requests of the `write` lane wait for the maintenance lock."""
+ActionOf = Action | Callable[[Request], Action]
+"""An action, or a quick function of the whole request. It is called on the event loop."""
 BodyLimit = int | Callable[[Mapping[str, str]], int]
 """Bytes, or a quick function of the path's parameters. It is called on the event loop."""
 
@@ -34,7 +38,7 @@ class Route:
     pattern: str
     handler: RouteHandler
     middleware: Sequence[Middleware] = ()
-    lane: Lane = "read"
+    action: ActionOf = UNDECLARED
     body_limit: BodyLimit = DEFAULT_BODY_LIMIT
     custom: bool = False
     """Added by the app. It takes the place of a built-in route with the same pattern."""
@@ -48,6 +52,10 @@ class Match(NamedTuple):
     def body_limit(self) -> int:
         limit = self.route.body_limit
         return limit if isinstance(limit, int) else limit(self.params)
+
+    def action(self, request: Request) -> Action:
+        action = self.route.action
+        return action if isinstance(action, Action) else action(request)
 
 
 _Ends = dict[str, tuple[Route, list[str]]]
@@ -81,23 +89,21 @@ class Router:
         pattern: str,
         handler: RouteHandler,
         *middleware: Middleware,
-        lane: Lane | None = None,
+        action: ActionOf = UNDECLARED,
         body_limit: BodyLimit = DEFAULT_BODY_LIMIT,
         custom: bool = False,
     ) -> None:
-        """Unless told otherwise, a route whose method may write takes the write lane."""
         method = method.upper()
-        if lane is None:
-            lane = "read" if method in SAFE_METHODS or method == ANY_METHOD else "write"
-        route = Route(method, pattern, handler, middleware, lane, body_limit, custom)
+        route = Route(method, pattern, handler, middleware, action, body_limit, custom)
         ends, names = self._place(pattern)
         if method in ends:
             present = ends[method][0]
             if present.custom == custom:
                 raise StartupError(f"the route {method} {pattern} is defined twice")
-            if present.custom:
-                return
             self.routes.remove(present)
+            if present.custom:
+                present, route, names = route, present, ends[method][1]
+            route = _replacing(route, present)
         ends[method] = route, names
         self.routes.append(route)
 
@@ -141,6 +147,21 @@ class Router:
             else:
                 node = node.literals.setdefault(segment, _Node())
         return node.exact, names
+
+
+def custom_action(method: str, *, read_only: bool = False) -> Action:
+    """The action of an app's own route, which only its method tells."""
+    if method.upper() in SAFE_METHODS or read_only:
+        return READ
+    # A route for any method is served under the lock until it writes.
+    return Action("write") if method == ANY_METHOD else WRITE
+
+
+def _replacing(custom: Route, built_in: Route) -> Route:
+    """An app's route keeps the rate limits of the built-in one whose place it takes."""
+    if isinstance(custom.action, Action) and isinstance(built_in.action, Action):
+        return replace(custom, action=structs.replace(custom.action, labels=built_in.action.labels))
+    return custom
 
 
 def _search(

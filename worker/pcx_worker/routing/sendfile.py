@@ -1,52 +1,71 @@
-"""Answering with a file from disk: conditional requests and byte ranges."""
+"""Answers with a file's content, honouring conditional requests and byte ranges."""
 
+import mimetypes
 import os
-import re
-from email.utils import formatdate
 from pathlib import Path
+from typing import IO
+
+from werkzeug.http import http_date, parse_date, parse_range_header
 
 from pcx_worker.errors import NotFoundError
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.messages import FileBody
 
-_SINGLE_RANGE = re.compile(r"bytes=([0-9]{0,18})-([0-9]{0,18})")
+# The host's own table is often wrong or silent about these, and browsers are strict about them.
+_TYPES = {".js": "text/javascript", ".mjs": "text/javascript", ".wasm": "application/wasm"}
+
+
+def type_by_name(path: Path) -> str | None:
+    """The media type that a file's suffix implies."""
+    guessed, encoding = mimetypes.guess_type(path.name)
+    kind = _TYPES.get(path.suffix) or (None if encoding else guessed)
+    return f"{kind}; charset=utf-8" if kind and kind.startswith("text/") else kind
 
 
 def send_file(event: RequestEvent, path: Path, content_type: str) -> None:
+    """Answer with a file of an app's folder."""
     try:
         file = path.open("rb")
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError, ValueError) as error:
         raise NotFoundError from error
     status = os.fstat(file.fileno())
-    size, modified = status.st_size, formatdate(status.st_mtime, usegmt=True)
+    send_content(event, file, status.st_size, status.st_mtime, content_type, immutable=False)
+
+
+def send_content(
+    event: RequestEvent,
+    file: IO[bytes],
+    size: int,
+    modified: float,
+    content_type: str,
+    *,
+    immutable: bool,
+) -> None:
+    """Answer with an open file, which is then closed.
+
+    A rollback can put an older page in a newer one's place, so a client's copy is current only if
+    its date is the same. For an `immutable` file any later date will do.
+    """
     asked, headers = event.request.headers, event.response.headers
-    headers["accept-ranges"] = "bytes"
-    headers["last-modified"] = modified
-    part = (
-        _range(asked.get("range", ""), size)
-        if asked.get("if-range", modified) == modified
-        else None
-    )
-    if asked.get("if-modified-since") == modified:
+    headers.update({"accept-ranges": "bytes", "last-modified": http_date(modified)})
+    since = parse_date(asked.get("if-modified-since"))
+    age = since.timestamp() - int(modified) if since else -1
+    is_same = asked.get("if-range", headers["last-modified"]) == headers["last-modified"]
+    wanted = asked.get("range", "") if is_same and size else ""
+    ranges = parse_range_header(wanted)
+    if age == 0 or (immutable and age > 0):
         file.close()
         event.no_content(304)
-    elif part is None:
+    # The whole file is also a valid answer to a request for several ranges.
+    elif wanted in ("", "bytes=") or "," in wanted:
         event.blob(200, content_type, FileBody(file, 0, size))
-    elif part:
-        headers["content-range"] = f"bytes {part.start}-{part.stop - 1}/{size}"
-        event.blob(206, content_type, FileBody(file, part.start, len(part)))
+    elif ranges and ranges.units == "bytes" and ranges.ranges[0][0] < size:
+        start, stop = ranges.range_for_length(size) or (0, size)
+        headers["content-range"] = f"bytes {start}-{stop - 1}/{size}"
+        event.blob(206, content_type, FileBody(file, start, stop - start))
     else:
         file.close()
-        headers["content-range"] = f"bytes */{size}"
-        event.text(416, "The range is outside the file.\n")
-
-
-def _range(header: str, size: int) -> range | None:
-    """None means the whole file, which is also a valid answer to a request for several ranges."""
-    found = _SINGLE_RANGE.fullmatch(header.strip())
-    if not found or not any(found.groups()) or not size:
-        return None
-    first, last = found.groups()
-    if not first:
-        return range(max(size - int(last), 0), size)
-    return range(int(first), min(int(last) + 1, size) if last else size)
+        headers.pop("cache-control", None)
+        if ranges and ranges.units == "bytes":
+            headers["content-range"] = f"bytes */{size}"
+        event.text(416, "The range is malformed, or outside the file.\n")

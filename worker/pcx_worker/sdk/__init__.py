@@ -3,15 +3,9 @@
 Names listed here, and their members that docs/hooks.md describes, keep working in later releases.
 """
 
+from typing import TYPE_CHECKING
+
 from pcx_worker.app import App, AppEvent
-from pcx_worker.auth.hooks import (
-    AccountEvent,
-    AuthEvent,
-    OAuth2LoginEvent,
-    OTPLoginEvent,
-    OTPRequestEvent,
-    PasswordLoginEvent,
-)
 from pcx_worker.errors import (
     ApiError,
     BadRequestError,
@@ -27,11 +21,6 @@ from pcx_worker.errors import (
 )
 from pcx_worker.files.upload import File
 from pcx_worker.mail import Message, send, send_later
-from pcx_worker.realtime.hooks import (
-    RealtimeConnectRequestEvent,
-    RealtimeMessageEvent,
-    RealtimeSubscribeRequestEvent,
-)
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import (
     AutodateField,
@@ -50,19 +39,36 @@ from pcx_worker.records.fields import (
     TextField,
     URLField,
 )
-from pcx_worker.records.hooks import RecordEnrichEvent, RecordErrorEvent, RecordEvent
 from pcx_worker.records.record import Record
 from pcx_worker.records.values import new_id, now, random_string
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.guards import require_auth, require_superuser
 from pcx_worker.routing.hooks import (
+    AccountEvent,
+    AuthEvent,
     BatchRequestEvent,
     FileDownloadRequestEvent,
     FileTokenRequestEvent,
+    OAuth2LoginEvent,
+    OTPLoginEvent,
+    OTPRequestEvent,
+    PasswordLoginEvent,
+    RealtimeConnectRequestEvent,
+    RealtimeMessageEvent,
+    RealtimeSubscribeRequestEvent,
     RecordRequestEvent,
     RecordsListRequestEvent,
 )
 from pcx_worker.routing.router import Middleware
+
+if TYPE_CHECKING:
+    from pcx_worker.records import hooks
+
+    RecordEvent = hooks.RecordEvent[App]
+    RecordEnrichEvent = hooks.RecordEnrichEvent[App]
+    RecordErrorEvent = hooks.RecordErrorEvent[App]
+else:
+    from pcx_worker.records.hooks import RecordEnrichEvent, RecordErrorEvent, RecordEvent
 
 __all__ = [
     "AccountEvent",

@@ -3,9 +3,9 @@
 import re
 from typing import Any
 
+from pcx_worker.access.windows import parse_network
 from pcx_worker.auth import checks
 from pcx_worker.auth.checks import Mistake
-from pcx_worker.auth.windows import parse_network
 from pcx_worker.errors import FieldError, ValidationError
 from pcx_worker.records import formats
 from pcx_worker.records.schema.limits import LARGEST, between, required, unless

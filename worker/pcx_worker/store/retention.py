@@ -24,6 +24,11 @@ def discard(data_dir: Path, path: Path) -> None:
         for holder in list((data_dir / paths.PRIVATE / paths.RETAINED).iterdir()):
             for file in files_under(path):
                 _retain(file, holder, file.relative_to(storage))
+    delete_path(path)
+
+
+def delete_path(path: Path) -> None:
+    """Delete a file or folder, which need not exist."""
     if path.is_dir():
         shutil.rmtree(path, ignore_errors=True)
     else:

@@ -5,7 +5,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from pcx_worker.auth.oauth2.identity import MAX_ANSWER_BYTES
+from pcx_worker.access.oauth2.identity import MAX_ANSWER_BYTES
 from support.club import (
     DOMAIN,
     GOOGLE_SECRET,

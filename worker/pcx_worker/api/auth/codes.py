@@ -3,15 +3,14 @@
 import time
 from collections import deque
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
 
+from pcx_worker.access.disabled import is_disabled
+from pcx_worker.access.windows import Windows, client_key
 from pcx_worker.api.auth.forms import Form, auth_collection, claim_writing, read_email, validate
+from pcx_worker.app import App
 from pcx_worker.auth import checks, notices, otp
-from pcx_worker.auth.disabled import is_disabled
-from pcx_worker.auth.hooks import OTPLoginEvent, OTPRequestEvent
 from pcx_worker.auth.responses import refuse_disabled, respond_with_token
 from pcx_worker.auth.throttle import mail_allowance
-from pcx_worker.auth.windows import Windows, client_key
 from pcx_worker.errors import BadRequestError, ForbiddenError, TooManyRequestsError
 from pcx_worker.mail.message import Message, as_addresses
 from pcx_worker.mail.sending import outbox
@@ -20,9 +19,7 @@ from pcx_worker.records.collection import Collection
 from pcx_worker.records.record import Record
 from pcx_worker.records.values import to_date
 from pcx_worker.routing.event import RequestEvent
-
-if TYPE_CHECKING:
-    from pcx_worker.app import App
+from pcx_worker.routing.hooks import OTPLoginEvent, OTPRequestEvent
 
 MAX_LIVE_CODES = 10
 MAX_TRIES = 5
@@ -84,7 +81,7 @@ class CodeLogin:
         self._tries.forget(guesser)
         app.on.record_auth_with_otp_request.trigger(OTPLoginEvent(event, record, stored), _redeem)
 
-    def _decoy(self, app: "App", collection: Collection, email: str, code: str) -> str:
+    def _decoy(self, app: App, collection: Collection, email: str, code: str) -> str:
         owner = f"{collection.id} {email}"
         live = [
             each
@@ -104,7 +101,7 @@ def _collection(event: RequestEvent) -> Collection:
     return collection
 
 
-def _store_and_send(app: "App", record: Record, code: str) -> str:
+def _store_and_send(app: App, record: Record, code: str) -> str:
     collection = record.collection
     fresh = otp.prepare(app, collection, record.id, code)
     # A hook may send the code elsewhere, and then it proves nothing about the account's address.

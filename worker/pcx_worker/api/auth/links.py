@@ -1,8 +1,10 @@
 """The flows that mail a link: verification, password reset and change of address."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
+from pcx_worker.access import tokens
+from pcx_worker.access.disabled import is_disabled
+from pcx_worker.access.windows import Windows
 from pcx_worker.api.auth.forms import (
     INVALID,
     Form,
@@ -12,11 +14,9 @@ from pcx_worker.api.auth.forms import (
     validate,
 )
 from pcx_worker.api.auth.password import PASSWORDS_OFF
-from pcx_worker.auth import checks, notices, tokens
-from pcx_worker.auth.disabled import is_disabled
-from pcx_worker.auth.hooks import AccountEvent, EmailChangeEvent
+from pcx_worker.app import App
+from pcx_worker.auth import checks, notices
 from pcx_worker.auth.throttle import failed_logins, mail_allowance, password_allowance
-from pcx_worker.auth.windows import Windows
 from pcx_worker.errors import BadRequestError, OperationError, TooManyRequestsError
 from pcx_worker.events import Hook
 from pcx_worker.mail.sending import outbox
@@ -26,9 +26,7 @@ from pcx_worker.records.fields import PasswordField
 from pcx_worker.records.record import Record
 from pcx_worker.records.schema.limits import required, unless
 from pcx_worker.routing.event import RequestEvent
-
-if TYPE_CHECKING:
-    from pcx_worker.app import App
+from pcx_worker.routing.hooks import AccountEvent, EmailChangeEvent
 
 RESEND_SECONDS = 120
 EMAIL_CHANGES_PER_HOUR = 10
@@ -91,7 +89,7 @@ class MailedLinks:
         event: RequestEvent,
         collection: Collection,
         hook: Hook[AccountEvent],
-        send: Callable[["App", Record], None],
+        send: Callable[[App, Record], None],
         is_needed: Callable[[Record], bool] = lambda _: True,
     ) -> None:
         """The answer, and the time it takes, are the same whether or not the account exists."""

@@ -1,7 +1,7 @@
 """`auth-methods`: the ways into a collection."""
 
+from pcx_worker.access.oauth2.providers import providers_of
 from pcx_worker.api.auth.forms import auth_collection
-from pcx_worker.auth.oauth2.providers import providers_of
 from pcx_worker.routing.event import RequestEvent
 
 

@@ -2,13 +2,11 @@
 
 from typing import Any
 
+from pcx_worker.access.oauth2.identity import identify
+from pcx_worker.access.oauth2.providers import Provider, providers_of
 from pcx_worker.api.auth.forms import UNREADABLE, Form, auth_collection, claim_writing, validate
 from pcx_worker.api.records.writing import create_record
-from pcx_worker.auth import checks
-from pcx_worker.auth.hooks import OAuth2LoginEvent
-from pcx_worker.auth.oauth2 import linking
-from pcx_worker.auth.oauth2.identity import identify
-from pcx_worker.auth.oauth2.providers import Provider, providers_of
+from pcx_worker.auth import checks, linking
 from pcx_worker.auth.responses import refuse_disabled, respond_with_token
 from pcx_worker.auth.throttle import failed_logins
 from pcx_worker.errors import BadRequestError, ForbiddenError, OperationError
@@ -20,6 +18,7 @@ from pcx_worker.records.schema.limits import required, unless
 from pcx_worker.records.values import to_text
 from pcx_worker.records.wire import encode_json
 from pcx_worker.routing.event import RequestEvent
+from pcx_worker.routing.hooks import OAuth2LoginEvent
 
 TOPIC = "@oauth2"
 FAILED = "Failed to authenticate."
@@ -81,7 +80,7 @@ def _finish(
         refuse_disabled(event, record)
     elif provider.existing_accounts_only:
         raise ForbiddenError("This Google account has no account here. Ask the operator for one.")
-    if record is None or not linking.is_settled(app, record, provider, user):
+    if record is None or not linking.is_up_to_date(app, record, provider, user):
         try:
             with app.transaction():
                 # Verifying the address ends earlier links, which must not come back this way.

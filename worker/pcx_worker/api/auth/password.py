@@ -1,10 +1,8 @@
 """`auth-with-password`."""
 
-from typing import TYPE_CHECKING
-
 from pcx_worker.api.auth.forms import Form, auth_collection, validate
+from pcx_worker.app import App
 from pcx_worker.auth import checks
-from pcx_worker.auth.hooks import PasswordLoginEvent
 from pcx_worker.auth.responses import respond_with_token
 from pcx_worker.auth.throttle import failed_logins
 from pcx_worker.errors import BadRequestError, ForbiddenError
@@ -13,9 +11,7 @@ from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import PasswordField
 from pcx_worker.records.record import Record
 from pcx_worker.routing.event import RequestEvent
-
-if TYPE_CHECKING:
-    from pcx_worker.app import App
+from pcx_worker.routing.hooks import PasswordLoginEvent
 
 PASSWORDS_OFF = "The collection is not configured to allow password authentication."
 
@@ -49,7 +45,7 @@ def log_in(event: RequestEvent) -> None:
         event.app.on.record_auth_with_password_request.trigger(login, finish)
 
 
-def _find(app: "App", collection: Collection, fields: list[str], identity: str) -> Record | None:
+def _find(app: App, collection: Collection, fields: list[str], identity: str) -> Record | None:
     # Email comes first, or a username that spells someone's address would shadow their account.
     for field in sorted(fields, key=lambda name: name != "email"):
         if record := lookup.by_identity(app, collection, field, identity):

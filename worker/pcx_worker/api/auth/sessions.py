@@ -1,20 +1,20 @@
 """Recognising a token, renewing it, and issuing one in another's name."""
 
+from pcx_worker.access import tokens
 from pcx_worker.api.auth.forms import NO_AUTH_COLLECTION, Form, own_account, validate
-from pcx_worker.auth import tokens
-from pcx_worker.auth.hooks import AccountEvent
 from pcx_worker.auth.responses import refuse_unlisted_superuser, respond_with_token
 from pcx_worker.errors import NotFoundError
 from pcx_worker.records.schema.limits import between
 from pcx_worker.routing.event import RequestEvent
+from pcx_worker.routing.hooks import AccountEvent
 from pcx_worker.tracing import span
 
 
-def load_account(event: RequestEvent) -> None:
-    """A missing or invalid token makes the caller a guest."""
+def load_caller(event: RequestEvent) -> None:
+    """Middleware that identifies the caller. A missing or invalid token makes it a guest."""
     with span("auth"):
         if event.auth is None and (token := _token(event)):
-            event.auth = tokens.find_by_token(event.app, token, tokens.AUTH)
+            event.exchange.caller = tokens.identify(event.app, token, tokens.AUTH)
     if account := event.auth:
         refuse_unlisted_superuser(event, account)
     event.next()

@@ -1,15 +1,11 @@
 """Middleware around every request: CORS, security headers, rate limits and early checks."""
 
-from typing import TYPE_CHECKING
-
 from pcx_worker.api.guards.cors import CorsPolicy
 from pcx_worker.api.guards.rate_limits import limit_rate
 from pcx_worker.records.query.picking import pick_fields
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.router import SAFE_METHODS, Middleware
-
-if TYPE_CHECKING:
-    from pcx_worker.runtime import Runtime
+from pcx_worker.runtime import Runtime
 
 SECURITY_HEADERS = {
     "cross-origin-opener-policy": "same-origin",
@@ -19,7 +15,7 @@ SECURITY_HEADERS = {
 }
 
 
-def install(runtime: "Runtime") -> None:
+def install(runtime: Runtime) -> None:
     """The ids are PocketBase's, and apps place their own middleware by these priorities."""
     router = runtime.app.router
     router.use(Middleware(CorsPolicy(runtime.options.origins), -1041, "pbCors"))

@@ -4,46 +4,22 @@ from collections.abc import Sequence
 from urllib.parse import unquote
 from weakref import WeakKeyDictionary
 
-from pcx_worker.auth.windows import Windows, client_key, is_listed
+from pcx_worker.access.windows import Windows, client_key, is_listed
 from pcx_worker.errors import TooManyRequestsError
 from pcx_worker.records.collection import Collection
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.settings.model import RateLimitRule
 
-_COLLECTION = "/api/collections/{}/"
-# What a label such as `posts:create` or `*:auth` can name, by method and route.
-_ACTIONS = {
-    ("GET", "/api/files/{}/{}/{}"): ("file",),
-    **{
-        (method, _COLLECTION + route): tuple(actions)
-        for method, route, *actions in (
-            ("GET", "records", "list"),
-            ("GET", "records/{}", "view"),
-            ("POST", "records", "create"),
-            ("PATCH", "records/{}", "update"),
-            ("DELETE", "records/{}", "delete"),
-            ("GET", "auth-methods", "listAuthMethods"),
-            ("POST", "auth-refresh", "authRefresh"),
-            ("POST", "auth-with-password", "authWithPassword", "auth"),
-            ("POST", "auth-with-oauth2", "authWithOAuth2", "auth"),
-            ("POST", "auth-with-otp", "authWithOTP", "auth"),
-            ("POST", "request-otp", "requestOTP"),
-            ("POST", "request-password-reset", "requestPasswordReset"),
-            ("POST", "confirm-password-reset", "confirmPasswordReset"),
-            ("POST", "request-verification", "requestVerification"),
-            ("POST", "confirm-verification", "confirmVerification"),
-            ("POST", "request-email-change", "requestEmailChange"),
-            ("POST", "confirm-email-change", "confirmEmailChange"),
-        )
-    },
-}
 _counts: WeakKeyDictionary[object, Windows] = WeakKeyDictionary()
 """By app."""
 
 
 def limit_rate(event: RequestEvent) -> None:
     if event.app.settings.rate_limits.enabled:
-        _count(event, *_collection_action(event))
+        labels, params = event.exchange.action.labels, event.request.params
+        # The first wildcard of a labelled route is its collection, whatever an app calls it.
+        collection = event.app.collections.get(next(iter(params.values()))) if labels else None
+        _count(event, collection, labels)
     event.next()
 
 
@@ -84,12 +60,3 @@ def _find_rule(
             if rule.label.endswith("/") and f"{label}/".startswith(rule.label):
                 return rule
     return None
-
-
-def _collection_action(event: RequestEvent) -> tuple[Collection | None, tuple[str, ...]]:
-    segments = event.exchange.pattern.split("/")
-    route = "/".join("{}" if segment.startswith("{") else segment for segment in segments)
-    method = "GET" if event.request.method == "HEAD" else event.request.method
-    if actions := _ACTIONS.get((method, route)):
-        return event.app.collections.get(next(iter(event.request.params.values()))), actions
-    return None, ()

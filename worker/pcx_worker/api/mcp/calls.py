@@ -2,19 +2,20 @@
 
 from collections.abc import Mapping
 from contextlib import nullcontext
+from functools import cache
 from typing import Any
 
 import msgspec
 
 from pcx_worker.api.mcp.tools import ApiRequest, Tool
 from pcx_worker.api.traces import REQUEST_ID_HEADER
-from pcx_worker.http.errors import Refusal, refusing
 from pcx_worker.records.query.paging import CAUSE_HEADER
 from pcx_worker.records.wire import encode_json
 from pcx_worker.routing.dispatch import dispatch
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.messages import Body, FileBody, Request, Response
-from pcx_worker.routing.router import Match
+from pcx_worker.routing.router import Match, Route
+from pcx_worker.store.errors import ReadOnlyError
 
 _TRANSPORT_HEADERS = ("content-", "transfer-encoding", "accept-encoding", "origin", "mcp-")
 _MORE_HITS = "There are more hits than these."
@@ -31,7 +32,8 @@ def call_tool(
     except msgspec.ValidationError as error:
         return failure({"message": f"Invalid arguments: {error}."}, tool.usage())
     # As for the write routes: no hook of a write starts while the gate is closed.
-    with nullcontext() if tool.read_only or locked_out else event.app.db.gate.passing():
+    reads = tool.action.kind == "read"
+    with nullcontext() if reads or locked_out else event.app.db.gate.passing():
         response = _send(event, wanted, locked_out=locked_out)
     if request_id := response.headers.get(REQUEST_ID_HEADER):
         event.response.headers[REQUEST_ID_HEADER] = request_id
@@ -42,7 +44,7 @@ def call_tool(
         hint = retry_hint(response.headers) or tool.hints.get(_status_at_fault(response, answer))
         return failure({**answer, "status": response.status}, hint)
     result = _result(answer, failed=False)
-    if tool.read_only and response.headers.get("x-context-truncated") == "true":
+    if reads and response.headers.get("x-context-truncated") == "true":
         # A flag inside a large object is easily overlooked.
         notice = f"TRUNCATED: {answer.get('notice', _MORE_HITS)}"
         result["content"].append({"type": "text", "text": notice})
@@ -90,8 +92,16 @@ def _send(event: RequestEvent, wanted: ApiRequest, *, locked_out: bool) -> Respo
         wanted.method, wanted.path, wanted.query, headers, body, outer.remote_ip, outer.scheme
     )
     if locked_out:
-        match = Match(refusing(match.route, Refusal.READ_ONLY), match.params)
+        match = Match(_locked_out(match.route), match.params)
     return dispatch(event.app, match, request)
+
+
+@cache
+def _locked_out(route: Route) -> Route:
+    def refuse(_: RequestEvent) -> None:
+        raise ReadOnlyError
+
+    return Route(route.method, route.pattern, refuse)
 
 
 def _as_object(response: Response) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """The /mcp route: who may call it, and the methods that it answers."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pcx_worker import __version__
 from pcx_worker.api.guards.cors import CorsPolicy
@@ -12,13 +12,13 @@ from pcx_worker.config.model import ContextConfig
 from pcx_worker.errors import ApiError, ForbiddenError, UnauthorizedError
 from pcx_worker.pages.info import app_name
 from pcx_worker.records.wire import encode_json
+from pcx_worker.routing.actions import Action
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.guards import require_auth
+from pcx_worker.routing.messages import Request
 from pcx_worker.routing.router import ANY_METHOD, Middleware
+from pcx_worker.runtime import Runtime
 from pcx_worker.store.errors import ReadOnlyError
-
-if TYPE_CHECKING:
-    from pcx_worker.runtime import Runtime
 
 PATH = "/mcp"
 MAX_BODY_BYTES = 4 << 20
@@ -27,7 +27,7 @@ _GUARD_PRIORITY = -1025
 _CACHING = {"ttlMs": 60_000, "cacheScope": "private"}
 
 
-def install(runtime: "Runtime") -> None:
+def install(runtime: Runtime) -> None:
     if runtime.config is None:
         return
     endpoint = _Endpoint(runtime, runtime.config)
@@ -38,18 +38,21 @@ def install(runtime: "Runtime") -> None:
         PATH,
         endpoint.answer,
         require_auth(runtime.config.auth_collection),
-        # Not the write lane: reads must go on under the maintenance lock. A tool that writes is
-        # turned away at the write gate, and the server repeats it when the lock lifts.
-        lane="sql",
+        action=endpoint.action_of,
         body_limit=MAX_BODY_BYTES,
     )
 
 
 class _Endpoint:
-    def __init__(self, runtime: "Runtime", config: ContextConfig) -> None:
+    def __init__(self, runtime: Runtime, config: ContextConfig) -> None:
         self._app = runtime.app
         self._config = config
         self._cors = CorsPolicy(runtime.options.origins)
+
+    def action_of(self, request: Request) -> Action:
+        """A tool call takes the thread pool of the route that it stands for."""
+        tool = tools.ALL.get(protocol.tool_called(request.body.read()))
+        return Action("open", tool.action.pool if tool else "read")
 
     def guard(self, event: RequestEvent) -> None:
         if event.exchange.pattern != PATH:

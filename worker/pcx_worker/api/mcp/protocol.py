@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from msgspec import Struct
+from msgspec import DecodeError, Struct, field, json
 
 from pcx_worker.records.wire import decode_json
 
@@ -98,3 +98,19 @@ def _header_text(value: str | None) -> str | None:
 def _unsupported(requested: str | None) -> RpcError:
     data = {"supported": REVISIONS, "requested": requested}
     return RpcError(UNSUPPORTED_REVISION, "Unsupported protocol version", data=data)
+
+
+class _Params(Struct):
+    name: str = ""
+
+
+class _Call(Struct):
+    params: _Params = field(default_factory=_Params)
+
+
+def tool_called(body: bytes) -> str:
+    """The name in a message's params, read without building the rest. Empty if it has none."""
+    try:
+        return json.decode(body, type=_Call).params.name
+    except (ValueError, DecodeError, RecursionError):
+        return ""

@@ -11,6 +11,9 @@ from urllib.parse import quote, urlencode
 import msgspec
 from msgspec import Meta
 
+from pcx_worker.routing import actions
+from pcx_worker.routing.actions import Action
+
 CollectionName = Annotated[str, Meta(min_length=1, description="A table name from `schema`.")]
 RecordId = Annotated[str, Meta(min_length=1, description="The record's id.")]
 Fields = Annotated[dict[str, Any], Meta(description="Values by field name.")]
@@ -25,7 +28,7 @@ class ApiRequest(NamedTuple):
 
 class Tool(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, rename="camel"):
     name: ClassVar[str]
-    read_only: ClassVar[bool] = True
+    action: ClassVar[Action] = actions.QUERY
     destructive: ClassVar[bool] = False
     hints: ClassVar[dict[int, str]] = {}
     """What to try next, by the status of a failure."""
@@ -96,6 +99,7 @@ class GetRecord(Tool):
     """Read one record by id, as the record API gives it."""
 
     name = "get_record"
+    action = actions.READ
     hints: ClassVar = {
         403: "This app is read through SQL: use `query`.",
         404: "Check the collection and id with `query`. A key or a name is not an id.",
@@ -111,7 +115,7 @@ class GetRecord(Tool):
 
 
 class _Write(Tool):
-    read_only = False
+    action = actions.WRITE
     hints: ClassVar = {
         400: "Nothing was written. `data` names the fields at fault; if it is empty and the "
         "message names no cause, the app's rules refuse this write for your account.",
@@ -200,12 +204,13 @@ class Batch(_Write):
         return ApiRequest("POST", "/api/batch", self)
 
 
+_TOOLS = Schema, Query, Search, GetRecord, CreateRecord, UpdateRecord, DeleteRecord, Batch
+ALL: dict[str, type[Tool]] = {tool.name: tool for tool in _TOOLS}
+
+
 def available(*, search: bool, batch: bool) -> dict[str, type[Tool]]:
-    tools: list[type[Tool] | None] = [
-        *(Schema, Query, Search if search else None, GetRecord),
-        *(CreateRecord, UpdateRecord, DeleteRecord, Batch if batch else None),
-    ]
-    return {tool.name: tool for tool in tools if tool}
+    offered = {Search: search, Batch: batch}
+    return {name: tool for name, tool in ALL.items() if offered.get(tool, True)}
 
 
 @cache
@@ -220,7 +225,7 @@ def describe(tool: type[Tool]) -> dict[str, Any]:
         "description": " ".join((inspect.getdoc(tool) or "").split()),
         "inputSchema": {key: schema[key] for key in keys},
         "annotations": {
-            "readOnlyHint": tool.read_only,
+            "readOnlyHint": tool.action.kind == "read",
             "destructiveHint": tool.destructive,
             "openWorldHint": False,
         },

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 
 from pcx_worker.api.records import batch, reading, writing
-from pcx_worker.api.records.recheck import recheck
+from pcx_worker.records.freshness import premise
+from pcx_worker.routing import actions
 from pcx_worker.routing.router import DEFAULT_BODY_LIMIT
 from pcx_worker.runtime import Runtime
 
@@ -13,7 +14,8 @@ RECORD = RECORDS + "/{id}"
 
 def install(runtime: Runtime) -> None:
     app = runtime.app
-    app.db.observe(recheck)
+    add = app.router.add
+    app.db.observe(premise)
 
     def write_limit(params: Mapping[str, str]) -> int:
         collection = app.collections.get(params["collection"])
@@ -23,9 +25,21 @@ def install(runtime: Runtime) -> None:
     def batch_limit(_: Mapping[str, str]) -> int:
         return app.settings.batch.max_body_size or batch.DEFAULT_BODY_SIZE
 
-    app.router.add("GET", RECORDS, reading.list_route)
-    app.router.add("GET", RECORD, reading.view_route)
-    app.router.add("POST", RECORDS, writing.create_route, body_limit=write_limit)
-    app.router.add("PATCH", RECORD, writing.update_route, body_limit=write_limit)
-    app.router.add("DELETE", RECORD, writing.delete_route)
-    app.router.add("POST", "/api/batch", batch.batch_route, body_limit=batch_limit)
+    add("GET", RECORDS, reading.list_route, action=actions.read("list"))
+    add("GET", RECORD, reading.view_route, action=actions.read("view"))
+    add(
+        "POST",
+        RECORDS,
+        writing.create_route,
+        action=actions.write("create"),
+        body_limit=write_limit,
+    )
+    add(
+        "PATCH",
+        RECORD,
+        writing.update_route,
+        action=actions.write("update"),
+        body_limit=write_limit,
+    )
+    add("DELETE", RECORD, writing.delete_route, action=actions.write("delete"))
+    add("POST", "/api/batch", batch.batch_route, action=actions.WRITE, body_limit=batch_limit)

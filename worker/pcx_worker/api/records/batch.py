@@ -9,7 +9,7 @@ from urllib.parse import unquote
 import msgspec
 
 from pcx_worker.api.guards import rate_limits
-from pcx_worker.api.records.writing import Write
+from pcx_worker.api.records.writing import WriteRequest
 from pcx_worker.auth.throttle import password_allowance
 from pcx_worker.errors import (
     ApiError,
@@ -123,7 +123,7 @@ class _Batch:
                 request, action = self._sub_request(self._event.batch[position])
                 self._done.append(request)
                 rate_limits.count_write(request, action)
-                write = Write(request, action, in_batch=True)
+                write = WriteRequest(request, action, in_batch=True)
                 write.run(self._run_rest if write.has_request_hooks else None)
             except Exception as error:
                 self._failure = self._failure or _blame(position, error)
@@ -168,7 +168,11 @@ class _Batch:
             {"collection": collection, "id": record_id},
         )
         exchange = Exchange(
-            outer.app, request, auth=outer.auth, context="batch", store=dict(outer.store)
+            outer.app,
+            request,
+            caller=outer.exchange.caller,
+            context="batch",
+            store=dict(outer.store),
         )
         exchange.payload = payload
         return RequestEvent(exchange), action
@@ -233,7 +237,7 @@ def _prepare_passwords(event: RequestEvent, item: BatchItem) -> _Proof | None:
     if rules == (None, None) and not event.has_superuser_auth:
         return None
     for key, value in item.body.items():
-        field = collection.layout.fields.get(key)
+        field = collection.shape.fields.get(key)
         if isinstance(field, PasswordField) and to_text(value):
             password_allowance.spend(event)
             passwords.prepare_hash(to_text(value), field.cost)

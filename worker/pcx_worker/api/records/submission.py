@@ -15,7 +15,7 @@ from pcx_worker.routing.event import RequestEvent
 def load(event: RequestEvent, record: Record) -> None:
     """Also turns `info.body` into the coerced values, which is what rules must judge."""
     collection, body = record.collection, event.info.body
-    setters, trusted = collection.layout.setters, event.has_superuser_auth
+    setters, trusted = collection.shape.setters, event.has_superuser_auth
     for key, files in event.payload.files.items():
         if key in setters and isinstance(setters[key][0], FileField):
             body[key] = [*to_text_list(body.get(key)), *files]
@@ -42,7 +42,7 @@ def with_uploads(info: RequestInfo, record: Record) -> RequestInfo:
         file = record.new_files.get(value) if isinstance(value, str) else None
         return file.export() if file else value
 
-    names = {field.name for field in record.collection.layout.files} & info.body.keys()
+    names = {field.name for field in record.collection.shape.files} & info.body.keys()
     return replace(info, body=info.body | {name: described(info.body[name]) for name in names})
 
 

@@ -12,10 +12,10 @@ from typing import Any
 
 from pcx_worker.api.records import submission
 from pcx_worker.api.records.reading import admitted_record, collection_of, require_rule
-from pcx_worker.api.records.recheck import recheck
-from pcx_worker.api.records.turns import taking_turns
 from pcx_worker.auth.throttle import password_allowance
 from pcx_worker.errors import BadRequestError, ConflictError, NotFoundError, OperationError
+from pcx_worker.records import freshness
+from pcx_worker.records.actor import acting_as
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import PasswordField
 from pcx_worker.records.filters.syntax import FilterError
@@ -34,29 +34,18 @@ _FAILURES = {
     "delete": "Failed to delete record. "
     "Make sure that the record is not part of a required relation reference.",
 }
-_HOOKS = {
-    action: (
-        f"record_{action}_request",
-        f"record_{action}",
-        f"record_{action}_execute",
-        f"record_after_{action}_success",
-        f"record_after_{action}_error",
-        "record_validate",
-    )
-    for action in _FAILURES
-}
 
 
 def create_route(request: RequestEvent) -> None:
-    Write(request, "create").run()
+    WriteRequest(request, "create").run()
 
 
 def update_route(request: RequestEvent) -> None:
-    Write(request, "update").run()
+    WriteRequest(request, "update").run()
 
 
 def delete_route(request: RequestEvent) -> None:
-    Write(request, "delete").run()
+    WriteRequest(request, "delete").run()
 
 
 def create_record(request: RequestEvent, collection: Collection, body: dict[str, Any]) -> Record:
@@ -65,10 +54,12 @@ def create_record(request: RequestEvent, collection: Collection, body: dict[str,
     exchange = replace(
         request.exchange, request=inner, response=Response(), payload=Payload(body), info=None
     )
-    return Write(RequestEvent(exchange), "create").run()
+    return WriteRequest(RequestEvent(exchange), "create").run()
 
 
-class Write:
+class WriteRequest:
+    """A client's create, update or delete: its rule, request hooks, write and answer."""
+
     def __init__(self, request: RequestEvent, action: str, *, in_batch: bool = False) -> None:
         self._request = request
         self._app = request.app
@@ -79,11 +70,16 @@ class Write:
             if in_batch or action == "delete"
             else collection_of(request, "Missing or invalid collection context.")
         )
-        self._rule: str | None = getattr(self._collection, f"{action}_rule")
+        collection, on = self._collection, self._app.on
+        self._rule, self._request_hook = {
+            "create": (collection.create_rule, on.record_create_request),
+            "update": (collection.update_rule, on.record_update_request),
+            "delete": (collection.delete_rule, on.record_delete_request),
+        }[action]
+        self._stages = self._app.stages.get(collection.name)
         self._form: submission.AccountForm | None = None
         self._manages = False
         self._tags = self._collection.name, self._collection.id
-        self._request_hook = getattr(self._app.on, f"record_{action}_request")
 
     @property
     def has_request_hooks(self) -> bool:
@@ -99,14 +95,14 @@ class Write:
         modified = _modified_fields(request, collection) if self._action == "update" else set()
         is_joined = self._app.db.current is not None
         key = collection.id, request.request.params.get("id")
-        with taking_turns(key) if modified and not is_joined else nullcontext():
+        with freshness.queue_for(key) if modified and not is_joined else nullcontext():
             if self._is_plain(body):
                 with self._app.db.transaction():
-                    event = self._admit()
+                    event = self._authorize()
                     self._write(event)
                 self._answer(event)
             else:
-                event = self._admit()
+                event = self._authorize()
 
                 def finish(event: RecordRequestEvent) -> None:
                     self._write(event)
@@ -115,20 +111,31 @@ class Write:
                         then()
 
                 with nullcontext() if is_joined else self._rechecking(event.record, modified):
-                    self._request_hook.trigger(event, finish)
+                    stage = self._run_request_steps if self._stages else None
+                    self._request_hook.trigger(event, finish, stage=stage)
         return event.record
 
     def _is_plain(self, body: dict[str, Any]) -> bool:
         """Whether nothing slow and no app code can run between the rule and the row."""
-        fields, hooks = self._collection.layout.fields, self._app.on
+        fields, on = self._collection.shape.fields, self._app.on
+        own = on.of_record(self._action)
+        hooks = (
+            self._request_hook,
+            on.record_validate,
+            own.begin,
+            own.execute,
+            own.success,
+            own.error,
+        )
         return not (
-            self._request.payload.files
+            self._stages
+            or self._request.payload.files
             or any(isinstance(fields.get(key), PasswordField) for key in body)
             or "passwordConfirm" in body
-            or any(getattr(hooks, name).handlers(self._tags) for name in _HOOKS[self._action])
+            or any(hook.handlers(self._tags) for hook in hooks if hook)
         )
 
-    def _admit(self) -> RecordRequestEvent:
+    def _authorize(self) -> RecordRequestEvent:
         """Apply the rule, and return the event with the client's values on its record."""
         request, collection = self._request, self._collection
         if self._action == "delete":
@@ -176,16 +183,25 @@ class Write:
         relied_on = draft.touched & (modified | self._form.guarded if self._form else modified)
 
         def check() -> None:
-            loaded = draft.original()
-            stored = loaded if draft.is_new else self._app.get_record(self._collection, loaded.id)
-            if stored is None:
-                raise NotFoundError
+            stored = draft.original() if draft.is_new else freshness.stored_row(self._app, draft)
             manages = self._judge(draft, info)
-            is_stale = any(stored.columns[name] != loaded.columns[name] for name in relied_on)
-            if is_stale or (self._manages and not manages):
-                raise ConflictError("The record changed during this request. Send it again.")
+            freshness.require_unchanged(draft, stored, relied_on)
+            if self._manages and not manages:
+                raise ConflictError(freshness.CHANGED)
 
-        return recheck.armed(check)
+        return freshness.premise.holding(check)
+
+    def _run_request_steps(self, event: RecordRequestEvent) -> None:
+        assert self._stages
+        with acting_as(event.auth):
+            if self._action != "delete":
+                for key in self._stages.extra_keys & event.payload.values.keys():
+                    event.record.set(f"_{key}", event.payload.values[key])
+                for step in self._stages.on_request:
+                    step(event)
+                is_superuser = event.has_superuser_auth
+                event.record.requested = "by a superuser" if is_superuser else "by a client"
+            event.next()
 
     def _write(self, event: RecordRequestEvent) -> None:
         try:
@@ -216,6 +232,6 @@ class Write:
 
 def _modified_fields(request: RequestEvent, collection: Collection) -> set[str]:
     """Those that a key such as `count+` changes from their stored value."""
-    setters = collection.layout.setters
+    setters = collection.shape.setters
     keys = (*request.info.body, *request.payload.files)
     return {setters[key][0].name for key in keys if key in setters and setters[key][1]}

@@ -103,7 +103,7 @@ class AppView(Finders):
             model.js_save(self.app, validate=validate)
         elif isinstance(model, Record) and not self.with_hooks:
             # On PocketBase, validation and autodates are hooks as well.
-            model.pinned_dates = tuple(field.name for field in model.collection.layout.autodates)
+            model.pinned_dates = tuple(field.name for field in model.collection.shape.autodates)
             self.app.save(model, validate=False, hooks=False)
         else:
             self.app.save(model, validate=validate)
@@ -187,7 +187,7 @@ class AppView(Finders):
         return MailClient(self.app)
 
     def new_filesystem(self) -> Host:
-        return Storage(self.app.data_dir / "storage")
+        return Storage(self.app.files)
 
     def data_dir(self) -> str:
         return str(self.app.data_dir)

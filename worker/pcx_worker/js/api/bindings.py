@@ -13,7 +13,7 @@ from pcx_worker.js.engine.host import js_name, names
 from pcx_worker.js.engine.vm import Function, Handler, as_handler
 from pcx_worker.js.engine.watchdog import JOB_TIME_FACTOR
 from pcx_worker.routing.event import RequestEvent
-from pcx_worker.routing.router import DEFAULT_BODY_LIMIT, Middleware, RouteHandler
+from pcx_worker.routing.router import DEFAULT_BODY_LIMIT, Middleware, RouteHandler, custom_action
 
 _WRITE_STEPS = [
     step.format(action)
@@ -23,7 +23,7 @@ _WRITE_STEPS = [
 _NO_BODY_LIMIT = 2**62
 
 # PocketBase has no global `onServe`. Its model hooks run inside its record hooks.
-_RECORD_HOOKS = {js_name(f"on_{name}"): name for name in vars(Hooks()) if name != "serve"}
+_RECORD_HOOKS = {js_name(f"on_{name}"): name for name in Hooks().by_name() if name != "serve"}
 HOOKS = {name: (attribute, 0) for name, attribute in _RECORD_HOOKS.items()} | {
     f"onModel{step}": (_RECORD_HOOKS[f"onRecord{step}"], 1) for step in _WRITE_STEPS
 }
@@ -43,7 +43,7 @@ def bind_hook(view: AppView, name: str, given: Function | str, collections: Iter
     attribute, priority = HOOKS[name]
     handler = as_handler(given)
     hook: Hook[Event] = (
-        view.reloads.hook if name == "onSettingsReload" else getattr(view.app.on, attribute)
+        view.reloads.hook if name == "onSettingsReload" else view.app.on.by_name()[attribute]
     )
     time_factor = JOB_TIME_FACTOR if attribute == "bootstrap" else 1
     run = _runner(view, f"{name} at {handler.source}", handler, time_factor)
@@ -70,6 +70,7 @@ class Routes:
             self._action(f"route {method} {pattern}", _as_link(handler)),
             *map(self._middleware, links),
             body_limit=limits[-1] if limits else lambda _: self._body_limit,
+            action=custom_action(method),
             custom=True,
         )
         if _ends_in_folder(pattern):

@@ -153,7 +153,7 @@ class _Readable(Host):
     def _record(self, row: Row) -> Record:
         if self.collection is None:
             raise OperationError("only a recordQuery() can fill a Record")
-        blank = self.collection.layout.blank
+        blank = self.collection.shape.blank
         return Record.from_row(self.collection, (row.get(name, blank[name]) for name in blank))
 
 

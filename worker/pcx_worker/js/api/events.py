@@ -4,8 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from pcx_worker import errors
-from pcx_worker.auth.hooks import MailerEvent
-from pcx_worker.auth.oauth2.identity import OAuth2User
+from pcx_worker.access.oauth2.identity import OAuth2User
 from pcx_worker.errors import ApiError, OperationError
 from pcx_worker.events import Event
 from pcx_worker.files.upload import File
@@ -24,19 +23,20 @@ from pcx_worker.js.stdlib.errors import api_error
 from pcx_worker.js.stdlib.models import DynamicModel
 from pcx_worker.js.stdlib.system import Folder
 from pcx_worker.js.stdlib.web import Cookie
-from pcx_worker.records.hooks import RecordEnrichEvent
+from pcx_worker.mail.hooks import MailerEvent
+from pcx_worker.records.hooks import CollectionEvent, RecordEnrichEvent
 from pcx_worker.records.query.paging import Page
 from pcx_worker.records.record import Record
-from pcx_worker.records.schema.hooks import CollectionEvent
 from pcx_worker.records.wire import decode_json
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.hooks import (
     BatchItem,
+    CollectionsListRequestEvent,
     FileDownloadRequestEvent,
     RecordRequestEvent,
     RecordsListRequestEvent,
+    SchemaRequestEvent,
 )
-from pcx_worker.routing.schema_events import CollectionsListRequestEvent, SchemaRequestEvent
 
 READ_ONLY = None
 # Attributes of the worker's events and of their parts, with the type that a script may assign.
@@ -129,7 +129,7 @@ class EventView(Attributes):
         if key == "collections" and isinstance(event, CollectionsListRequestEvent):
             return [CollectionView(each) for each in event.collections]
         if key == "servedPath" and isinstance(event, FileDownloadRequestEvent):
-            return "/".join(event.served_path.parts[-3:])
+            return event.source[1]
         if key == "otp" and hasattr(event, "otp"):
             return AuthRow(event.otp)
         if key == "client" and hasattr(event, "client"):

@@ -1,38 +1,25 @@
 """`$filesystem`, uploaded files, and the storage folder that `newFilesystem()` opens."""
 
-import mimetypes
-import shutil
-from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlsplit
 
 from pcx_worker.errors import NotFoundError, OperationError
+from pcx_worker.files.local import LocalStore
 from pcx_worker.files.sniff import HEAD_BYTES, sniff
+from pcx_worker.files.store import FileInfo, FileStore
 from pcx_worker.files.upload import File
 from pcx_worker.js.engine.host import Host, View, names, view_of
 from pcx_worker.js.stdlib.data import Reader
 from pcx_worker.js.stdlib.system import Folder
 from pcx_worker.routing.event import RequestEvent
-from pcx_worker.routing.sendfile import send_file
+from pcx_worker.routing.sendfile import send_file, type_by_name
 
 if TYPE_CHECKING:
     from pcx_worker.app import App
 
 INDEX = "index.html"
-# The host's own table is often wrong or silent about these, and browsers are strict about them.
-_TYPES = {".js": "text/javascript", ".mjs": "text/javascript", ".wasm": "application/wasm"}
-
-
-def sniffed_type(path: Path) -> str:
-    with path.open("rb") as file:
-        return sniff(file.read(HEAD_BYTES))[0]
-
-
-def served_type(path: Path) -> str:
-    kind = _TYPES.get(path.suffix) or mimetypes.guess_type(path.name)[0] or sniffed_type(path)
-    return f"{kind}; charset=utf-8" if kind.startswith("text/") and ";" not in kind else kind
 
 
 def serve_file(event: RequestEvent, folder: Folder, name: str) -> None:
@@ -44,7 +31,8 @@ def serve_file(event: RequestEvent, folder: Folder, name: str) -> None:
         found = False
     if not found:
         raise NotFoundError("file not found")
-    send_file(event, path, served_type(path))
+    with path.open("rb") as file:
+        send_file(event, path, type_by_name(path) or sniff(file.read(HEAD_BYTES))[0])
 
 
 @view_of(File)
@@ -84,95 +72,90 @@ class FileView(View[File]):
 
 
 class Blob(Reader):
-    def __init__(self, path: Path) -> None:
-        super().__init__(path.open("rb"))
-        self.path = path
+    """An open stored file."""
+
+    def __init__(self, files: FileStore, info: FileInfo) -> None:
+        super().__init__(files.open(info.key))
+        self.files = files
+        self.info = info
 
     def size(self) -> int:
-        return self.path.stat().st_size
+        return self.info.size
 
     def content_type(self) -> str:
-        return sniffed_type(self.path)
+        return self.files.content_type(self.info.key)
 
     def mod_time(self) -> datetime:
-        return datetime.fromtimestamp(self.path.stat().st_mtime, UTC)
+        return datetime.fromtimestamp(self.info.modified, UTC)
 
 
 class Storage(Host):
-    """The stored files, by keys such as `<collection id>/<record id>/<file>`."""
+    """A file store. Keys are paths such as `<collection id>/<record id>/<file>`."""
 
     js_label = "filesystem"
     js_missing = names("createThumb newWriter onDelete onNewWriter serve setContext")
     js_expected = (OSError, ValueError)
 
-    def __init__(self, root: Path) -> None:
-        self.folder = Folder(str(root))
+    def __init__(self, files: FileStore) -> None:
+        self.files = files
 
     def close(self) -> None:
-        """Does nothing, since no resource is held open."""
+        """The store outlives this handle."""
 
     def exists(self, key: str) -> bool:
-        return self.folder.js_path(key).is_file()
+        return self.files.stat(key) is not None
 
     def get_reader(self, key: str) -> Blob:
-        return Blob(self.folder.js_path(key))
+        return Blob(self.files, self._require(key))
 
     get_file = get_reader
 
     def attributes(self, key: str) -> dict[str, Any]:
-        path = self.folder.js_path(key)
-        return self._described(path) | {"contentType": sniffed_type(path)}
+        return _described(self._require(key)) | {"contentType": self.files.content_type(key)}
 
     def get_reuploadable_file(self, key: str, keep_name: bool) -> File:
-        file = File(self.folder.read_file(key), key)
+        with self.files.open(key) as content:
+            file = File(content.read(), key)
         file.name = file.original_name if keep_name else file.name
         return file
 
     def upload(self, content: bytes, key: str) -> None:
-        self._new_path(key).write_bytes(content)
+        self.files.put(key, File(content, key))
 
     def upload_file(self, file: File, key: str) -> None:
-        with self._new_path(key).open("wb") as output:
-            shutil.copyfileobj(file.open(), output)
+        self.files.put(key, file)
 
     upload_multipart = upload_file
 
     def copy(self, source: str, key: str) -> None:
-        shutil.copyfile(self.folder.js_path(source), self._new_path(key))
+        with self.files.open(source) as content:
+            self.files.put(key, File(content, key))
 
     def delete(self, key: str) -> None:
-        self.folder.js_path(key).unlink()
+        self.files.delete(self._require(key).key)
 
     def delete_prefix(self, prefix: str) -> object:
         if not prefix:
             return [OperationError("prefix mustn't be empty")]
-        for path in self._files(prefix):
-            path.unlink()
+        for info in self.files.list(prefix):
+            self.files.delete(info.key)
         return []
 
     def is_empty_dir(self, folder: str) -> bool:
-        return not any(self._files(f"{folder.rstrip('/')}/".lstrip("/")))
+        return not any(self.files.list(f"{folder.rstrip('/')}/".lstrip("/")))
 
     def list(self, prefix: str) -> object:
-        return [self._described(path) for path in self._files(prefix)]
+        return [_described(info) for info in self.files.list(prefix)]
 
-    def _files(self, prefix: str) -> Iterator[Path]:
-        for path in sorted(self.folder.js_path(prefix.rpartition("/")[0] or ".").rglob("*")):
-            if path.is_file() and path.suffix != ".attrs" and self._key(path).startswith(prefix):
-                yield path
+    def _require(self, key: str) -> FileInfo:
+        if (info := self.files.stat(key)) is None:
+            raise OperationError(f"the stored file {key} is missing")
+        return info
 
-    def _key(self, path: Path) -> str:
-        return str(path.relative_to(self.folder.root))
 
-    def _described(self, path: Path) -> dict[str, Any]:
-        status = path.stat()
-        changed = datetime.fromtimestamp(status.st_mtime, UTC)
-        return {"key": self._key(path), "size": status.st_size, "modTime": changed, "isDir": False}
-
-    def _new_path(self, key: str) -> Path:
-        path = self.folder.js_path(key)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        return path
+def _described(info: FileInfo) -> dict[str, Any]:
+    changed = datetime.fromtimestamp(info.modified, UTC)
+    return {"key": info.key, "size": info.size, "modTime": changed, "isDir": False}
 
 
 class FileMaker(Host):
@@ -203,4 +186,4 @@ class FileMaker(Host):
         return self.file_from_bytes(answer["body"], unquote(urlsplit(url).path))
 
     def local(self, path: str) -> Storage:
-        return Storage(Path(path))
+        return Storage(LocalStore(Path(path)))

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
+from pcx_worker.access import tokens
 from pcx_worker.app import App
-from pcx_worker.auth import tokens
 from pcx_worker.errors import MissingError, OperationError
 from pcx_worker.js.api.collection import CollectionView, cached_view, stored_collection
 from pcx_worker.js.api.database import Select

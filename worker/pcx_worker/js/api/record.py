@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from pcx_worker.auth import tokens
+from pcx_worker.access import tokens
 from pcx_worker.files.upload import File
 from pcx_worker.js.api.collection import cached_view
 from pcx_worker.js.engine.host import Host, View, live, names, view_of
@@ -93,7 +93,7 @@ class RecordView(View[Record]):
 
     def js_json(self) -> object:
         record, exported = self.target, self.target.export()
-        for field in record.collection.layout.files if record.new_files else ():
+        for field in record.collection.shape.files if record.new_files else ():
             if field.name in exported:
                 exported[field.name] = self.get(field.name)
         # Scripts compare records by their JSON text, so the keys have Go's fixed order.
@@ -107,7 +107,7 @@ class RecordView(View[Record]):
 
     def get(self, key: str) -> object:
         record = self.target
-        field = record.collection.layout.fields.get(key)
+        field = record.collection.shape.fields.get(key)
         if isinstance(field, PasswordField):
             return record.get(key)
         if isinstance(field, FileField) and record.new_files:
@@ -123,7 +123,7 @@ class RecordView(View[Record]):
         return self.expand() if key == "expand" else live(record.get(key))
 
     def get_raw(self, key: str) -> object:
-        if isinstance(self.target.collection.layout.fields.get(key), PasswordField):
+        if isinstance(self.target.collection.shape.fields.get(key), PasswordField):
             return PasswordValue(self.get_string(f"{key}:hash"), self.get_string(key))
         return self.get(key)
 
@@ -165,13 +165,13 @@ class RecordView(View[Record]):
             self.target.set(key, _custom(value))
 
     def set_if_field_exists(self, key: str, value: Any) -> Field | None:
-        field, _ = self.target.collection.layout.setters.get(key, (None, None))
+        field, _ = self.target.collection.shape.setters.get(key, (None, None))
         if field:
             self.target.set(key, storable(field, value))
         return field
 
     def set_raw(self, key: str, value: Any) -> None:
-        field = self.target.collection.layout.fields.get(key)
+        field = self.target.collection.shape.fields.get(key)
         if isinstance(field, PasswordField) and isinstance(value, PasswordValue):
             value = value.hash
         self.target.set_raw(key, storable(field, value) if field else _custom(value))
@@ -190,7 +190,7 @@ class RecordView(View[Record]):
         return to_string(self.js_json()).encode()
 
     def fields_data(self) -> dict[str, object]:
-        return {name: self.get(name) for name in self.target.collection.layout.names}
+        return {name: self.get(name) for name in self.target.collection.shape.names}
 
     def custom_data(self) -> dict[str, Any]:
         return self.target.custom
@@ -233,7 +233,7 @@ class RecordView(View[Record]):
         return f"{self.target.collection.id}/{self.target.stored_id or self.id}"
 
     def find_file_field_by_file(self, name: str) -> Field | None:
-        fields = self.target.collection.layout.files
+        fields = self.target.collection.shape.files
         return next((field for field in fields if name in self.target.get_list(field.name)), None)
 
     def hide(self, *keys: str) -> Record:

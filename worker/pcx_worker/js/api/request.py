@@ -22,7 +22,7 @@ class RecordBody(Map):
 
     def __init__(self, body: dict[str, Any], write: RecordRequestEvent) -> None:
         super().__init__(body)
-        self.fields = write.collection.layout.fields
+        self.fields = write.collection.shape.fields
         self.write = write
 
     def js_get(self, key: str) -> object:

@@ -4,17 +4,13 @@ A record holds each value as its column holds it. `coerce` turns input into that
 turns it back into the value that Python and JSON see.
 """
 
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import msgspec
 
 from pcx_worker.errors import FieldError
 from pcx_worker.records.values import to_text, to_text_list
 from pcx_worker.records.wire import encode_stored
-
-if TYPE_CHECKING:
-    from pcx_worker.app import App
-    from pcx_worker.records.record import Record
 
 Modifier = Literal["append", "prepend", "remove", "autogenerate"]
 TEXT_COLUMN = "TEXT DEFAULT '' NOT NULL"
@@ -72,15 +68,15 @@ class Field(_Named, kw_only=True):
         """The column after one of `modifiers`."""
         raise NotImplementedError
 
-    def validate(self, app: "App", record: "Record") -> None:
-        """Raises FieldError."""
-        value = self.read(record.columns[self.name])
+    def validate(self, column: Any) -> None:
+        """Check a column against the field's options. Raises FieldError."""
+        value = self.read(column)
         if value:
-            self.check(app, record, value)
+            self.check(value)
         elif self.required:
             raise blank()
 
-    def check(self, app: "App", record: "Record", value: Any) -> None:
+    def check(self, value: Any) -> None:
         """The rules for a value that is not blank."""
 
     def export(self) -> dict[str, Any]:
@@ -120,16 +116,6 @@ class ListField(Field, kw_only=True):
             unwanted = set(given)
             return self.coerce([item for item in present if item not in unwanted])
         return self.coerce(present + given if modifier == "append" else given + present)
-
-    def validate(self, app: "App", record: "Record") -> None:
-        column = record.columns[self.name]
-        # Given `['["a"]']`, the column would hold `["a"]` for rules and indexes, but read as `a`.
-        is_set = column and not self.multiple and self.name in record.touched
-        if is_set and to_text_list(column) != [column]:
-            raise FieldError(
-                "validation_invalid_value", f"Invalid value {column}", {"value": column}
-            )
-        super().validate(app, record)
 
     def check_count(self, items: list[str]) -> None:
         most = max(self.max_select, 1)

@@ -1,17 +1,11 @@
 """Fields that hold one or several choices, record ids or file names."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pcx_worker.errors import FieldError
 from pcx_worker.files.upload import File
 from pcx_worker.records.fields.base import ListField
 from pcx_worker.records.values import to_text_list
-from pcx_worker.records.wire import encode_stored
-from pcx_worker.store.sql import quote
-
-if TYPE_CHECKING:
-    from pcx_worker.app import App
-    from pcx_worker.records.record import Record
 
 DEFAULT_FILE_SIZE = 5 * 1024 * 1024
 
@@ -21,7 +15,7 @@ class SelectField(ListField, kw_only=True, tag="select"):
 
     values: list[str] = []
 
-    def check(self, app: "App", record: "Record", value: Any) -> None:
+    def check(self, value: Any) -> None:
         chosen = value if self.multiple else [value]
         self.check_count(chosen)
         for item in chosen:
@@ -38,7 +32,7 @@ class RelationField(ListField, kw_only=True, tag="relation"):
     cascade_delete: bool = False
     min_select: int = 0
 
-    def check(self, app: "App", record: "Record", value: Any) -> None:
+    def check(self, value: Any) -> None:
         ids = value if self.multiple else [value]
         if len(ids) < self.min_select:
             raise FieldError(
@@ -47,25 +41,6 @@ class RelationField(ListField, kw_only=True, tag="relation"):
                 {"minSelect": self.min_select},
             )
         self.check_count(ids)
-        target = app.collections.get(self.collection_id)
-        if target is None:
-            raise FieldError(
-                "validation_missing_rel_collection",
-                "Relation connection is missing or cannot be accessed.",
-            )
-        wanted, bound = (
-            ("IN (SELECT value FROM json_each(?))", encode_stored(ids))
-            if self.multiple
-            else ("= ?", value)
-        )
-        with app.db.reading() as connection:
-            count = f"SELECT count(*) FROM {quote(target.name)} WHERE id {wanted}"
-            found = connection.execute(count, (bound,)).get
-        if found != len(ids):
-            raise FieldError(
-                "validation_missing_rel_records",
-                "Failed to find all relation records with the provided ids.",
-            )
 
 
 class FileField(ListField, kw_only=True, tag="file"):
@@ -82,16 +57,8 @@ class FileField(ListField, kw_only=True, tag="file"):
     def body_allowance(self) -> int:
         return (self.max_size or DEFAULT_FILE_SIZE) * max(self.max_select, 1)
 
-    def check(self, app: "App", record: "Record", value: Any) -> None:
+    def check(self, value: Any) -> None:
         names = to_text_list(value)
-        stored = None if record.is_new else app.get_record(record.collection, record.stored_id)
-        known = {*record.new_files, *(stored.get_list(self.name) if stored else ())}
-        if unknown := [name[:250] for name in names if name not in known]:
-            raise FieldError(
-                "validation_invalid_file",
-                f"Invalid new files: [{' '.join(unknown)}].",
-                {"invalidFiles": unknown},
-            )
         most = max(self.max_select, 1)
         if len(names) > most:
             raise FieldError(
@@ -99,10 +66,8 @@ class FileField(ListField, kw_only=True, tag="file"):
                 f"The maximum allowed files is {most}.",
                 {"maxSelect": most},
             )
-        for file in record.unsaved_files(self.name):
-            self._check_upload(file)
 
-    def _check_upload(self, file: File) -> None:
+    def check_upload(self, file: File) -> None:
         if not 1 < len(file.name) <= 150 or file.name[0] == "." or set("/\\\0") & set(file.name):
             raise FieldError("validation_match_invalid", "Must be in a valid format.")
         most = self.max_size or DEFAULT_FILE_SIZE

@@ -2,15 +2,11 @@
 
 import math
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pcx_worker.errors import FieldError
 from pcx_worker.records.fields.base import Field, Modifier
 from pcx_worker.records.values import to_bool, to_date, to_number
-
-if TYPE_CHECKING:
-    from pcx_worker.app import App
-    from pcx_worker.records.record import Record
 
 
 def not_whole() -> FieldError:
@@ -47,7 +43,7 @@ class NumberField(Field, kw_only=True, tag="number"):
         step = to_number(raw)
         return to_number(to_number(column) + (step if modifier == "append" else -step))
 
-    def check(self, app: "App", record: "Record", value: float) -> None:
+    def check(self, value: float) -> None:
         if not math.isfinite(value):
             raise FieldError(
                 "validation_not_a_number", "The submitted number is not properly formatted."
@@ -96,7 +92,7 @@ class DateField(_DateColumn, kw_only=True, tag="date"):
     min: str = ""
     max: str = ""
 
-    def check(self, app: "App", record: "Record", value: str) -> None:
+    def check(self, value: str) -> None:
         if (least := to_date(self.min)) and value < least:
             raise _outside("min_greater", "less", least)
         if (most := to_date(self.max)) and value > most:
@@ -111,7 +107,7 @@ class AutodateField(_DateColumn, kw_only=True, tag="autodate"):
     on_create: bool = False
     on_update: bool = False
 
-    def validate(self, app: "App", record: "Record") -> None:
+    def validate(self, column: Any) -> None:
         return
 
     def export(self) -> dict[str, Any]:

@@ -1,16 +1,12 @@
 """Fields whose column holds JSON."""
 
 import json
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pcx_worker.errors import FieldError
 from pcx_worker.records.fields.base import Field, blank
 from pcx_worker.records.values import to_number, to_text
 from pcx_worker.records.wire import decode_json, encode_stored
-
-if TYPE_CHECKING:
-    from pcx_worker.app import App
-    from pcx_worker.records.record import Record
 
 DEFAULT_JSON_SIZE = 1024 * 1024
 
@@ -49,8 +45,8 @@ class JSONField(Field, kw_only=True, tag="json"):
         except ValueError:
             return to_text(column)
 
-    def validate(self, app: "App", record: "Record") -> None:
-        text = to_text(record.columns[self.name])
+    def validate(self, column: Any) -> None:
+        text = to_text(column)
         if len(text.encode()) > self.body_allowance:
             raise FieldError(
                 "validation_json_size_limit",
@@ -84,7 +80,7 @@ class GeoPointField(Field, kw_only=True, tag="geoPoint"):
             for axis in ("lon", "lat")
         }
 
-    def check(self, app: "App", record: "Record", value: dict[str, float]) -> None:
+    def check(self, value: dict[str, float]) -> None:
         if self.required and not any(value.values()):
             raise blank()
         if not -90 <= value["lat"] <= 90:

@@ -1,6 +1,6 @@
 """Fields that hold text."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
@@ -8,11 +8,6 @@ from pcx_worker.errors import FieldError
 from pcx_worker.records import formats, patterns
 from pcx_worker.records.fields.base import TEXT_COLUMN, Field, Modifier, blank
 from pcx_worker.records.values import to_text
-from pcx_worker.store.sql import quote
-
-if TYPE_CHECKING:
-    from pcx_worker.app import App
-    from pcx_worker.records.record import Record
 
 DEFAULT_TEXT_LENGTH = 5000
 DEFAULT_EDITOR_SIZE = 5 * 1024 * 1024
@@ -44,24 +39,8 @@ class TextField(Field, kw_only=True, tag="text"):
         pattern = self.autogenerate_pattern
         return to_text(raw) + (patterns.generate(pattern) if pattern else "")
 
-    def validate(self, app: "App", record: "Record") -> None:
-        value = self.read(record.columns[self.name])
-        if self.primary_key and not record.is_new:
-            if value != record.stored_id:
-                raise FieldError(
-                    "validation_pk_change", "The record primary key cannot be changed."
-                )
-            return
-        if self.primary_key and self.pattern != patterns.ID_PATTERN:
-            # Ids that differ only in case would share a folder on some file systems.
-            table = quote(record.collection.name)
-            if app.sql(f"SELECT 1 FROM {table} WHERE id = ? COLLATE NOCASE", [value]):
-                raise FieldError(
-                    "validation_pk_invalid", "The record primary key is invalid or already exists."
-                )
-        self.check_text(value)
-
-    def check_text(self, value: str) -> None:
+    def validate(self, column: Any) -> None:
+        value = self.read(column)
         if not value:
             if self.required or self.primary_key:
                 raise blank()
@@ -90,7 +69,7 @@ class EmailField(Field, kw_only=True, tag="email"):
     except_domains: list[str] = []
     only_domains: list[str] = []
 
-    def check(self, app: "App", record: "Record", value: str) -> None:
+    def check(self, value: str) -> None:
         if not formats.is_email(value):
             raise FieldError("validation_is_email", "Must be a valid email address.")
         if not _allows(self, value.rpartition("@")[2]):
@@ -103,7 +82,7 @@ class URLField(Field, kw_only=True, tag="url"):
     except_domains: list[str] = []
     only_domains: list[str] = []
 
-    def check(self, app: "App", record: "Record", value: str) -> None:
+    def check(self, value: str) -> None:
         if not formats.is_url(value):
             raise FieldError("validation_invalid_url", "Must be a valid url.")
         if not _allows(self, formats.url_host(value)):
@@ -120,7 +99,7 @@ class EditorField(Field, kw_only=True, tag="editor"):
     def body_allowance(self) -> int:
         return self.max_size or DEFAULT_EDITOR_SIZE
 
-    def check(self, app: "App", record: "Record", value: str) -> None:
+    def check(self, value: str) -> None:
         if len(value.encode()) > self.body_allowance:
             raise FieldError(
                 "validation_content_size_limit",
@@ -142,26 +121,26 @@ class PasswordField(Field, kw_only=True, tag="password"):
     def read(self, column: Any) -> str:
         return ""
 
-    def validate(self, app: "App", record: "Record") -> None:
-        plain = record.new_passwords.get(self.name, "")
+    def validate(self, column: Any) -> None:
+        if self.required and not column:
+            raise blank()
+
+    def check(self, value: str) -> None:
+        """Check a new password."""
         most = self.max or BCRYPT_LENGTH
-        if not plain:
-            if self.required and not record.columns[self.name]:
-                raise blank()
-            return
-        if len(plain) < self.min:
+        if len(value) < self.min:
             raise FieldError(
                 "validation_min_text_constraint", f"Must be at least {self.min} character(s)."
             )
-        if len(plain) > most:
+        if len(value) > most:
             raise FieldError(
                 "validation_max_text_constraint", f"Must be less than {most} character(s)."
             )
-        if len(plain.encode()) > BCRYPT_LENGTH + 1:
+        if len(value.encode()) > BCRYPT_LENGTH + 1:
             raise FieldError(
                 "validation_invalid_value", f"Must be no more than {BCRYPT_LENGTH + 1} bytes."
             )
-        _check_pattern(self.pattern, plain)
+        _check_pattern(self.pattern, value)
 
 
 def _allows(field: EmailField | URLField, domain: str) -> bool:

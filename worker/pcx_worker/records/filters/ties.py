@@ -49,7 +49,7 @@ def break_ties(
         if exposed:
             columns = ", ".join(
                 "CAST(id AS TEXT) AS id" if name == "id" and not owner else quote(name)
-                for name in collection.layout.names
+                for name in collection.shape.names
             )
             position = list(parts.columns).index("id") + 1
             table = f"(SELECT {columns} FROM ({query}, {position} {limit}))"

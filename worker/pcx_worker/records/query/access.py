@@ -4,16 +4,13 @@ A rule that no longer compiles, say after its field was removed, raises FilterEr
 """
 
 from collections.abc import Collection as Several
-from typing import TYPE_CHECKING
 
+from pcx_worker.records.catalog import RecordSource
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.filters.plans import Search
 from pcx_worker.records.query.selection import Selection
 from pcx_worker.records.record import Record
 from pcx_worker.records.request_info import RequestInfo
-
-if TYPE_CHECKING:
-    from pcx_worker.app import App
 
 # Stands in for an id that the save will generate. No client can submit or guess a match for it.
 _DRAFT_ID = "<draft>"
@@ -25,35 +22,43 @@ def rule_for(info: RequestInfo, rule: str | None) -> str | None:
 
 
 def admitted(
-    app: "App", collection: Collection, ids: Several[str], rule: str, info: RequestInfo | None
+    source: RecordSource,
+    collection: Collection,
+    ids: Several[str],
+    rule: str,
+    info: RequestInfo | None,
 ) -> Selection:
-    return Selection(app, collection, Search(rule), info).among(ids)
+    return Selection(source, collection, Search(rule), info).among(ids)
 
 
 def find_visible(
-    app: "App", collection: Collection, record_id: str, rule: str | None, info: RequestInfo
+    source: RecordSource,
+    collection: Collection,
+    record_id: str,
+    rule: str | None,
+    info: RequestInfo,
 ) -> Record | None:
     if (rule := rule_for(info, rule)) is None:
         return None
-    found = admitted(app, collection, (record_id,), rule, info).records(limit=1)
+    found = admitted(source, collection, (record_id,), rule, info).records(limit=1)
     return found[0] if found else None
 
 
-def can_access(app: "App", record: Record, rule: str | None, info: RequestInfo) -> bool:
+def can_access(source: RecordSource, record: Record, rule: str | None, info: RequestInfo) -> bool:
     """Tests the record's stored row, not its values in memory."""
     if not (rule := rule_for(info, rule)):
         return rule is not None
-    selection = Selection(app, record.collection, Search(rule), info)
+    selection = Selection(source, record.collection, Search(rule), info)
     if selection.verdict is not None:
         return selection.verdict
     return selection.among((record.id,)).exists()
 
 
-def admits_draft(app: "App", record: Record, rule: str | None, info: RequestInfo) -> bool:
+def admits_draft(source: RecordSource, record: Record, rule: str | None, info: RequestInfo) -> bool:
     """Tests a record that is not saved yet."""
     if not (rule := rule_for(info, rule)):
         return rule is not None
-    selection = Selection(app, record.collection, Search(rule), info)
+    selection = Selection(source, record.collection, Search(rule), info)
     if selection.verdict is not None:
         return selection.verdict
     columns = {**record.columns, "id": record.id or _DRAFT_ID}
@@ -65,7 +70,7 @@ def admits_draft(app: "App", record: Record, rule: str | None, info: RequestInfo
     return selection.would_hold(columns)
 
 
-def check_rule(app: "App", collection: Collection, rule: str | None) -> None:
+def check_rule(source: RecordSource, collection: Collection, rule: str | None) -> None:
     """Raises FilterError if `rule` could not be applied to `collection`, which may be unsaved."""
     if rule:
-        Selection(app, collection, Search(rule), RequestInfo())
+        Selection(source, collection, Search(rule), RequestInfo())

@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
+from pcx_worker.records.catalog import RecordSource
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import RelationField
 from pcx_worker.records.filters.joins import items_of
@@ -20,9 +20,6 @@ from pcx_worker.records.record import Record
 from pcx_worker.records.request_info import RequestInfo
 from pcx_worker.records.wire import encode_json, encode_stored
 from pcx_worker.store.sql import quote
-
-if TYPE_CHECKING:
-    from pcx_worker.app import App
 
 MAX_EXPAND_LENGTH = 3500
 MAX_BACK_RELATED = 1000
@@ -52,11 +49,11 @@ class Expansion:
 
     def __init__(
         self,
-        app: "App",
+        source: RecordSource,
         info: RequestInfo | None = None,
         on_loaded: Callable[[list[Record]], None] | None = None,
     ) -> None:
-        self._app = app
+        self._source = source
         self._info = info and replace(info, context="expand")
         self._on_loaded = on_loaded
         self._sees_hidden = info is None or info.has_superuser_auth
@@ -96,7 +93,7 @@ class Expansion:
         wanted = {each for ids in links.values() for each in ids}
         # One past the allowance is enough for `_count` to refuse, however many there are.
         most = max(MAX_EXPANDED - self._expanded, 0) + 1 if self._info else -1
-        selection = admitted(self._app, target, wanted, self._rule(target), self._info)
+        selection = admitted(self._source, target, wanted, self._rule(target), self._info)
         loaded = selection.records(limit=most)
         related = {record.id: record for record in loaded}
         related_copies = self._count(links, copies, related)
@@ -119,31 +116,31 @@ class Expansion:
 
     def _links(self, records: Sequence[Record], name: str) -> tuple[Collection, Links, bool]:
         """The related collection, each record's related ids, and whether they form a list."""
-        collection, lookup = records[0].collection, self._app.collections.get
+        collection, lookup = records[0].collection, self._source.collections.get
         field = collection.field(name)
         if isinstance(field, RelationField):
             target = lookup(field.collection_id)
             if target and (self._sees_hidden or not field.hidden):
                 return target, {each.id: each.get_list(name) for each in records}, field.multiple
         elif found := back_relation(lookup, collection, _OLD_BACK_RELATION.sub(r"\1_via_\2", name)):
-            source, field = found
+            children, field = found
             if self._sees_hidden or not field.hidden:
-                many = not unique_index_on(source.indexes, field.name)
-                return source, self._back_links(records, source, field), many
+                many = not unique_index_on(children.indexes, field.name)
+                return children, self._back_links(records, children, field), many
         raise FilterError(f'"{collection.name}" has no relation "{name}"')
 
     def _back_links(
-        self, records: Sequence[Record], source: Collection, field: RelationField
+        self, records: Sequence[Record], children: Collection, field: RelationField
     ) -> Links:
-        rule = self._rule(source)
-        lookup = self._app.collections.get
-        ties = break_ties(lookup, source, "child", joined=False, resorted=field.multiple)
+        rule = self._rule(children)
+        lookup = self._source.collections.get
+        ties = break_ties(lookup, children, "child", joined=False, resorted=field.multiple)
         parent, tables = f"child.{quote(field.name)}", f"{ties.table} child"
         if field.multiple:
             parent, tables = "item.value", f"{tables}, {items_of(parent)} item"
         order = f" ORDER BY {', '.join(ties.keys)}" if ties.keys else ""
         links: Links = {}
-        with self._app.db.reading() as connection:
+        with self._source.db.reading() as connection:
             for parent_id, child_id in connection.execute(
                 f"SELECT {parent}, child.id FROM {tables}"
                 f" WHERE {parent} IN (SELECT value FROM json_each(?)){order}",
@@ -153,7 +150,7 @@ class Expansion:
         for ids in links.values():
             if rule and len(ids) > MAX_BACK_RELATED:
                 # Withheld records must not use up the allowance: the gap would count them.
-                visible = admitted(self._app, source, ids, rule, self._info).ids()
+                visible = admitted(self._source, children, ids, rule, self._info).ids()
                 ids[:] = [each for each in ids if each in visible]
             del ids[MAX_BACK_RELATED:]
         return links

@@ -1,19 +1,17 @@
 """Searches by trusted code: no rule applies, and hidden fields can be filtered on."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from pcx_worker.records.catalog import RecordSource
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.filters.plans import Search
 from pcx_worker.records.query.selection import Selection
 from pcx_worker.records.record import Record
 
-if TYPE_CHECKING:
-    from pcx_worker.app import App
-
 
 def find_records(
-    app: "App",
+    source: RecordSource,
     collection: Collection,
     filter: str = "",
     *,
@@ -23,11 +21,15 @@ def find_records(
     params: Mapping[str, Any] | None = None,
 ) -> list[Record]:
     """A `limit` of 0 means all. Raises FilterError."""
-    selection = Selection(app, collection, Search(filter=filter, sort=sort), None, params)
+    selection = Selection(source, collection, Search(filter=filter, sort=sort), None, params)
     return selection.records(limit=int(limit) if limit > 0 else -1, offset=int(offset))
 
 
 def count_records(
-    app: "App", collection: Collection, filter: str = "", *, params: Mapping[str, Any] | None = None
+    source: RecordSource,
+    collection: Collection,
+    filter: str = "",
+    *,
+    params: Mapping[str, Any] | None = None,
 ) -> int:
-    return Selection(app, collection, Search(filter=filter), None, params).count()
+    return Selection(source, collection, Search(filter=filter), None, params).count()

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import apsw
 
 from pcx_worker.errors import ApiError, ForbiddenError
 from pcx_worker.log import log
+from pcx_worker.records.catalog import RecordSource
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import BoolField, TextField
 from pcx_worker.records.filters.plans import Search
@@ -20,9 +21,6 @@ from pcx_worker.records.query.selection import Selection
 from pcx_worker.records.record import Record
 from pcx_worker.records.request_info import RequestInfo
 
-if TYPE_CHECKING:
-    from pcx_worker.app import App
-
 __all__ = ["Page", "list_collections", "list_records", "matches_filter"]
 
 MAX_FILTER_BYTES = 3500
@@ -33,7 +31,7 @@ LIST_SECONDS = 10.0
 SUBSCRIPTION_SECONDS = 0.25
 
 
-def list_records(app: "App", collection: Collection, info: RequestInfo) -> Page[Record]:
+def list_records(source: RecordSource, collection: Collection, info: RequestInfo) -> Page[Record]:
     """One page under the list rule, as the request's query asks. Raises ApiError."""
     rule = rule_for(info, collection.list_rule)
     if rule is None:
@@ -41,8 +39,8 @@ def list_records(app: "App", collection: Collection, info: RequestInfo) -> Page[
     search = _client_search(info, rule, info.query.get("sort", ""))
     paging = Paging.from_query(info.query)
     try:
-        selection = Selection(app, collection, search, info)
-        with _limited(app, LIST_SECONDS) as connection:
+        selection = Selection(source, collection, search, info)
+        with _limited(source, LIST_SECONDS) as connection:
             records = selection.read_page(connection, paging.per_page, paging.offset)
             is_last_page = len(records) < paging.per_page and (records or paging.page == 1)
             if paging.skip_total:
@@ -56,20 +54,20 @@ def list_records(app: "App", collection: Collection, info: RequestInfo) -> Page[
     return Page(records, paging.page, paging.per_page, total)
 
 
-def list_collections(app: "App", info: RequestInfo) -> Page[dict[str, Any]]:
+def list_collections(source: RecordSource, info: RequestInfo) -> Page[dict[str, Any]]:
     """Exported definitions, for superusers. Raises ApiError."""
-    rows = list_records(app, _collections_table(), info)
-    found = [each.export() for row in rows.items if (each := app.collections.get(row.id))]
+    rows = list_records(source, _collections_table(), info)
+    found = [each.export() for row in rows.items if (each := source.collections.get(row.id))]
     return Page(found, rows.page, rows.per_page, rows.total_items)
 
 
-def matches_filter(app: "App", record: Record, info: RequestInfo) -> bool:
+def matches_filter(source: RecordSource, record: Record, info: RequestInfo) -> bool:
     """Whether the stored record meets the `filter` in the query. A bad filter matches nothing."""
     if not info.query.get("filter"):
         return True
     try:
-        selection = Selection(app, record.collection, _client_search(info, "", ""), info)
-        with _limited(app, SUBSCRIPTION_SECONDS) as connection:
+        selection = Selection(source, record.collection, _client_search(info, "", ""), info)
+        with _limited(source, SUBSCRIPTION_SECONDS) as connection:
             return bool(selection.among((record.id,)).read_page(connection, 1, 0))
     except (ApiError, FilterError):
         return False
@@ -92,10 +90,10 @@ def _client_search(info: RequestInfo, rule: str, sort: str) -> Search:
 
 
 @contextmanager
-def _limited(app: "App", seconds: float) -> Iterator[apsw.Connection]:
+def _limited(source: RecordSource, seconds: float) -> Iterator[apsw.Connection]:
     """A connection whose statements end in FilterError when they fail or run out of time."""
     try:
-        with app.db.reading() as connection, within(seconds, connection):
+        with source.db.reading() as connection, within(seconds, connection):
             yield connection
     except (apsw.SQLError, apsw.TooBigError) as error:
         log.warning("a list query failed", error=str(error))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from pcx_worker.errors import InternalServerError, OperationError
 from pcx_worker.log import log
@@ -12,24 +11,22 @@ from pcx_worker.records.query.access import admitted
 from pcx_worker.records.query.expand import Expansion, parse_paths
 from pcx_worker.records.query.picking import pick_fields
 from pcx_worker.records.record import Record
+from pcx_worker.records.repository import Repository
 from pcx_worker.records.request_info import RequestInfo
-
-if TYPE_CHECKING:
-    from pcx_worker.app import App
 
 __all__ = ["enrich", "expand_records", "pick_fields"]
 
 
 def enrich(
-    app: "App", records: Sequence[Record], info: RequestInfo, *, expand: Iterable[str] = ()
+    repo: Repository, records: Sequence[Record], info: RequestInfo, *, expand: Iterable[str] = ()
 ) -> None:
     """`records` are of one collection. A path that is unknown or forbidden is left out."""
     asked = info.query.get("expand")
     if not (asked or expand):
-        _present(app, records, info)
+        _present(repo, records, info)
         return
     nested = replace(info, context="expand")
-    expansion = Expansion(app, info, lambda related: _present(app, related, nested))
+    expansion = Expansion(repo, info, lambda related: _present(repo, related, nested))
     tree = parse_paths([*expand, *expansion.client_paths(asked or "")])
 
     def expand_batch(batch: Sequence[Record]) -> None:
@@ -37,43 +34,45 @@ def enrich(
             if isinstance(error, RuleError):
                 log.warning("a view rule is broken", expand=name, error=str(error))
 
-    _present(app, records, info, expand_batch)
+    _present(repo, records, info, expand_batch)
 
 
 def expand_records(
-    app: "App", records: Sequence[Record], paths: Iterable[str]
+    repo: Repository, records: Sequence[Record], paths: Iterable[str]
 ) -> dict[str, FilterError]:
     """For trusted code: no rule applies. Returns the paths that failed, by their first step."""
-    return Expansion(app).run(records, parse_paths(paths))
+    return Expansion(repo).run(records, parse_paths(paths))
 
 
 def _present(
-    app: "App",
+    repo: Repository,
     records: Sequence[Record],
     info: RequestInfo,
     then: Callable[[Sequence[Record]], None] | None = None,
 ) -> None:
     def finish(batch: Sequence[Record]) -> None:
-        _reveal(app, batch, info)
+        _reveal(repo, batch, info)
         if then:
             then(batch)
 
     if not records:
         return
-    collection, hook = records[0].collection, app.on.record_enrich
+    collection, hook = records[0].collection, repo.on.record_enrich
     if not hook or not hook.handlers((collection.name, collection.id)):
         finish(records)
         return
     # One at a time, so that a handler sees its record bare before `next` and whole after it.
     for record in records:
         try:
-            hook.trigger(RecordEnrichEvent(app, record, info), lambda event: finish([event.record]))
+            hook.trigger(
+                RecordEnrichEvent(repo, record, info), lambda event: finish([event.record])
+            )
         except OperationError as error:
             # Not a 400: the request was good, and a write that it made is committed.
             raise InternalServerError("Failed to enrich record") from error
 
 
-def _reveal(app: "App", records: Sequence[Record], info: RequestInfo) -> None:
+def _reveal(repo: Repository, records: Sequence[Record], info: RequestInfo) -> None:
     """Superusers see hidden fields. They, the owner and managers see a private email."""
     collection, auth = records[0].collection, info.auth
     if info.has_superuser_auth:
@@ -86,7 +85,7 @@ def _reveal(app: "App", records: Sequence[Record], info: RequestInfo) -> None:
         private = [record.id for record in records if record.id not in shown]
         if private and collection.manage_rule:
             try:
-                shown |= admitted(app, collection, private, collection.manage_rule, info).ids()
+                shown |= admitted(repo, collection, private, collection.manage_rule, info).ids()
             except FilterError as error:
                 log.warning("a manage rule is broken", collection=collection.name, error=str(error))
         for record in records:

@@ -3,11 +3,12 @@
 from collections.abc import Collection as Several
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import apsw
 
 from pcx_worker.records import lookup
+from pcx_worker.records.catalog import RecordSource
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.filters.operands import FALSE, TRUE
 from pcx_worker.records.filters.plans import ROW, Search, prepare
@@ -18,24 +19,21 @@ from pcx_worker.records.request_info import RequestInfo
 from pcx_worker.records.wire import encode_stored
 from pcx_worker.store.sql import quote
 
-if TYPE_CHECKING:
-    from pcx_worker.app import App
-
 
 class Selection:
     def __init__(
         self,
-        app: "App",
+        source: RecordSource,
         collection: Collection,
         search: Search,
         info: RequestInfo | None,
         params: Mapping[str, Any] | None = None,
     ) -> None:
         """Raises FilterError."""
-        self._db = app.db
+        self._db = source.db
         self._collection = collection
         self._plan, self._bindings = prepare(
-            app.collections.snapshot(), collection, search, Inputs(info, params)
+            source.collections.schema(), collection, search, Inputs(info, params)
         )
         self._where = self._plan.where
 
@@ -61,7 +59,7 @@ class Selection:
 
     def ids(self) -> set[str]:
         with self._reading() as connection:
-            rows = connection.execute(f"SELECT {ROW}.id {self._source()}", self._bindings)
+            rows = connection.execute(f"SELECT {ROW}.id {self._from()}", self._bindings)
             return {record_id for (record_id,) in rows}
 
     def count(self) -> int:
@@ -80,7 +78,7 @@ class Selection:
     def read_page(self, connection: apsw.Connection, limit: int, offset: int) -> list[Record]:
         plan = self._plan
         select = (
-            f"SELECT {'DISTINCT ' if plan.repeats else ''}{plan.columns} {self._source()}"
+            f"SELECT {'DISTINCT ' if plan.repeats else ''}{plan.columns} {self._from()}"
             f"{plan.order} LIMIT {limit:d} OFFSET {offset:d}"
         )
         return lookup.read(connection, self._collection, select, self._bindings)
@@ -91,7 +89,7 @@ class Selection:
         else:
             counted = f"DISTINCT {ROW}._rowid_" if self._plan.repeats else "*"
         total: int = connection.execute(
-            f"SELECT count({counted}) {self._source()}", self._bindings
+            f"SELECT count({counted}) {self._from()}", self._bindings
         ).get
         return total
 
@@ -106,10 +104,10 @@ class Selection:
 
     def _exists(self, table: str) -> bool:
         with self._reading() as connection:
-            statement = f"SELECT 1 {self._source(table)} LIMIT 1"
+            statement = f"SELECT 1 {self._from(table)} LIMIT 1"
             return bool(connection.execute(statement, self._bindings).fetchall())
 
-    def _source(self, table: str = "") -> str:
+    def _from(self, table: str = "") -> str:
         # With no WHERE at all, SQLite counts a table's rows without reading them.
         where = "" if self._where == TRUE else f" WHERE {self._where}"
         return f"FROM {table or self._plan.table} {ROW}{self._plan.joins}{where}"

@@ -3,103 +3,99 @@
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import apsw
 
 from pcx_worker.errors import BadRequestError, FieldError, OperationError, ValidationError
 from pcx_worker.events import Handler
 from pcx_worker.log import log
-from pcx_worker.records import accounts, views
+from pcx_worker.records import accounts, attachments, views
 from pcx_worker.records.collection import SUPERUSERS, Collection
 from pcx_worker.records.fields import DateField, NumberField, RelationField
 from pcx_worker.records.fields.base import blank
+from pcx_worker.records.hooks import CollectionErrorEvent, CollectionEvent
 from pcx_worker.records.indexes import parse_index
+from pcx_worker.records.repository import Repository
 from pcx_worker.records.schema import tables
 from pcx_worker.records.schema.checks import check_collection, invalid_view_query
-from pcx_worker.records.schema.hooks import CollectionErrorEvent, CollectionEvent
 from pcx_worker.records.values import now, random_string, to_date, to_number
 from pcx_worker.store.sql import quote
 
-if TYPE_CHECKING:
-    from pcx_worker.app import App
 
-
-def resolve_relation_names(app: "App", collection: Collection) -> None:
+def resolve_relation_names(repo: Repository, collection: Collection) -> None:
     """Let a migration name a relation's target where the stored form wants its id."""
     if collection.is_new:
-        _settle_id(app, collection)
+        _choose_id(repo, collection)
     for field in collection.fields:
         if isinstance(field, RelationField):
             own = field.collection_id == collection.name
-            if target := collection if own else app.collections.get(field.collection_id):
+            if target := collection if own else repo.collections.get(field.collection_id):
                 field.collection_id = target.id
 
 
-def validate_collection(app: "App", collection: Collection) -> None:
+def validate_collection(repo: Repository, collection: Collection) -> None:
     def check(_: CollectionEvent) -> None:
-        with _changing(app):
-            old = _stored(app, collection)
-            _normalise(app, collection, old)
-            check_collection(app, collection, old)
+        with _changing(repo):
+            old = _stored(repo, collection)
+            _normalise(repo, collection, old)
+            check_collection(repo, collection, old)
 
-    app.on.collection_validate.trigger(CollectionEvent(app, collection, "validate"), check)
+    repo.on.collection_validate.trigger(CollectionEvent(repo, collection, "validate"), check)
 
 
-def save_collection(app: "App", collection: Collection, *, checked: bool = True) -> None:
+def save_collection(repo: Repository, collection: Collection, *, checked: bool = True) -> None:
     def check(_: CollectionEvent) -> None:
         if checked:
-            validate_collection(app, collection)
+            validate_collection(repo, collection)
 
-    event = CollectionEvent(app, collection, "create" if collection.is_new else "update")
-    _run(event, check, lambda _: _store(app, collection))
+    event = CollectionEvent(repo, collection, "create" if collection.is_new else "update")
+    _run(event, check, lambda _: _store(repo, collection))
 
 
-def delete_collection(app: "App", collection: Collection, *, checked: bool = True) -> None:
-    event = CollectionEvent(app, collection.copy(), "delete")
-    _run(event, lambda _: None, lambda _: _drop(app, collection, checked=checked))
+def delete_collection(repo: Repository, collection: Collection, *, checked: bool = True) -> None:
+    event = CollectionEvent(repo, collection.copy(), "delete")
+    _run(event, lambda _: None, lambda _: _drop(repo, collection, checked=checked))
 
 
 def _run(
     event: CollectionEvent, check: Handler[CollectionEvent], execute: Handler[CollectionEvent]
 ) -> None:
     """The hooks are those of a record's write, but all run inside the change's transaction."""
-    app, action = event.app, event.action
+    repo: Repository = event.app
+    hooks = repo.on.of_collection(event.action)
     error: BaseException | None = None
-
-    def trigger(step: str, each: CollectionEvent, last: Handler[Any] | None = None) -> None:
-        getattr(app.on, f"collection_{step}").trigger(each, last)
 
     def check_and_execute(_: CollectionEvent) -> None:
         check(event)
-        trigger(f"{action}_execute", event, execute)
+        hooks.execute.trigger(event, execute)
 
     def report(rollback: BaseException | None = None) -> None:
         # The caller may have caught the error, and committed.
         if failure := error or rollback:
-            trigger(f"after_{action}_error", CollectionErrorEvent(event, failure))
+            hooks.error.trigger(CollectionErrorEvent(event, failure))
         else:
-            trigger(f"after_{action}_success", event)
+            hooks.success.trigger(event)
 
-    with app.db.transaction() as transaction:
+    with repo.db.transaction() as transaction:
         transaction.after_commit(report)
         transaction.after_rollback(report)
         try:
-            trigger(action, event, check_and_execute)
+            hooks.begin.trigger(event, check_and_execute)
         except Exception as raised:
             error = raised
             raise
 
 
-def _stored(app: "App", collection: Collection) -> Collection | None:
-    return None if collection.is_new else app.collections.require(collection.stored_id)
+def _stored(repo: Repository, collection: Collection) -> Collection | None:
+    return None if collection.is_new else repo.collections.require(collection.stored_id)
 
 
-def _store(app: "App", collection: Collection) -> None:
-    with _changing(app) as connection:
-        old = _stored(app, collection)
+def _store(repo: Repository, collection: Collection) -> None:
+    with _changing(repo) as connection:
+        old = _stored(repo, collection)
         # Validation may have been skipped, and a hook may have changed the collection since.
-        _normalise(app, collection, old)
+        _normalise(repo, collection, old)
         if collection.is_view:
             if old:
                 connection.execute(f"DROP VIEW IF EXISTS {quote(old.name)}")
@@ -108,59 +104,59 @@ def _store(app: "App", collection: Collection) -> None:
             tables.alter_table(connection, old, collection)
         else:
             tables.create_table(connection, collection)
-        app.collections.store(connection, collection)
+        repo.collections.store(connection, collection)
         collection.stored_id = collection.id
         if old:
-            for problem in _refresh_views(app, connection, collection):
+            for problem in _refresh_views(repo, connection, collection):
                 log.warning("a view no longer matches its collections", error=problem)
 
 
-def _drop(app: "App", collection: Collection, *, checked: bool) -> None:
-    with _changing(app) as connection:
-        stored = app.collections.require(collection)
+def _drop(repo: Repository, collection: Collection, *, checked: bool) -> None:
+    with _changing(repo) as connection:
+        stored = repo.collections.require(collection)
         if stored.system:
             raise OperationError(f"the system collection {stored.name} cannot be deleted")
-        if checked and (users := referring_names(app, stored)):
+        if checked and (users := referring_names(repo, stored)):
             raise OperationError(f"{stored.name} is referred to by {', '.join(users)}")
         connection.execute(f"DROP {'VIEW' if stored.is_view else 'TABLE'} {quote(stored.name)}")
         connection.execute("DELETE FROM _collections WHERE id = ?", (stored.id,))
-        app.collections.invalidate()
+        repo.collections.invalidate()
         if stored.is_auth:
-            accounts.forget_collection(app, stored.id)
-        if checked and (problems := _refresh_views(app, connection, stored)):
+            accounts.forget_collection(repo, stored.id)
+        if checked and (problems := _refresh_views(repo, connection, stored)):
             raise OperationError(f"{stored.name} is used by a view: {problems[0]}")
 
         def remove_files() -> None:
-            if not app.collections.get(stored.id):
-                app.storage.remove_collection(stored)
+            if not repo.collections.get(stored.id):
+                attachments.remove_collection(repo, stored)
 
-        with app.db.transaction() as transaction:
+        with repo.db.transaction() as transaction:
             transaction.after_commit(remove_files)
 
 
-def referring_names(app: "App", target: Collection) -> list[str]:
-    referring = (each for each, _ in app.collections.references(target) if each.id != target.id)
+def referring_names(repo: Repository, target: Collection) -> list[str]:
+    referring = (each for each, _ in repo.collections.references(target) if each.id != target.id)
     return list(dict.fromkeys(each.name for each in referring))
 
 
 def import_collections(
-    app: "App", definitions: list[Mapping[str, Any]], *, delete_missing: bool
+    repo: Repository, definitions: list[Mapping[str, Any]], *, delete_missing: bool
 ) -> None:
     """They may refer to one another, so all are saved before any is checked."""
     if not definitions:
         raise OperationError("there are no collections to import")
-    with app.db.transaction():
-        before = {each.id: each for each in app.collections.all()}
-        imported = [_imported(app, definition, delete_missing) for definition in definitions]
+    with repo.db.transaction():
+        before = {each.id: each for each in repo.collections.all()}
+        imported = [_imported(repo, definition, delete_missing) for definition in definitions]
         wanted = {collection.id for collection in imported}
         for each in sorted(before.values(), key=lambda each: not each.is_view):
             if delete_missing and not each.system and each.id not in wanted:
-                delete_collection(app, each, checked=False)
+                delete_collection(repo, each, checked=False)
         for collection in sorted(imported, key=lambda each: (each.is_view, each.created)):
-            save_collection(app, collection, checked=False)
+            save_collection(repo, collection, checked=False)
         for collection in imported:
             try:
-                check_collection(app, collection, before.get(collection.id, collection))
+                check_collection(repo, collection, before.get(collection.id, collection))
             except ValidationError as error:
                 details = json.dumps(BadRequestError(data=error).data, indent=2)
                 failure = FieldError(
@@ -171,9 +167,9 @@ def import_collections(
                 raise ValidationError({"collections": failure}) from error
 
 
-def _imported(app: "App", definition: Mapping[str, Any], delete_missing: bool) -> Collection:
+def _imported(repo: Repository, definition: Mapping[str, Any], delete_missing: bool) -> Collection:
     try:
-        stored = app.collections.get(str(definition.get("id") or definition.get("name")))
+        stored = repo.collections.get(str(definition.get("id") or definition.get("name")))
         if stored is None:
             return Collection.from_json(definition)
         collection = stored.copy()
@@ -191,24 +187,24 @@ def _imported(app: "App", definition: Mapping[str, Any], delete_missing: bool) -
 
 
 @contextmanager
-def _changing(app: "App") -> Iterator[apsw.Connection]:
+def _changing(repo: Repository) -> Iterator[apsw.Connection]:
     try:
-        with app.db.transaction() as transaction:
+        with repo.db.transaction() as transaction:
             yield transaction.connection
     except (apsw.SQLError, apsw.ConstraintError) as error:
         raise OperationError(str(error)) from error
 
 
-def _normalise(app: "App", collection: Collection, old: Collection | None) -> None:
+def _normalise(repo: Repository, collection: Collection, old: Collection | None) -> None:
     collection.updated = now()
     collection.created = old.created if old else collection.updated
     if old is None:
-        _settle_id(app, collection)
+        _choose_id(repo, collection)
     if collection.is_view:
         try:
             if not collection.view_query:
                 raise ValidationError({"viewQuery": blank(), "fields": blank()})
-            collection.fields = views.view_fields(app, collection.view_query)
+            collection.fields = views.view_fields(repo, collection.view_query)
         except ValueError as error:
             invalid = invalid_view_query(error)
             raise ValidationError({"viewQuery": invalid, "fields": blank()}) from error
@@ -240,23 +236,23 @@ def _normalise_auth(collection: Collection, old: Collection | None) -> None:
         collection.password_auth.enabled = True
 
 
-def _settle_id(app: "App", collection: Collection) -> None:
+def _choose_id(repo: Repository, collection: Collection) -> None:
     """A generated id follows the final name, and steps aside for one that is taken."""
     if collection.id != collection.generated_id:
         return
     candidate, number = collection.default_id(), 2
-    while app.collections.get(candidate):
+    while repo.collections.get(candidate):
         candidate, number = f"{collection.default_id()}{number}", number + 1
     collection.indexes[:] = [text.replace(collection.id, candidate) for text in collection.indexes]
     collection.id = collection.generated_id = candidate
 
 
-def _refresh_views(app: "App", connection: apsw.Connection, changed: Collection) -> list[str]:
+def _refresh_views(repo: Repository, connection: apsw.Connection, changed: Collection) -> list[str]:
     """Views copy the fields that they select, hidden flags included. Returns the broken ones."""
     problems, stale = [], False
-    for view in [each for each in app.collections.all() if each.is_view and each.id != changed.id]:
+    for view in [each for each in repo.collections.all() if each.is_view and each.id != changed.id]:
         try:
-            fields = views.view_fields(app, view.view_query)
+            fields = views.view_fields(repo, view.view_query)
         except ValueError as error:
             problems.append(f"{view.name}: {error}")
             continue
@@ -264,10 +260,10 @@ def _refresh_views(app: "App", connection: apsw.Connection, changed: Collection)
             refreshed = view.copy()
             refreshed.fields = fields
             refreshed.fill_defaults()
-            app.collections.store(connection, refreshed)
+            repo.collections.store(connection, refreshed)
             stale = True
     # A view that was checked earlier may select from one that has just changed.
-    return _refresh_views(app, connection, changed) if stale else problems
+    return _refresh_views(repo, connection, changed) if stale else problems
 
 
 def _without_ids(fields: list[Any]) -> list[dict[str, Any]]:

@@ -1,9 +1,10 @@
 """Checking a collection before it is saved, with PocketBase's error codes."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pcx_worker.errors import FieldError, ValidationError
-from pcx_worker.records import views
+from pcx_worker.records import raw_sql, views
+from pcx_worker.records.catalog import RecordSource
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import Field
 from pcx_worker.records.filters.syntax import FilterError
@@ -14,9 +15,6 @@ from pcx_worker.records.schema.auth_checks import auth_problems
 from pcx_worker.records.schema.field_checks import field_problems
 from pcx_worker.records.schema.limits import Problem, found, required, unless
 
-if TYPE_CHECKING:
-    from pcx_worker.app import App
-
 _READ_RULES = {"listRule": "list_rule", "viewRule": "view_rule"}
 _WRITE_RULES = {
     "createRule": "create_rule",
@@ -26,10 +24,10 @@ _WRITE_RULES = {
 _AUTH_RULES = {"authRule": "auth_rule", "manageRule": "manage_rule"}
 
 
-def check_collection(app: "App", new: Collection, old: Collection | None) -> None:
+def check_collection(source: RecordSource, new: Collection, old: Collection | None) -> None:
     """Raises ValidationError. `old` is the stored collection, or None for a new one."""
     problems = found(
-        id=_id(app, new, old),
+        id=_id(source, new, old),
         system=unless(
             not old or old.system == new.system,
             "collection_system_flag_change",
@@ -41,35 +39,35 @@ def check_collection(app: "App", new: Collection, old: Collection | None) -> Non
             "collection_type_change",
             "Collection type cannot be changed.",
         ),
-        name=_name(app, new, old),
-        fields=_fields(app, new, old),
-        indexes=_indexes(app, new, old),
-        viewQuery=_view_query(app, new) if new.is_view else None,
+        name=_name(source, new, old),
+        fields=_fields(source, new, old),
+        indexes=_indexes(source, new, old),
+        viewQuery=_view_query(source, new) if new.is_view else None,
     )
-    problems |= _rules(app, new, old)
+    problems |= _rules(source, new, old)
     if new.is_auth:
         problems |= auth_problems(new)
     if problems:
         raise ValidationError(problems)
 
 
-def _id(app: "App", new: Collection, old: Collection | None) -> Problem:
+def _id(source: RecordSource, new: Collection, old: Collection | None) -> Problem:
     if old:
         return unless(new.id == old.id, "values_mismatch", "Values don't match.")
     return (
         limits.length(new.id, 1, 100)
         or limits.shaped(new.id, r"\w+")
         or unless(
-            all(each.id != new.id for each in app.collections.all()),
+            all(each.id != new.id for each in source.collections.all()),
             "invalid_or_existing_id",
             "The model id is invalid or already exists.",
         )
     )
 
 
-def _name(app: "App", new: Collection, old: Collection | None) -> Problem:
+def _name(source: RecordSource, new: Collection, old: Collection | None) -> Problem:
     name = new.name
-    others = [each for each in app.collections.all() if not old or each.id != old.id]
+    others = [each for each in source.collections.all() if not old or each.id != old.id]
     return (
         required(name)
         or limits.length(name, 1, 255)
@@ -91,21 +89,23 @@ def _name(app: "App", new: Collection, old: Collection | None) -> Problem:
             "The name must not match an existing collection id.",
         )
         or unless(
-            name.lower() == _table(app, old).lower()
-            or not app.sql("SELECT 1 FROM sqlite_schema WHERE name = ? COLLATE NOCASE", [name]),
+            name.lower() == _table(source, old).lower()
+            or not raw_sql.run(
+                source.db, "SELECT 1 FROM sqlite_schema WHERE name = ? COLLATE NOCASE", [name]
+            ),
             "collection_name_invalid",
             "The name shouldn't match with an existing internal table.",
         )
     )
 
 
-def _table(app: "App", old: Collection | None) -> str:
+def _table(source: RecordSource, old: Collection | None) -> str:
     """The table's name at this moment: an import renames it before it is checked."""
-    stored = app.collections.get(old.id) if old else None
+    stored = source.collections.get(old.id) if old else None
     return stored.name if stored else ""
 
 
-def _fields(app: "App", new: Collection, old: Collection | None) -> Problem:
+def _fields(source: RecordSource, new: Collection, old: Collection | None) -> Problem:
     def before(field: Field) -> Field | None:
         return old.field_by_id(field.id) if old and not new.is_view else None
 
@@ -137,13 +137,13 @@ def _fields(app: "App", new: Collection, old: Collection | None) -> Problem:
         )
         or limits.each(new.fields, same_type)
         or limits.each(new.fields, unreserved)
-        or limits.each(new.fields, lambda field: field_problems(app, new, field, before(field)))
+        or limits.each(new.fields, lambda field: field_problems(source, new, field, before(field)))
     )
 
 
-def _view_query(app: "App", view: Collection) -> Problem:
+def _view_query(source: RecordSource, view: Collection) -> Problem:
     try:
-        views.sample(app, view)
+        views.sample(source, view)
     except ValueError as error:
         return invalid_view_query(error)
     return None
@@ -153,7 +153,7 @@ def invalid_view_query(cause: ValueError) -> FieldError:
     return FieldError("validation_invalid_view_query", f"Invalid query - {cause}"[:500])
 
 
-def _rules(app: "App", new: Collection, old: Collection | None) -> dict[str, Any]:
+def _rules(source: RecordSource, new: Collection, old: Collection | None) -> dict[str, Any]:
     problems: dict[str, Problem] = {}
     for key, attribute in (
         _READ_RULES | _WRITE_RULES | (_AUTH_RULES if new.is_auth else {})
@@ -164,7 +164,7 @@ def _rules(app: "App", new: Collection, old: Collection | None) -> dict[str, Any
             continue
         try:
             if rule:
-                check_rule(app, new, rule)
+                check_rule(source, new, rule)
         except FilterError as error:
             problems[key] = FieldError(
                 "validation_invalid_rule", f"Invalid rule. Raw error: {error}"
@@ -178,7 +178,7 @@ def _rules(app: "App", new: Collection, old: Collection | None) -> dict[str, Any
     return found(**problems)
 
 
-def _indexes(app: "App", new: Collection, old: Collection | None) -> Problem:
+def _indexes(source: RecordSource, new: Collection, old: Collection | None) -> Problem:
     if new.is_view and new.indexes:
         message = "View collections don't support indexes."
         return FieldError("validation_indexes_not_supported", message)
@@ -188,7 +188,7 @@ def _indexes(app: "App", new: Collection, old: Collection | None) -> Problem:
         if index is None:
             message = "Invalid CREATE INDEX expression."
             return {str(position): FieldError("validation_invalid_index_expression", message)}
-        if problem := _index(app, index, seen, _table(app, old) or new.name):
+        if problem := _index(source, index, seen, _table(source, old) or new.name):
             return {str(position): problem}
         seen.append(index)
     for statement in old.indexes if old else ():
@@ -205,8 +205,11 @@ def _indexes(app: "App", new: Collection, old: Collection | None) -> Problem:
     return None
 
 
-def _index(app: "App", index: Index, earlier: list[Index], table: str) -> FieldError | None:
-    owners = app.sql(
+def _index(
+    source: RecordSource, index: Index, earlier: list[Index], table: str
+) -> FieldError | None:
+    owners = raw_sql.run(
+        source.db,
         "SELECT tbl_name FROM sqlite_schema WHERE type = 'index' "
         "AND name = ? COLLATE NOCASE AND tbl_name != ? COLLATE NOCASE",
         [index.name, table],

@@ -1,24 +1,22 @@
 """Checking a field's options."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pcx_worker.errors import FieldError
+from pcx_worker.files.thumbnails import THUMB_SIZE
 from pcx_worker.records import fields, formats, patterns
+from pcx_worker.records.catalog import RecordSource
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields.scalar import below, not_whole
 from pcx_worker.records.fields.text import BCRYPT_LENGTH
 from pcx_worker.records.schema import limits
 from pcx_worker.records.schema.limits import Problem, between, found, required, unless
 
-if TYPE_CHECKING:
-    from pcx_worker.app import App
-
-THUMB_SIZE = r"(\d+)x(\d+)([tbf]?)"
 _RESERVED = ("null", "true", "false", "_rowid_", "collectionId", "collectionName", "expand")
 
 
 def field_problems(
-    app: "App", collection: Collection, field: fields.Field, old: fields.Field | None
+    source: RecordSource, collection: Collection, field: fields.Field, old: fields.Field | None
 ) -> dict[str, Any]:
     common = found(
         id=required(field.id) or limits.length(field.id, 1, 100),
@@ -29,11 +27,11 @@ def field_problems(
         or limits.without_via(field.name),
         help=limits.length(field.help, 1, 300),
     )
-    return _own_problems(app, collection, field, old) | common
+    return _own_problems(source, collection, field, old) | common
 
 
 def _own_problems(
-    app: "App", collection: Collection, field: fields.Field, old: fields.Field | None
+    source: RecordSource, collection: Collection, field: fields.Field, old: fields.Field | None
 ) -> dict[str, Any]:
     match field:
         case fields.TextField():
@@ -80,7 +78,8 @@ def _own_problems(
             )
         case fields.RelationField():
             return found(
-                collectionId=required(field.collection_id) or _target(app, collection, field, old),
+                collectionId=required(field.collection_id)
+                or _target(source, collection, field, old),
                 minSelect=between(field.min_select),
                 maxSelect=required(field.max_select or field.min_select <= 0)
                 or between(field.max_select, field.min_select),
@@ -122,7 +121,7 @@ def _generator(field: fields.TextField) -> FieldError | None:
         except ValueError as error:
             return FieldError("validation_invalid_autogenerate_pattern", str(error))
         try:
-            field.check_text(sample)
+            field.validate(sample)
         except FieldError:
             return FieldError(
                 "validation_invalid_autogenerate_pattern_value",
@@ -154,14 +153,17 @@ def _thumb_size(size: str) -> Problem:
 
 
 def _target(
-    app: "App", collection: Collection, field: fields.RelationField, old: fields.Field | None
+    source: RecordSource,
+    collection: Collection,
+    field: fields.RelationField,
+    old: fields.Field | None,
 ) -> FieldError | None:
     if isinstance(old, fields.RelationField) and old.collection_id != field.collection_id:
         return FieldError(
             "validation_field_relation_change", "The relation collection cannot be changed."
         )
     own = field.collection_id == collection.id
-    target = collection if own else app.collections.get(field.collection_id)
+    target = collection if own else source.collections.get(field.collection_id)
     if target is None or target.id != field.collection_id:
         return FieldError(
             "validation_field_relation_missing_collection", "The relation collection doesn't exist."

@@ -3,6 +3,7 @@
 docs/apps.md is the reference.
 """
 
+from pcx_worker.records.actor import acting_as
 from pcx_worker.sdk.conventions.accounts import (
     accounts,
     by_address,
@@ -10,7 +11,6 @@ from pcx_worker.sdk.conventions.accounts import (
     drop_accounts,
     verified_account,
 )
-from pcx_worker.sdk.conventions.actor import acting_as
 from pcx_worker.sdk.conventions.audit import audit, create_audit_log
 from pcx_worker.sdk.conventions.files import hashed_file, hashed_file_fields
 from pcx_worker.sdk.conventions.integrity import (

@@ -2,11 +2,11 @@
 
 from pcx_worker.app import App
 from pcx_worker.errors import UnauthorizedError
+from pcx_worker.records.actor import ACCOUNTS, DIRECTORY
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import BoolField, TextField
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.router import Middleware
-from pcx_worker.sdk.conventions.actor import ACCOUNTS, DIRECTORY
 from pcx_worker.sdk.conventions.integrity import no_deletes
 from pcx_worker.sdk.conventions.needs import needs
 from pcx_worker.sdk.conventions.schema import SIGNED_IN, allow, create_collection

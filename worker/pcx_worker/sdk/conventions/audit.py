@@ -4,13 +4,14 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from pcx_worker.app import App
+from pcx_worker.events import STAGE_PRIORITY
+from pcx_worker.records.actor import current_actor
 from pcx_worker.records.fields import AutodateField, JSONField, NumberField, SelectField, TextField
 from pcx_worker.records.hooks import RecordEvent
 from pcx_worker.records.record import Record
-from pcx_worker.sdk.conventions.actor import current_actor
 from pcx_worker.sdk.conventions.integrity import append_only
 from pcx_worker.sdk.conventions.schema import account_field, create_collection
-from pcx_worker.sdk.conventions.writes import PRIORITY, Write, stages
+from pcx_worker.sdk.conventions.writes import Write, stages
 
 AUDIT_LOG = "audit_log"
 Scope = Callable[[Record], str]
@@ -76,7 +77,7 @@ def audit(
     for name in collections:
         # First, so that a write is logged before the writes that follow from it.
         stages(app, name).after_save.insert(0, log_save)
-        app.on.record_delete.bind(log_delete, name, priority=PRIORITY)
+        app.on.record_delete.bind(log_delete, name, priority=STAGE_PRIORITY)
 
 
 def _values(record: Record | None, omit: Collection[str]) -> dict[str, Any] | None:

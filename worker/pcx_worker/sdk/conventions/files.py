@@ -3,11 +3,11 @@
 import hashlib
 
 from pcx_worker.app import App
+from pcx_worker.events import STAGE_PRIORITY
 from pcx_worker.records.fields import Field, FileField, NumberField, TextField
 from pcx_worker.records.hooks import RecordEvent
 from pcx_worker.sdk.conventions.integrity import immutable
 from pcx_worker.sdk.conventions.requests import server_set
-from pcx_worker.sdk.conventions.writes import PRIORITY
 
 _DEFAULT_SIZE = 25 * 1024 * 1024
 _CHUNK_BYTES = 1024 * 1024
@@ -27,7 +27,7 @@ def hashed_file(app: App, collection: str) -> None:
     server_set(app, collection, "sha256", "size_bytes")
     immutable(app, collection, "file", "sha256", "size_bytes")
     # Before the transaction opens, so that a large file keeps no other write waiting.
-    app.on.record_create.bind(_measure, collection, priority=PRIORITY - 1)
+    app.on.record_create.bind(_measure, collection, priority=STAGE_PRIORITY - 1)
 
 
 def _measure(e: RecordEvent) -> None:

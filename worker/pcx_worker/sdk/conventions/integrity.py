@@ -5,11 +5,12 @@ from typing import Any
 
 from pcx_worker.app import App
 from pcx_worker.errors import ForbiddenError
+from pcx_worker.events import STAGE_PRIORITY
 from pcx_worker.records.fields import SelectField
 from pcx_worker.records.hooks import RecordEvent
 from pcx_worker.records.record import Record
 from pcx_worker.sdk.conventions.needs import needs
-from pcx_worker.sdk.conventions.writes import PRIORITY, Write, before_save, invariant, require
+from pcx_worker.sdk.conventions.writes import Write, before_save, invariant, require
 from pcx_worker.store.sql import quote
 
 
@@ -19,7 +20,7 @@ def no_deletes(app: App, *collections: str) -> None:
 
     for name in collections:
         needs(app, name)
-        app.on.record_delete.bind(refuse, name, priority=PRIORITY - 1)
+        app.on.record_delete.bind(refuse, name, priority=STAGE_PRIORITY - 1)
 
 
 def append_only(app: App, *collections: str) -> None:
@@ -28,7 +29,7 @@ def append_only(app: App, *collections: str) -> None:
 
     no_deletes(app, *collections)
     for name in collections:
-        app.on.record_update.bind(refuse, name, priority=PRIORITY - 1)
+        app.on.record_update.bind(refuse, name, priority=STAGE_PRIORITY - 1)
 
 
 def defaults(app: App, collection: str, /, **values: Any) -> None:

@@ -82,7 +82,7 @@ def _check_body(e: RecordRequestEvent) -> None:
     extra_keys = stages(e.app, e.collection.name).extra_keys
     fields = {
         key: field
-        for key, (field, _) in e.collection.layout.setters.items()
+        for key, (field, _) in e.collection.shape.setters.items()
         if e.has_superuser_auth or not field.hidden
     }
     errors: dict[str, FieldError] = {}

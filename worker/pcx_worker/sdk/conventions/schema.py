@@ -6,9 +6,9 @@ Old migrations call these functions on new databases, so what they create must n
 from collections.abc import Sequence
 
 from pcx_worker.app import App
+from pcx_worker.records.actor import ACCOUNTS, DIRECTORY
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import Field, RelationField
-from pcx_worker.sdk.conventions.actor import ACCOUNTS, DIRECTORY
 
 SIGNED_IN = f'@request.auth.collectionName = "{ACCOUNTS}"'
 """The API rule that allows every account."""

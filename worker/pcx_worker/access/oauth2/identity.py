@@ -8,7 +8,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote_plus, urlsplit
 
-from pcx_worker.auth.oauth2.providers import Provider
+from pcx_worker.access.oauth2.providers import Provider
 from pcx_worker.errors import BadRequestError, OperationError
 from pcx_worker.records.wire import decode_json
 

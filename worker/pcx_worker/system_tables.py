@@ -1,16 +1,13 @@
 """The tables and collections that every PocketBase database starts with."""
 
 import time
-from typing import TYPE_CHECKING
 
+from pcx_worker.app import App
 from pcx_worker.errors import StartupError
 from pcx_worker.records.collection import SUPERUSERS, Collection
 from pcx_worker.records.fields import AutodateField, Field, FileField, PasswordField, TextField
 from pcx_worker.records.schema.changes import save_collection
 from pcx_worker.settings.model import Settings, store_settings
-
-if TYPE_CHECKING:
-    from pcx_worker.app import App
 
 # PocketBase's own migrations. Listing them keeps it from creating these tables a second time.
 _POCKETBASE_HISTORY = (
@@ -49,7 +46,7 @@ _OWNER = (
 _IMAGES = ["image/jpeg", "image/png", "image/svg+xml", "image/gif", "image/webp"]
 
 
-def is_initialised(app: "App") -> bool:
+def is_initialised(app: App) -> bool:
     columns = {row["name"] for row in app.sql("SELECT name FROM pragma_table_info('_collections')")}
     if columns and "fields" not in columns:
         raise StartupError(
@@ -59,7 +56,7 @@ def is_initialised(app: "App") -> bool:
     return bool(columns)
 
 
-def initialise(app: "App") -> None:
+def initialise(app: App) -> None:
     with app.db.transaction() as transaction:
         if is_initialised(app):
             return

@@ -1,9 +1,10 @@
 """Which account a provider's user gets, and the link in `_externalAuths` that remembers it."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from pcx_worker.auth.oauth2.identity import OAuth2User, download_avatar
-from pcx_worker.auth.oauth2.providers import Provider
+from pcx_worker.access.oauth2.identity import OAuth2User, download_avatar
+from pcx_worker.access.oauth2.providers import Provider
+from pcx_worker.app import App
 from pcx_worker.errors import FieldError, ForbiddenError, OperationError
 from pcx_worker.files.upload import File
 from pcx_worker.log import log
@@ -12,10 +13,8 @@ from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import FileField
 from pcx_worker.records.indexes import unique_index_on
 from pcx_worker.records.record import Record
+from pcx_worker.records.validation import check_field
 from pcx_worker.store.sql import quote
-
-if TYPE_CHECKING:
-    from pcx_worker.app import App
 
 LINKS = "_externalAuths"
 
@@ -29,14 +28,14 @@ def check_workspace(provider: Provider, user: OAuth2User) -> None:
 
 
 def find_link(
-    app: "App", collection: Collection, provider: Provider, user: OAuth2User
+    app: App, collection: Collection, provider: Provider, user: OAuth2User
 ) -> Record | None:
     return app.find_by(
         LINKS, collectionRef=collection.id, provider=provider.name, providerId=user.id
     )
 
 
-def find_by_address(app: "App", collection: Collection, email: str) -> Record | None:
+def find_by_address(app: App, collection: Collection, email: str) -> Record | None:
     """An operator may have typed the address with other capitals than the provider uses."""
     if not email:
         return None
@@ -48,7 +47,7 @@ def find_by_address(app: "App", collection: Collection, email: str) -> Record | 
     return app.get_record(collection, similar[0]["id"]) if len(similar) == 1 else None
 
 
-def is_settled(app: "App", record: Record, provider: Provider, user: OAuth2User) -> bool:
+def is_up_to_date(app: App, record: Record, provider: Provider, user: OAuth2User) -> bool:
     """Whether this login has nothing to write."""
     has_address = record["email"] or not user.email
     return bool(
@@ -56,12 +55,12 @@ def is_settled(app: "App", record: Record, provider: Provider, user: OAuth2User)
     )
 
 
-def link(app: "App", record: Record, provider: Provider, user: OAuth2User) -> None:
+def link(app: App, record: Record, provider: Provider, user: OAuth2User) -> None:
     if find_link(app, record.collection, provider, user) is None:
         app.create(LINKS, _owner(record) | {"provider": provider.name, "providerId": user.id})
 
 
-def take_over(app: "App", record: Record, user: OAuth2User, *, by_itself: bool) -> None:
+def take_over(app: App, record: Record, user: OAuth2User, *, by_itself: bool) -> None:
     """Bring an existing account in line with what the provider has verified.
 
     An unverified account may have been registered by someone who only claimed the address, to wait
@@ -94,7 +93,7 @@ def confirm_address(record: Record, user: OAuth2User) -> bool:
 
 
 def profile_values(
-    app: "App", collection: Collection, provider: Provider, user: OAuth2User
+    app: App, collection: Collection, provider: Provider, user: OAuth2User
 ) -> dict[str, Any]:
     """Values for the collection's `mappedFields`. One that would fail the sign-up is left out."""
     mapped = collection.oauth2.mapped_fields
@@ -109,7 +108,7 @@ def profile_values(
         try:
             if isinstance(field, FileField):
                 value = File(download_avatar(provider, value), "avatar")
-            field.validate(app, app.new_record(collection, {name: value}))
+            check_field(app, app.new_record(collection, {name: value}), field)
         except OperationError as error:
             cause = error.code if isinstance(error, FieldError) else str(error)
             log.warning("profile value left out", field=name, error=cause)

@@ -1,4 +1,4 @@
-"""Notes of the files whose fate hangs on a commit, so that a crash leaves none behind.
+"""Records which files an open transaction adds or removes, so that a crash leaves no orphan.
 
 An upload is stored before the commit that names it, and a replaced file is removed after the commit
 that drops it. A note is on disk for as long as either lasts. After a crash, the database says which

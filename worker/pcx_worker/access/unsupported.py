@@ -1,26 +1,23 @@
 """Features of PocketBase that pcx lacks. Ignoring one would let someone in, or lose data."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
-from pcx_worker.auth.oauth2.providers import SUPPORTED
+from pcx_worker.access.oauth2.providers import SUPPORTED
 from pcx_worker.errors import OperationError
 from pcx_worker.records.collection import Collection
-
-if TYPE_CHECKING:
-    from pcx_worker.app import App
+from pcx_worker.settings.model import Settings
 
 
-def unsupported_features(app: "App") -> list[str]:
+def unsupported_features(collections: Iterable[Collection], settings: Settings) -> list[str]:
     """Each is named with its remedy."""
     features = [
         f"{name} (turn it off in PocketBase)"
-        for collection in app.collections.all()
+        for collection in collections
         for name in _unsupported_in(collection)
     ]
-    if app.settings.s3.enabled:
+    if settings.s3.enabled:
         features.append("S3 file storage (copy the files to storage/, turn S3 off in PocketBase)")
-    if app.settings.backups.s3.enabled:
+    if settings.backups.s3.enabled:
         features.append("S3 storage of backups (turn it off in PocketBase)")
     return features
 

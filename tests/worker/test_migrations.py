@@ -1,7 +1,7 @@
 import pytest
 
+from pcx_worker import migrations
 from pcx_worker.errors import StartupError
-from pcx_worker.records import migrations
 from pcx_worker.runtime import migration_loader
 from support.worker import write_app
 

@@ -4,21 +4,18 @@ import re
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from pcx_worker.activity import Activity
+from pcx_worker.app import App
 from pcx_worker.errors import StartupError, blaming
-
-if TYPE_CHECKING:
-    from pcx_worker.app import App
 
 
 class Migration(Struct, frozen=True):
     name: str
-    up: Callable[["App"], object]
-    down: Callable[["App"], object] | None = None
+    up: Callable[[App], object]
+    down: Callable[[App], object] | None = None
 
 
 Loader = Callable[[Path], Migration]
@@ -44,19 +41,19 @@ def migration_files(folder: Path) -> list[Path]:
     return [path if path.suffix == ".py" else next(scripts) for path in sorted(files, key=_order)]
 
 
-def applied_names(app: "App") -> list[str]:
+def applied_names(app: App) -> list[str]:
     """The app's own applied migrations, oldest first."""
     rows = app.sql("SELECT file FROM _migrations WHERE file NOT LIKE '%.go' ORDER BY applied, file")
     return [row["file"] for row in rows]
 
 
-def pending_files(app: "App", folder: Path) -> list[Path]:
+def pending_files(app: App, folder: Path) -> list[Path]:
     """A migration that was rewritten in the other language, under its old name, stays applied."""
     applied = {Path(name).stem for name in applied_names(app)}
     return [path for path in migration_files(folder) if path.stem not in applied]
 
 
-def apply_pending(app: "App", folder: Path, load: Loader) -> list[str]:
+def apply_pending(app: App, folder: Path, load: Loader) -> list[str]:
     """All of them and their history rows commit together. Returns their names."""
     if not pending_files(app, folder):
         return []
@@ -69,7 +66,7 @@ def apply_pending(app: "App", folder: Path, load: Loader) -> list[str]:
     return [path.name for path in pending]
 
 
-def revert_last(app: "App", folder: Path, load: Loader, count: int) -> list[str]:
+def revert_last(app: App, folder: Path, load: Loader, count: int) -> list[str]:
     files = {path.stem: path for path in migration_files(folder)}
     with app.db.transaction():
         names = applied_names(app)[::-1][:count]
@@ -84,7 +81,7 @@ def revert_last(app: "App", folder: Path, load: Loader, count: int) -> list[str]
     return names
 
 
-def forget_missing(app: "App", folder: Path) -> list[str]:
+def forget_missing(app: App, folder: Path) -> list[str]:
     """Drop the history of migrations whose files are gone."""
     stems = {path.stem for path in migration_files(folder)}
     with app.db.transaction():

@@ -1,4 +1,4 @@
-from pcx_worker.auth.windows import Windows, client_key, is_listed
+from pcx_worker.access.windows import Windows, client_key, is_listed
 
 
 class Clock:

@@ -15,7 +15,7 @@ _SPELLINGS: dict[Modifier, str] = {
 }
 
 
-class Layout:
+class Shape:
     def __init__(self, table: str, fields: Sequence[Field]) -> None:
         self.fields = {field.name: field for field in fields}
         self.names = tuple(self.fields)

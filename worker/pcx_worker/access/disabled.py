@@ -4,33 +4,31 @@ A collection's own bool field `disabled` says so. For a collection without one, 
 a table of its own, which is made when the first such account is disabled.
 """
 
-from typing import TYPE_CHECKING
-
+from pcx_worker.records import writes
+from pcx_worker.records.catalog import RecordSource
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.record import Record
-
-if TYPE_CHECKING:
-    from pcx_worker.app import App
+from pcx_worker.records.repository import Repository
 
 FIELD = "disabled"
 TABLE = "_pcx_disabled_accounts_v1"
 _IS_ACCOUNT = "collectionRef = ? AND recordRef = ?"
 
 
-def is_disabled(app: "App", record: Record) -> bool:
-    return is_flagged(record) or _is_listed(app, record)
+def is_disabled(source: RecordSource, record: Record) -> bool:
+    return is_flagged(record) or _is_listed(source, record)
 
 
 def is_flagged(record: Record) -> bool:
     return _has_field(record.collection) and bool(record.get(FIELD))
 
 
-def set_disabled(app: "App", record: Record, disabled: bool) -> None:
+def set_disabled(source: Repository, record: Record, disabled: bool) -> None:
     """Either way, the tokens issued so far are void."""
     key = record.collection.id, record.id
-    with app.transaction() as transaction:
+    with source.db.transaction() as transaction:
         execute = transaction.connection.execute
-        if _is_listed(app, record):
+        if _is_listed(source, record):
             execute(f"DELETE FROM {TABLE} WHERE {_IS_ACCOUNT}", key)
         if _has_field(record.collection):
             record.set(FIELD, disabled)
@@ -42,16 +40,16 @@ def set_disabled(app: "App", record: Record, disabled: bool) -> None:
             execute(f"INSERT INTO {TABLE} VALUES (?, ?)", key)
         record.refresh_token_key()
         # An old account that no longer passes validation must still be easy to lock out.
-        app.save(record, validate=False)
+        writes.save(source, record, checked=False)
 
 
 def _has_field(collection: Collection) -> bool:
-    field = collection.layout.fields.get(FIELD)
+    field = collection.shape.fields.get(FIELD)
     return field is not None and field.type == "bool"
 
 
-def _is_listed(app: "App", record: Record) -> bool:
-    with app.db.reading() as connection:
+def _is_listed(source: RecordSource, record: Record) -> bool:
+    with source.db.reading() as connection:
         return bool(
             connection.execute("SELECT 1 FROM sqlite_schema WHERE name = ?", (TABLE,)).get
             and connection.execute(

@@ -1,43 +1,33 @@
 """PocketBase's tokens: HS256, signed with the account's token key and its collection's secret."""
 
 import time
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
-from pcx_worker.auth.disabled import is_disabled, is_flagged
+from pcx_worker.access.caller import (
+    AUTH,
+    EMAIL_CHANGE,
+    FILE,
+    PASSWORD_RESET,
+    VERIFICATION,
+    Caller,
+    find_account,
+    signing_key,
+    token_options,
+)
+from pcx_worker.access.disabled import is_disabled
 from pcx_worker.errors import OperationError
-from pcx_worker.records.auth_options import TokenOptions
+from pcx_worker.records.catalog import RecordSource
 from pcx_worker.records.record import Record
 
-if TYPE_CHECKING:
-    from pcx_worker.app import App
-
-AUTH = "auth"
-FILE = "file"
-VERIFICATION = "verification"
-PASSWORD_RESET = "passwordReset"
-EMAIL_CHANGE = "emailChange"
+__all__ = ["AUTH", "EMAIL_CHANGE", "FILE", "PASSWORD_RESET", "VERIFICATION"]
 
 MAX_TOKEN_LENGTH = 4096
 MAX_REMEMBERED = 10_000
-_OPTIONS = {
-    AUTH: "auth_token",
-    FILE: "file_token",
-    VERIFICATION: "verification_token",
-    PASSWORD_RESET: "password_reset_token",
-    EMAIL_CHANGE: "email_change_token",
-}
-
-
-class _Claims(NamedTuple):
-    type: str
-    collection_id: str
-    id: str
-    expires: float
-
+_KINDS = (AUTH, FILE, VERIFICATION, PASSWORD_RESET, EMAIL_CHANGE)
 
 # Only the fact that a token was signed with a certain key is remembered, and that never changes.
 # The account, its present key and the time are read afresh for every request.
-_signed_with: dict[str, tuple[_Claims, str]] = {}
+_checked: dict[str, Caller] = {}
 
 
 def auth_token(record: Record) -> str:
@@ -65,24 +55,16 @@ def email_change_token(record: Record, new_email: str) -> str:
     return _issue(record, EMAIL_CHANGE, email=record.get("email"), newEmail=new_email)
 
 
-def find_by_token(app: "App", token: str, *types: str) -> Record | None:
-    """The account behind a valid token of one of `types`, or of any type if none is named."""
-    claims, known_key = _signed_with.get(token) or (_required_claims(token), None)
-    if claims is None or claims.expires <= time.time() or (types and claims.type not in types):
-        return None
-    collection = app.collections.get(claims.collection_id)
-    record = app.get_record(collection, claims.id) if collection and collection.is_auth else None
-    if record is None:
-        return None
-    key = _signing_key(record, claims.type)
-    if key != known_key:
-        # Disabling an account changes its key, so this check need not be made for a known token.
-        if not _is_signed(token, key) or is_disabled(app, record):
-            return None
-        if len(_signed_with) >= MAX_REMEMBERED:
-            _signed_with.clear()
-        _signed_with[token] = claims, key
-    return None if is_flagged(record) else record
+def identify(source: RecordSource, token: str, *kinds: str) -> Caller | None:
+    """The caller behind a valid token of one of `kinds`, or of any kind if none is named."""
+    known = _checked.get(token) or _check(source, token)
+    return known.renewed(source) if known and (not kinds or known.kind in kinds) else None
+
+
+def find_by_token(source: RecordSource, token: str, *kinds: str) -> Record | None:
+    """As `identify`, for those who need only the account."""
+    caller = identify(source, token, *kinds)
+    return caller.account if caller else None
 
 
 def from_header(authorization: str) -> str:
@@ -107,30 +89,32 @@ def _issue(record: Record, kind: str, seconds: int = 0, **extra: object) -> str:
 
     if not record.collection.is_auth:
         raise OperationError(f"{record.collection.name} is not an auth collection")
-    expires = int(time.time()) + (seconds if seconds > 0 else _options(record, kind).duration)
+    expires = int(time.time()) + (seconds if seconds > 0 else token_options(record, kind).duration)
     claims = {"collectionId": record.collection.id, "exp": expires, "id": record.id, "type": kind}
-    return jwt.encode(dict(sorted((claims | extra).items())), _signing_key(record, kind), "HS256")
+    return jwt.encode(dict(sorted((claims | extra).items())), signing_key(record, kind), "HS256")
 
 
-def _options(record: Record, kind: str) -> TokenOptions:
-    options: TokenOptions = getattr(record.collection, _OPTIONS[kind])
-    return options
-
-
-def _signing_key(record: Record, kind: str) -> str:
-    return f"{record.get('tokenKey')}{_options(record, kind).secret}"
-
-
-def _required_claims(token: str) -> _Claims | None:
+def _check(source: RecordSource, token: str) -> Caller | None:
     match unverified_claims(token):
         case {
             "type": str(kind),
             "collectionId": str(collection_id),
             "id": str(record_id),
             "exp": int(expires) | float(expires),
-        } if kind in _OPTIONS and (collection_id + record_id).isprintable():
-            return _Claims(kind, collection_id, record_id, expires)
-    return None
+        } if kind in _KINDS and (collection_id + record_id).isprintable():
+            account = find_account(source, collection_id, record_id)
+        case _:
+            return None
+    if not account or not _is_signed(token, key := signing_key(account, kind)):
+        return None
+    # Disabling an account changes its key, so this need not be asked again of a known token.
+    if is_disabled(source, account):
+        return None
+    if len(_checked) >= MAX_REMEMBERED:
+        _checked.clear()
+    # Only the account's id is kept: a whole row for each of thousands of tokens would add up.
+    _checked[token] = Caller(Record(account.collection, {"id": account.id}), key, kind, expires)
+    return _checked[token]
 
 
 def _is_signed(token: str, key: str) -> bool:

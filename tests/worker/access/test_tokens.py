@@ -5,8 +5,8 @@ import time
 import jwt
 import pytest
 
-from pcx_worker.auth import tokens
-from pcx_worker.auth.disabled import set_disabled
+from pcx_worker.access import tokens
+from pcx_worker.access.disabled import set_disabled
 
 
 @pytest.fixture
@@ -47,7 +47,7 @@ def test_the_memory_of_tokens_is_bounded(app, ada, monkeypatch):
     monkeypatch.setattr(tokens, "MAX_REMEMBERED", 3)
     for seconds in range(100, 110):
         assert tokens.find_by_token(app, tokens.static_token(ada, seconds))
-    assert len(tokens._signed_with) <= 3
+    assert len(tokens._checked) <= 3
 
 
 def test_a_start_loads_no_library_for_tokens_mail_or_oauth2():

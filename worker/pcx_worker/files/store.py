@@ -1,0 +1,55 @@
+"""Where uploaded files are kept, by key: `<collection id>/<record id>/<file name>`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, NamedTuple, Protocol
+
+from pcx_worker.errors import MissingError
+from pcx_worker.files.upload import File
+
+
+class FileInfo(NamedTuple):
+    key: str
+    size: int
+    modified: float
+    """Seconds since the epoch."""
+
+
+class FileStore(Protocol):
+    """A store of files that never change. `tests/worker/files/test_store.py` is its contract."""
+
+    def put(self, key: str, file: File) -> None:
+        """Store the file whole and durably, or not at all."""
+
+    def open(self, key: str) -> IO[bytes]:
+        """The content, seekable. Raises MissingError."""
+
+    def stat(self, key: str) -> FileInfo | None: ...
+
+    def content_type(self, key: str) -> str:
+        """Raises MissingError."""
+
+    def delete(self, key: str) -> None:
+        """Delete the file, or everything below `key/`. There need be nothing."""
+
+    def list(self, prefix: str) -> Iterator[FileInfo]:
+        """The files whose keys begin with `prefix`, in the order of their keys."""
+
+    def path(self, key: str) -> Path:
+        """Where this host can read the file."""
+
+    def delete_partial(self, folder: str) -> None:
+        """Delete what a `put` below `folder/` left when its process was killed."""
+
+
+def file_key(*parts: str) -> str:
+    """Join the parts of a key. Other programs can write rows, so even stored names are checked."""
+    if any(part in ("", ".", "..") or set("/\\\0") & set(part) for part in parts):
+        raise MissingError(f"{'/'.join(parts)!r} is not a stored file's path")
+    return "/".join(parts)
+
+
+def thumbnails_key(key: str) -> str:
+    """The folder of a file's thumbnails, as PocketBase names it."""
+    folder, _, name = key.rpartition("/")
+    return f"{folder}/thumbs_{name}"

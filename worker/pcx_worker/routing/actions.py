@@ -1,0 +1,41 @@
+"""What a route does. That decides who may call it, its rate limit and its thread pool."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Kind = Literal["open", "read", "write", "login", "administer", "undeclared"]
+"""`open` touches no record. `write` is of the collection in the path, or of any if it has none."""
+Pool = Literal["read", "write", "sql", "login", "outbound", "health"]
+
+
+class Action(Struct, frozen=True):
+    kind: Kind
+    pool: Pool = "read"
+    labels: tuple[str, ...] = ()
+    """What a rate limit's label, such as `posts:create`, calls it."""
+    waits_for_lock: bool = False
+    """Whether it waits at a closed write gate before it starts. Others wait only if they write."""
+
+
+def read(*labels: str) -> Action:
+    return Action("read", "read", labels)
+
+
+def write(*labels: str) -> Action:
+    return Action("write", "write", labels, waits_for_lock=True)
+
+
+def login(pool: Pool, *labels: str) -> Action:
+    """Signing in, or changing how an account does."""
+    return Action("login", pool, labels, waits_for_lock=pool == "write")
+
+
+UNDECLARED = Action("undeclared")
+OPEN = Action("open")
+HEALTH = Action("open", "health")
+READ = read()
+QUERY = Action("read", "sql")
+WRITE = write()
+ADMIN_READ = Action("administer")
+ADMIN_WRITE = Action("administer", "write", waits_for_lock=True)
