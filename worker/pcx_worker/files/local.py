@@ -23,12 +23,15 @@ _CHUNK = 1024 * 1024
 _PARTIAL = ".partial"
 _ATTRIBUTES = ".attrs"
 _ABSENT = (FileNotFoundError, IsADirectoryError, NotADirectoryError)
-# A folder is removed when it is empty, as it also is between its making and its first file.
+# Keeps `delete` from removing a new, still empty folder before its first file is written.
 _folders = threading.Lock()
 
 
 class LocalStore:
-    """`discard` deletes a file or folder, which need not exist."""
+    """A `FileStore` on the local disk.
+
+    `discard` deletes a file or folder, which need not exist.
+    """
 
     def __init__(self, root: Path, discard: Callable[[Path], None] = delete_path) -> None:
         self._root = root
@@ -40,14 +43,14 @@ class LocalStore:
     def put(self, key: str, file: File) -> None:
         path = self.path(key)
         new_folders = [folder for folder in path.parents if not folder.exists()]
-        checksum = _write_whole(path, file.open())
+        checksum = _write_atomically(path, file.open())
         # PocketBase keeps each file's type beside it, and needs that to serve the file.
         attributes = {
             "user.content_type": file.content_type,
             "user.metadata": {"original-filename": file.original_name[:255]},
             "md5": base64.b64encode(checksum).decode(),
         }
-        _write_whole(_attributes(path), io.BytesIO(encode_json(attributes)))
+        _write_atomically(_attributes(path), io.BytesIO(encode_json(attributes)))
         for folder in {path.parent, *(folder.parent for folder in new_folders)}:
             sync_directory(folder)
 
@@ -98,8 +101,8 @@ def _attributes(path: Path) -> Path:
     return path.with_name(path.name + _ATTRIBUTES)
 
 
-def _write_whole(path: Path, source: IO[bytes]) -> bytes:
-    """The file appears complete or not at all. Returns its MD5."""
+def _write_atomically(path: Path, source: IO[bytes]) -> bytes:
+    """Write the file atomically and return its MD5."""
     digest = hashlib.md5(usedforsecurity=False)
     partial = path.with_name(f".{random_string(12)}{_PARTIAL}")
     try:

@@ -18,6 +18,8 @@ from pcx_worker.store.filelock import FileLock
 
 
 class Note(msgspec.Struct, frozen=True):
+    """The files of one record that a transaction adds or removes."""
+
     version: Literal[1]
     collection: str
     record: str
@@ -27,7 +29,10 @@ class Note(msgspec.Struct, frozen=True):
 def write_note(
     data_dir: Path, collection: str, record: str, names: list[str]
 ) -> Callable[[], None]:
-    """Returns what withdraws the note. It is not synced: at worst, power loss leaves a file."""
+    """Write a note, and return a function that deletes it.
+
+    The note is not synced: at worst, power loss leaves an orphaned file.
+    """
     path = paths.private(data_dir, paths.UNSETTLED) / f"{random_string(16)}.json"
 
     def withdraw() -> None:
@@ -42,7 +47,7 @@ def write_note(
 
 
 def abandoned_notes(data_dir: Path) -> list[Path]:
-    """Those of processes that have ended. Call with the server lock held, before any write."""
+    """The notes left by ended processes. Call with the server lock held, before any write."""
     commands = FileLock(paths.private(data_dir, paths.WRITERS_LOCK))
     if not commands.acquire():
         return []
@@ -53,7 +58,7 @@ def abandoned_notes(data_dir: Path) -> list[Path]:
     with suppress(OSError):
         if (data_dir / paths.DATABASE).stat().st_size:
             return notes
-    # The database that names their files may be put back. A new one must not judge them.
+    # The old database may be restored, so a new, empty one must not decide which files to delete.
     for path in notes:
         with suppress(OSError):
             path.unlink()
@@ -61,7 +66,7 @@ def abandoned_notes(data_dir: Path) -> list[Path]:
 
 
 def read_note(path: Path) -> Note | None:
-    """None for one that was cut short, or is of another version."""
+    """Read a note. Returns None if it is truncated or of another version."""
     try:
         return msgspec.json.decode(path.read_bytes(), type=Note)
     except msgspec.DecodeError:

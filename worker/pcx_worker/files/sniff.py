@@ -1,4 +1,4 @@
-"""A file's media type, from its content. The client's word for it is never used."""
+"""Detects a file's media type from its content, never from what the client declares."""
 
 import re
 from typing import TypeVar
@@ -65,7 +65,7 @@ def sniff(head: bytes) -> tuple[str, str]:
         return "text/html; charset=utf-8", ".html"
     if text.startswith(b"<") and b"<svg" in text:
         return "image/svg+xml", ".svg"
-    lines = _whole(head.splitlines(), head)
+    lines = _complete_parts(head.splitlines(), head)
     if len(lines) > 1 and all(map(_is_json, lines)):
         return "application/x-ndjson", ".ndjson"
     if named := signatures.first_match(signatures.TEXT, text):
@@ -88,8 +88,8 @@ def _is_json(head: bytes) -> bool:
         return False
 
 
-def _whole(parts: list[T], head: bytes) -> list[T]:
-    """Without the last, if the file goes on past its head."""
+def _complete_parts(parts: list[T], head: bytes) -> list[T]:
+    """Drop the last part if the file is longer than `head`, as that part may be cut off."""
     return parts[:-1] if len(head) >= HEAD_BYTES else parts
 
 
@@ -98,7 +98,7 @@ def _is_table(head: bytes, delimiter: str) -> bool:
 
     rows = csv.reader(head.decode(errors="replace").splitlines(), delimiter=delimiter)
     try:
-        widths = _whole([len(row) for row in rows if row], head)
+        widths = _complete_parts([len(row) for row in rows if row], head)
     except csv.Error:
         return False
     return len(widths) > 1 and widths[0] > 1 and len(set(widths)) == 1

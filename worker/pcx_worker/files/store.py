@@ -9,6 +9,8 @@ from pcx_worker.files.upload import File
 
 
 class FileInfo(NamedTuple):
+    """A stored file's key, size and modification time."""
+
     key: str
     size: int
     modified: float
@@ -27,10 +29,10 @@ class FileStore(Protocol):
     def stat(self, key: str) -> FileInfo | None: ...
 
     def content_type(self, key: str) -> str:
-        """Raises MissingError."""
+        """The file's media type. Raises MissingError."""
 
     def delete(self, key: str) -> None:
-        """Delete the file, or everything below `key/`. There need be nothing."""
+        """Delete the file, or everything below `key/`. A missing key is no error."""
 
     def list(self, prefix: str) -> Iterator[FileInfo]:
         """The files whose keys begin with `prefix`, in the order of their keys."""

@@ -26,7 +26,10 @@ _failed: set[str] = set()
 def find_thumbnail(
     files: FileStore, gate: WriteGate, original: str, size: str
 ) -> str | File | None:
-    """The thumbnail's key; or its content, if the store must not change; or None for no image."""
+    """Find or make a thumbnail, and return its key.
+
+    Returns its content instead while writes are paused, and None if it cannot be made.
+    """
     name = original.rpartition("/")[2]
     key = f"{thumbnails_key(original)}/{size}_{name}"
     if files.stat(key):
@@ -56,9 +59,9 @@ def find_thumbnail(
 
 
 def make_thumbnail(original: IO[bytes], size: str) -> bytes:
-    """`WxH` crops the centre, `t` the top, `b` the bottom; `f` fits inside; a 0 keeps the ratio.
+    """Scale an image to `size`. Raises ValueError if it is damaged or too large.
 
-    Raises ValueError for an image that is damaged or too large.
+    `WxH` crops the centre, `t` the top, `b` the bottom; `f` fits inside; a 0 keeps the ratio.
     """
     from PIL import Image, ImageOps
 

@@ -11,7 +11,7 @@ from pcx_worker.records.values import LOWERCASE_ALPHABET, random_string
 
 
 class File:
-    """Give one to `record.set` on a file field. `name` is safe and has a random part."""
+    """An upload, to give to `record.set` on a file field. `name` is safe and partly random."""
 
     def __init__(self, content: bytes | IO[bytes], name: str) -> None:
         self._stream = io.BytesIO(content) if isinstance(content, bytes) else content

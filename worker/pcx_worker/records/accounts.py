@@ -1,4 +1,4 @@
-"""What writing an auth record entails, for it and for the rows that belong to it."""
+"""The extra steps of saving or deleting an auth record, and the rows that belong to it."""
 
 from pcx_worker.errors import BadRequestError, FieldError, OperationError, ValidationError
 from pcx_worker.records import lookup, raw_sql
@@ -11,7 +11,7 @@ _ACCOUNT_TABLES = ("_otps", "_mfas", "_authOrigins", "_externalAuths")
 
 
 def check_owner(source: RecordSource, row: Record) -> None:
-    """A code, a link or a login's origin must belong to an account. Raises ValidationError."""
+    """Raise ValidationError unless a code, link or login origin belongs to an account."""
     if row.collection.name not in _ACCOUNT_TABLES:
         return
     collection_id, name = row["collectionRef"], "collectionRef"
@@ -46,7 +46,7 @@ def before_save(source: RecordSource, account: Record) -> None:
     def changes(name: str) -> bool:
         return name in account.touched and account.columns[name] != stored.columns[name]
 
-    # Or a password change that began before a revocation would undo it.
+    # A password change that began before a revocation must not undo it.
     revoked = stored.columns["tokenKey"] != account.original().columns["tokenKey"]
     if changes("password") and revoked and "tokenKey" not in account.touched:
         raise OperationError(f"the tokens of {account!r} were revoked after it was loaded")
@@ -54,18 +54,18 @@ def before_save(source: RecordSource, account: Record) -> None:
     if (changes("password") or changes("email") or disabled) and not changes("tokenKey"):
         account.refresh_token_key()
     if changes("tokenKey"):
-        _forget(source, account, "_otps", "_mfas")
+        _delete_rows(source, account, "_otps", "_mfas")
     if changes("password"):
-        _forget(source, account, "_authOrigins")
+        _delete_rows(source, account, "_authOrigins")
     # Whoever linked a provider before the address was proved may not be its owner.
     if changes("verified") and account.get("verified"):
-        _forget(source, account, "_externalAuths")
+        _delete_rows(source, account, "_externalAuths")
 
 
 def before_delete(source: RecordSource, account: Record) -> None:
     if account.is_superuser and find.count_records(source, account.collection) == 1:
         raise BadRequestError("You can't delete the only existing superuser.")
-    _forget(source, account, *_ACCOUNT_TABLES)
+    _delete_rows(source, account, *_ACCOUNT_TABLES)
 
 
 def forget_collection(source: RecordSource, collection_id: str) -> None:
@@ -73,7 +73,7 @@ def forget_collection(source: RecordSource, collection_id: str) -> None:
         raw_sql.run(source.db, f"DELETE FROM {table} WHERE collectionRef = ?", [collection_id])
 
 
-def _forget(source: RecordSource, account: Record, *tables: str) -> None:
+def _delete_rows(source: RecordSource, account: Record, *tables: str) -> None:
     for table in tables:
         raw_sql.run(
             source.db,
@@ -83,7 +83,7 @@ def _forget(source: RecordSource, account: Record, *tables: str) -> None:
 
 
 def _require_unique_id(source: RecordSource, account: Record) -> None:
-    """Rules compare `@request.auth.id` alone, so two auth collections must not share an id."""
+    """Refuse an id used in another auth collection: rules compare `@request.auth.id` alone."""
     for other in source.collections.all():
         if (
             other.is_auth

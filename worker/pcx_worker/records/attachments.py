@@ -58,7 +58,10 @@ def uploading(repo: Repository, record: Record) -> Iterator[None]:
 
 
 def release_replaced(repo: Repository, record: Record) -> None:
-    """Call in the transaction, before the row is updated or deleted."""
+    """Remove the files that the row no longer names, once the transaction commits.
+
+    Call it in the transaction, before the row is updated or deleted.
+    """
     stored, transaction = lookup.by_id(repo, record.collection, record.stored_id), repo.db.current
     if stored is None or transaction is None or not (before := _names(stored)):
         return
@@ -70,10 +73,10 @@ def release_replaced(repo: Repository, record: Record) -> None:
 def remove_orphans(repo: Repository, abandoned_notes: Iterable[Path]) -> None:
     """Finish the work of writes that a crash cut short."""
     for path in abandoned_notes:
-        with _warning_of_failure():
+        with _logging_failure():
             if note := pending.read_note(path):
                 repo.files.delete_partial(file_key(note.collection, note.record))
-                _remove_unnamed(repo, note.collection, note.record, set(note.names))
+                _remove_unreferenced(repo, note.collection, note.record, set(note.names))
             path.unlink()
 
 
@@ -83,15 +86,17 @@ def _note(repo: Repository, record: Record, names: set[str]) -> tuple[Step, Step
     withdraw = pending.write_note(repo.data_dir, *owner, sorted(names))
 
     def tidy() -> None:
-        with _warning_of_failure():
-            _remove_unnamed(repo, *owner, names)
+        with _logging_failure():
+            _remove_unreferenced(repo, *owner, names)
             withdraw()
 
     return withdraw, tidy
 
 
-def _remove_unnamed(repo: Repository, collection_id: str, record_id: str, names: set[str]) -> None:
-    """The only way that a record's file goes: the committed row has the last word."""
+def _remove_unreferenced(
+    repo: Repository, collection_id: str, record_id: str, names: set[str]
+) -> None:
+    """Delete those of `names` that the committed row lacks. No other code deletes them."""
     collection = repo.collections.get(collection_id)
     record = lookup.by_id(repo, collection, record_id) if collection else None
     for name in names - (_names(record) if record else set()):
@@ -106,8 +111,8 @@ def _names(record: Record) -> set[str]:
 
 
 @contextmanager
-def _warning_of_failure() -> Iterator[None]:
-    """The note then stays, and the next start tries again."""
+def _logging_failure() -> Iterator[None]:
+    """Log a failed cleanup. Its note stays, so the next start tries again."""
     try:
         yield
     except (OSError, MissingError, apsw.Error) as error:

@@ -12,6 +12,8 @@ class _Options(Confidential, rename="camel"):
 
 
 class EmailTemplate(_Options):
+    """An email's subject and HTML body, with placeholders such as `{APP_NAME}`."""
+
     subject: str = ""
     body: str = ""
 
@@ -29,6 +31,8 @@ _NOT_YOU = "If this request was not yours, nothing needs to be done."
 
 
 class AuthAlert(_Options):
+    """Options of the email that reports a sign-in from a new place."""
+
     enabled: bool = True
     email_template: EmailTemplate = field(
         default_factory=_template(
@@ -40,11 +44,15 @@ class AuthAlert(_Options):
 
 
 class TokenOptions(_Options):
+    """The signing secret of one kind of token, and its lifetime in seconds."""
+
     secret: str = ""
     duration: int = 0
 
 
 class OAuth2Provider(_Options):
+    """One OAuth2 provider's credentials and endpoints."""
+
     name: str = ""
     client_id: str = ""
     client_secret: str = ""
@@ -57,6 +65,8 @@ class OAuth2Provider(_Options):
 
 
 class MappedFields(_Options):
+    """The record fields that receive the values of an OAuth2 profile."""
+
     id: str = ""
     name: str = ""
     username: str = ""
@@ -64,23 +74,31 @@ class MappedFields(_Options):
 
 
 class OAuth2(_Options):
+    """Options of signing in through OAuth2 providers."""
+
     enabled: bool = False
     providers: list[OAuth2Provider] = []
     mapped_fields: MappedFields = field(default_factory=MappedFields)
 
 
 class PasswordAuth(_Options):
+    """Options of signing in with a password."""
+
     enabled: bool = True
     identity_fields: list[str] = field(default_factory=lambda: ["email"])
 
 
 class MFA(_Options):
+    """Options of multi-factor authentication."""
+
     enabled: bool = False
     duration: int = 600
     rule: str = ""
 
 
 class OTP(_Options):
+    """Options of signing in with an emailed one-time code."""
+
     enabled: bool = False
     duration: int = 180
     length: int = 8
@@ -103,6 +121,8 @@ TOKEN_KINDS = (
 
 
 class AuthOptions(_Options, kw_only=True):
+    """All the options that only auth collections have."""
+
     auth_rule: str | None = ""
     manage_rule: str | None = None
     auth_alert: AuthAlert = field(default_factory=AuthAlert)

@@ -27,13 +27,15 @@ class Schema(Struct, frozen=True, eq=False):
 
 
 class Catalog:
+    """Looks up and stores collections, and caches their definitions."""
+
     def __init__(self, db: Database) -> None:
         self._cache = Cached(db, self._load)
         self._parsed: dict[tuple[Any, ...], Collection] = {}
         self._latest = Schema((), {})
 
     def schema(self) -> Schema:
-        """The same object for as long as the schema stays the same."""
+        """The current schema. It is the same object until a collection changes."""
         return self._cache.get()
 
     def all(self) -> tuple[Collection, ...]:

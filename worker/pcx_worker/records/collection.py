@@ -30,9 +30,10 @@ _SECRET_LENGTH = 50
 
 
 class Collection(AuthOptions, dict=True, eq=False):
-    """A rule of None admits only superusers; the empty rule admits everyone.
+    """A collection's definition: its fields, indexes and API rules.
 
-    The auth options apply to collections of type `auth`, and `view_query` to those of type `view`.
+    A rule of None allows only superusers; the empty rule allows everyone. The auth options apply to
+    collections of type `auth`, and `view_query` to those of type `view`.
     """
 
     name: str = ""
@@ -58,7 +59,7 @@ class Collection(AuthOptions, dict=True, eq=False):
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Collection":
-        """From PocketBase's JSON form. Raises ValueError."""
+        """Build a collection from PocketBase's JSON form. Raises ValueError."""
         name, kind, given_id = (data.get(key) or "" for key in ("name", "type", "id"))
         if not all(isinstance(text, str) for text in (name, kind, given_id)):
             raise ValueError("name, type and id must be strings")
@@ -83,7 +84,7 @@ class Collection(AuthOptions, dict=True, eq=False):
 
     @cached_property
     def shape(self) -> Shape:
-        """Internal. Records use the stored collection, whose fields no longer change."""
+        """Internal. The cached `Shape`; records use the stored collection, which is fixed."""
         return Shape(self.name, self.fields)
 
     def field(self, name: str) -> Field | None:
@@ -96,7 +97,7 @@ class Collection(AuthOptions, dict=True, eq=False):
         return next((field for field in self.fields if field.id == field_id), None)
 
     def add_fields(self, *fields: Field, at: int | None = None) -> None:
-        """Each replaces the field with its id, or with its name if it has no id."""
+        """Add fields. Each replaces the field with its id, or with its name if it has no id."""
         for offset, field in enumerate(fields):
             replaced = self.field_by_id(field.id) if field.id else self.field(field.name)
             if not field.id:
@@ -113,7 +114,7 @@ class Collection(AuthOptions, dict=True, eq=False):
         self.__dict__.pop("shape", None)
 
     def add_index(self, name: str, columns: str, *, unique: bool = False, where: str = "") -> None:
-        """`columns` is SQL, such as `project, created DESC`. Replaces an index of the same name."""
+        """Add or replace the index `name`. `columns` is SQL, as in `project, created DESC`."""
         self.remove_index(name)
         self.indexes.append(
             f"CREATE {'UNIQUE ' if unique else ''}INDEX {quote(name)} ON {quote(self.name)} "
@@ -208,7 +209,7 @@ class Collection(AuthOptions, dict=True, eq=False):
         """Add a system field, or reset the options of it that may not change."""
         field = self.field(default.name)
         if field is None or field.type != default.type:
-            # With an id of its own it does not replace its namesake, which the checks then refuse.
+            # A new id keeps the field of the same name, so that the checks refuse the duplicate.
             default.id = self._unused_field_id(default)
             self.add_fields(field := default, at=at)
         field.system = True

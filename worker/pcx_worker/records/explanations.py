@@ -18,7 +18,7 @@ _DUPLICATE = "validation_not_unique"
 def explained(
     catalog: Catalog, collection: Collection, failure: ValidationError
 ) -> ValidationError:
-    """The same errors, with the same codes."""
+    """Add advice to the messages of `failure`. The codes stay the same."""
     found = {name: each for name, each in failure.errors.items() if isinstance(each, FieldError)}
     clashing = [name for name, error in found.items() if error.code == _DUPLICATE]
     errors = dict(failure.errors)

@@ -33,7 +33,7 @@ def is_domain(text: str) -> bool:
 
 
 def is_url(text: str) -> bool:
-    """The scheme may be left out, as in `example.com/page`."""
+    """Whether `text` is a URL. The scheme may be left out, as in `example.com/page`."""
     if not 3 < len(text) <= _MAX_URL or re.search(r"[\x00-\x20\x7f]", text):
         return False
     try:

@@ -1,6 +1,6 @@
 """Keeps a write from building on a record that has changed since it was loaded.
 
-A request loads its record and judges its rule before it has the write connection, so that hooks,
+A request loads its record and checks its rule before it has the write connection, so that hooks,
 uploads and bcrypt hold up nobody. What it relied on is a `Premise`, which is checked again once it
 has the connection. It has written nothing by then, so only the writes of others can break it.
 """
@@ -24,7 +24,7 @@ _queues_lock = threading.Lock()
 
 
 class Premise(threading.local):
-    """The check that begins each of this thread's transactions. It observes the database."""
+    """A database observer that runs a check as each of this thread's transactions begins."""
 
     _check: Callable[[], None] | None = None
 

@@ -17,7 +17,7 @@ from pcx_worker.store.sql import quote
 def read(
     connection: apsw.Connection, collection: Collection, select: str, bindings: Any = None
 ) -> list[Record]:
-    """`select` gives the columns of `collection.fields`, in order."""
+    """Run `select` and return its records. It must give `collection.fields`, in order."""
     try:
         rows = connection.execute(select, bindings).fetchall()
     except UnicodeDecodeError:
@@ -34,7 +34,7 @@ def read(
 def where(
     source: RecordSource, collection: Collection, clause: str, params: Sequence[Any]
 ) -> list[Record]:
-    """`clause` is trusted SQL that follows WHERE."""
+    """The records that match `clause`, which is trusted SQL that follows WHERE."""
     with source.db.reading() as connection:
         return read(connection, collection, f"{collection.shape.select} WHERE {clause}", params)
 
@@ -59,7 +59,7 @@ def by_values(
 def by_identity(
     source: RecordSource, collection: Collection, name: str, value: str
 ) -> Record | None:
-    """Case matters unless the field's unique index says that it does not."""
+    """Find an account by a field's value. Case matters unless its unique index is NOCASE."""
     if not value or not collection.is_auth:
         return None
     index = unique_index_on(collection.indexes, name)

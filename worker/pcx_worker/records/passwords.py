@@ -30,7 +30,7 @@ _thread = _ThreadState()
 
 @contextmanager
 def remembering() -> Iterator[None]:
-    """Within the block, repeating a check costs nothing, and a hash is kept for one more use."""
+    """Cache bcrypt's work within the block: a check for good, a hash for one more use."""
     outer = _thread.memo
     _thread.memo = outer or _Memo()
     try:
@@ -40,7 +40,7 @@ def remembering() -> Iterator[None]:
 
 
 def prepare_hash(plain: str, cost: int = 0) -> str:
-    """Always a new hash, so that equal passwords in one batch get their own salts."""
+    """Make a new hash, never a cached one, so that equal passwords get their own salts."""
     salt = bcrypt.gensalt(cost or DEFAULT_COST, prefix=b"2a")
     hashed = bcrypt.hashpw(plain.encode()[:_MAX_BYTES], salt).decode()
     if _thread.memo:
@@ -61,7 +61,7 @@ def unusable_hash() -> str:
 
 
 def rule_out(plain: str, hashed: str) -> None:
-    """Unless `plain` has been checked against this hash already, it will count as wrong."""
+    """Treat `plain` as wrong for this hash, unless it has been checked already."""
     if _thread.memo:
         _thread.memo.checks.setdefault((plain, hashed), False)
 

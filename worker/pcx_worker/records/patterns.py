@@ -14,11 +14,11 @@ _COMMON_GENERATORS = {
     TOKEN_KEY_GENERATOR: (50, MIXED_ALPHABET),
 }
 BUILT_IN = frozenset({ID_PATTERN, *_COMMON_GENERATORS})
-"""Known to be well formed, which spares most starts the import of RE2."""
+"""Patterns known to be valid, so that most starts need not import RE2."""
 
 _PIECE = re.compile(r"\\p\{\w+\}|\\p\w|\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]])*\]|\{\d+,\}|[.*+]")
 _OPEN_REPEAT = 5
-_TAMED = {
+_NARROWED = {
     ".": "[A-Za-z0-9]",
     "*": f"{{0,{_OPEN_REPEAT}}}",
     "+": f"{{1,{_OPEN_REPEAT}}}",
@@ -38,7 +38,10 @@ _NAMED_CLASSES = {
 
 @lru_cache(maxsize=512)
 def compiled(pattern: str) -> Any:
-    """Raises ValueError. RE2 runs in linear time, and its `$` does not forgive a final newline."""
+    """Compile with RE2, which runs in linear time. Raises ValueError.
+
+    RE2's `$` does not match before a final newline.
+    """
     import re2
 
     options = re2.Options()
@@ -68,18 +71,21 @@ def generate(pattern: str) -> str:
     from rstr.xeger import Xeger
 
     try:
-        return Xeger(random.SystemRandom()).xeger(_PIECE.sub(_tame, pattern))
+        return Xeger(random.SystemRandom()).xeger(_PIECE.sub(_narrow, pattern))
     except (re.error, KeyError, IndexError) as error:
         raise ValueError(f"cannot generate text from {pattern!r}: {error}") from None
 
 
-def _tame(piece: re.Match[str]) -> str:
-    """Left alone, the generator draws control characters and a hundred repeats, unlike Go's."""
+def _narrow(piece: re.Match[str]) -> str:
+    """Narrow a piece of a pattern, so that it generates what Go's generator would.
+
+    Ours would otherwise draw control characters and up to a hundred repeats.
+    """
     text = piece[0]
     if text[0] == "{":
         least = int(text[1:-2])
         return f"{{{least},{max(least, _OPEN_REPEAT)}}}"
-    return _TAMED.get(text) or re.sub(r"\[:\w+:\]", _spell_out, text)
+    return _NARROWED.get(text) or re.sub(r"\[:\w+:\]", _spell_out, text)
 
 
 def _spell_out(name: re.Match[str]) -> str:

@@ -12,7 +12,7 @@ from pcx_worker.records.values import random_string, to_datetime, to_text, to_te
 
 
 class Record:
-    """Values are read and set by field name: `record["title"]`, or `get` and `set`.
+    """One row of a collection, read and set by field name: `record["title"]`, `get` or `set`.
 
     A key that names no field is kept on the record for other hooks to read, and is never stored.
     """
@@ -43,7 +43,7 @@ class Record:
 
     @classmethod
     def from_row(cls, collection: Collection, row: Iterable[Any]) -> "Record":
-        """Internal. `row` holds the columns of `collection.fields`, in order."""
+        """Internal. Build a record from the columns of `collection.fields`, in order."""
         record = cls.__new__(cls)
         columns = dict(zip(collection.shape.names, row, strict=False))
         record._start(collection, columns, to_text(columns["id"]))
@@ -149,14 +149,14 @@ class Record:
             self.set(key, value)
 
     def set_column(self, name: str, column: Any) -> None:
-        """Internal."""
+        """Internal. Set a column to a value in its stored form, and mark it as touched."""
         if self.columns is self._loaded:
             self.columns = dict(self._loaded)
         self.columns[name] = column
         self.touched.add(name)
 
     def note_commit(self) -> None:
-        """Internal. A save of this object is on disk."""
+        """Internal. Forget the plain passwords, now that a save has committed."""
         self.new_passwords.clear()
 
     def changed(self, *names: str) -> bool:
@@ -222,7 +222,10 @@ class Record:
         return passwords.verify_password(plain, to_text(self.columns.get(name)))
 
     def set_random_password(self) -> str:
-        """For an account that signs in some other way. Also ends its sessions."""
+        """Set and return a random password, and end the account's sessions.
+
+        Use it for an account that signs in some other way.
+        """
         plain = random_string(30)
         # Thirty random characters cannot be guessed, so the cheapest cost is enough.
         self.set_raw("password", passwords.hash_password(plain, 4))
@@ -235,7 +238,7 @@ class Record:
         self.refresh_token_key()
 
     def refresh_token_key(self) -> None:
-        """Once saved, every token issued to the account is void."""
+        """Replace the token key. Once saved, this revokes all of the account's tokens."""
         self.set("tokenKey", random_string(50))
 
     def hash_passwords(self) -> None:

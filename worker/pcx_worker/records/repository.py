@@ -16,7 +16,7 @@ WriteListener = Callable[[Transaction, str, Record], None]
 
 
 class Repository(RecordSource, Protocol):
-    """`App` is the only one. Events pass it on to hooks as their `app`."""
+    """The interface that writes need. Only `App` implements it; hooks get it as `app`."""
 
     @property
     def data_dir(self) -> Path: ...

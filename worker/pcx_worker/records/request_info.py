@@ -8,6 +8,8 @@ from pcx_worker.records.record import Record
 
 @dataclass(slots=True)
 class RequestInfo:
+    """The parts of a request that a rule can read as `@request`."""
+
     auth: Record | None = None
     body: dict[str, Any] = field(default_factory=dict)
     query: dict[str, str] = field(default_factory=dict)

@@ -16,6 +16,8 @@ _SPELLINGS: dict[Modifier, str] = {
 
 
 class Shape:
+    """A collection's precomputed field lookups and SQL statements."""
+
     def __init__(self, table: str, fields: Sequence[Field]) -> None:
         self.fields = {field.name: field for field in fields}
         self.names = tuple(self.fields)

@@ -63,7 +63,7 @@ class Stages:
     """Keys of a request's body that name no field."""
     before_save: list[Step] = field(default_factory=list)
     guards: list[Step] = field(default_factory=list)
-    """Only for what a client other than a superuser sends to the record API."""
+    """Steps that run only for what a client other than a superuser sends to the record API."""
     invariants: list[Step] = field(default_factory=list)
     after_save: list[Step] = field(default_factory=list)
 

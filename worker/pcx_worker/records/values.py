@@ -19,7 +19,7 @@ _ISO_DATE = re.compile(
 )
 # A zone's abbreviation is ambiguous, and PocketBase reads every one as UTC.
 _ZONE_NAME = re.compile(r"(?<=[0-9] )[A-Z]{2,4}T\b")
-_WORDY_DATES = (
+_DATE_FORMATS = (
     "%a, %d %b %Y %H:%M:%S %Z",
     "%A, %d-%b-%y %H:%M:%S %Z",
     "%a %b %d %H:%M:%S %Z %Y",
@@ -124,7 +124,7 @@ def _parse_date(text: str) -> datetime | None:
     if found := _ISO_DATE.fullmatch(text):
         day, hour, rest, zone = found.groups("")
         return datetime.fromisoformat(f"{day}T{hour:0>2}{rest}{zone}")
-    for layout in _WORDY_DATES if text else ():
+    for layout in _DATE_FORMATS if text else ():
         try:
             return datetime.strptime(_ZONE_NAME.sub("UTC", text), layout)
         except ValueError:

@@ -63,7 +63,10 @@ def view_select(connection: apsw.Connection, query: str) -> str:
 
 
 def sample(source: RecordSource, view: Collection) -> list[Record]:
-    """The first records of a view, saved or not, which shows up most bad ids. Raises ValueError."""
+    """Read a view's first records, to catch most bad ids. Raises ValueError.
+
+    The view need not be saved.
+    """
     try:
         with source.db.reading() as connection, within(SAMPLE_SECONDS, connection):
             select = f"{view_select(connection, view.view_query)} LIMIT {SAMPLE_SIZE}"
@@ -79,7 +82,7 @@ def sample(source: RecordSource, view: Collection) -> list[Record]:
 
 
 def create_view(connection: apsw.Connection, collection: Collection) -> None:
-    """Replaces a view of the same name. Raises ValueError."""
+    """Create the SQL view, replacing one of the same name. Raises ValueError."""
     name = quote(collection.name)
     connection.execute(f"DROP VIEW IF EXISTS {name}")
     connection.execute(f"CREATE VIEW {name} AS {view_select(connection, collection.view_query)}")

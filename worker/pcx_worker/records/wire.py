@@ -46,7 +46,7 @@ def to_plain(value: object) -> Any:
 
 
 def decode_json(text: bytes | str) -> Any:
-    """Raises ValueError, with a cause fit for a client, on malformed or too deeply nested text."""
+    """Parse JSON. Malformed or too deep text raises ValueError, with a cause fit for a client."""
     too_deep = f"JSON is nested more than {MAX_JSON_DEPTH} levels deep"
     try:
         value = _decoder.decode(text)
@@ -60,7 +60,10 @@ def decode_json(text: bytes | str) -> Any:
 
 
 def _encode(encoder: msgspec.json.Encoder, value: object) -> bytes:
-    """msgspec writes a struct whole without asking it, so text that may hold a secret is redone."""
+    """Encode `value` without its secrets.
+
+    msgspec never calls a struct's `export`, so text that may hold a secret is encoded again.
+    """
     text = encoder.encode(value)
     for mark in _SECRET_MARKS:
         if mark in text:

@@ -165,7 +165,7 @@ def _check_fields(event: RecordEvent) -> None:
 
 
 def _confirm_references(repo: Repository, record: Record) -> None:
-    """A record or file that validation found outside the transaction may be gone by now."""
+    """Recheck the relations and files validated outside the transaction: they may be gone."""
     found, record.unconfirmed = record.unconfirmed, ()
     check_fields(repo, record, [each for each, was in found if record.columns[each.name] == was])
 

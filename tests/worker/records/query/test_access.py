@@ -1,7 +1,7 @@
 import pytest
 
 from pcx_worker.records.filters import FilterError
-from pcx_worker.records.query.access import admits_draft, can_access, find_visible
+from pcx_worker.records.query.access import can_access, can_access_draft, find_visible
 from support.magazine import key, request
 
 
@@ -64,13 +64,13 @@ def test_a_withheld_record_is_not_found(press, note):
 
 def test_a_draft_is_judged_through_its_relations(press):
     draft = press.new_record("notes", {"owner": key("ada")})
-    assert admits_draft(press, draft, "owner.role = 'editor'", request(press))
-    assert not admits_draft(press, draft, "owner.role = 'writer'", request(press))
+    assert can_access_draft(press, draft, "owner.role = 'editor'", request(press))
+    assert not can_access_draft(press, draft, "owner.role = 'writer'", request(press))
 
 
 def test_a_draft_account_cannot_claim_to_be_verified(press):
     draft = press.new_record("users", {"verified": True})
-    assert not admits_draft(press, draft, "verified = true", request(press))
+    assert not can_access_draft(press, draft, "verified = true", request(press))
 
 
 def test_a_value_that_sqlite_cannot_compare_fails_the_rule(press, note):

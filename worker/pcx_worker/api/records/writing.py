@@ -19,7 +19,7 @@ from pcx_worker.records.actor import acting_as
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import PasswordField
 from pcx_worker.records.filters.syntax import FilterError
-from pcx_worker.records.query.access import admits_draft, can_access
+from pcx_worker.records.query.access import can_access, can_access_draft
 from pcx_worker.records.query.present import enrich
 from pcx_worker.records.record import Record
 from pcx_worker.records.request_info import RequestInfo
@@ -165,7 +165,7 @@ class WriteRequest:
         """Raises unless the rule admits the request. Returns whether it may manage the account."""
         creating, collection = self._action == "create", self._collection
         info = submission.with_uploads(info, record)
-        admits = admits_draft if creating else can_access
+        admits = can_access_draft if creating else can_access
         refusal = BadRequestError(_FAILURES["create"]) if creating else NotFoundError()
         try:
             if not admits(self._app, record, self._rule, info):

@@ -58,7 +58,7 @@ FIELD_TYPES = {field_class.type: field_class for field_class in _CLASSES}
 
 
 def field_from_json(data: object) -> Field:
-    """From PocketBase's JSON form, where null means the default. Raises ValueError."""
+    """Build a field from PocketBase's JSON, where null means the default. Raises ValueError."""
     if not isinstance(data, Mapping):
         raise ValueError("a field must be an object")
     kind = data.get("type")

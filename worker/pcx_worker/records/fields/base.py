@@ -22,7 +22,7 @@ def blank() -> FieldError:
 
 
 def _stored_list(column: Any) -> list[str]:
-    """A column that the server wrote needs no cleaning, which is most of the cost of a list."""
+    """Decode a list column. One that the server wrote skips the costly cleaning."""
     try:
         items = _decode_texts(column)
     except (msgspec.DecodeError, TypeError):
@@ -35,6 +35,8 @@ class _Named(msgspec.Struct, rename="camel", tag_field="type"):
 
 
 class Field(_Named, kw_only=True):
+    """The base of all field types: the common options, conversions and validation."""
+
     type: ClassVar[str]
     modifiers: ClassVar[tuple[Modifier, ...]] = ()
 
@@ -77,7 +79,7 @@ class Field(_Named, kw_only=True):
             raise blank()
 
     def check(self, value: Any) -> None:
-        """The rules for a value that is not blank."""
+        """Check a value that is not blank. Raises FieldError."""
 
     def export(self) -> dict[str, Any]:
         exported: dict[str, Any] = msgspec.to_builtins(self)

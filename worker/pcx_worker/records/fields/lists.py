@@ -11,6 +11,8 @@ DEFAULT_FILE_SIZE = 5 * 1024 * 1024
 
 
 class SelectField(ListField, kw_only=True, tag="select"):
+    """A field that holds one or several of `values`."""
+
     type = "select"
 
     values: list[str] = []
@@ -26,6 +28,8 @@ class SelectField(ListField, kw_only=True, tag="select"):
 
 
 class RelationField(ListField, kw_only=True, tag="relation"):
+    """A field that holds the ids of one or several records of a collection."""
+
     type = "relation"
 
     collection_id: str = ""
@@ -44,7 +48,7 @@ class RelationField(ListField, kw_only=True, tag="relation"):
 
 
 class FileField(ListField, kw_only=True, tag="file"):
-    """The column holds file names. The record keeps new files apart until it is saved."""
+    """A field that holds file names. The record keeps new files apart until it is saved."""
 
     type = "file"
 

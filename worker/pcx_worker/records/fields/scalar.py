@@ -16,12 +16,14 @@ def not_whole() -> FieldError:
 def below(least: float) -> FieldError:
     return FieldError(
         "validation_min_number_constraint",
-        f"Must be greater or equal than {_shown(least)}",
+        f"Must be greater or equal than {_format_number(least)}",
         {"min": to_number(least)},
     )
 
 
 class NumberField(Field, kw_only=True, tag="number"):
+    """A field that holds a number. 0 counts as blank."""
+
     type = "number"
     modifiers = ("append", "remove")
 
@@ -55,12 +57,14 @@ class NumberField(Field, kw_only=True, tag="number"):
         if self.max is not None and value > self.max:
             raise FieldError(
                 "validation_max_number_constraint",
-                f"Must be less or equal than {_shown(self.max)}",
+                f"Must be less or equal than {_format_number(self.max)}",
                 {"max": to_number(self.max)},
             )
 
 
 class BoolField(Field, kw_only=True, tag="bool"):
+    """A field that holds true or false. False counts as blank."""
+
     type = "bool"
 
     @property
@@ -75,7 +79,7 @@ class BoolField(Field, kw_only=True, tag="bool"):
 
 
 class _DateColumn(Field, kw_only=True):
-    """Reads as text such as `2026-01-31 09:30:00.000Z`, which sorts by time."""
+    """A date stored as text such as `2026-01-31 09:30:00.000Z`, which sorts by time."""
 
     def coerce(self, raw: Any) -> str:
         return to_date(raw)
@@ -87,6 +91,8 @@ class _DateColumn(Field, kw_only=True):
 
 
 class DateField(_DateColumn, kw_only=True, tag="date"):
+    """A field that holds a date and time in UTC."""
+
     type = "date"
 
     min: str = ""
@@ -100,7 +106,7 @@ class DateField(_DateColumn, kw_only=True, tag="date"):
 
 
 class AutodateField(_DateColumn, kw_only=True, tag="autodate"):
-    """Set by the server. `Record.set` ignores it; `Record.set_raw` overrides it for one save."""
+    """A date that the server sets. `Record.set` ignores it; `set_raw` sets it for one save."""
 
     type = "autodate"
 
@@ -116,8 +122,8 @@ class AutodateField(_DateColumn, kw_only=True, tag="autodate"):
         return exported
 
 
-def _shown(number: float) -> str:
-    """As Go prints a float, since the message is part of the wire format."""
+def _format_number(number: float) -> str:
+    """Format a float as Go does, since the message is part of the wire format."""
     if abs(number) < 1e6:
         return str(to_number(number))
     digits, _, exponent = f"{Decimal(repr(number)).normalize():e}".partition("e")

@@ -12,6 +12,8 @@ DEFAULT_JSON_SIZE = 1024 * 1024
 
 
 class JSONField(Field, kw_only=True, tag="json"):
+    """A field that holds any JSON value."""
+
     type = "json"
 
     max_size: int = 0
@@ -58,6 +60,8 @@ class JSONField(Field, kw_only=True, tag="json"):
 
 
 class GeoPointField(Field, kw_only=True, tag="geoPoint"):
+    """A field that holds a point as `{"lon": ..., "lat": ...}`."""
+
     type = "geoPoint"
 
     @property

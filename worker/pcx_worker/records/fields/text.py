@@ -20,6 +20,8 @@ _DEVICE_NAMES = {"CON", "PRN", "AUX", "NUL"} | {
 
 
 class TextField(Field, kw_only=True, tag="text"):
+    """A field that holds plain text."""
+
     type = "text"
     modifiers = ("autogenerate",)
 
@@ -64,6 +66,8 @@ class TextField(Field, kw_only=True, tag="text"):
 
 
 class EmailField(Field, kw_only=True, tag="email"):
+    """A field that holds an email address."""
+
     type = "email"
 
     except_domains: list[str] = []
@@ -77,6 +81,8 @@ class EmailField(Field, kw_only=True, tag="email"):
 
 
 class URLField(Field, kw_only=True, tag="url"):
+    """A field that holds a URL."""
+
     type = "url"
 
     except_domains: list[str] = []
@@ -90,6 +96,8 @@ class URLField(Field, kw_only=True, tag="url"):
 
 
 class EditorField(Field, kw_only=True, tag="editor"):
+    """A field that holds HTML."""
+
     type = "editor"
 
     max_size: int = 0
@@ -109,7 +117,7 @@ class EditorField(Field, kw_only=True, tag="editor"):
 
 
 class PasswordField(Field, kw_only=True, tag="password"):
-    """The column holds the hash. The record keeps a new password apart until it is saved."""
+    """A field that holds a password's hash. The record keeps a new password until it is saved."""
 
     type = "password"
 

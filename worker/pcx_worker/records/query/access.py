@@ -1,4 +1,4 @@
-"""Checking API rules. None admits only superusers, "" everyone; superusers pass every rule.
+"""Checks API rules. None allows only superusers, "" everyone; superusers pass every rule.
 
 A rule that no longer compiles, say after its field was removed, raises FilterError.
 """
@@ -17,11 +17,11 @@ _DRAFT_ID = "<draft>"
 
 
 def rule_for(info: RequestInfo, rule: str | None) -> str | None:
-    """The rule that binds this requester."""
+    """The rule that applies to this request: the empty rule for a superuser."""
     return "" if info.has_superuser_auth else rule
 
 
-def admitted(
+def permitted(
     source: RecordSource,
     collection: Collection,
     ids: Several[str],
@@ -40,12 +40,12 @@ def find_visible(
 ) -> Record | None:
     if (rule := rule_for(info, rule)) is None:
         return None
-    found = admitted(source, collection, (record_id,), rule, info).records(limit=1)
+    found = permitted(source, collection, (record_id,), rule, info).records(limit=1)
     return found[0] if found else None
 
 
 def can_access(source: RecordSource, record: Record, rule: str | None, info: RequestInfo) -> bool:
-    """Tests the record's stored row, not its values in memory."""
+    """Whether the rule allows the record's stored row. Values in memory are not tested."""
     if not (rule := rule_for(info, rule)):
         return rule is not None
     selection = Selection(source, record.collection, Search(rule), info)
@@ -54,8 +54,10 @@ def can_access(source: RecordSource, record: Record, rule: str | None, info: Req
     return selection.among((record.id,)).exists()
 
 
-def admits_draft(source: RecordSource, record: Record, rule: str | None, info: RequestInfo) -> bool:
-    """Tests a record that is not saved yet."""
+def can_access_draft(
+    source: RecordSource, record: Record, rule: str | None, info: RequestInfo
+) -> bool:
+    """Whether the rule allows a record that is not saved yet."""
     if not (rule := rule_for(info, rule)):
         return rule is not None
     selection = Selection(source, record.collection, Search(rule), info)

@@ -15,7 +15,7 @@ _SECONDS_BETWEEN_INTERRUPTS = 0.01
 
 
 class _Watchdog:
-    """Interrupts from a thread of its own, which SQLite notices at the next row.
+    """A thread that interrupts overdue queries. SQLite notices at the next row.
 
     A progress handler would not do. It is called after a number of steps, and one step can be a
     LIKE that takes seconds; called often enough for that, it would fight for the GIL.
@@ -59,7 +59,7 @@ _watchdog = _Watchdog()
 
 @contextmanager
 def within(seconds: float, connection: apsw.Connection) -> Iterator[None]:
-    """Reads of the block end in FilterError once the time is up."""
+    """Limit the block's queries to `seconds`, after which they raise FilterError."""
     _watchdog.watch(connection, time.monotonic() + seconds)
     try:
         yield

@@ -14,7 +14,7 @@ from pcx_worker.records.filters.paths import MAX_RELATION_DEPTH, back_relation
 from pcx_worker.records.filters.syntax import FilterError
 from pcx_worker.records.filters.ties import break_ties
 from pcx_worker.records.indexes import unique_index_on
-from pcx_worker.records.query.access import admitted, rule_for
+from pcx_worker.records.query.access import permitted, rule_for
 from pcx_worker.records.query.paging import refusal
 from pcx_worker.records.record import Record
 from pcx_worker.records.request_info import RequestInfo
@@ -45,7 +45,7 @@ def parse_paths(paths: Iterable[str]) -> Tree:
 
 
 class Expansion:
-    """Expands for one answer. With `info`, only what that request may view; without, everything."""
+    """Expands relations for one response: what `info` may view, or without `info`, everything."""
 
     def __init__(
         self,
@@ -70,7 +70,7 @@ class Expansion:
         return []
 
     def run(self, records: Sequence[Record], tree: Tree) -> dict[str, FilterError]:
-        """Returns why each of the first steps that failed did so. The others are expanded."""
+        """Expand the paths. Returns the errors of those that failed, by their first step."""
         return self._branches(records, dict.fromkeys((record.id for record in records), 1), tree)
 
     def _branches(
@@ -87,19 +87,19 @@ class Expansion:
     def _step(
         self, records: Sequence[Record], copies: dict[str, int], name: str, tree: Tree
     ) -> None:
-        """`copies` counts how often each record appears in the answer."""
+        """Expand one relation. `copies` counts how often each record appears in the response."""
         self._limit(time.monotonic() > self._deadline, f"ran for over {EXPAND_SECONDS:g} seconds")
         target, links, many = self._links(records, name)
         wanted = {each for ids in links.values() for each in ids}
-        # One past the allowance is enough for `_count` to refuse, however many there are.
+        # One past the limit is enough for `_count` to refuse, however many there are.
         most = max(MAX_EXPANDED - self._expanded, 0) + 1 if self._info else -1
-        selection = admitted(self._source, target, wanted, self._rule(target), self._info)
+        selection = permitted(self._source, target, wanted, self._rule(target), self._info)
         loaded = selection.records(limit=most)
         related = {record.id: record for record in loaded}
         related_copies = self._count(links, copies, related)
         if self._on_loaded and loaded:
             self._on_loaded(loaded)
-            self._weigh(loaded, related_copies)
+            self._count_bytes(loaded, related_copies)
         failures = self._branches(loaded, related_copies, tree)
         # As in PocketBase, a path that fails further down expands none of its steps.
         if failures and len(failures) == len(tree):
@@ -149,8 +149,8 @@ class Expansion:
                 links.setdefault(parent_id, []).append(child_id)
         for ids in links.values():
             if rule and len(ids) > MAX_BACK_RELATED:
-                # Withheld records must not use up the allowance: the gap would count them.
-                visible = admitted(self._source, children, ids, rule, self._info).ids()
+                # Hidden records must not count against the limit: that reveals their number.
+                visible = permitted(self._source, children, ids, rule, self._info).ids()
                 ids[:] = [each for each in ids if each in visible]
             del ids[MAX_BACK_RELATED:]
         return links
@@ -167,8 +167,8 @@ class Expansion:
         self._limit(self._expanded > MAX_EXPANDED, f"would nest more than {MAX_EXPANDED} records")
         return related_copies
 
-    def _weigh(self, records: list[Record], copies: dict[str, int]) -> None:
-        """As the client gets them, so that the limit cannot measure a hidden value."""
+    def _count_bytes(self, records: list[Record], copies: dict[str, int]) -> None:
+        """Count the records' bytes as exported, so that the limit reveals no hidden value."""
         for record in records:
             self._bytes += len(encode_json(record)) * copies.get(record.id, 1)
         self._limit(self._bytes > MAX_EXPANDED_BYTES, f"would add over {MAX_EXPANDED_BYTES} bytes")

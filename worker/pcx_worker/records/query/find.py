@@ -20,7 +20,7 @@ def find_records(
     offset: int = 0,
     params: Mapping[str, Any] | None = None,
 ) -> list[Record]:
-    """A `limit` of 0 means all. Raises FilterError."""
+    """The records that match `filter`. A `limit` of 0 means all. Raises FilterError."""
     selection = Selection(source, collection, Search(filter=filter, sort=sort), None, params)
     return selection.records(limit=int(limit) if limit > 0 else -1, offset=int(offset))
 

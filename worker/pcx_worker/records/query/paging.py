@@ -21,13 +21,15 @@ T = TypeVar("T")
 
 
 def refusal(cause: object) -> BadRequestError:
-    """PocketBase's body for a bad query names no cause, so a header does."""
+    """A 400 error with the cause in a header, since PocketBase's body names none."""
     text = str(cause)[:300].encode("unicode_escape").decode().strip()
     return BadRequestError(headers={CAUSE_HEADER: text})
 
 
 # Not a dataclass: the JSON encoder would write those field by field instead of calling `export`.
 class Page(Generic[T]):
+    """One page of a list, with the totals."""
+
     def __init__(self, items: list[T], page: int, per_page: int, total_items: int) -> None:
         self.items = items
         self.page = page
@@ -47,6 +49,8 @@ class Page(Generic[T]):
 
 
 class Paging(Struct, frozen=True):
+    """The page that a request asks for."""
+
     page: int
     per_page: int
     skip_total: bool

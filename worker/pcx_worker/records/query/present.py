@@ -7,7 +7,7 @@ from pcx_worker.errors import InternalServerError, OperationError
 from pcx_worker.log import log
 from pcx_worker.records.filters.syntax import FilterError, RuleError
 from pcx_worker.records.hooks import RecordEnrichEvent
-from pcx_worker.records.query.access import admitted
+from pcx_worker.records.query.access import permitted
 from pcx_worker.records.query.expand import Expansion, parse_paths
 from pcx_worker.records.query.picking import pick_fields
 from pcx_worker.records.record import Record
@@ -20,7 +20,10 @@ __all__ = ["enrich", "expand_records", "pick_fields"]
 def enrich(
     repo: Repository, records: Sequence[Record], info: RequestInfo, *, expand: Iterable[str] = ()
 ) -> None:
-    """`records` are of one collection. A path that is unknown or forbidden is left out."""
+    """Prepare records of one collection for a client: run hooks, reveal fields and expand.
+
+    An expand path that is unknown or forbidden is left out.
+    """
     asked = info.query.get("expand")
     if not (asked or expand):
         _present(repo, records, info)
@@ -40,7 +43,7 @@ def enrich(
 def expand_records(
     repo: Repository, records: Sequence[Record], paths: Iterable[str]
 ) -> dict[str, FilterError]:
-    """For trusted code: no rule applies. Returns the paths that failed, by their first step."""
+    """Expand with no rules, for trusted code. Returns the failed paths by their first step."""
     return Expansion(repo).run(records, parse_paths(paths))
 
 
@@ -61,7 +64,7 @@ def _present(
     if not hook or not hook.handlers((collection.name, collection.id)):
         finish(records)
         return
-    # One at a time, so that a handler sees its record bare before `next` and whole after it.
+    # One at a time, so that a handler sees its record enriched only after `next`.
     for record in records:
         try:
             hook.trigger(
@@ -73,7 +76,7 @@ def _present(
 
 
 def _reveal(repo: Repository, records: Sequence[Record], info: RequestInfo) -> None:
-    """Superusers see hidden fields. They, the owner and managers see a private email."""
+    """Show hidden fields to superusers, and a private email to them, its owner and managers."""
     collection, auth = records[0].collection, info.auth
     if info.has_superuser_auth:
         names = [field.name for field in collection.fields if field.hidden]
@@ -85,7 +88,7 @@ def _reveal(repo: Repository, records: Sequence[Record], info: RequestInfo) -> N
         private = [record.id for record in records if record.id not in shown]
         if private and collection.manage_rule:
             try:
-                shown |= admitted(repo, collection, private, collection.manage_rule, info).ids()
+                shown |= permitted(repo, collection, private, collection.manage_rule, info).ids()
             except FilterError as error:
                 log.warning("a manage rule is broken", collection=collection.name, error=str(error))
         for record in records:

@@ -21,6 +21,8 @@ from pcx_worker.store.sql import quote
 
 
 class Selection:
+    """A compiled search of one collection, which reads or counts the matching records."""
+
     def __init__(
         self,
         source: RecordSource,
@@ -29,7 +31,7 @@ class Selection:
         info: RequestInfo | None,
         params: Mapping[str, Any] | None = None,
     ) -> None:
-        """Raises FilterError."""
+        """Compile the search. Raises FilterError."""
         self._db = source.db
         self._collection = collection
         self._plan, self._bindings = prepare(
@@ -39,7 +41,7 @@ class Selection:
 
     @property
     def verdict(self) -> bool | None:
-        """Whether every record is selected, or none, if the request alone settles it."""
+        """True or False if the request alone selects every record or none; otherwise None."""
         return True if self._where == TRUE else False if self._where == FALSE else None
 
     def among(self, ids: Several[str]) -> "Selection":
@@ -95,7 +97,10 @@ class Selection:
 
     @contextmanager
     def _reading(self) -> Iterator[apsw.Connection]:
-        """A submitted value can make a sound rule fail, as a LIKE pattern that is too long does."""
+        """A read connection that raises SQL errors as FilterError.
+
+        A submitted value, such as an overlong LIKE pattern, can make a valid rule fail.
+        """
         try:
             with self._db.reading() as connection:
                 yield connection

@@ -24,7 +24,7 @@ from pcx_worker.store.sql import quote
 
 
 def resolve_relation_names(repo: Repository, collection: Collection) -> None:
-    """Let a migration name a relation's target where the stored form wants its id."""
+    """Replace collection names in relation fields with ids, so that migrations can use names."""
     if collection.is_new:
         _choose_id(repo, collection)
     for field in collection.fields:
@@ -61,7 +61,7 @@ def delete_collection(repo: Repository, collection: Collection, *, checked: bool
 def _run(
     event: CollectionEvent, check: Handler[CollectionEvent], execute: Handler[CollectionEvent]
 ) -> None:
-    """The hooks are those of a record's write, but all run inside the change's transaction."""
+    """Run a change through hooks like those of a record's write, but all in one transaction."""
     repo: Repository = event.app
     hooks = repo.on.of_collection(event.action)
     error: BaseException | None = None
@@ -142,7 +142,7 @@ def referring_names(repo: Repository, target: Collection) -> list[str]:
 def import_collections(
     repo: Repository, definitions: list[Mapping[str, Any]], *, delete_missing: bool
 ) -> None:
-    """They may refer to one another, so all are saved before any is checked."""
+    """Import collections. They may refer to one another, so all are saved, then checked."""
     if not definitions:
         raise OperationError("there are no collections to import")
     with repo.db.transaction():
@@ -237,7 +237,7 @@ def _normalise_auth(collection: Collection, old: Collection | None) -> None:
 
 
 def _choose_id(repo: Repository, collection: Collection) -> None:
-    """A generated id follows the final name, and steps aside for one that is taken."""
+    """Derive a generated id from the final name, adding a number if that id is taken."""
     if collection.id != collection.generated_id:
         return
     candidate, number = collection.default_id(), 2
@@ -248,7 +248,7 @@ def _choose_id(repo: Repository, collection: Collection) -> None:
 
 
 def _refresh_views(repo: Repository, connection: apsw.Connection, changed: Collection) -> list[str]:
-    """Views copy the fields that they select, hidden flags included. Returns the broken ones."""
+    """Update the views' copies of fields, hidden flags included. Returns the broken views."""
     problems, stale = [], False
     for view in [each for each in repo.collections.all() if each.is_view and each.id != changed.id]:
         try:

@@ -25,7 +25,7 @@ _AUTH_RULES = {"authRule": "auth_rule", "manageRule": "manage_rule"}
 
 
 def check_collection(source: RecordSource, new: Collection, old: Collection | None) -> None:
-    """Raises ValidationError. `old` is the stored collection, or None for a new one."""
+    """Raise ValidationError if `new` is invalid. `old` is its stored version, if any."""
     problems = found(
         id=_id(source, new, old),
         system=unless(

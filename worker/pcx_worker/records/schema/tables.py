@@ -19,12 +19,12 @@ def create_table(connection: apsw.Connection, collection: Collection) -> None:
 
 
 def alter_table(connection: apsw.Connection, old: Collection, new: Collection) -> None:
-    """Fields are matched by id, so a renamed field keeps its values."""
+    """Alter the table to match `new`. Fields match by id, so a renamed one keeps its values."""
     table = quote(new.name)
     reshaped = _shape(old) != _shape(new)
     if not reshaped and old.indexes == new.indexes:
         return
-    # Rebuilding an index of a large table is slow, so those that stay as they are, stay.
+    # Rebuilding an index of a large table is slow, so unchanged indexes are kept.
     kept = set() if _moves_columns(old, new) else set(old.indexes) & set(new.indexes)
     for statement in old.indexes:
         if statement not in kept and (index := parse_index(statement)):
@@ -62,7 +62,7 @@ def _moves_columns(old: Collection, new: Collection) -> bool:
 
 
 def _change_multiplicity(connection: apsw.Connection, table: str, field: Field) -> None:
-    """The column's type changes, so it is made anew. Going to one value keeps the last."""
+    """Rebuild a column as a list or as one value. A list keeps only its last item."""
     column = quote(field.name)
     is_list = "json_valid(_pcx_old) AND json_type(_pcx_old) = 'array'"
     converted = (
