@@ -48,6 +48,8 @@ Params = Mapping[str, Any] | None
 
 
 class AppEvent(Event):
+    """An event about the app as a whole."""
+
     def __init__(self, app: "App") -> None:
         self.app = app
 
@@ -101,11 +103,11 @@ class App:
 
     @property
     def settings(self) -> Settings:
-        """To change them, pass a changed `settings.copy()` to `save`."""
+        """The app's settings. To change them, pass a changed `settings.copy()` to `save`."""
         return self.settings_cache.get()
 
     def transaction(self) -> AbstractContextManager[Transaction]:
-        """All writes in the block commit together, or none does."""
+        """Open a transaction: all writes in the block commit together, or none does."""
         return self.db.transaction()
 
     def sql(self, statement: str, params: Sequence[Any] | Params = None) -> list[dict[str, Any]]:
@@ -120,7 +122,7 @@ class App:
         return raw_sql.run(self.db, statement, params, after_write=forget_cached)
 
     def find_collection(self, name_or_id: str) -> Collection:
-        """A copy to change and save. Raises MissingError."""
+        """A copy of the collection, to change and save. Raises MissingError."""
         return self.collections.require(name_or_id).copy()
 
     def new_record(self, collection: Collection | str, values: Params = None) -> Record:
@@ -175,7 +177,7 @@ class App:
         return find.count_records(self, self.collections.require(collection), filter, params=params)
 
     def validate(self, record: Record) -> None:
-        """Raises ValidationError."""
+        """Validate without saving. Raises ValidationError."""
         writes.validate(self, record)
 
     def save(

@@ -27,6 +27,8 @@ _MACROS = {
 
 @dataclass(frozen=True, slots=True)
 class Job:
+    """A scheduled job."""
+
     name: str
     schedule: str
     allowed: tuple[frozenset[int], ...]
@@ -34,6 +36,8 @@ class Job:
 
 
 class Cron:
+    """The app's scheduled jobs, as `app.cron`."""
+
     def __init__(self, db: Database) -> None:
         self._db = db
         self.jobs: dict[str, Job] = {}
@@ -48,14 +52,17 @@ class Cron:
         return add
 
     def add(self, name: str, schedule: str, action: Callable[[], object]) -> None:
-        """`schedule` is `minute hour day month weekday` or a macro. Raises ValueError."""
+        """Add a job.
+
+        `schedule` is `minute hour day month weekday` or a macro. Raises ValueError.
+        """
         self.jobs[name] = Job(name, schedule, _parse(schedule), action)
 
     def remove(self, name: str) -> None:
         self.jobs.pop(name, None)
 
     def due(self, minute: int) -> list[Job]:
-        """Internal. `minute` counts from the Unix epoch."""
+        """Internal. The jobs due at `minute`, which counts from the Unix epoch."""
         at = datetime.fromtimestamp(minute * 60, UTC)
         moment = at.minute, at.hour, at.day, at.month, at.isoweekday() % 7
         return [
@@ -65,7 +72,7 @@ class Cron:
         ]
 
     def run(self, job: Job) -> None:
-        """Internal. A failure is logged, and the job runs again at its next time."""
+        """Internal. Run a job. A failure is logged, and the job runs again at its next time."""
         try:
             self._db.poll()
             with Activity(f"job {job.name}"):

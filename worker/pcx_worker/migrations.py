@@ -13,6 +13,8 @@ from pcx_worker.errors import StartupError, blaming
 
 
 class Migration(Struct, frozen=True):
+    """One loaded migration."""
+
     name: str
     up: Callable[[App], object]
     down: Callable[[App], object] | None = None
@@ -22,7 +24,7 @@ Loader = Callable[[Path], Migration]
 
 
 def migration_files(folder: Path) -> list[Path]:
-    """In the order they apply. Files that start with `_` or `.` are not migrations."""
+    """The migration files in the order they apply, except those that start with `_` or `.`."""
     files = sorted(
         path
         for path in (folder.iterdir() if folder.is_dir() else ())
@@ -48,13 +50,19 @@ def applied_names(app: App) -> list[str]:
 
 
 def pending_files(app: App, folder: Path) -> list[Path]:
-    """A migration that was rewritten in the other language, under its old name, stays applied."""
+    """The migration files that are not applied yet.
+
+    A migration that was rewritten in the other language, under its old name, stays applied.
+    """
     applied = {Path(name).stem for name in applied_names(app)}
     return [path for path in migration_files(folder) if path.stem not in applied]
 
 
 def apply_pending(app: App, folder: Path, load: Loader) -> list[str]:
-    """All of them and their history rows commit together. Returns their names."""
+    """Apply the pending migrations and return their names.
+
+    They commit together with their history.
+    """
     if not pending_files(app, folder):
         return []
     with app.db.transaction():

@@ -42,7 +42,7 @@ class Caller(Struct, frozen=True):
 
 
 def caller_for(account: Record | None, present: Caller | None = None) -> Caller | None:
-    """The caller after an app's own code has put `account` in the place of `present`'s."""
+    """The caller after an app's own code has replaced the account of `present` with `account`."""
     if account is None:
         return None
     key = signing_key(account, AUTH) if account.collection.is_auth else ""

@@ -24,7 +24,7 @@ def is_flagged(record: Record) -> bool:
 
 
 def set_disabled(source: Repository, record: Record, disabled: bool) -> None:
-    """Either way, the tokens issued so far are void."""
+    """Disable or enable an account. Either way, the tokens issued so far are void."""
     key = record.collection.id, record.id
     with source.db.transaction() as transaction:
         execute = transaction.connection.execute

@@ -35,7 +35,10 @@ def auth_token(record: Record) -> str:
 
 
 def static_token(record: Record, seconds: int = 0) -> str:
-    """A login that `auth-refresh` does not renew. 0 means the collection's usual duration."""
+    """A token that `auth-refresh` does not renew.
+
+    A duration of 0 means the collection's usual one.
+    """
     return _issue(record, AUTH, seconds, refreshable=False)
 
 
@@ -62,7 +65,7 @@ def identify(source: RecordSource, token: str, *kinds: str) -> Caller | None:
 
 
 def find_by_token(source: RecordSource, token: str, *kinds: str) -> Record | None:
-    """As `identify`, for those who need only the account."""
+    """The account behind a valid token, checked as in `identify`."""
     caller = identify(source, token, *kinds)
     return caller.account if caller else None
 
@@ -72,7 +75,7 @@ def from_header(authorization: str) -> str:
 
 
 def unverified_claims(token: str) -> dict[str, Any]:
-    """What the token says of itself; nothing if it is malformed."""
+    """The token's claims, without checking its signature. Empty if it is malformed."""
     if not token or len(token) > MAX_TOKEN_LENGTH:
         return {}
     import jwt

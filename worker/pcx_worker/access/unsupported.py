@@ -9,7 +9,7 @@ from pcx_worker.settings.model import Settings
 
 
 def unsupported_features(collections: Iterable[Collection], settings: Settings) -> list[str]:
-    """Each is named with its remedy."""
+    """Describe each unsupported feature that is in use, with its remedy."""
     features = [
         f"{name} (turn it off in PocketBase)"
         for collection in collections
@@ -23,7 +23,7 @@ def unsupported_features(collections: Iterable[Collection], settings: Settings) 
 
 
 def refuse_unsupported(collections: Iterable[Collection]) -> None:
-    """For a change of schema: once it was stored, the next start would be refused."""
+    """Refuse a change of schema that uses an unsupported feature: it would stop the next start."""
     if lacking := [name for each in collections for name in _unsupported_in(each)]:
         raise OperationError(f"pcx does not support {'; '.join(lacking)}")
 

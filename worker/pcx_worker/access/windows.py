@@ -14,7 +14,10 @@ IPV6_CLIENT_PREFIX = 64
 
 
 class Windows:
-    """A key's window opens at its first event. Past `max_keys`, the oldest window is dropped."""
+    """Counts events per key in fixed time windows.
+
+    A key's window opens at its first event. Past `max_keys`, the oldest window is dropped.
+    """
 
     def __init__(
         self, max_keys: int = MAX_KEYS, clock: Callable[[], float] = time.monotonic
@@ -30,7 +33,7 @@ class Windows:
         return max(0, math.ceil(end - self._clock())) if count >= limit else 0
 
     def take(self, key: Hashable, limit: int, seconds: float) -> int:
-        """Count an event if it is allowed. Returns what `wait` said before."""
+        """Count an event if it is allowed. Return 0 if so, or else the seconds to wait."""
         with self._lock:
             if wait := self.wait(key, limit):
                 return wait

@@ -179,7 +179,7 @@ def _apply_import(event: CollectionsImportRequestEvent) -> None:
 
 @contextmanager
 def _saving(app: App, failure: str) -> Iterator[None]:
-    """Also refuses what would stop the next start."""
+    """Run a change of schema in a transaction, and refuse one that would stop the next start."""
     try:
         with app.transaction():
             yield

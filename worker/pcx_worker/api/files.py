@@ -115,7 +115,7 @@ def _send(event: FileDownloadRequestEvent) -> None:
 
 
 def _owner(app: App, record: Record, field: FileField, name: str) -> Record:
-    """A view's file lies with the record that the view took it from."""
+    """The record that stores the file. For a view, that is the record that the file came from."""
     if not record.collection.is_view:
         return record
     if source := views.source_field(app, record.collection, field.name):

@@ -102,7 +102,7 @@ def _pass_hooks(connection: RealtimeConnectRequestEvent, messages: list[Message]
 
 
 def _frame(client: Client, message: Message) -> bytes:
-    """Line breaks would let a name or a value start a field of its own."""
+    """Format a server-sent event. No line break in a name or value may start a field of its own."""
     name = message.name.replace("\r", "").replace("\n", "")
     data = b"\ndata:".join(message.data.splitlines())
     return f"id:{client.id}\nevent:{name}\ndata:".encode() + data + b"\n\n"

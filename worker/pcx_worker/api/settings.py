@@ -67,8 +67,8 @@ def _update(event: RequestEvent) -> None:
 def _save(event: SettingsUpdateEvent) -> None:
     # A schedule that came with the data may stay, for the day it moves back to PocketBase.
     if event.new_settings.backups.cron not in ("", event.old_settings.backups.cron):
-        mistake = FieldError("validation_unsupported", NO_BACKUP_SCHEDULE)
-        raise BadRequestError(NOT_SAVED, {"backups": {"cron": mistake}})
+        error = FieldError("validation_unsupported", NO_BACKUP_SCHEDULE)
+        raise BadRequestError(NOT_SAVED, {"backups": {"cron": error}})
     try:
         event.app.save(event.new_settings)
     except OperationError as error:

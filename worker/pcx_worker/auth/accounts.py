@@ -20,7 +20,7 @@ Description = dict[str, Any]
 
 
 class AccountError(StartupError):
-    """`code` is for the supervisor, and the text for the operator."""
+    """A failed account operation. `code` is for the supervisor, and the text for the operator."""
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)
@@ -28,6 +28,8 @@ class AccountError(StartupError):
 
 
 class Accounts:
+    """The operator's commands on the accounts of one auth collection."""
+
     def __init__(self, app: App, collection_name: str) -> None:
         collection = app.collections.get(collection_name)
         if collection is None or not collection.is_auth:
@@ -112,7 +114,7 @@ class Accounts:
 
 
 def _utf8(argument: str, what: str) -> str:
-    """Python passes on the other bytes of a command line as surrogates."""
+    """Require valid UTF-8: Python passes on a command line's other bytes as surrogates."""
     try:
         argument.encode()
     except UnicodeEncodeError:

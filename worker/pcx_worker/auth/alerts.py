@@ -23,7 +23,10 @@ _alerted = Windows()
 
 
 def note_login(app: App, record: Record, ip: str, user_agent: str) -> None:
-    """Never fails or holds up the login: under the maintenance lock it does nothing."""
+    """Record a login, and alert the owner if its origin is new.
+
+    Never fails or holds up the login: under the maintenance lock it does nothing.
+    """
     if len(user_agent) > MAX_AGENT_LENGTH:
         user_agent = user_agent[:MAX_AGENT_LENGTH] + "..."
     origin = (ip + user_agent).encode(errors="replace")

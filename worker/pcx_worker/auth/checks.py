@@ -1,6 +1,6 @@
 """The checks that forms and settings need beyond `records.schema.limits`.
 
-Each returns the mistake, or None, with the code and message that PocketBase's clients expect.
+Each returns the error, or None, with the code and message that PocketBase's clients expect.
 """
 
 from collections.abc import Container, Mapping
@@ -10,30 +10,30 @@ from pcx_worker.errors import FieldError
 from pcx_worker.records import formats
 from pcx_worker.records.schema import limits
 
-Mistake = FieldError | None
+Result = FieldError | None
 
 
-def size(value: str, least: int, most: int) -> Mistake:
-    """In bytes. An empty value passes."""
+def size(value: str, least: int, most: int) -> Result:
+    """Check a value's length in bytes. An empty value passes."""
     return limits.length(value.encode(), least, most)
 
 
-def text(value: str, most: int = 255) -> Mistake:
+def text(value: str, most: int = 255) -> Result:
     return limits.required(value) or size(value, 1, most)
 
 
-def email(value: str) -> Mistake:
+def email(value: str) -> Result:
     return text(value) or limits.unless(
         formats.is_email(value), "is_email", "Must be a valid email address."
     )
 
 
-def one_of(value: str, choices: Container[str]) -> Mistake:
+def one_of(value: str, choices: Container[str]) -> Result:
     return limits.unless(not value or value in choices, "in_invalid", "Must be a valid value.")
 
 
 def found(results: Mapping[str, Any]) -> dict[str, Any]:
-    """Only the results that are mistakes, through any nesting."""
+    """Keep only the results that are errors, through any nesting."""
     pruned = {
         name: found(result) if isinstance(result, Mapping) else result
         for name, result in results.items()

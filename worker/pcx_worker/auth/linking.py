@@ -20,7 +20,10 @@ LINKS = "_externalAuths"
 
 
 def check_workspace(provider: Provider, user: OAuth2User) -> None:
-    """A personal Google account can have a work address: only `hd` shows membership."""
+    """Refuse a Google user from outside the Workspace domain.
+
+    A personal Google account can have a work address: only `hd` shows membership.
+    """
     domain = provider.workspace_domain
     claimed = user.email.rpartition("@")[2], user.raw_user.get("hd")
     if domain and not ("@" in user.email and all(_same(each, domain) for each in claimed)):
@@ -36,7 +39,7 @@ def find_link(
 
 
 def find_by_address(app: App, collection: Collection, email: str) -> Record | None:
-    """An operator may have typed the address with other capitals than the provider uses."""
+    """Find an account by address, ignoring case: an operator may have typed other capitals."""
     if not email:
         return None
     if exact := app.find_account(collection, email):
@@ -86,7 +89,7 @@ def take_over(app: App, record: Record, user: OAuth2User, *, by_itself: bool) ->
 
 
 def confirm_address(record: Record, user: OAuth2User) -> bool:
-    """Whether that changed the record."""
+    """Mark the address verified if it is the provider's. Return whether it changed."""
     if is_proof := not record["verified"] and _same(record["email"], user.email):
         record["verified"] = True
     return is_proof
@@ -122,5 +125,5 @@ def _owner(record: Record) -> dict[str, str]:
 
 
 def _same(first: object, second: str) -> bool:
-    """Folds only ASCII: a letter such as the Kelvin sign must not pass for a `k`."""
+    """Compare ignoring only ASCII case: a letter like the Kelvin sign must not pass for a `k`."""
     return isinstance(first, str) and first.encode().lower() == second.encode().lower()

@@ -14,13 +14,16 @@ from pcx_worker.records.record import Record
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.hooks import AuthEvent
 
-NOT_ADMITTED = "The request doesn't satisfy the collection requirements to authenticate."
+AUTH_RULE_FAILED = "The request doesn't satisfy the collection requirements to authenticate."
 
 
 def respond_with_token(
     event: RequestEvent, record: Record, method: str = "", meta: Any = None, *, token: str = ""
 ) -> None:
-    """Without a `method`, the request is not a new login and raises no alert."""
+    """Answer with a token for the account.
+
+    Without a `method`, the request is not a new login and raises no alert.
+    """
     app = event.app
     refuse_unlisted_superuser(event, record)
     refuse_disabled(event, record)
@@ -28,14 +31,14 @@ def respond_with_token(
     if record.collection.mfa.enabled:
         raise ForbiddenError("The collection requires MFA, which this server does not support.")
     if not can_access(app, record, record.collection.auth_rule, event.info):
-        raise ForbiddenError(NOT_ADMITTED)
+        raise ForbiddenError(AUTH_RULE_FAILED)
     login = AuthEvent(event, record, token or tokens.auth_token(record), method, meta)
     app.on.record_auth_request.trigger(login, _answer)
 
 
 def refuse_disabled(event: RequestEvent, record: Record) -> None:
     if is_disabled(event.app, record):
-        raise ForbiddenError(NOT_ADMITTED)
+        raise ForbiddenError(AUTH_RULE_FAILED)
 
 
 def refuse_unlisted_superuser(event: RequestEvent, record: Record) -> None:

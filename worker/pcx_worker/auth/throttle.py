@@ -19,7 +19,7 @@ _LOOPBACK = ("127.0.0.0/8", "::1")
 
 
 class FailedLogins:
-    """Counted per client, so that nobody can lock another person out by guessing at their account.
+    """Limits failed logins per client, so that guessing at an account cannot lock its owner out.
 
     Unknown identities count like known ones, so the limit does not show which exist.
     """
@@ -39,7 +39,9 @@ class FailedLogins:
                 log.warning("too many failed logins", client=event.real_ip, limit=most)
 
     def try_password(self, event: RequestEvent, account: Record, password: str) -> bool:
-        """For a route that asks for the password again. A stolen token must not buy guesses."""
+        """Check a logged-in account's password under the limit, so a stolen token gives no more
+        guesses.
+        """
         identity = account["email"] or account.id
         self.check(event, account.collection, identity)
         is_right = account.check_password(password)
@@ -49,7 +51,7 @@ class FailedLogins:
 
 
 class Allowance:
-    """How often one client may ask for something that is costly even when it succeeds."""
+    """Limits how often one client may ask for something that is costly even when it succeeds."""
 
     def __init__(self, what: str, most: int, seconds: int) -> None:
         self._what = what
@@ -58,7 +60,7 @@ class Allowance:
         self._windows = Windows()
 
     def spend(self, event: RequestEvent) -> None:
-        """Raises TooManyRequestsError."""
+        """Count one request. Raises TooManyRequestsError past the limit."""
         ip = event.real_ip
         # Test suites and imports, which make accounts by the hundred, run on the same machine.
         if event.has_superuser_auth or _is_exempt(event, ip) or is_listed(ip, _LOOPBACK):

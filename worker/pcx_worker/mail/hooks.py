@@ -16,7 +16,7 @@ class MailerEvent(Event, Generic[A]):
 
 
 class MailerRecordEvent(MailerEvent[A]):
-    """One of the built-in mails. `meta` holds its token or code."""
+    """A built-in mail is about to be sent. `meta` holds its token or code."""
 
     def __init__(self, app: A, message: Message, record: Record, meta: dict[str, Any]) -> None:
         super().__init__(app, message)
@@ -29,6 +29,8 @@ class MailerRecordEvent(MailerEvent[A]):
 
 
 class MailHooks(Generic[A]):
+    """The hooks of outgoing mail."""
+
     def __init__(self) -> None:
         super().__init__()
         self.mailer_send = Hook[MailerEvent[A]]("mailer_send")

@@ -6,13 +6,18 @@ from typing import NamedTuple
 
 
 class Address(NamedTuple):
+    """A mail address with an optional display name."""
+
     address: str
     name: str = ""
 
 
 @dataclass(kw_only=True, slots=True)
 class Message:
-    """Recipients are plain addresses or `Address` pairs. Without `text`, it is made from `html`."""
+    """A mail to send.
+
+    Recipients are plain addresses or `Address` pairs. Without `text`, it is made from `html`.
+    """
 
     to: Sequence[Address | str] = field(default_factory=list)
     subject: str = ""

@@ -1,4 +1,4 @@
-"""The way out for every mail: through the `mailer_send` hook to SMTP, at once or from a queue."""
+"""Sends every mail through the `mailer_send` hook to SMTP, at once or from a queue."""
 
 import threading
 from collections import deque
@@ -17,7 +17,7 @@ MAX_SENDERS = 4
 
 
 class Sender(Protocol):
-    """What sending mail needs of an app."""
+    """The parts of an app that sending mail needs."""
 
     @property
     def db(self) -> Database: ...
@@ -33,7 +33,7 @@ class Sender(Protocol):
 
 
 def can_send(app: Sender) -> bool:
-    """Whether a mail has anywhere to go."""
+    """Whether SMTP or a hook is set up to deliver mail."""
     return _is_set_up(app.settings.smtp) or bool(app.on.mailer_send)
 
 
@@ -55,7 +55,7 @@ def send_later(app: Sender, message: Message) -> None:
 
 
 def _is_set_up(smtp: SMTP) -> bool:
-    """The host of new settings is a placeholder, which must get neither mail nor a password."""
+    """Whether the SMTP host is real. The default, a placeholder, must get no mail or password."""
     return smtp.enabled and smtp.host != SMTP().host
 
 

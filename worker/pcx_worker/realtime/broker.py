@@ -1,4 +1,4 @@
-"""Sends each committed change to the subscribers whose rules admit it."""
+"""Sends each committed change to the subscribers whose rules allow them to see it."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -27,6 +27,8 @@ Delivery = tuple[Client, str, bytes]
 
 
 class Broker:
+    """Holds the realtime clients, and sends each the events that it may see."""
+
     def __init__(self, repo: Repository) -> None:
         self._repo = repo
         self.clients: dict[str, Client] = {}
@@ -53,7 +55,10 @@ class Broker:
         client.replace_subscriptions(topics)
 
     def announce(self, transaction: Transaction, action: str, record: Record) -> None:
-        """Internal. Call in the transaction: after a row is written, or before it is deleted."""
+        """Internal. Prepare a change's events for the subscribers.
+
+        Call it in the transaction: after a row is written, or before it is deleted.
+        """
         if not self.clients:
             return
         if action == "delete":
@@ -78,7 +83,10 @@ class Broker:
         return [client for client in clients if not client.dropped]
 
     def _send(self, deliveries: Iterable[Delivery]) -> None:
-        """When the streams together hold too much, those that are furthest behind are dropped."""
+        """Queue messages for their clients.
+
+        When the streams together hold too much, those that are furthest behind are dropped.
+        """
         clients = list(self.clients.values())
         backlog = sum(client.backlog for client in clients)
         for client, name, data in deliveries:

@@ -19,13 +19,15 @@ _TOPIC_OVERHEAD = 200
 
 @dataclass(slots=True)
 class Message:
+    """One event for a realtime client."""
+
     name: str
     data: bytes
 
 
 @dataclass(frozen=True, slots=True)
 class Subscription:
-    """`posts/*?options={"query": {...}, "headers": {...}}`, taken apart."""
+    """A parsed topic, such as `posts/*?options={"query": {...}, "headers": {...}}`."""
 
     topic: str
     query: dict[str, str] = field(default_factory=dict)
@@ -51,7 +53,10 @@ def weigh_topics(texts: list[str]) -> int:
 
 
 class Client:
-    """Any thread may send to it. One that falls too far behind is dropped."""
+    """One realtime connection.
+
+    Any thread may send to it. One that falls too far behind is dropped.
+    """
 
     def __init__(self, ip: str, network: str = "") -> None:
         self.id = random_string(40)
@@ -92,7 +97,7 @@ class Client:
         self.topic_bytes = weigh_topics(texts)
 
     def unsubscribe(self, *texts: str) -> None:
-        """From all, if none is named."""
+        """Unsubscribe from the named topics, or from all if none is named."""
         present = self.subscriptions if texts else {}
         self.replace_subscriptions([text for text in present if text not in texts])
 
@@ -118,7 +123,7 @@ class Client:
         self.wake()
 
     def take(self) -> list[Message]:
-        """Internal. Call again once these are sent."""
+        """Internal. Take the queued messages. Call again once they are sent."""
         with self._mutex:
             messages = list(self._queue)
             self._queue.clear()

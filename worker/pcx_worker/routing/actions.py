@@ -10,6 +10,8 @@ Pool = Literal["read", "write", "sql", "login", "outbound", "health"]
 
 
 class Action(Struct, frozen=True):
+    """The kind of work that a route does."""
+
     kind: Kind
     pool: Pool = "read"
     labels: tuple[str, ...] = ()
@@ -27,7 +29,7 @@ def write(*labels: str) -> Action:
 
 
 def login(pool: Pool, *labels: str) -> Action:
-    """Signing in, or changing how an account does."""
+    """The action of a route that logs in, or changes how an account logs in."""
     return Action("login", pool, labels, waits_for_lock=pool == "write")
 
 

@@ -21,7 +21,10 @@ from pcx_worker.store.errors import DAMAGE, DurabilityError, is_disk_full
 
 
 def dispatch(app: "App", match: Match, request: Request) -> Response:
-    """Every `Exception` becomes an answer. Any other `BaseException` is the caller's to handle."""
+    """Run a request and return its response.
+
+    Every `Exception` becomes an answer. Any other `BaseException` is the caller's to handle.
+    """
     request.params = match.params
     exchange = Exchange(app, request, match.route.pattern, action=match.action(request))
     try:

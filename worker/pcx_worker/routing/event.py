@@ -46,6 +46,8 @@ class Exchange:
 
 
 class RequestEvent(Event):
+    """One request, with its caller and the methods that answer it."""
+
     def __init__(self, exchange: Exchange) -> None:
         self.exchange = exchange
         self.app = exchange.app
@@ -95,7 +97,7 @@ class RequestEvent(Event):
         proxy = self.app.settings.trusted_proxy
         for header in proxy.headers:
             hops = self.request.headers.get(header.lower(), "").split(",")
-            # Whatever comes before the proxy's own entry is the client's word.
+            # Whatever comes before the proxy's own entry comes from the client, and may be forged.
             for hop in hops if proxy.use_leftmost_ip else hops[-1:]:
                 try:
                     return str(ipaddress.ip_address(_WITH_PORT.sub(r"\1\2", hop.strip())))
@@ -119,7 +121,10 @@ class RequestEvent(Event):
         self.blob(status, "", b"")
 
     def deliver(self) -> None:
-        """Send the answer now, and go on. One that a rollback could still withdraw must wait."""
+        """Send the answer now, and go on.
+
+        An answer that a rollback could still withdraw is held back.
+        """
         response, db = self.response, self.app.db
         is_final = response.written and not (
             response.delivered or db.current or db.gate.turned_away
@@ -133,7 +138,10 @@ class RequestEvent(Event):
         self.no_content(status)
 
     def blob(self, status: int, content_type: str, body: bytes | FileBody | StreamBody) -> None:
-        """Answer. An answer given inside a transaction is withdrawn if that rolls back."""
+        """Answer with bytes.
+
+        An answer given inside a transaction is withdrawn if that rolls back.
+        """
         response = self.response
         response.status, response.body, response.written = status, body, True
         if content_type:

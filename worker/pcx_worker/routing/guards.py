@@ -1,4 +1,4 @@
-"""Middleware that admits only some callers to a route."""
+"""Middleware that allows only some callers to use a route."""
 
 from pcx_worker.errors import ForbiddenError, UnauthorizedError
 from pcx_worker.records.collection import SUPERUSERS
@@ -7,7 +7,7 @@ from pcx_worker.routing.router import Middleware
 
 
 def require_auth(*collections: str) -> Middleware:
-    """Admit accounts of the named auth collections, or of any if none is named."""
+    """Allow accounts of the named auth collections, or of any if none is named."""
 
     def check(event: RequestEvent) -> None:
         if event.auth is None:

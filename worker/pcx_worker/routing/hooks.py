@@ -18,6 +18,8 @@ from pcx_worker.settings.model import Settings
 
 
 class CollectionRequestEvent(RequestEvent):
+    """A request about one collection."""
+
     def __init__(self, parent: RequestEvent, collection: Collection) -> None:
         super().__init__(parent.exchange)
         self.collection = collection
@@ -28,12 +30,16 @@ class CollectionRequestEvent(RequestEvent):
 
 
 class RecordRequestEvent(CollectionRequestEvent):
+    """A request about one record."""
+
     def __init__(self, parent: RequestEvent, record: Record) -> None:
         super().__init__(parent, record.collection)
         self.record = record
 
 
 class RecordsListRequestEvent(CollectionRequestEvent):
+    """A request for a page of records."""
+
     def __init__(self, parent: RequestEvent, collection: Collection, page: Page[Record]) -> None:
         super().__init__(parent, collection)
         self.page = page
@@ -44,12 +50,16 @@ class RecordsListRequestEvent(CollectionRequestEvent):
 
 
 class FileTokenRequestEvent(RecordRequestEvent):
+    """A request for a file token."""
+
     def __init__(self, parent: RequestEvent, record: Record, token: str) -> None:
         super().__init__(parent, record)
         self.token = token
 
 
 class FileDownloadRequestEvent(RecordRequestEvent):
+    """A request to download a record's file."""
+
     def __init__(self, parent: RequestEvent, record: Record, field: FileField, key: str) -> None:
         super().__init__(parent, record)
         self.file_field = field
@@ -68,6 +78,8 @@ class FileDownloadRequestEvent(RecordRequestEvent):
 
 @dataclass(slots=True)
 class BatchItem:
+    """One request of a batch."""
+
     method: str = ""
     url: str = ""
     body: dict[str, Any] = field(default_factory=dict)
@@ -75,16 +87,23 @@ class BatchItem:
 
 
 class BatchRequestEvent(RequestEvent):
+    """A request to run a batch."""
+
     def __init__(self, parent: RequestEvent, batch: list[BatchItem]) -> None:
         super().__init__(parent.exchange)
         self.batch = batch
 
 
 class SchemaRequestEvent(CollectionRequestEvent):
-    """Its collection is the request's own copy, which a hook may change."""
+    """A request that reads or changes a collection's definition.
+
+    Its collection is the request's own copy, which a hook may change.
+    """
 
 
 class CollectionsListRequestEvent(RequestEvent):
+    """A request for a page of collections."""
+
     def __init__(self, parent: RequestEvent, page: Page[Collection]) -> None:
         super().__init__(parent.exchange)
         self.page = page
@@ -95,6 +114,8 @@ class CollectionsListRequestEvent(RequestEvent):
 
 
 class CollectionsImportRequestEvent(RequestEvent):
+    """A request to import collections."""
+
     def __init__(
         self, parent: RequestEvent, definitions: list[dict[str, Any]], *, delete_missing: bool
     ) -> None:
@@ -104,19 +125,23 @@ class CollectionsImportRequestEvent(RequestEvent):
 
 
 class RealtimeConnectRequestEvent(RequestEvent):
+    """A request to open a realtime connection."""
+
     def __init__(self, parent: RequestEvent, client: Client) -> None:
         super().__init__(parent.exchange)
         self.client = client
 
 
 class RealtimeSubscribeRequestEvent(RealtimeConnectRequestEvent):
+    """A request to set a realtime client's topics."""
+
     def __init__(self, parent: RequestEvent, client: Client, subscriptions: list[str]) -> None:
         super().__init__(parent, client)
         self.subscriptions = subscriptions
 
 
 class RealtimeMessageEvent(RealtimeConnectRequestEvent):
-    """A handler that does not call `next` withholds the message."""
+    """A realtime message is about to be sent. A handler that does not call `next` withholds it."""
 
     def __init__(self, parent: RequestEvent, client: Client, message: Message) -> None:
         super().__init__(parent, client)
@@ -144,13 +169,15 @@ class AuthEvent(AccountEvent):
 
 
 class EmailChangeEvent(AccountEvent):
+    """A request to change an account's address."""
+
     def __init__(self, request: RequestEvent, record: Record, new_email: str) -> None:
         super().__init__(request, record)
         self.new_email = new_email
 
 
 class OTPLoginEvent(AccountEvent):
-    """The code is right. `otp` is its record in `_otps`."""
+    """A login with a one-time code that is right. `otp` is the code's record in `_otps`."""
 
     def __init__(self, request: RequestEvent, record: Record, otp: Record) -> None:
         super().__init__(request, record)
@@ -158,7 +185,10 @@ class OTPLoginEvent(AccountEvent):
 
 
 class OTPRequestEvent(CollectionRequestEvent):
-    """`record` is None for an unknown address; a hook may set it. `password` is the new code."""
+    """A request for a one-time code.
+
+    `record` is None for an unknown address; a hook may set it. `password` is the new code.
+    """
 
     def __init__(
         self, request: RequestEvent, collection: Collection, record: Record | None, password: str
@@ -169,7 +199,10 @@ class OTPRequestEvent(CollectionRequestEvent):
 
 
 class PasswordLoginEvent(CollectionRequestEvent):
-    """The password is not checked yet. `record` is None for an unknown identity."""
+    """A login with a password.
+
+    The password is not checked yet. `record` is None for an unknown identity.
+    """
 
     def __init__(
         self,
@@ -208,12 +241,16 @@ class OAuth2LoginEvent(CollectionRequestEvent):
 
 
 class SettingsListEvent(RequestEvent):
+    """A request to read the settings."""
+
     def __init__(self, request: RequestEvent, settings: Settings) -> None:
         super().__init__(request.exchange)
         self.settings = settings
 
 
 class SettingsUpdateEvent(RequestEvent):
+    """A request to change the settings."""
+
     def __init__(
         self, request: RequestEvent, old_settings: Settings, new_settings: Settings
     ) -> None:

@@ -19,7 +19,7 @@ class Body:
         self.size = len(content) if isinstance(content, bytes) else content.seek(0, io.SEEK_END)
 
     def open(self) -> IO[bytes]:
-        """Rewound to the start. Do not close it."""
+        """The body as a file, rewound to the start. Do not close it."""
         if isinstance(self._content, bytes):
             return io.BytesIO(self._content)
         self._content.seek(0)
@@ -35,6 +35,8 @@ class Body:
 
 @dataclass
 class Request:
+    """An HTTP request as it arrived."""
+
     method: str
     path: str
     """As sent, still percent-encoded."""
@@ -73,6 +75,8 @@ class StreamBody(Struct, frozen=True):
 
 @dataclass(slots=True)
 class Response:
+    """An HTTP response that is yet to be sent."""
+
     status: int = 200
     headers: dict[str, str] = field(default_factory=dict)
     """Names in lower case."""

@@ -29,6 +29,8 @@ _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]{0,14}[1-9])?")
 
 @dataclass(slots=True)
 class Payload:
+    """A parsed request body: its values and uploaded files."""
+
     values: dict[str, Any] = field(default_factory=dict)
     files: dict[str, list[File]] = field(default_factory=dict)
 
@@ -39,7 +41,10 @@ class Payload:
 
 
 def read_payload(request: Request, data_dir: Path) -> Payload:
-    """A route's body limit leaves room for files, so what stays in memory has limits here."""
+    """Parse a request's body.
+
+    A route's body limit leaves room for files, so what stays in memory has limits here.
+    """
     if not request.body.size:
         return Payload()
     content_type = request.headers.get("content-type", "")
@@ -69,7 +74,7 @@ def _require_room(count: int, most: int, what: str) -> None:
 
 
 def _limit_values(texts: Iterable[bytes]) -> None:
-    """Inside strings too, since a field may read its string as JSON."""
+    """Limit the number of JSON values, inside strings too, since a field may read one as JSON."""
     marks = sum(text.count(mark) for text in texts for mark in (b",", b"[", b"{"))
     _require_room(marks, MAX_JSON_VALUES, "commas and opening brackets")
 

@@ -25,7 +25,7 @@ BodyLimit = int | Callable[[Mapping[str, str]], int]
 
 @dataclass(frozen=True, slots=True)
 class Middleware:
-    """Runs around a route; a lower priority runs first. It replaces another of the same id."""
+    """A handler around a route. A lower priority runs first. It replaces another of the same id."""
 
     handler: RouteHandler
     priority: int = 0
@@ -34,6 +34,8 @@ class Middleware:
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Route:
+    """A method and a path pattern, with their handler."""
+
     method: str
     pattern: str
     handler: RouteHandler
@@ -45,6 +47,8 @@ class Route:
 
 
 class Match(NamedTuple):
+    """The route that a request matched, with the values of its wildcards."""
+
     route: Route
     params: dict[str, str]
 
@@ -77,6 +81,8 @@ _NO_ROUTE = Route(ANY_METHOD, "/", _not_found)
 
 
 class Router:
+    """Holds the routes and middleware, and finds the route for a request."""
+
     def __init__(self) -> None:
         self.routes: list[Route] = []
         self._root = _Node()
@@ -150,7 +156,7 @@ class Router:
 
 
 def custom_action(method: str, *, read_only: bool = False) -> Action:
-    """The action of an app's own route, which only its method tells."""
+    """The action of an app's own route, inferred from its method."""
     if method.upper() in SAFE_METHODS or read_only:
         return READ
     # A route for any method is served under the lock until it writes.

@@ -19,6 +19,8 @@ class _Section(Confidential, rename="camel"):
 
 
 class Meta(_Section):
+    """The app's name, URL and mail sender."""
+
     app_name: str = "Acme"
     app_url: str = field(default="http://localhost:8090", name="appURL")
     sender_name: str = "Support"
@@ -28,6 +30,8 @@ class Meta(_Section):
 
 
 class SMTP(_Section):
+    """The server that mail is sent through."""
+
     enabled: bool = False
     host: str = "smtp.example.com"
     port: int = 587
@@ -39,6 +43,8 @@ class SMTP(_Section):
 
 
 class S3(_Section):
+    """PocketBase's settings for S3 storage."""
+
     enabled: bool = False
     bucket: str = ""
     region: str = ""
@@ -49,12 +55,16 @@ class S3(_Section):
 
 
 class Backups(_Section):
+    """PocketBase's settings for scheduled backups."""
+
     cron: str = ""
     cron_max_keep: int = 3
     s3: S3 = field(default_factory=S3)
 
 
 class RateLimitRule(_Section):
+    """A rate limit for the requests that match `label`."""
+
     label: str = ""
     audience: str = ""
     duration: int = 0
@@ -62,6 +72,8 @@ class RateLimitRule(_Section):
 
 
 class RateLimits(_Section):
+    """The rate limit rules, and whether they apply."""
+
     enabled: bool = False
     rules: list[RateLimitRule] = field(
         default_factory=lambda: [
@@ -75,11 +87,15 @@ class RateLimits(_Section):
 
 
 class TrustedProxy(_Section):
+    """The proxy headers that give a client's address."""
+
     headers: list[str] = []
     use_leftmost_ip: bool = field(default=False, name="useLeftmostIP")
 
 
 class Batch(_Section):
+    """Whether `/api/batch` is enabled, and its limits."""
+
     enabled: bool = False
     max_requests: int = 50
     timeout: int = 3
@@ -87,6 +103,8 @@ class Batch(_Section):
 
 
 class Logs(_Section):
+    """PocketBase's settings for request logs."""
+
     max_data_size: int = 0
     max_days: int = 5
     min_level: int = 0
@@ -95,6 +113,8 @@ class Logs(_Section):
 
 
 class Settings(_Section):
+    """All of an app's settings."""
+
     meta: Meta = field(default_factory=Meta)
     smtp: SMTP = field(default_factory=SMTP)
     s3: S3 = field(default_factory=S3)

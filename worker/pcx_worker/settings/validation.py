@@ -1,11 +1,11 @@
-"""What makes settings valid."""
+"""Validation of the app's settings."""
 
 import re
 from typing import Any
 
 from pcx_worker.access.windows import parse_network
 from pcx_worker.auth import checks
-from pcx_worker.auth.checks import Mistake
+from pcx_worker.auth.checks import Result
 from pcx_worker.errors import FieldError, ValidationError
 from pcx_worker.records import formats
 from pcx_worker.records.schema.limits import LARGEST, between, required, unless
@@ -18,7 +18,7 @@ _HOST_NAME = re.compile(r"(\w[\w-]{0,62}\.)*\w[\w-]{0,62}\.?", re.ASCII)
 
 def validate_settings(settings: Settings) -> None:
     backups = settings.backups
-    mistakes = checks.found(
+    errors = checks.found(
         {
             "meta": _meta(settings.meta),
             "smtp": _smtp(settings.smtp),
@@ -37,11 +37,11 @@ def validate_settings(settings: Settings) -> None:
             "superuserIPs": _networks(settings.superuser_ips),
         }
     )
-    if mistakes:
-        raise ValidationError(mistakes)
+    if errors:
+        raise ValidationError(errors)
 
 
-def _meta(meta: Meta) -> dict[str, Mistake]:
+def _meta(meta: Meta) -> dict[str, Result]:
     is_colour = not meta.accent_color or re.fullmatch(r"#[0-9a-fA-F]{6}", meta.accent_color)
     return {
         "accentColor": unless(
@@ -60,7 +60,7 @@ def _meta(meta: Meta) -> dict[str, Mistake]:
     }
 
 
-def _smtp(smtp: SMTP) -> dict[str, Mistake]:
+def _smtp(smtp: SMTP) -> dict[str, Result]:
     return {
         "host": _required_if(smtp.enabled, smtp.host) or _host(smtp.host),
         "port": _required_if(smtp.enabled, smtp.port) or between(smtp.port, 0, 65535),
@@ -69,12 +69,12 @@ def _smtp(smtp: SMTP) -> dict[str, Mistake]:
     }
 
 
-def _s3(s3: S3) -> dict[str, Mistake]:
+def _s3(s3: S3) -> dict[str, Result]:
     message = "pcx does not support S3 storage."
     return {"enabled": unless(not s3.enabled, "unsupported", message)}
 
 
-def _batch(batch: Batch) -> dict[str, Mistake]:
+def _batch(batch: Batch) -> dict[str, Result]:
     return {
         "maxRequests": _required_if(batch.enabled, batch.max_requests)
         or between(batch.max_requests, 0),
@@ -92,7 +92,7 @@ def _rate_limits(limits: RateLimits) -> dict[str, Any]:
     }
 
 
-def _rule(rule: RateLimitRule) -> dict[str, Mistake]:
+def _rule(rule: RateLimitRule) -> dict[str, Result]:
     return {
         "label": required(rule.label)
         or unless(_LABEL.fullmatch(rule.label), "match_invalid", "Must be in a valid format."),
@@ -103,23 +103,26 @@ def _rule(rule: RateLimitRule) -> dict[str, Mistake]:
 
 
 def _conflict(rules: list[RateLimitRule]) -> dict[str, Any]:
-    """Two rules may share a label only if one is for guests and the other for accounts."""
+    """Find rate limit rules that conflict.
+
+    Two rules may share a label only if one is for guests and the other for accounts.
+    """
     seen: dict[str, set[str]] = {}
     for position, rule in enumerate(rules):
         covered = {rule.audience} if rule.audience else set(AUDIENCES)
         if covered & seen.setdefault(rule.label, set()):
-            mistake = FieldError(
+            error = FieldError(
                 "validation_conflicting_rate_limit_rule",
                 f"Rate limit rule configuration with label {rule.label} already exists"
                 " or conflicts with another rule.",
                 {"label": rule.label},
             )
-            return {str(position): {"label": mistake}}
+            return {str(position): {"label": error}}
         seen[rule.label] |= covered
     return {}
 
 
-def _networks(texts: list[str]) -> dict[str, Mistake]:
+def _networks(texts: list[str]) -> dict[str, Result]:
     # The misspelt code is PocketBase's.
     code, message = "invlaid_ip_or_subnet", "Invalid IP or CIDR subnet."
     return {
@@ -128,10 +131,10 @@ def _networks(texts: list[str]) -> dict[str, Mistake]:
     }
 
 
-def _host(text: str) -> Mistake:
+def _host(text: str) -> Result:
     valid = not text or _HOST_NAME.fullmatch(text) or ("/" not in text and parse_network(text))
     return unless(valid, "is_host", "Must be a valid IP address or DNS name.")
 
 
-def _required_if(condition: bool, value: object) -> Mistake:
+def _required_if(condition: bool, value: object) -> Result:
     return required(value) if condition else None

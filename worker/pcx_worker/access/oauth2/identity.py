@@ -26,6 +26,8 @@ GOOGLE_IMAGE_HOSTS = ".googleusercontent.com"
 
 @dataclass(kw_only=True, slots=True)
 class OAuth2User:
+    """A user as a login provider describes them."""
+
     id: str
     email: str
     """Empty unless the provider has verified it."""
@@ -77,7 +79,10 @@ def identify(provider: Provider, code: str, verifier: str, redirect_url: str) ->
 
 
 def download_avatar(provider: Provider, url: str) -> bytes:
-    """A user may choose this URL, so only the provider's own hosts are ever contacted."""
+    """Download the user's avatar.
+
+    A user may choose this URL, so only the provider's own hosts are ever contacted.
+    """
     import httpx
 
     try:
@@ -125,7 +130,10 @@ def _claims(provider: Provider, grant: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _id_token_claims(provider: Provider, id_token: str) -> dict[str, Any]:
-    """The token came straight from the provider, so TLS stands in for its signature."""
+    """Read the claims of an ID token.
+
+    The token came straight from the provider, so TLS stands in for its signature.
+    """
     import jwt
 
     try:

@@ -27,6 +27,8 @@ SUPPORTED = frozenset(_DEFAULTS)
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Provider:
+    """A login provider's client credentials and endpoints."""
+
     name: str
     display_name: str
     client_id: str
@@ -81,7 +83,10 @@ class Provider:
 
 
 def providers_of(collection: Collection, app_accounts: Collection | None) -> dict[str, Provider]:
-    """The environment's client applies only to `app_accounts`, the app's main auth collection."""
+    """The providers that a collection offers.
+
+    The environment's client applies only to `app_accounts`, the app's main auth collection.
+    """
     given = environment.current()
     is_main = app_accounts is not None and collection.id == app_accounts.id
     client = given.google if is_main else None

@@ -20,7 +20,7 @@ PREFIX = "/api/collections/{collection}/"
 
 
 def install(runtime: Runtime) -> None:
-    # A mistake in the environment stops the start here, and not at someone's first login.
+    # An error in the environment stops the start here, and not at someone's first login.
     environment.current()
     router = runtime.app.router
     app_accounts = runtime.config.auth_collection if runtime.config else DEFAULT_COLLECTION
@@ -34,8 +34,8 @@ def install(runtime: Runtime) -> None:
         list_methods,
         action=Action("open", labels=("listAuthMethods",)),
     )
-    # What lets a guest run bcrypt has the login pool, so that a flood of it holds up no write.
-    # What waits for another server has the outbound pool, so that its outage holds up no login.
+    # Routes where a guest runs bcrypt use the login pool, so that a flood holds up no write.
+    # Routes that wait for another server use the outbound pool, so its outage holds up no login.
     posts: dict[str, tuple[RouteHandler, Action]] = {
         "auth-with-password": (password.log_in, login("login", "authWithPassword", "auth")),
         "auth-with-oauth2": (

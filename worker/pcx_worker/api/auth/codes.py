@@ -29,7 +29,10 @@ WRONG_CODE = "Invalid or expired OTP."
 
 
 class CodeLogin:
-    """An unknown address gets a decoy, which meets the same limits as a real code."""
+    """The routes that issue and redeem one-time codes.
+
+    An unknown address gets a decoy, which meets the same limits as a real code.
+    """
 
     def __init__(self) -> None:
         self._tries = Windows()

@@ -54,9 +54,9 @@ class Form:
         return value
 
 
-def validate(message: str = INVALID, /, **results: checks.Mistake) -> None:
-    if mistakes := checks.found(results):
-        raise BadRequestError(message, mistakes)
+def validate(message: str = INVALID, /, **results: checks.Result) -> None:
+    if errors := checks.found(results):
+        raise BadRequestError(message, errors)
 
 
 def read_email(event: RequestEvent) -> str:
@@ -85,9 +85,9 @@ def own_account(event: RequestEvent) -> Record:
 
 
 def claim_writing(event: RequestEvent) -> None:
-    """Meet the maintenance lock now, before using up a code or a try.
+    """Check the maintenance lock now, before using up a code or a try.
 
-    A request that meets it is run again from its start once the lock has lifted.
+    A request that the lock stops is run again from its start once the lock has lifted.
     """
     with event.app.db.gate.passing():
         return

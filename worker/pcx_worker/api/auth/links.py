@@ -35,6 +35,8 @@ CHANGE_DIRECTLY = "All superusers can change their emails directly."
 
 
 class MailedLinks:
+    """The routes that mail a link and confirm its token."""
+
     def __init__(self) -> None:
         self._sent = Windows()
 
@@ -92,7 +94,10 @@ class MailedLinks:
         send: Callable[[App, Record], None],
         is_needed: Callable[[Record], bool] = lambda _: True,
     ) -> None:
-        """The answer, and the time it takes, are the same whether or not the account exists."""
+        """Handle a request for a link.
+
+        The answer, and the time it takes, are the same whether or not the account exists.
+        """
         app, email = event.app, read_email(event)
         mail_allowance.spend(event)
         record = app.find_account(collection, email)
@@ -124,7 +129,7 @@ def confirm_verification(event: RequestEvent) -> None:
     record = link.account(
         token=required(link.token)
         or unless(email, "invalid_token_claims", "Missing email token claim.")
-        or link.mistake
+        or link.error
         or unless(
             link.record and link.record["email"] == email,
             "token_email_mismatch",
@@ -152,7 +157,7 @@ def confirm_password_reset(event: RequestEvent) -> None:
     field = collection.field("password")
     options = field if isinstance(field, PasswordField) else PasswordField("password")
     record = link.account(
-        token=link.mistake,
+        token=link.error,
         password=required(password) or checks.size(password, options.min or 1, 255),
         passwordConfirm=required(repeated)
         or unless(repeated == password, "values_mismatch", "Values don't match."),
@@ -183,7 +188,7 @@ def confirm_email_change(event: RequestEvent) -> None:
             "invalid_token_payload",
             "Invalid token payload - newEmail must be set.",
         )
-        or link.mistake
+        or link.error
         or unless(
             app.find_account(collection, new_email) is None,
             "invalid_token_email",
@@ -218,9 +223,9 @@ class _Link:
         self._app = event.app
         self.token = Form(event).text("token")
         self.record = tokens.find_by_token(event.app, self.token, kind)
-        self.mistake = (
+        self.error = (
             required(self.token)
-            or _unless_valid(self.record)
+            or _token_error(self.record)
             or unless(
                 self.record and self.record.collection.id == collection.id,
                 "token_collection_mismatch",
@@ -232,8 +237,8 @@ class _Link:
         value = tokens.unverified_claims(self.token).get(name)
         return value if isinstance(value, str) else ""
 
-    def account(self, **results: checks.Mistake) -> Record:
-        """The token's account, provided that the form has no mistake."""
+    def account(self, **results: checks.Result) -> Record:
+        """The token's account, provided that the form has no error."""
         validate(**results)
         if self.record is None:
             raise BadRequestError(INVALID)
@@ -243,13 +248,13 @@ class _Link:
         try:
             with self._app.transaction():
                 # The token may have been used or revoked while a password was being hashed.
-                validate(token=_unless_valid(tokens.find_by_token(self._app, self.token)))
+                validate(token=_token_error(tokens.find_by_token(self._app, self.token)))
                 self._app.save(record)
         except OperationError as error:
             raise BadRequestError(failure, error) from error
 
 
-def _unless_valid(record: Record | None) -> checks.Mistake:
+def _token_error(record: Record | None) -> checks.Result:
     return unless(record, "invalid_token", "Invalid or expired token.")
 
 

@@ -1,4 +1,4 @@
-"""`auth-methods`: the ways into a collection."""
+"""`auth-methods`: the login methods that a collection offers."""
 
 from pcx_worker.access.oauth2.providers import providers_of
 from pcx_worker.api.auth.forms import auth_collection

@@ -54,7 +54,10 @@ def _find(app: App, collection: Collection, fields: list[str], identity: str) ->
 
 
 def _matches(collection: Collection, record: Record | None, password: str) -> bool:
-    """Takes as long for an unknown account, or one with no password of its own, as for others."""
+    """Whether the password is right.
+
+    Takes as long for an unknown account, or one with no password of its own, as for others.
+    """
     field = collection.field("password")
     cost = (field.cost if isinstance(field, PasswordField) else 0) or passwords.DEFAULT_COST
     if record and record.check_password(password):

@@ -16,7 +16,10 @@ SECURITY_HEADERS = {
 
 
 def install(runtime: Runtime) -> None:
-    """The ids are PocketBase's, and apps place their own middleware by these priorities."""
+    """Add the middleware.
+
+    The ids are PocketBase's, and apps place their own middleware by these priorities.
+    """
     router = runtime.app.router
     router.use(Middleware(CorsPolicy(runtime.options.origins), -1041, "pbCors"))
     router.use(Middleware(_add_security_headers, -1030, "pbSecurityHeaders"))
@@ -30,7 +33,7 @@ def _add_security_headers(event: RequestEvent) -> None:
 
 
 def _check_fields(event: RequestEvent) -> None:
-    """A mistake in `fields` must not surface only with the answer, after the write."""
+    """Check `fields` early, so that an error in it does not surface only after the write."""
     if event.request.method not in SAFE_METHODS and (fields := event.request.query.get("fields")):
         pick_fields({}, fields)
     event.next()

@@ -12,6 +12,8 @@ _EXPOSED_PREFIXES = ("x-context-", "x-query-error", "retry-after")
 
 
 class CorsPolicy:
+    """Decides which origins may read answers, and sets the headers that say so."""
+
     def __init__(self, origins: Sequence[str]) -> None:
         names = [name.strip().rstrip("/") for item in origins for name in item.split(",")]
         self._open_to_all = not names or "*" in names

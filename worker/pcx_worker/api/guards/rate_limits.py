@@ -24,7 +24,7 @@ def limit_rate(event: RequestEvent) -> None:
 
 
 def count_write(event: RequestEvent, action: str) -> None:
-    """For a request inside a batch, which passes no middleware. Raises TooManyRequestsError."""
+    """Count a write inside a batch, which passes no middleware. Raises TooManyRequestsError."""
     if event.app.settings.rate_limits.enabled:
         _count(event, event.app.collections.get(event.request.params["collection"]), (action,))
 
@@ -51,7 +51,10 @@ def _count(event: RequestEvent, collection: Collection | None, actions: tuple[st
 def _find_rule(
     rules: Sequence[RateLimitRule], labels: Sequence[str], method: str, path: str
 ) -> RateLimitRule | None:
-    """An action's label wins over a path, and a path with a method over one without."""
+    """The rule that applies to a request.
+
+    An action's label wins over a path, and a path with a method over one without.
+    """
     by_label = {rule.label: rule for rule in reversed(rules)}
     for label in (*labels, f"{method} {path}", path):
         if label in by_label:

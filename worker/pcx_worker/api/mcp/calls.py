@@ -24,7 +24,10 @@ _MORE_HITS = "There are more hits than these."
 def call_tool(
     event: RequestEvent, tool: type[Tool], arguments: object, *, locked_out: bool = False
 ) -> dict[str, Any]:
-    """With `locked_out`, the request is only refused, so that the refusal is traced."""
+    """Run one tool call.
+
+    With `locked_out`, the request is only refused, so that the refusal is traced.
+    """
     if isinstance(arguments, dict):  # Some models give null for each argument that they leave out.
         arguments = {name: value for name, value in arguments.items() if value is not None}
     try:
@@ -41,7 +44,7 @@ def call_tool(
     if response.status >= 400:
         if cause := response.headers.get(CAUSE_HEADER):
             answer["cause"] = cause
-        hint = retry_hint(response.headers) or tool.hints.get(_status_at_fault(response, answer))
+        hint = retry_hint(response.headers) or tool.hints.get(_failed_status(response, answer))
         return failure({**answer, "status": response.status}, hint)
     result = _result(answer, failed=False)
     if reads and response.headers.get("x-context-truncated") == "true":
@@ -52,7 +55,10 @@ def call_tool(
 
 
 def failure(error: dict[str, Any], hint: str | None) -> dict[str, Any]:
-    """A result, not a protocol error: only a result reaches the model, which can then retry."""
+    """A failed call as a tool result.
+
+    A protocol error would not reach the model, which can retry.
+    """
     return _result({**error, "hint": hint} if hint else error, failed=True)
 
 
@@ -61,8 +67,8 @@ def retry_hint(headers: Mapping[str, str]) -> str | None:
     return seconds and f"Nothing was changed. Try again in {seconds} s."
 
 
-def _status_at_fault(response: Response, answer: dict[str, Any]) -> int:
-    """A batch answers 400 whatever its failed request got."""
+def _failed_status(response: Response, answer: dict[str, Any]) -> int:
+    """The status of the request that failed, since a batch itself always answers 400."""
     try:
         (failed,) = answer["data"]["requests"].values()
         return int(failed["response"]["status"])
@@ -105,7 +111,7 @@ def _locked_out(route: Route) -> Route:
 
 
 def _as_object(response: Response) -> dict[str, Any]:
-    """Structured content must be an object, and an app's hook may answer with anything."""
+    """Make an object, which structured content must be: a hook may answer with anything."""
     body = response.body
     if isinstance(body, FileBody):
         body.file.close()

@@ -50,7 +50,10 @@ class _Endpoint:
         self._cors = CorsPolicy(runtime.options.origins)
 
     def action_of(self, request: Request) -> Action:
-        """A tool call takes the thread pool of the route that it stands for."""
+        """The action of a request.
+
+        A tool call takes the thread pool of the route that it stands for.
+        """
         tool = tools.ALL.get(protocol.tool_called(request.body.read()))
         return Action("open", tool.action.pool if tool else "read")
 
@@ -77,7 +80,10 @@ class _Endpoint:
         self._reply(event, self._result_of)
 
     def _check_origin(self, event: RequestEvent) -> None:
-        """The protocol asks that a foreign page be refused, so `--origins *` is not enough."""
+        """Refuse a page of another origin, as the protocol asks.
+
+        `--origins *` does not allow one.
+        """
         headers = event.request.headers
         origin = headers.get("origin")
         if origin is None or origin.partition("://")[2] == headers.get("host"):

@@ -34,6 +34,8 @@ _ENCODED_HEADER = re.compile(r"=\?base64\?(.*)\?=")
 
 
 class RpcError(Exception):
+    """A JSON-RPC error, with the HTTP status to answer with."""
+
     def __init__(self, code: int, message: str, *, status: int = 400, data: object = None) -> None:
         super().__init__(message)
         self.status = status
@@ -41,6 +43,8 @@ class RpcError(Exception):
 
 
 class Message(Struct, frozen=True):
+    """A JSON-RPC request or notification."""
+
     id: str | int | None
     """None for a notification, which gets no reply."""
     method: str

@@ -20,6 +20,8 @@ Fields = Annotated[dict[str, Any], Meta(description="Values by field name.")]
 
 
 class ApiRequest(NamedTuple):
+    """The API request that a tool call stands for."""
+
     method: str
     path: str
     body: object = None
@@ -27,6 +29,8 @@ class ApiRequest(NamedTuple):
 
 
 class Tool(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, rename="camel"):
+    """The base of every tool. A subclass's fields are its arguments."""
+
     name: ClassVar[str]
     action: ClassVar[Action] = actions.QUERY
     destructive: ClassVar[bool] = False

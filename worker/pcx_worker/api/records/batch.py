@@ -110,13 +110,19 @@ class _Batch:
         ]
 
     def _void_stale_proofs(self) -> None:
-        """A password that changed since its check would need bcrypt again, in the transaction."""
+        """Void the proof of a password that changed since its check.
+
+        Checking it again would run bcrypt inside the transaction.
+        """
         for proof in self._proofs:
             if account := self._event.app.get_record(proof.collection_id, proof.record_id):
                 passwords.rule_out(proof.password, to_text(account.columns["password"]))
 
     def _run_rest(self) -> None:
-        """As in PocketBase, a request's hooks wrap the requests after it, and so see their work."""
+        """Run the remaining requests.
+
+        As in PocketBase, a request's hooks wrap the requests after it, and so see their work.
+        """
         while len(self._done) < len(self._event.batch) and not self._failure:
             position = len(self._done)
             try:
@@ -126,7 +132,7 @@ class _Batch:
                 write = WriteRequest(request, action, in_batch=True)
                 write.run(self._run_rest if write.has_request_hooks else None)
             except Exception as error:
-                self._failure = self._failure or _blame(position, error)
+                self._failure = self._failure or _batch_error(position, error)
                 raise
             if time.monotonic() > self._deadline:
                 self._failure = OperationError(f"the batch took over {self._seconds} seconds")
@@ -178,8 +184,8 @@ class _Batch:
         return RequestEvent(exchange), action
 
 
-def _blame(position: int, error: Exception) -> Exception:
-    """The client's mistakes are reported by position; the server's troubles as themselves."""
+def _batch_error(position: int, error: Exception) -> Exception:
+    """Report a client's error by its position in the batch, and a server's error as it is."""
     if isinstance(error, RecursionError):
         error = BadRequestError("The hooks of this many requests nest too deep; split the batch.")
     answer = as_api_error(error)
@@ -198,10 +204,10 @@ def _json_body(body: object) -> object:
 
 
 def _read_items(payload: Payload) -> list[BatchItem]:
-    listed = _stated(payload.values).get("requests") or []
+    listed = _item_values(payload.values).get("requests") or []
     try:
         given = msgspec.convert(listed, list[dict[str, Any]])
-        items = msgspec.convert([_stated(each) for each in given], list[BatchItem])
+        items = msgspec.convert([_item_values(each) for each in given], list[BatchItem])
     except msgspec.ValidationError as error:
         raise BadRequestError("Failed to read the submitted batch data.") from error
     for key, files in payload.files.items():
@@ -213,8 +219,8 @@ def _read_items(payload: Payload) -> list[BatchItem]:
     return items
 
 
-def _stated(values: dict[str, Any]) -> dict[str, Any]:
-    """As in PocketBase, the case of these keys does not matter."""
+def _item_values(values: dict[str, Any]) -> dict[str, Any]:
+    """Read an item's keys in any letter case, as PocketBase does."""
     return {key.lower(): value for key, value in values.items() if value is not None}
 
 
@@ -228,7 +234,7 @@ def _item_problems(item: BatchItem) -> limits.Problem:
 
 
 def _prepare_passwords(event: RequestEvent, item: BatchItem) -> _Proof | None:
-    """bcrypt is too slow to run while the batch holds the write connection."""
+    """Run bcrypt beforehand: it is too slow to run while the batch holds the write connection."""
     found = _URL.fullmatch(item.url)
     collection = event.app.collections.get(unquote(found[2])) if found else None
     if not found or not collection:

@@ -23,8 +23,8 @@ def require_rule(event: RequestEvent, rule: str | None) -> None:
         raise ForbiddenError("Only superusers can perform this action.")
 
 
-def admitted_record(event: RequestEvent, collection: Collection, rule: str | None) -> Record:
-    """A record that the rule withholds looks like one that does not exist."""
+def allowed_record(event: RequestEvent, collection: Collection, rule: str | None) -> Record:
+    """The requested record. One that the rule withholds looks like one that does not exist."""
     require_rule(event, rule)
     try:
         record = find_visible(event.app, collection, event.request.params["id"], rule, event.info)
@@ -48,7 +48,7 @@ def list_route(request: RequestEvent) -> None:
 
 def view_route(request: RequestEvent) -> None:
     app, collection = request.app, collection_of(request)
-    record = admitted_record(request, collection, collection.view_rule)
+    record = allowed_record(request, collection, collection.view_rule)
 
     def answer(event: RecordRequestEvent) -> None:
         enrich(app, [event.record], event.info)

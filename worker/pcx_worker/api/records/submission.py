@@ -13,7 +13,7 @@ from pcx_worker.routing.event import RequestEvent
 
 
 def load(event: RequestEvent, record: Record) -> None:
-    """Also turns `info.body` into the coerced values, which is what rules must judge."""
+    """Put the values on the record, and coerce `info.body` too, since rules must judge those."""
     collection, body = record.collection, event.info.body
     setters, trusted = collection.shape.setters, event.has_superuser_auth
     for key, files in event.payload.files.items():
@@ -32,7 +32,7 @@ def load(event: RequestEvent, record: Record) -> None:
 
 
 def with_uploads(info: RequestInfo, record: Record) -> RequestInfo:
-    """For rules, which see a new file as its `name`, `originalName` and `size`."""
+    """Add the uploads for rules, which see each as its `name`, `originalName` and `size`."""
     if not record.new_files:
         return info
 
@@ -47,8 +47,11 @@ def with_uploads(info: RequestInfo, record: Record) -> RequestInfo:
 
 
 class AccountForm:
-    """Without the right to manage it, an account's holder must prove the old password, and can
-    change neither the address nor `verified`."""
+    """The extra checks on a client's write to an account.
+
+    Without the right to manage it, an account's holder must prove the old password, and can change
+    neither the address nor `verified`.
+    """
 
     def __init__(self, event: RequestEvent, record: Record, *, manages: bool) -> None:
         body, locked = event.info.body, {"verified"} if record.is_new else {"verified", "email"}
@@ -68,7 +71,7 @@ class AccountForm:
         )
 
     def check(self, record: Record) -> None:
-        """Raises ValidationError."""
+        """Raise ValidationError if the client may not make this change."""
         mismatch = FieldError("validation_values_mismatch", "Values don't match.")
         errors = {name: mismatch for name in sorted(self.guarded) if record.changed(name)}
         if not self._set_by_the_app(record):

@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 from pcx_worker.api.records import submission
-from pcx_worker.api.records.reading import admitted_record, collection_of, require_rule
+from pcx_worker.api.records.reading import allowed_record, collection_of, require_rule
 from pcx_worker.auth.throttle import password_allowance
 from pcx_worker.errors import BadRequestError, ConflictError, NotFoundError, OperationError
 from pcx_worker.records import freshness
@@ -49,7 +49,7 @@ def delete_route(request: RequestEvent) -> None:
 
 
 def create_record(request: RequestEvent, collection: Collection, body: dict[str, Any]) -> Record:
-    """Create as the request's caller would, with `body`, and leave its response alone."""
+    """Create a record from `body` as the request's caller, without touching its response."""
     inner = replace(request.request, params={"collection": collection.id}, query_string="")
     exchange = replace(
         request.exchange, request=inner, response=Response(), payload=Payload(body), info=None
@@ -86,7 +86,7 @@ class WriteRequest:
         return bool(self._request_hook.handlers(self._tags))
 
     def run(self, then: Callable[[], None] | None = None) -> Record:
-        """`then` runs inside the request hooks, once the record is written."""
+        """Handle the request. `then` runs inside the request hooks, once the record is written."""
         request, collection = self._request, self._collection
         if collection.is_view:
             raise BadRequestError("Unsupported collection type.")
@@ -139,7 +139,7 @@ class WriteRequest:
         """Apply the rule, and return the event with the client's values on its record."""
         request, collection = self._request, self._collection
         if self._action == "delete":
-            return RecordRequestEvent(request, admitted_record(request, collection, self._rule))
+            return RecordRequestEvent(request, allowed_record(request, collection, self._rule))
         creating = self._action == "create"
         record = (
             Record(collection)
@@ -152,8 +152,8 @@ class WriteRequest:
         info = request.info
         if creating and info.context == "oauth2" and "password" not in info.body:
             record.discard_password()
-        self._manages = self._judge(record, info)
-        # A batch has paid for its passwords, and hashed them, before its transaction.
+        self._manages = self._check_rule(record, info)
+        # A batch has counted and hashed its passwords before its transaction.
         if not self._in_batch and any(record.new_passwords.values()):
             password_allowance.spend(request)
         if collection.is_auth:
@@ -161,17 +161,17 @@ class WriteRequest:
         record.hash_passwords()
         return RecordRequestEvent(request, record)
 
-    def _judge(self, record: Record, info: RequestInfo) -> bool:
-        """Raises unless the rule admits the request. Returns whether it may manage the account."""
+    def _check_rule(self, record: Record, info: RequestInfo) -> bool:
+        """Raise unless the rule allows the request. Return whether it may manage the account."""
         creating, collection = self._action == "create", self._collection
         info = submission.with_uploads(info, record)
-        admits = can_access_draft if creating else can_access
+        allows = can_access_draft if creating else can_access
         refusal = BadRequestError(_FAILURES["create"]) if creating else NotFoundError()
         try:
-            if not admits(self._app, record, self._rule, info):
+            if not allows(self._app, record, self._rule, info):
                 raise refusal
             may_manage = collection.is_auth and info.auth is not None
-            return may_manage and admits(self._app, record, collection.manage_rule or None, info)
+            return may_manage and allows(self._app, record, collection.manage_rule or None, info)
         except FilterError as error:
             raise refusal from error
 
@@ -179,12 +179,12 @@ class WriteRequest:
         # Copies, because hooks may change both.
         draft, info = record.fresh(), self._request.info
         info = replace(info, body=dict(info.body))
-        # What was worked out from a loaded value, or let through for being equal to it.
+        # Fields computed from a loaded value, or allowed only because they equal it.
         relied_on = draft.touched & (modified | self._form.guarded if self._form else modified)
 
         def check() -> None:
             stored = draft.original() if draft.is_new else freshness.stored_row(self._app, draft)
-            manages = self._judge(draft, info)
+            manages = self._check_rule(draft, info)
             freshness.require_unchanged(draft, stored, relied_on)
             if self._manages and not manages:
                 raise ConflictError(freshness.CHANGED)
@@ -231,7 +231,7 @@ class WriteRequest:
 
 
 def _modified_fields(request: RequestEvent, collection: Collection) -> set[str]:
-    """Those that a key such as `count+` changes from their stored value."""
+    """The fields that a key such as `count+` changes from their stored value."""
     setters = collection.shape.setters
     keys = (*request.info.body, *request.payload.files)
     return {setters[key][0].name for key in keys if key in setters and setters[key][1]}
