@@ -1,3 +1,3 @@
 """The `pcx-supervisor` command. Every module here is internal."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
