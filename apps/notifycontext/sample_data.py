@@ -17,7 +17,7 @@ def load(app: App) -> dict[str, Any]:
 
     def delivery(recipient: Record, notification: Record) -> Record:
         mine = {"notification": notification.id, "recipient": recipient.id}
-        return app.find_by("notification_recipients", **mine)
+        return app.find_all_by("notification_recipients", **mine)[0]
 
     freeze = send(
         ada,

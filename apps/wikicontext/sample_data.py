@@ -53,7 +53,9 @@ def load(app: App) -> dict[str, Any]:
     """)
 
 
-def publish(s: Sample, editor: Record, space: Record, minutes: str, pages: list[tuple]) -> None:
+def publish(
+    s: Sample, editor: Record, space: Record, minutes: str, pages: list[tuple[str, str, str, str]]
+) -> None:
     whole = "\n".join(page[-1] for page in pages)
     original = File(whole.encode(), f"{minutes}.txt")
     source = s.add(editor, "sources", space=space, title=minutes, file=original)

@@ -55,8 +55,10 @@ def guard_writers(app: App) -> None:
 
 def guard_messages(app: App) -> None:
     c.immutable(app, "messages", "conversation", "parent", "internal")
-    gone = {"when": lambda message: message["deleted"], "reason": "in a deleted message"}
-    c.immutable(app, "messages", "deleted", "body", "mentions", **gone)
+    frozen = ("deleted", "body", "mentions")
+    c.immutable(
+        app, "messages", *frozen, when=lambda row: row["deleted"], reason="in a deleted message"
+    )
 
     @c.invariant(app, "messages")
     def check_message(write: c.Write) -> None:

@@ -30,9 +30,9 @@ def setup(app: App) -> None:
 
     @app.on.record_create_request("notifications")
     def answer_a_repeat_with_the_original(e: RecordRequestEvent) -> None:
-        key = e.record["submission_key"]
+        key, sender = e.record["submission_key"], e.auth.id if e.auth else ""
         with app.transaction():
-            first = key and app.find_by("notifications", sender=e.auth.id, submission_key=key)
+            first = key and app.find_by("notifications", sender=sender, submission_key=key)
             if not first:
                 e.next()
             elif first["fingerprint"] == fingerprint(e.record):
@@ -123,5 +123,6 @@ def resolve(app: App, recipient: str) -> tuple[str, str]:
         recipient = found
     account = app.get_record("user_directory", recipient)
     c.require(account, "recipients", f"{recipient[:100]} is no account id or address")
+    assert account
     c.require(not account["disabled"], "recipients", f"{account['name']}'s account is disabled")
     return account.id, ""

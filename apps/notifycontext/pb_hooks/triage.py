@@ -32,7 +32,7 @@ def setup(app: App) -> None:
 
     @app.on.record_update_request(DELIVERIES)
     def apply_the_action(e: RecordRequestEvent) -> None:
-        action = e.payload.values.get("action")
+        action = e.payload.values.get("action", "")
         known = isinstance(action, str) and action in ACTIONS
         c.require(known, "action", f"Give an action: {', '.join(ACTIONS)}")
         for name, is_set in ACTIONS[action].items():

@@ -105,7 +105,7 @@ def move_page_to(app: App, text: Record) -> str:
         )
     page["published_revision"] = text.id
     app.save(page)
-    return page["slug"]
+    return str(page["slug"])
 
 
 def check_markers(app: App, text: Record, prose: str, slug: str) -> None:
@@ -121,5 +121,6 @@ def store_links(app: App, text: Record, prose: str, slug: str) -> None:
         target = app.find_by("pages", space=text["space"], slug=name)
         found = target and target["published_revision"]
         c.require(found, "status", f"In {slug}, [[{name[:100]}]] is not a published page")
+        assert target
         link = {"space": text["space"], "page_revision": text.id, "target": target.id}
         app.create("page_links", link)

@@ -65,6 +65,7 @@ def setup(app: App) -> None:
 
     @app.route("POST", "/api/wiki/spaces/personal", require_auth("users"))
     def personal_space(e: RequestEvent) -> None:
+        assert e.auth
         with app.transaction(), c.acting_as(e.auth):
             mine = {"personal_for": e.auth.id}
             space = app.find_by("spaces", **mine) or app.create(
