@@ -45,7 +45,7 @@ def open_app(options: Options, *, create: bool = True, rehearsal: bool = False) 
     if not create and not (path.is_file() and path.stat().st_size):
         raise CommandError(f"the database {path} is missing or empty", "missing_database")
     with blaming(options.hooks_dir):
-        environment.leave_to_scripts(options.hooks_dir)
+        environment.leave_to_hooks(options.hooks_dir, options.context_config)
     with ExitStack() as closing:
         try:
             options.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -11,6 +11,19 @@ KIB = 1024
 MIB = 1024 * KIB
 GIB = 1024 * MIB
 
+# The environment variables that an app's hooks may take over, without the app's prefix.
+HookVariable = Literal[
+    "GOOGLE_CLIENT_ID",
+    "GOOGLE_CLIENT_SECRET",
+    "GOOGLE_WORKSPACE_DOMAIN",
+    "RATE_LIMITS",
+    "TRUSTED_PROXY_HEADER",
+    "BASE_URL",
+    "SMTP_ADDRESS",
+    "SMTP_HOST",
+    "MAILER_FROM_ADDRESS",
+]
+
 
 class Between(NamedTuple):
     low: int
@@ -105,6 +118,8 @@ class ContextConfig(Section, frozen=True, kw_only=True, dict=True):
     search: SearchConfig | None = None
     tracing: TracingConfig = TracingConfig()
     maintenance: MaintenanceConfig = MaintenanceConfig()
+    hook_variables: list[HookVariable] | None = None
+    server_set_fields: dict[str, list[str]] | None = None
 
     @property
     def source(self) -> str:

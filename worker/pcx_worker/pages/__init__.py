@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from pcx_worker.pages.folder import Folder
-from pcx_worker.pages.info import send_info
+from pcx_worker.pages.info import check_server_set_fields, send_info
 from pcx_worker.routing import actions
 from pcx_worker.runtime import Runtime
 
@@ -22,6 +22,7 @@ _BUILT_IN_HEADERS = {
 def install(runtime: Runtime) -> None:
     router, public = runtime.app.router, runtime.options.public_dir
     if runtime.config:
+        check_server_set_fields(runtime.app, runtime.config)
         router.add(
             "GET", "/api/context/info", partial(send_info, runtime.config), action=actions.OPEN
         )

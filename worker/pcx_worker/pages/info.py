@@ -1,11 +1,12 @@
-"""What a client must know before it can log in, and how to present each table after."""
+"""`GET /api/context/info`: how to log in to the app, and how to present each of its tables."""
 
 from typing import Any
 
 from pcx_worker.app import App
-from pcx_worker.config.model import ContextConfig
+from pcx_worker.config import ConfigError, ContextConfig, suggest
 from pcx_worker.mail.sending import can_send
 from pcx_worker.records.collection import Collection
+from pcx_worker.records.fields import Field
 from pcx_worker.routing.event import RequestEvent
 
 _UNNAMED = "Acme"  # PocketBase's default
@@ -24,23 +25,51 @@ def send_info(config: ContextConfig, event: RequestEvent) -> None:
     }
     if event.auth and event.auth.collection.name == config.auth_collection:
         info["tables"] = {
-            name: _describe(collection, exposed)
-            for name, exposed in config.tables.items()
+            name: _describe(config, name, collection)
+            for name in config.tables
             if (collection := event.app.collections.get(name))
         }
     event.response.headers["cache-control"] = "no-store"
     event.json(200, info)
 
 
-def _describe(collection: Collection, exposed: list[str]) -> dict[str, list[str]]:
+def check_server_set_fields(app: App, config: ContextConfig) -> None:
+    """Raises StartupError if `serverSetFields` names a table or a field that does not exist."""
+    for table, names in (config.server_set_fields or {}).items():
+        key = f"serverSetFields.{table}"
+        if table not in config.tables:
+            problem = "no such entry in tables. Add the table there, or remove this entry."
+            raise ConfigError(key, problem).in_file(config.source)
+        known = [field.name for field in app.collections.require(table).fields]
+        for name in names:
+            if name not in known:
+                guess = suggest(name, known)
+                remedy = f'Did you mean "{guess}"?' if guess else "Remove it."
+                problem = f'{table} has no field "{name}". {remedy}'
+                raise ConfigError(key, problem).in_file(config.source)
+
+
+def _server_set(config: ContextConfig, table: str, field: Field) -> bool:
+    if config.server_set_fields is None:
+        return field.help.endswith("Set by the server.")
+    return field.name in config.server_set_fields.get(table, ())
+
+
+def _describe(config: ContextConfig, table: str, collection: Collection) -> dict[str, list[str]]:
     rules = {
         "create": collection.create_rule,
         "update": collection.update_rule,
         "delete": collection.delete_rule,
     }
-    presentable = [f.name for f in collection.fields if f.presentable and not f.hidden]
+    exposed = {name.lower() for name in config.tables[table]}
+    fields = [
+        field
+        for field in collection.fields
+        if not field.hidden and (not exposed or field.name.lower() in exposed)
+    ]
     return {
         # Those not reserved for superusers. The rules still judge each request.
         "writes": [action for action, rule in rules.items() if rule is not None],
-        "presentable": [name for name in presentable if name in exposed or not exposed],
+        "presentable": [field.name for field in fields if field.presentable],
+        "serverSet": [field.name for field in fields if _server_set(config, table, field)],
     }

@@ -1,18 +1,22 @@
 """Settings that the operator gives in the environment.
 
 They are laid over the stored settings in memory, and never stored. The two secrets do not enter the
-settings at all. A variable that the app's JavaScript reads is the app's to apply, not ours.
+settings at all. A variable listed in `hookVariables` is left to the app's hooks.
 """
 
+import json
 import os
 import re
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 from urllib.parse import urlsplit
 
+from pcx_worker.config.loader import load_config
+from pcx_worker.config.model import HookVariable
 from pcx_worker.errors import StartupError
 
 if TYPE_CHECKING:
@@ -25,7 +29,7 @@ IMPLICIT_TLS_PORT = 465
 _CLIENT_NAMES = ("GOOGLE_CLIENT_ID", "GOOGLE_CLIENT_SECRET")
 _PREFIXED_NAMES = (*_CLIENT_NAMES, "GOOGLE_WORKSPACE_DOMAIN", "RATE_LIMITS", "TRUSTED_PROXY_HEADER")
 _PREFIXED = re.compile(rf"([A-Z0-9_]+)_(?:{'|'.join(_PREFIXED_NAMES)})")
-_NAME = "|".join((*_PREFIXED_NAMES, "BASE_URL", "SMTP_ADDRESS", "SMTP_HOST", "MAILER_FROM_ADDRESS"))
+_NAME = "|".join(get_args(HookVariable))
 # At the end of a string, whose start may be put together, or as a member of `process.env`.
 _IN_SCRIPT = re.compile(rf"""({_NAME})["'`]|\benv\.\w*?({_NAME})\b""")
 _DOMAIN = re.compile(r"(?:[a-z0-9](?:[a-z0-9-]*[a-z0-9])?\.)+[a-z0-9-]{2,}")
@@ -68,14 +72,25 @@ def current() -> Environment:
     return read_environment(os.environ, Path.cwd().name, _read_by_app)
 
 
-def leave_to_scripts(hooks_dir: Path) -> None:
-    """Apps for the Go server copy their environment into the settings, by rules of their own."""
+def leave_to_hooks(hooks_dir: Path, config_file: Path | None) -> None:
+    """Stops applying the variables that the app's hooks apply by rules of their own."""
+    listed = None
+    # Commands such as `migrate` work with a broken config. Those that need it report the mistake.
+    with suppress(StartupError):
+        listed = load_config(config_file).hook_variables if config_file else None
     _read_by_app.clear()
+    _read_by_app.update(_named_in_scripts(hooks_dir) if listed is None else listed)
+    current.cache_clear()
+
+
+def _named_in_scripts(hooks_dir: Path) -> Iterator[str]:
+    """The default of `hookVariables`, which apps written for the Go server rely on."""
     for path in hooks_dir.rglob("*.[jt]s"):
         if path.is_file() and "node_modules" not in path.relative_to(hooks_dir).parts:
-            for found in _IN_SCRIPT.finditer(path.read_text("utf-8", "replace")):
-                _read_by_app.add(found[1] or found[2])
-    current.cache_clear()
+            data = path.read_bytes()
+            script = data.decode(json.detect_encoding(data), errors="replace")
+            for found in _IN_SCRIPT.finditer(script):
+                yield found[1] or found[2]
 
 
 def read_environment(

@@ -46,22 +46,23 @@ export function isManaged(column) {
 }
 
 export function isEditable(column) {
-  return !isManaged(column) && !column.description?.endsWith("Set by the server.");
+  return !isManaged(column) && !column.serverSet;
 }
 
 class Table {
   constructor({ name, columns }, info) {
     this.name = name;
     this.title = humanize(name);
+    const { writes = [], presentable = [], serverSet = [] } = info.tables[name] ?? {};
     const hasCurrency = columns.some((column) => column.name === "currency");
     this.columns = columns.map((column) => {
       const money = hasCurrency && column.type === "NUMERIC" && /._minor$/.test(column.name);
       const title = humanize(money ? column.name.replace(/_minor$/, "") : column.name);
-      return { field: FIELD_OF_TYPE[column.type] ?? "text", ...column, money, title };
+      const field = FIELD_OF_TYPE[column.type] ?? "text";
+      return { field, ...column, money, title, serverSet: serverSet.includes(column.name) };
     });
     this.sql = quoted(name);
     this.hasIds = this.has("id");
-    const { writes = [], presentable = [] } = info.tables[name] ?? {};
     this.writes = this.hasIds ? writes : [];
     const texts = this.columns.filter((column) => column.field === "text" && !isManaged(column));
     const marked = texts.filter((column) => presentable.includes(column.name));
