@@ -34,6 +34,8 @@ def members(kind):
             source = Path(inspect.getfile(base)).read_text()
             body = re.search(rf"(?ms)^class {base.__name__}\b.*?(?=^[a-z@]|\Z)", source)
             names |= set(re.findall(r"self\.(\w+)(?::.*)? = ", body[0]))
+    if kind.__name__.endswith("Field"):  # The manual gives a field options, and no methods.
+        names = {name for name in names if not callable(getattr(kind, name, None))}
     return sorted(name for name in names if not name.startswith("_"))
 
 
