@@ -1,6 +1,5 @@
 """Reads the text and JSON that commands take: inline, from `@FILE`, or from `-` (stdin)."""
 
-import codecs
 import json
 import math
 import sys
@@ -17,15 +16,16 @@ def text_argument(argument: str) -> str:
         content = sys.stdin.buffer.read() if argument == "-" else Path(source).read_bytes()
     except OSError as error:
         raise UsageError(f"cannot read {source}: {error.strerror}") from None
-    utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = content.decode("utf-16" if utf16 else "utf-8-sig")
-    except UnicodeDecodeError:
-        raise UsageError(f"{source} is not UTF-8 text") from None
+    text = _decode(content, source)
     if not text.strip():
         raise UsageError(f"{source} is empty")
     # SQLite ends a `--` comment only at a line feed, so it would swallow the lines that follow.
     return text if "\n" in text else text.replace("\r", "\n")
+
+
+def input_line() -> str:
+    """One line of standard input, without its ending."""
+    return _decode(sys.stdin.buffer.readline(), "standard input").rstrip("\r\n")
 
 
 def parse_json(text: str) -> Any:
@@ -46,6 +46,13 @@ def fields_argument(argument: str) -> dict[str, Any]:
     if not isinstance(fields, dict):
         raise UsageError('the fields must be a JSON object, such as {"title": "Hello"}')
     return fields
+
+
+def _decode(data: bytes, source: str) -> str:
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError:
+        raise UsageError(f"{source} is not UTF-8 text") from None
 
 
 def _source_of(argument: str) -> str | None:

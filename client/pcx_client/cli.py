@@ -71,7 +71,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _set_encoding() -> None:
-    """A pipe gets UTF-8, as JSON demands. A terminal gets escapes for what it cannot show."""
+    """Sets stdout to UTF-8 for a pipe, and to escape what a terminal cannot show."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"
         sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
@@ -100,7 +100,7 @@ def _run(args: Namespace) -> Exit:
 
 
 def _add_common_options(parser: ArgumentParser) -> None:
-    """These work before or after the command, so neither place may set a default."""
+    """Adds the options that work before or after the command. Neither place sets a default."""
     group = parser.add_argument_group("common options", argument_default=SUPPRESS)
     group.add_argument("--url", help="the app (default: $PCX_URL, or the only saved login)")
     group.add_argument(

@@ -1,4 +1,4 @@
-"""What can go wrong in a command, and the exit status that tells a script which."""
+"""The errors of a command, and the exit status of each."""
 
 from collections.abc import Iterator
 from enum import IntEnum

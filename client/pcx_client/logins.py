@@ -38,7 +38,7 @@ def save(url: str, token: str) -> None:
 
 
 def forget(url: str) -> bool:
-    """Return whether there was a login to forget."""
+    """Delete a saved login, and return whether there was one."""
     try:
         _path(url).unlink()
     except FileNotFoundError:

@@ -13,7 +13,7 @@ def random_id() -> str:
 
 
 def derived_id(*key: str) -> str:
-    """The same key always gives the same id, which makes a create safe to repeat."""
+    """An id that depends only on the key, which makes a create safe to repeat."""
     return _from_bytes(hashlib.sha256(json.dumps(key).encode()).digest())
 
 

@@ -1,4 +1,4 @@
-"""HTTP to one app.
+"""The HTTP client for one app.
 
 This uses urllib because an assistant starts `pcx` once per question, and importing httpx would
 take longer than all the rest of a command.
@@ -42,7 +42,7 @@ class Reply:
     content: bytes
 
     def json(self, *keys: str) -> Any:
-        """With `keys`, the answer must be an object that has them."""
+        """Parses the answer. With `keys`, it must be an object that has them."""
         try:
             answer = json.loads(self.content) if self.content else None
         except ValueError:
@@ -78,7 +78,7 @@ class Server:
 
     @property
     def claims(self) -> dict[str, Any]:
-        """What the token says of itself. Only the server can tell whether that is true."""
+        """The token's claims, unverified. Only the server can tell whether they are true."""
         try:
             claims = json.loads(base64.urlsafe_b64decode(self.token.split(".")[1] + "=="))
         except (IndexError, ValueError):
@@ -133,7 +133,7 @@ class Server:
             raise CommandError(f"no whole answer from {self.url} ({error!r}){advice}") from None
 
     def _require_valid_token(self) -> None:
-        """The record API takes a dead token for a guest's, so its refusal names another cause."""
+        """Raises a 401 if the token is invalid, which the record API would treat as a guest's."""
         try:
             Server(self.url, self.token).send("GET", SCHEMA_PATH)
         except CommandError as error:

@@ -52,7 +52,7 @@ def connect_to(url: str, variables: Variables, observer: Observer | None = None)
 
 
 def environment_token(url: str, variables: Variables) -> str:
-    """Empty if it belongs to another server, which could otherwise use it."""
+    """The token from the environment, or "" if it is meant for another server."""
     token = os.environ.get(variables.token, "").strip().removeprefix("Bearer ")
     owner = os.environ.get(variables.url)
     return "" if token and owner and normalize_url(owner) != url else token

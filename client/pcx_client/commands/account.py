@@ -1,4 +1,4 @@
-"""login, logout, whoami and mcp-config."""
+"""The commands login, logout, whoami and mcp-config."""
 
 import os
 import re
@@ -9,9 +9,10 @@ from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlsplit
 
-from pcx_client import logins, mailed_code, session
+from pcx_client import logins, session
+from pcx_client.arguments import input_line
 from pcx_client.commands import Commands
-from pcx_client.errors import UsageError
+from pcx_client.errors import CommandError, UsageError
 from pcx_client.output import print_json, print_record, say
 from pcx_client.server import Server, api_path, is_loopback
 
@@ -46,10 +47,10 @@ def login(args: Namespace) -> None:
 
         answer = google.log_in(server, collection, port=args.port, open_browser=not args.no_browser)
     elif args.otp_id:
-        answer = mailed_code.log_in(server, collection, args.otp_id)
+        answer = _log_in_with_code(server, collection, args.otp_id)
     elif args.otp:
         email = args.email or _ask_email()
-        otp_id = mailed_code.request(server, collection, email)
+        otp_id = _request_code(server, collection, email)
         say(f"If {email} may sign in, a code is on its way.")
         # An assistant cannot keep a command waiting while it asks its person for the code.
         if not sys.stdin.isatty():
@@ -57,7 +58,7 @@ def login(args: Namespace) -> None:
             say(f"Not logged in yet. Finish with: echo CODE | pcx {shlex.join(words)}")
             print_record({"otpId": otp_id}, args.format)
             return
-        answer = mailed_code.log_in(server, collection, otp_id)
+        answer = _log_in_with_code(server, collection, otp_id)
     else:
         credentials = {"identity": args.email or _ask_email(), "password": _ask_password()}
         path = api_path("collections", collection, "auth-with-password")
@@ -98,6 +99,26 @@ def mcp_config(args: Namespace) -> None:
     print_json({"mcpServers": {name: entry | {"headers": {"Authorization": f"Bearer {token}"}}}})
 
 
+def _request_code(server: Server, collection: str, email: str) -> str:
+    """Have a code mailed, and return the id that goes with it."""
+    # The app would answer as if it had sent one, so as not to tell who has an account.
+    if not session.app_info(server.url).get("sendsMail", True):
+        raise CommandError("this app cannot mail a code: its operator has not set up SMTP")
+    path = api_path("collections", collection, "request-otp")
+    return str(server.call("POST", path, {"email": email}, keys=["otpId"])["otpId"])
+
+
+def _log_in_with_code(server: Server, collection: str, otp_id: str) -> dict[str, Any]:
+    if sys.stdin.isatty():
+        print("Code: ", end="", file=sys.stderr, flush=True)
+    if not (code := "".join(input_line().split())):
+        raise UsageError("give the mailed code on standard input")
+    path = api_path("collections", collection, "auth-with-otp")
+    proof = {"otpId": otp_id, "password": code}
+    answer: dict[str, Any] = server.call("POST", path, proof, keys=session.SESSION_KEYS)
+    return answer
+
+
 def _expiry(server: Server) -> str:
     return datetime.fromtimestamp(server.claims.get("exp", 0), UTC).strftime("%Y-%m-%d %H:%M UTC")
 
@@ -118,6 +139,6 @@ def _ask_password() -> str:
         from getpass import getpass
 
         return getpass()
-    if password := sys.stdin.readline().rstrip("\r\n"):
+    if password := input_line():
         return password
     raise UsageError("give the password in PCX_PASSWORD or on standard input")

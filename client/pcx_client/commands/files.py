@@ -1,4 +1,4 @@
-"""upload and download."""
+"""The commands upload and download."""
 
 import json
 import os

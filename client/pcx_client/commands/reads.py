@@ -1,4 +1,4 @@
-"""schema, sql and search."""
+"""The commands schema, sql and search."""
 
 import re
 from argparse import Namespace

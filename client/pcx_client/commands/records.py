@@ -1,4 +1,4 @@
-"""get, create, update, delete, batch, newid and request."""
+"""The commands get, create, update, delete, batch, newid and request."""
 
 import re
 import sys
@@ -128,7 +128,7 @@ def batch(args: Namespace) -> None:
 
 
 def _misshapen(request: object) -> str:
-    """The server ignores an unknown key: an update with `data` for `body` would seem to work."""
+    """What is wrong with a batch request, or "". The server would ignore an unknown key."""
     if not isinstance(request, dict):
         return 'give a {"method", "url", "body"} object'
     if unknown := [key for key in request if key not in _BATCH_KEYS]:

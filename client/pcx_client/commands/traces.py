@@ -1,4 +1,4 @@
-"""traces upload and traces report."""
+"""The commands traces upload and traces report."""
 
 import os
 import re

@@ -37,7 +37,7 @@ class Selection:
     service: str | None
     limit: int
 
-    def admits(self, trace: Trace) -> bool:
+    def includes(self, trace: Trace) -> bool:
         recent = self.since is None or datetime.fromisoformat(trace["started_at"]) >= self.since
         return recent and self.service in (None, trace["service"])
 
@@ -57,7 +57,7 @@ def from_store(store: Server, selection: Selection) -> Report:
 def from_traces(traces: Iterable[Trace], selection: Selection) -> Report:
     routes: dict[tuple[str, str], list[float]] = defaultdict(list)
     steps: dict[tuple[str, str], list[float]] = defaultdict(list)
-    for trace in filter(selection.admits, traces):
+    for trace in filter(selection.includes, traces):
         service = trace["service"]
         routes[service, f"{trace['method']} {trace['route']}"].append(trace["duration_ms"])
         for span in trace["spans"]:

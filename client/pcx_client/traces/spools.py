@@ -1,6 +1,7 @@
 """Reads traces from spool files, rotated and compressed ones included, while a worker writes."""
 
 import gzip
+import json
 import re
 import zlib
 from collections.abc import Iterator, Sequence
@@ -101,7 +102,7 @@ def _live_name(name: str) -> str:
 
 
 def _rotated_files(spool: Path) -> list[Path]:
-    """Oldest first, each by its name before compression."""
+    """A spool's rotated files, oldest first, each by its name before compression."""
     matches = filter(None, (_ROTATED.fullmatch(path.name) for path in spool.parent.iterdir()))
     names = {match["plain"] for match in matches if match["spool"] == spool.name}
     return [spool.with_name(name) for name in sorted(names)]
@@ -112,7 +113,7 @@ def _open(path: Path) -> BufferedIOBase:
 
 
 def _parse(line: bytes) -> Trace:
-    trace: Trace = parse_json(line.decode("utf-8-sig"))
+    trace: Trace = parse_json(line.decode(json.detect_encoding(line)))
     if not isinstance(trace, dict) or trace.get("version") != FORMAT_VERSION:
         raise ValueError(f"not a trace of version {FORMAT_VERSION}")
     _require(trace, _TRACE_FIELDS)

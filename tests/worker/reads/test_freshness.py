@@ -133,7 +133,7 @@ def history(space, spill_dir):
 def test_every_account_sees_what_a_new_copy_would_hold(space, history, monkeypatch, storage, steps):
     snapshot = {"filters": FILTERS, "policyTables": POLICY}
     if storage != "memory":
-        for module in ("copy", "vault"):
+        for module in ("snapshot", "storage"):
             monkeypatch.setattr(f"pcx_worker.reads.snapshots.{module}.SPILL_BYTES", 8192)
         monkeypatch.setattr("pcx_worker.reads.snapshots.journal.MAX_REMEMBERED_ROWS", 3)
     if storage == "evicting":

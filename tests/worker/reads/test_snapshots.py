@@ -8,7 +8,7 @@ from datetime import datetime
 import pytest
 
 from pcx_worker.errors import StartupError
-from pcx_worker.reads.snapshots.folder import PREFIX
+from pcx_worker.reads.snapshots.storage import PREFIX
 from pcx_worker.tracing.recorder import Recording
 from support.workspace import failure
 
@@ -211,7 +211,7 @@ def test_a_large_copy_moves_to_a_private_file_that_closing_removes(people, spill
 
 def test_a_start_sweeps_what_a_crash_left_but_not_a_running_workers_files(people, spill_dir):
     code = (
-        "from pcx_worker.reads.snapshots.folder import SpillFolder\n"
+        "from pcx_worker.reads.snapshots.storage import SpillFolder\n"
         "print(SpillFolder().new_file(b'rows'), flush=True); input()"
     )
     with subprocess.Popen(

@@ -15,8 +15,7 @@ import pytest
 from pcx_worker.config.model import TracingConfig
 from pcx_worker.errors import StartupError
 from pcx_worker.tracing import archives
-from pcx_worker.tracing.placement import rotation_for, spool_path
-from pcx_worker.tracing.spool import Spool
+from pcx_worker.tracing.spool import Spool, rotation_for, spool_path
 from pcx_worker.tracing.spool_file import Rotation, SpoolFile
 from support.traces import make_trace, spooled
 from support.worker import wait_for

@@ -15,9 +15,8 @@ from pcx_worker.routing.guards import require_auth
 from pcx_worker.routing.router import Middleware
 from pcx_worker.runtime import Runtime
 from pcx_worker.tracing.buffer import TraceBuffer
-from pcx_worker.tracing.placement import rotation_for, spool_path
 from pcx_worker.tracing.recorder import Recording
-from pcx_worker.tracing.spool import Spool
+from pcx_worker.tracing.spool import Spool, rotation_for, spool_path
 from pcx_worker.tracing.trace import Trace, cap_sql
 
 REQUEST_ID_HEADER = "x-context-request-id"

@@ -1,4 +1,4 @@
-"""`pcx-worker account` and `pcx-worker superuser`."""
+"""The commands `pcx-worker account` and `pcx-worker superuser`."""
 
 import argparse
 import json
@@ -141,8 +141,9 @@ def _read_password() -> str:
     from pcx_worker.auth.accounts import AccountError
 
     try:
-        line = getpass() if sys.stdin.isatty() else sys.stdin.buffer.readline().decode("utf-8-sig")
-    except UnicodeDecodeError:
+        data = getpass().encode() if sys.stdin.isatty() else sys.stdin.buffer.readline()
+        line = data.decode(json.detect_encoding(data))
+    except UnicodeError:
         raise AccountError("bad_request", "the password on standard input is not UTF-8") from None
     if not (password := line.rstrip("\r\n")):
         raise AccountError("bad_request", "there is no password on standard input")
@@ -169,7 +170,7 @@ def _as_text(action: str, result: dict[str, Any]) -> str:
 
 
 def _printable(text: str) -> str:
-    """Accounts choose their names, which must not be able to steer the operator's terminal."""
+    """Escapes control characters, so that an account's name cannot steer the terminal."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 

@@ -1,10 +1,12 @@
+"""The error for a bad config, and spelling suggestions for it."""
+
 from collections.abc import Iterable
 
 from pcx_worker.errors import StartupError
 
 
 class ConfigError(Exception):
-    """Something wrong at one key. The problem's text ends with the remedy."""
+    """An error at one key of pocketcontext.json. The text ends with the remedy."""
 
     def __init__(self, key: str, problem: str) -> None:
         super().__init__(f"{key}: {problem}" if key else problem)

@@ -1,4 +1,4 @@
-"""Reads pocketcontext.json, however an editor saved it."""
+"""Reads and checks pocketcontext.json, in UTF-8 or UTF-16."""
 
 import json
 from pathlib import Path
@@ -11,7 +11,7 @@ from pcx_worker.errors import StartupError
 
 
 def load_config(path: Path | str) -> ContextConfig:
-    """Raises StartupError, naming the file, the key and the remedy. The file must exist."""
+    """Reads the file. Raises StartupError, naming the file, the key and the remedy."""
     try:
         content = Path(path).read_bytes()
     except OSError as error:
@@ -35,13 +35,12 @@ def parse_config(content: bytes, source: str = "pocketcontext.json") -> ContextC
 
 
 def _decode(content: bytes) -> str:
-    encoding = json.detect_encoding(content)
     try:
-        return content.decode(encoding).lstrip("\ufeff")
+        return content.decode(json.detect_encoding(content))
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise ConfigError(
-            f"line {line}", f"this is not valid {encoding.upper()}. Save the file as UTF-8."
+            f"line {line}", f"this is not valid {error.encoding.upper()}. Save the file as UTF-8."
         ) from None
 
 

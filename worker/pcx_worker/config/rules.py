@@ -1,4 +1,4 @@
-"""Rules that tie one key to another. Those that need the database are in context/."""
+"""Checks the rules that tie one key to another. Those that need the database are in reads/."""
 
 import re
 

@@ -1,1 +1,1 @@
-"""What assistants read: guarded SQL, filtered snapshots and search. `service` is the entry."""
+"""The read side: guarded SQL, snapshots and search. `service.ReadService` is the entry point."""

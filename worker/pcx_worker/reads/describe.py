@@ -1,4 +1,4 @@
-"""The answer of the schema route."""
+"""Builds the answer of the schema route: tables, columns and limits."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from pcx_worker.config import ContextConfig
-from pcx_worker.reads.search import limits as search_limits
+from pcx_worker.reads.search import definition
 from pcx_worker.reads.sql.messages import TableShape
 from pcx_worker.reads.tables import StoredSchema
 from pcx_worker.records.fields import Field, RelationField, SelectField
@@ -76,12 +76,12 @@ def describe_settings(config: ContextConfig, aliases: Iterable[str]) -> dict[str
         }
     if config.search:
         limits = {
-            "maxQueryBytes": search_limits.MAX_QUERY_BYTES,
-            "maxTerms": search_limits.MAX_TERMS,
-            "maxOffset": search_limits.MAX_OFFSET,
-            "maxScopeMembers": search_limits.MAX_SCOPE_MEMBERS,
-            "maxLimit": min(search_limits.MAX_LIMIT, config.max_rows),
-            "defaultLimit": min(search_limits.DEFAULT_LIMIT, config.max_rows),
+            "maxQueryBytes": definition.MAX_QUERY_BYTES,
+            "maxTerms": definition.MAX_TERMS,
+            "maxOffset": definition.MAX_OFFSET,
+            "maxScopeMembers": definition.MAX_SCOPE_MEMBERS,
+            "maxLimit": min(definition.MAX_LIMIT, config.max_rows),
+            "defaultLimit": min(definition.DEFAULT_LIMIT, config.max_rows),
         }
         search = described["search"] = {"indexes": sorted(aliases), "limits": limits}
         if snapshot:

@@ -1,4 +1,4 @@
-"""The ways a query or a search fails, and the answer that each becomes."""
+"""The errors of queries and searches, and the HTTP answer for each."""
 
 import apsw
 from msgspec import Struct
@@ -16,19 +16,19 @@ _RETRY = {"retry-after": "1"}
 
 
 class DeadlinePassed(Exception):
-    pass
+    """The request ran out of time."""
 
 
 class OverLimit(Exception):
     """The account's rows do not fit the configured limits."""
 
 
-class SchemaMoved(Exception):
+class SchemaChanged(Exception):
     """The schema changed under the request, which starts again."""
 
 
 class DatabaseBusy(Exception):
-    pass
+    """The database stayed locked, or its schema kept changing."""
 
 
 def plain(status: int, message: str) -> ApiError:
@@ -46,7 +46,7 @@ def too_many(what: str) -> ApiError:
 
 
 def search_rejected(cause: str) -> ApiError:
-    """The message is fixed, so the cause goes where a field's error would."""
+    """A 400 for a bad search. Its message is fixed, so the cause goes in `data`."""
     detail = {"request": FieldError("validation_invalid_search", cause)}
     return BadRequestError("Search request rejected", detail)
 
@@ -60,12 +60,14 @@ def snapshot_resource_limit() -> ApiError:
 
 
 def index_unavailable(alias: str, cause: object) -> ApiError:
-    """The cause is for the operator alone."""
+    """Logs the cause for the operator, and returns a 503 that does not reveal it."""
     log.warning("search index unavailable", index=alias, cause=str(cause))
     return plain(503, "Search index unavailable")
 
 
-class Wording(Struct, frozen=True):
+class ErrorMessages(Struct, frozen=True):
+    """The texts that one kind of read gives for each kind of error."""
+
     deadline: str
     over_limit: str
     busy: str
@@ -79,25 +81,25 @@ class Wording(Struct, frozen=True):
                 return plain(408, self.deadline)
             case OverLimit():
                 return plain(413, self.over_limit)
-            case DatabaseBusy() | SchemaMoved() | apsw.BusyError() | apsw.LockedError():
+            case DatabaseBusy() | SchemaChanged() | apsw.BusyError() | apsw.LockedError():
                 return ShapedError(503, {"message": self.busy}, headers=_RETRY)
         log.exception(self.internal)
         return InternalServerError(self.internal)
 
 
-SHARED_QUERY = Wording(
+SHARED_QUERY = ErrorMessages(
     "SQL deadline exceeded",
     "Authorized snapshot exceeds configured limits",
     "Database busy; retry the query",
     "Cannot read the database",
 )
-FILTERED_QUERY = Wording(
+FILTERED_QUERY = ErrorMessages(
     SHARED_QUERY.deadline,
     SHARED_QUERY.over_limit,
     SHARED_QUERY.busy,
     "Cannot build authorized snapshot",
 )
-SEARCH = Wording(
+SEARCH = ErrorMessages(
     "Search deadline exceeded",
     "Authorized search content exceeds configured limits",
     "Database busy; retry the search",

@@ -1,4 +1,4 @@
-"""The config, resolved against the schema of the moment."""
+"""Works out what SQL and search expose, from the config and the current schema."""
 
 import threading
 from collections.abc import Iterator
@@ -19,6 +19,8 @@ from pcx_worker.store.database import Database
 
 
 class Exposure(Struct, frozen=True):
+    """The exposed tables, filters and search indexes, for one version of the schema."""
+
     auth_collection_id: str
     rules: Rules
     description: list[dict[str, Any]]
@@ -27,7 +29,11 @@ class Exposure(Struct, frozen=True):
 
 
 class ExposureCache:
-    """Strict at start-up. After a later change of schema, what no longer qualifies disappears."""
+    """Keeps the Exposure in step with the schema.
+
+    At start-up, a config that does not fit the schema is an error. After a later change of schema,
+    the parts that no longer fit are logged and left out.
+    """
 
     def __init__(self, db: Database, catalog: Catalog, config: ContextConfig) -> None:
         self._db = db
@@ -49,7 +55,7 @@ class ExposureCache:
         with self._mutex:
             collections = self._catalog.schema()
             exposure = self._read(_warn)
-            # Runners and copies stay warm for as long as the object stays the same.
+            # Runners and snapshots stay warm for as long as the object stays the same.
             if exposure != self._exposure:
                 self._exposure = exposure
             self._collections = collections

@@ -1,4 +1,4 @@
-"""Runs a query: on the app's database, or on the account's private copy."""
+"""Runs a query, on the app's database or on the account's snapshot."""
 
 import os
 import time
@@ -17,7 +17,7 @@ from pcx_worker.store.database import Database
 from pcx_worker.tracing import record_spans
 
 if TYPE_CHECKING:
-    from pcx_worker.reads.snapshots.manager import Snapshots
+    from pcx_worker.reads.snapshots.manager import SnapshotManager
 
 SHARED_SLOTS = 4
 REMEMBERED_STATEMENTS = 512
@@ -45,12 +45,14 @@ class SharedQueries:
             self.slots.leave(account)
         if generation != self._db.file_generation:
             self._runners.retire_all()
-            raise errors.SchemaMoved
+            raise errors.SchemaChanged
         return _answer(reply, job, {})
 
 
 class FilteredQueries:
-    def __init__(self, snapshots: "Snapshots", config: ContextConfig, runners: RunnerPool) -> None:
+    def __init__(
+        self, snapshots: "SnapshotManager", config: ContextConfig, runners: RunnerPool
+    ) -> None:
         self._snapshots = snapshots
         self._seconds = config.timeout_ms / 1000
         self._runners = runners
@@ -62,11 +64,11 @@ class FilteredQueries:
         job = _job(request, self._seconds)
         with self._snapshots.slot(account, request) as deadline:
             tables = self._tables_of(job, exposure.rules)
-            with self._snapshots.reading(exposure, account, tables, deadline) as view:
-                view.check(request.at_least, request.expected_generation)
-                job.suffix = view.json_suffix()
-                reply = self._runners.run(job, exposure.rules, view.location)
-        return _answer(reply, job, view.headers())
+            with self._snapshots.reading(exposure, account, tables, deadline) as info:
+                info.check(request.at_least, request.expected_generation)
+                job.suffix = info.json_suffix()
+                reply = self._runners.run(job, exposure.rules, info.location)
+        return _answer(reply, job, info.headers())
 
     def _tables_of(self, job: Job, rules: Rules) -> frozenset[str]:
         known_rules, known = self._known
@@ -108,7 +110,7 @@ def _check(reply: Reply) -> None:
         case "timeout":
             raise errors.DeadlinePassed
         case "stale":
-            raise errors.SchemaMoved
+            raise errors.SchemaChanged
         case "busy":
             raise errors.DatabaseBusy
         case "failed":

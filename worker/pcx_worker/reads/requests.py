@@ -16,7 +16,7 @@ _Scalar = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | float | str | bool |
 
 
 class BadBody(Exception):
-    pass
+    """The request body is invalid. The text goes to the client."""
 
 
 class ReadRequest(Struct, rename="camel", forbid_unknown_fields=True, kw_only=True):
@@ -32,7 +32,7 @@ class QueryRequest(ReadRequest, kw_only=True):
     raw: bool = False
 
     def bindings(self) -> Params:
-        """SQLite has no booleans, and looks a name up without its `:`, `@` or `$`."""
+        """The parameters as SQLite takes them: booleans as numbers, names without `:@$`."""
         if isinstance(self.params, list):
             return [_bindable(value) for value in self.params]
         return {name.lstrip(":@$"): _bindable(value) for name, value in self.params.items()}
@@ -63,7 +63,7 @@ R = TypeVar("R", bound=ReadRequest)
 
 
 def read_body(body: bytes, kind: type[R]) -> R:
-    """As in Go, keys match in any case, and null stands for an absent value."""
+    """Parses a request body. As in Go, keys match in any case, and null means absent."""
     if len(body) > MAX_BODY_BYTES:
         raise BadBody(f"the body is larger than {MAX_BODY_BYTES} bytes")
     try:

@@ -1,4 +1,4 @@
-"""Schema, query and search for one app. HTTP and MCP both come through here."""
+"""The schema, query and search operations of one app, for both HTTP and MCP."""
 
 import time
 from collections.abc import Callable
@@ -19,9 +19,9 @@ from pcx_worker.reads.search.upkeep import IndexUpkeep
 from pcx_worker.reads.sql.messages import Rejected
 from pcx_worker.reads.sql.policy import FUNCTIONS, TABLE_FUNCTIONS
 from pcx_worker.reads.sql.pool import RunnerPool
-from pcx_worker.reads.sql.text import without_literals
 from pcx_worker.records.catalog import Catalog
 from pcx_worker.records.record import Record
+from pcx_worker.sqltext import redact
 from pcx_worker.store.database import Database
 from pcx_worker.tracing import annotate
 
@@ -35,7 +35,7 @@ T = TypeVar("T")
 
 
 class ReadService:
-    """Every failure of a request is an ApiError; a config that does not fit is a StartupError."""
+    """Answers reads. A failed request raises ApiError; a bad config raises StartupError."""
 
     def __init__(self, db: Database, catalog: Catalog, config: ContextConfig) -> None:
         self._config = config
@@ -53,9 +53,9 @@ class ReadService:
             raise error.in_file(config.source) from None
         # Each part is imported only by an app that configures it.
         if config.snapshot:
-            from pcx_worker.reads.snapshots.manager import Snapshots
+            from pcx_worker.reads.snapshots.manager import SnapshotManager
 
-            self._snapshots = Snapshots(db, config, config.snapshot)
+            self._snapshots = SnapshotManager(db, config, config.snapshot)
             self._queries = FilteredQueries(self._snapshots, config, self._runners)
             if config.search:
                 from pcx_worker.reads.search import private
@@ -93,11 +93,11 @@ class ReadService:
                 lambda exposure: self._queries.run(exposure, account, request)
             )
         except Exception as error:
-            wording = errors.FILTERED_QUERY if self._snapshots else errors.SHARED_QUERY
+            messages = errors.FILTERED_QUERY if self._snapshots else errors.SHARED_QUERY
             failure = (
                 BadRequestError(f"SQL query rejected: {error}")
                 if isinstance(error, BadBody | Rejected)
-                else wording.answer_for(error)
+                else messages.answer_for(error)
             )
             # The cause of a rejection can quote the statement, literals included.
             cause = "rejected" if failure.status == 400 else failure.message
@@ -127,11 +127,11 @@ class ReadService:
         return answer
 
     def snapshot_status(self, auth: Record | None) -> tuple[dict[str, Any], dict[str, str]]:
-        """The body and the headers."""
+        """The body and the headers that report on the account's background snapshot."""
         account = self._account(auth)
         assert self._snapshots
-        view = self._snapshots.status(self._exposures.current(), account)
-        return view.meta or {}, view.headers()
+        info = self._snapshots.status(self._exposures.current(), account)
+        return info.meta or {}, info.headers()
 
     def snapshot_metrics(self) -> dict[str, int]:
         assert self._snapshots
@@ -159,7 +159,7 @@ class ReadService:
         for _ in range(ATTEMPTS):
             try:
                 return action(self._exposures.current())
-            except errors.SchemaMoved:
+            except errors.SchemaChanged:
                 self._exposures.reload()
         raise errors.DatabaseBusy
 
@@ -180,5 +180,5 @@ class ReadService:
         return self._caller(account, started) | {
             "format": request.format or "json",
             "sqlBytes": len(request.sql.encode()),
-            "sql": without_literals(request.sql[:LOGGED_SQL_LENGTH], only_words),
+            "sql": redact(request.sql[:LOGGED_SQL_LENGTH], only_words),
         }

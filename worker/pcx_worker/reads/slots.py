@@ -1,4 +1,4 @@
-"""Shares a few slots between accounts, so that one cannot starve the others."""
+"""Limits how many reads run at once, so that one account cannot starve the others."""
 
 import threading
 import time
@@ -18,6 +18,8 @@ class _Waiter:
 
 
 class FairSlots:
+    """A semaphore that serves first the waiting account with the fewest running reads."""
+
     def __init__(self, what: str, slots: int, per_account: int = 0) -> None:
         self._what = what
         self._free = slots

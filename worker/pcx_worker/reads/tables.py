@@ -1,4 +1,4 @@
-"""Matches the tables and columns that the file names against the database."""
+"""Checks the tables and columns that the config names against the database."""
 
 from collections.abc import Callable
 from contextlib import closing
@@ -7,7 +7,6 @@ from typing import Any
 import apsw
 
 from pcx_worker.config import ConfigError, suggest
-from pcx_worker.reads.sql import ddl
 from pcx_worker.reads.sql.messages import ColumnShape, IndexShape, TableShape
 from pcx_worker.reads.sql.policy import TABLE_FUNCTIONS
 from pcx_worker.reads.sql.targets import mirror_name
@@ -16,7 +15,7 @@ from pcx_worker.records.wire import decode_json
 from pcx_worker.store.sql import quote
 
 Report = Callable[[ConfigError], None]
-"""Raises at start-up. Later it only logs, and what is at fault is left out."""
+"""Handles a config error: raises it at start-up, and only logs it after a change of schema."""
 
 # An automatic index that needs one column past these takes them all, and sorts by them.
 _COLUMNS_TRACKED_BY_PLANNER = 63
@@ -85,7 +84,7 @@ class StoredSchema:
         return self._with_indexes(TableShape(collection.name, columns, has_hidden_index=wide))
 
     def _with_indexes(self, table: TableShape) -> TableShape:
-        """An index is exposed if SQLite can create it with the exposed columns alone."""
+        """Adds the indexes that SQLite can create from the exposed columns alone."""
         stored = list(
             self._connection.execute(
                 "SELECT name, sql FROM sqlite_schema "
@@ -96,7 +95,7 @@ class StoredSchema:
         exposed = []
         with closing(apsw.Connection(":memory:")) as scratch:
             scratch.config(apsw.SQLITE_DBCONFIG_DQS_DDL, 0)
-            scratch.execute(ddl.create_table(table, "main"))
+            scratch.execute(table.create("main"))
             for name, sql in stored:
                 index = _declared_index(name, sql) if sql else self._key_index(name, table.name)
                 try:
@@ -125,7 +124,7 @@ def schema_version(connection: apsw.Connection) -> int:
 
 
 def readable_field(collection: Collection, name: str, key: str) -> str:
-    """The field's name as it is stored."""
+    """The stored name of a field. Raises ConfigError unless SQL may expose it."""
     field = next((each for each in collection.fields if each.name.lower() == name.lower()), None)
     if field is None:
         guess = suggest(name, (each.name for each in collection.fields if not each.hidden))

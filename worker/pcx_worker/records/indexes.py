@@ -1,10 +1,12 @@
-"""The `CREATE INDEX` statements that a collection lists."""
+"""Parses and writes the `CREATE INDEX` statements that a collection lists."""
 
 import re
+from functools import lru_cache
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from pcx_worker.sqltext import tokenize
 from pcx_worker.store.sql import quote
 
 _NAME = r"""[`"'\[]?\w*[`"'\]]?"""
@@ -13,7 +15,6 @@ _HEAD = re.compile(
     rf"\s*on\s*({_NAME})\s*\(",
     re.IGNORECASE,
 )
-_TOKEN = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|[(),]|[^'"`(),]+""")
 _ORDERING = re.compile(r"(\s+collate\s+\w+)?(\s+(asc|desc))?$", re.IGNORECASE)
 _QUOTES = "`\"'[] \t\r\n"
 
@@ -42,15 +43,15 @@ class Index(Struct, frozen=True):
         )
 
 
+@lru_cache(maxsize=512)
 def parse_index(statement: str) -> Index | None:
+    """The parts of a `CREATE INDEX` statement, or None if the text is anything else."""
     head = _HEAD.match(statement)
-    unquoted = (
-        token for token in _TOKEN.findall(statement.rstrip("; \n")) if token[0] not in "`\"'"
-    )
-    if not head or any(";" in token for token in unquoted):
+    tokens = tokenize(statement.rstrip("; \n"))
+    if not head or any(";" in token[0] and not token["quoted"] for token in tokens):
         return None
     terms, depth = [""], 1
-    for token in _TOKEN.finditer(statement, head.end()):
+    for token in tokenize(statement, head.end()):
         depth += {"(": 1, ")": -1}.get(token[0], 0)
         if depth == 0:
             tail = re.fullmatch(

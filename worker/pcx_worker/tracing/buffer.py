@@ -6,8 +6,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from pcx_worker.tracing.drops import DropCounter
-from pcx_worker.tracing.trace import Trace
+from pcx_worker.tracing.trace import DropCounter, Trace
 
 RETENTION_SECONDS = 120
 MAX_TRACES = 1024

@@ -2,13 +2,15 @@
 
 import threading
 from collections import deque
+from collections.abc import Mapping
 from pathlib import Path
 
+from pcx_worker.config.model import TracingConfig
+from pcx_worker.errors import StartupError
 from pcx_worker.log import log
 from pcx_worker.tracing import archives
-from pcx_worker.tracing.drops import DropCounter
 from pcx_worker.tracing.spool_file import Rotation, SpoolFile, UnsafeSpoolError
-from pcx_worker.tracing.trace import Trace
+from pcx_worker.tracing.trace import DropCounter, Trace
 
 # About 8,000 traces without SQL: several seconds of a saturated worker.
 MAX_QUEUED_BYTES = 8 << 20
@@ -16,10 +18,13 @@ MAX_QUEUED_BYTES = 8 << 20
 BATCH_SECONDS = 0.1
 AGE_CHECK_SECONDS = 30.0
 CLOSE_TIMEOUT_SECONDS = 5.0
+MAX_BYTES_VARIABLE = "PCX_TRACES_MAX_BYTES"
+MAX_AGE_VARIABLE = "PCX_TRACES_MAX_AGE_SECONDS"
+KEEP_VARIABLE = "PCX_TRACES_KEEP"
 
 
 class Spool:
-    """`add` never waits and never fails: what cannot be written is counted in `drops`."""
+    """A queue of traces for the spool file. `add` never waits or fails; see `drops` for losses."""
 
     def __init__(self, path: Path, rotation: Rotation) -> None:
         self.drops = DropCounter()
@@ -34,7 +39,7 @@ class Spool:
         self._tidied_at_rotation = -1  # so that the first pass finishes what a crash left
 
     def start(self) -> None:
-        """Raise OSError if the path is unsafe or forbidden. A full disk is no reason to stop."""
+        """Starts the writer. Raises OSError for an unsafe or forbidden path, not a full disk."""
         try:
             self._file.check()
         except (UnsafeSpoolError, PermissionError, NotADirectoryError, FileExistsError):
@@ -68,9 +73,9 @@ class Spool:
 
     def _run(self) -> None:
         age = self._file.rotation.max_age_seconds
-        patience = min(AGE_CHECK_SECONDS, age / 4) if age else AGE_CHECK_SECONDS
+        timeout = min(AGE_CHECK_SECONDS, age / 4) if age else AGE_CHECK_SECONDS
         while True:
-            self._work.wait(patience)
+            self._work.wait(timeout)
             self._work.clear()
             last_pass = self._closing.is_set()
             self._write_queue()
@@ -112,3 +117,30 @@ class Spool:
                 archives.tidy(self._file.path, keep)
             except OSError as error:
                 log.warning("cannot compress or prune traces", error=str(error))
+
+
+def rotation_for(config: TracingConfig, environment: Mapping[str, str]) -> Rotation:
+    """How the spool rotates. The supervisor's variables override pocketcontext.json."""
+    keep = _number(environment, KEEP_VARIABLE)
+    return Rotation(
+        max_bytes=int(_number(environment, MAX_BYTES_VARIABLE) or config.max_bytes),
+        max_age_seconds=_number(environment, MAX_AGE_VARIABLE) or 0,
+        keep=None if keep is None else int(keep),
+    )
+
+
+def spool_path(config: TracingConfig, data_dir: Path, *, supervised: bool) -> Path:
+    path = Path(config.path)
+    if path.parts[:1] == ("pb_data",):
+        return data_dir.joinpath(*path.parts[1:]).absolute()
+    # A supervised worker's own folder is a release, which must not change.
+    return (data_dir / path if supervised else path).absolute()
+
+
+def _number(environment: Mapping[str, str], name: str) -> float | None:
+    text = environment.get(name, "").strip()
+    if not text:
+        return None
+    if not text.replace(".", "", 1).isdecimal():
+        raise StartupError(f"{name} must be a plain number, 0 or more, not {text!r}")
+    return float(text)

@@ -1,16 +1,22 @@
-"""A completed request, and the JSON line that describes it."""
+"""A traced request, the JSON line that describes it, and the count of dropped traces."""
 
+import threading
+import time
 from datetime import UTC, datetime
 
+import apsw
 import msgspec
 
+from pcx_worker.log import log
+from pcx_worker.sqltext import redact
 from pcx_worker.tracing.recorder import Recording
-from pcx_worker.tracing.redaction import redact_sql
 
 FORMAT_VERSION = 1
 MAX_SQL_BYTES = 16384
 
 _encode = msgspec.json.Encoder().encode
+_KEYWORDS = frozenset(word.lower() for word in apsw.keywords)
+REPORT_INTERVAL_SECONDS = 60
 
 
 class _Step(msgspec.Struct, gc=False):
@@ -37,7 +43,7 @@ class _Line(msgspec.Struct, gc=False, omit_defaults=True):
 
 
 class Trace(msgspec.Struct, gc=False):
-    """Holds raw readings only: formatting waits for `encode`, which runs off the request path."""
+    """The raw readings of one request. `encode` formats them later, off the request path."""
 
     request_id: str
     correlation_id: str | None
@@ -90,10 +96,34 @@ class Trace(msgspec.Struct, gc=False):
     def _kept_sql(self) -> str | None:
         if not (self.sql and self.redact):
             return self.sql
-        judged = any(name == "sql.prepare" for name, _, _ in self.recording.spans)
-        return cap_sql(redact_sql(self.sql, keep_names=judged and self.status != 400))
+        prepared = any(name == "sql.prepare" for name, _, _ in self.recording.spans)
+        only_words = None if prepared and self.status != 400 else _KEYWORDS
+        return cap_sql(redact(self.sql, only_words, keep_double_quoted=True))
 
 
 def cap_sql(sql: str) -> str:
     """Cut SQL to the size a trace may hold, between characters."""
     return sql.encode(errors="replace")[:MAX_SQL_BYTES].decode(errors="ignore")
+
+
+class DropCounter:
+    """Counts the traces that were dropped, and reports them without flooding the log."""
+
+    def __init__(self) -> None:
+        self.total = 0
+        self._lock = threading.Lock()
+        self._reported = 0
+        self._next_report = 0.0
+        self._cause = ""
+
+    def add(self, count: int, cause: str) -> None:
+        with self._lock:
+            self.total += count
+            self._cause = cause
+
+    def report(self, *, now: bool = False) -> None:
+        """Log new drops, at most once a minute unless `now`."""
+        if self.total > self._reported and (now or time.monotonic() >= self._next_report):
+            self._reported = self.total
+            self._next_report = time.monotonic() + REPORT_INTERVAL_SECONDS
+            log.warning("traces dropped", total=self._reported, cause=self._cause)

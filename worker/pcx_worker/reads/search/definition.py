@@ -1,6 +1,7 @@
-"""A search index of the config, checked against the schema."""
+"""Search indexes as the config defines them, their scopes, and the limits of a search."""
 
 import hashlib
+import json
 from collections.abc import Sequence
 
 import msgspec
@@ -11,6 +12,16 @@ from pcx_worker.reads.snapshots.filters import Filter, FilterCompiler
 from pcx_worker.reads.sql.messages import TableShape
 from pcx_worker.reads.tables import StoredSchema, readable_field
 from pcx_worker.store.sql import quote
+
+MAX_QUERY_BYTES = 4096
+MAX_TERMS = 16
+MAX_WORDS_IN_TERM = 32
+MAX_OFFSET = 10_000
+DEFAULT_LIMIT = 20
+MAX_LIMIT = 100
+MAX_SCOPE_MEMBERS = 10_000
+MAX_SCOPE_BYTES = 4 * 1024 * 1024
+MAX_ID_BYTES = 128
 
 
 class SearchIndex(Struct, frozen=True):
@@ -29,7 +40,7 @@ class SearchIndex(Struct, frozen=True):
         return f"search.indexes.{self.alias}"
 
     def text_of(self, row: str) -> str:
-        """The values of an index entry, from the row of that name."""
+        """SQL that lists the values of an index entry, read from the row called `row`."""
         return ", ".join(f"{row}.{quote(column.name)}" for column in self.table.columns)
 
     def fts_columns(self) -> str:
@@ -85,3 +96,28 @@ def _exposed_part(
         if column.lower() not in readable:
             raise ConfigError(key, f'SQL cannot read "{column}". Add it to tables.{name}.')
     return TableShape(table.name, tuple(readable[each.lower()] for each in ("id", *columns)))
+
+
+class _Pairs(list[tuple[str, object]]):
+    """The members of a JSON object, with any repeated keys."""
+
+
+def members_of(stored: object) -> frozenset[str]:
+    """The record ids that a scope's JSON object has as its values. Raises ValueError."""
+    if not isinstance(stored, bytes) or len(stored) > MAX_SCOPE_BYTES:
+        raise ValueError(f"the scope is empty or larger than {MAX_SCOPE_BYTES} bytes")
+    try:
+        pairs = json.loads(stored.decode(), object_pairs_hook=_Pairs)
+    except RecursionError:
+        pairs = None
+    if not isinstance(pairs, _Pairs) or len(pairs) > MAX_SCOPE_MEMBERS:
+        raise ValueError(f"the scope is not an object of at most {MAX_SCOPE_MEMBERS} members")
+    if len({key for key, _ in pairs}) < len(pairs):
+        raise ValueError("the scope repeats a key")
+    return frozenset(_identifier(value) for key, value in pairs if _identifier(key))
+
+
+def _identifier(value: object) -> str:
+    if not isinstance(value, str) or not 0 < len(value.encode()) <= MAX_ID_BYTES:
+        raise ValueError(f"the scope's keys and values must be text of 1 to {MAX_ID_BYTES} bytes")
+    return value

@@ -13,25 +13,24 @@ from pcx_worker.config import ContextConfig
 from pcx_worker.reads import errors
 from pcx_worker.reads.exposure import Exposure
 from pcx_worker.reads.requests import Answer, SearchRequest
-from pcx_worker.reads.search.definition import SearchIndex
+from pcx_worker.reads.search.definition import SearchIndex, members_of
 from pcx_worker.reads.search.ranking import Search, checked
-from pcx_worker.reads.search.scopes import members_of
 from pcx_worker.reads.snapshots.cache import Key
-from pcx_worker.reads.snapshots.copy import Copy, Wanted
 from pcx_worker.reads.snapshots.filters import REQUESTER, Filter
-from pcx_worker.reads.snapshots.manager import UNLIMITED, Snapshots
+from pcx_worker.reads.snapshots.info import SnapshotInfo, timestamp
+from pcx_worker.reads.snapshots.manager import UNLIMITED, SnapshotManager
 from pcx_worker.reads.snapshots.selection import Amount, Selection
-from pcx_worker.reads.snapshots.view import View, timestamp
+from pcx_worker.reads.snapshots.snapshot import Snapshot, Wanted
 from pcx_worker.reads.sql.messages import TableShape
 from pcx_worker.store.sql import quote
 from pcx_worker.tracing import span
 
-# The tables of an index's copy. No collection can have such a name.
+# The tables of an index's snapshot. No collection can have such a name.
 _SCOPE, _VISIBLE, _TEXT, _FTS, _DIGEST = "$scope", "$visible", "$text", "$fts", "$digest"
 
 
 class PrivateSearch:
-    def __init__(self, snapshots: Snapshots, config: ContextConfig) -> None:
+    def __init__(self, snapshots: SnapshotManager, config: ContextConfig) -> None:
         self._snapshots = snapshots
         self._config = config
         self._limit = UNLIMITED
@@ -42,28 +41,30 @@ class PrivateSearch:
 
     def run(self, exposure: Exposure, account: str, request: SearchRequest) -> Answer:
         search = checked(request, exposure.indexes, self._config)
-        snapshots, view = self._snapshots, None
+        snapshots, info = self._snapshots, None
         bindings = {REQUESTER: account, "scope": request.scope}
         wanted = Wanted(exposure.rules, self._parts(exposure, search.index), bindings, self._limit)
         with snapshots.slot(account, request) as deadline:
             if snapshots.background:
-                with snapshots.reading(exposure, account, (), deadline) as view:
-                    view.check(request.at_least, request.snapshot_generation)
+                with snapshots.reading(exposure, account, (), deadline) as info:
+                    info.check(request.at_least, request.snapshot_generation)
             key = Key(account, request.index, request.scope)
-            with snapshots.cache.using(key) as copy, copy.turn(deadline):
+            with snapshots.cache.using(key) as snapshot, snapshot.locked(deadline):
                 try:
-                    snapshots.freshen(copy, wanted, f"{self._step}_build")
+                    snapshots.freshen(snapshot, wanted, f"{self._step}_build")
                 except errors.OverLimit:
                     if snapshots.background:
                         raise errors.snapshot_resource_limit() from None
                     raise
-                copy.vault.deadline = time.monotonic() + self._config.timeout_ms / 1000
+                snapshot.storage.deadline = time.monotonic() + self._config.timeout_ms / 1000
                 with span(f"{self._step}_query"):
-                    generation = copy.derived = copy.derived or _generation(copy, search)
+                    generation = snapshot.derived = snapshot.derived or _generation(
+                        snapshot, search
+                    )
                     search.check_generation(generation)
-                    hits = search.hits(copy.vault.connect(), "copy", _FTS)
-                view = view or View(timestamp(copy.held[_TEXT].changed_at))
-        return search.answer(hits, generation, view.headers(), view.meta)
+                    hits = search.hits(snapshot.storage.connect(), "copy", _FTS)
+                info = info or SnapshotInfo(timestamp(snapshot.held[_TEXT].changed_at))
+        return search.answer(hits, generation, info.headers(), info.meta)
 
     def _parts(self, exposure: Exposure, index: SearchIndex) -> list[Selection]:
         known_exposure, parts = self._selections
@@ -76,26 +77,26 @@ class PrivateSearch:
         return parts[index.alias]
 
 
-def _generation(copy: Copy, search: Search) -> str:
-    """Also where a scope is judged, once for each state of the copy."""
-    connection, index = copy.vault.connect(), search.index
+def _generation(snapshot: Snapshot, search: Search) -> str:
+    """Checks the scope and computes the generation. It runs once after each change."""
+    connection, index = snapshot.storage.connect(), search.index
     if index.scope:
-        if not copy.held[_SCOPE].amount.rows:
-            copy.clear()
+        if not snapshot.held[_SCOPE].amount.rows:
+            snapshot.clear()
             raise errors.plain(404, "Search scope not found")
         try:
-            _check_members(connection, copy, index.scope)
+            _check_members(connection, snapshot, index.scope)
         except ValueError as error:
             raise errors.index_unavailable(index.alias, error) from None
     digest = connection.execute(f"SELECT value FROM copy.{quote(_DIGEST)}").get
     return index.generation(search.request.scope, digest)
 
 
-def _check_members(connection: apsw.Connection, copy: Copy, scope: TableShape) -> None:
+def _check_members(connection: apsw.Connection, snapshot: Snapshot, scope: TableShape) -> None:
     field = quote(scope.columns[-1].name)
     stored = connection.execute(f"SELECT CAST({field} AS BLOB) FROM copy.{quote(_SCOPE)}").get
     members = members_of(stored)
-    if _VISIBLE in copy.held and copy.held[_VISIBLE].amount.rows != len(members):
+    if _VISIBLE in snapshot.held and snapshot.held[_VISIBLE].amount.rows != len(members):
         raise ValueError('a member of the scope is missing or not visible, and members is "all"')
 
 

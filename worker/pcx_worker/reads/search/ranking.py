@@ -1,11 +1,13 @@
-"""From a request to a page of hits, whichever kind of index answers it."""
+"""Checks a search request, ranks the matches and cuts their excerpts, for any kind of index."""
 
-from collections.abc import Container
+import re
+from collections.abc import Container, Generator
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, islice
 from operator import itemgetter
 from typing import Any
+from weakref import WeakSet
 
 import apsw
 import msgspec
@@ -13,10 +15,19 @@ import msgspec
 from pcx_worker.config import ContextConfig, suggest
 from pcx_worker.reads import errors
 from pcx_worker.reads.requests import Answer, BadBody, SearchRequest
-from pcx_worker.reads.search import limits
+from pcx_worker.reads.search import definition
 from pcx_worker.reads.search.definition import SearchIndex
-from pcx_worker.reads.search.excerpts import excerpts
 from pcx_worker.store.sql import quote
+
+EXCERPT_WORDS = 32
+# FTS5's `snippet` weighs each match against every other and cannot be interrupted: one record with
+# 16,000 matches takes it seconds. Past this many, the excerpt simply starts at the first.
+MAX_WEIGHED_MATCHES = 300
+_ELLIPSIS = " … "
+# Near enough to FTS5's words: letters and digits, with their accents.
+_WORD = re.compile(r"(?:[^\W_]|[\u0300-\u036f])++")
+
+_prepared: WeakSet[apsw.Connection] = WeakSet()
 
 
 @dataclass(slots=True)
@@ -40,7 +51,7 @@ class Search:
         table: str,
         members: Container[str] | None = None,
     ) -> list[dict[str, Any]]:
-        """The page, and one hit more if there is one."""
+        """The hits of the requested page, plus one more if another page follows."""
         config, name, content = self.index.config, quote(table), quote(f"{table}_content")
         weights = ", ".join(map(repr, [0, *(config.weights or [1] * len(config.columns))]))
         match = _match_expression(connection, self.terms)
@@ -63,7 +74,7 @@ class Search:
         rowids = [rowid for *_, rowid in page[: self.limit]]
         texts: dict[int, str] = {}
         if rowids:
-            with closing(excerpts(connection, schema, table, column, match, rowids)) as found:
+            with closing(_excerpts(connection, schema, table, column, match, rowids)) as found:
                 room = self.max_bytes
                 for rowid, text in found:
                     if (room := room - len(text)) < 0:
@@ -101,19 +112,19 @@ def checked(
         hint = f"did you mean {guess}?" if guess else f"use one of: {', '.join(sorted(indexes))}"
         raise BadBody(f"there is no such index; {hint}")
     terms = request.query.split()
-    if len(request.query.encode()) > limits.MAX_QUERY_BYTES or "\0" in request.query:
-        raise BadBody(f"query must be at most {limits.MAX_QUERY_BYTES} bytes, with no NUL")
-    if not 1 <= len(terms) <= limits.MAX_TERMS:
-        raise BadBody(f"query must have from 1 to {limits.MAX_TERMS} words")
-    most = min(limits.MAX_LIMIT, config.max_rows)
+    if len(request.query.encode()) > definition.MAX_QUERY_BYTES or "\0" in request.query:
+        raise BadBody(f"query must be at most {definition.MAX_QUERY_BYTES} bytes, with no NUL")
+    if not 1 <= len(terms) <= definition.MAX_TERMS:
+        raise BadBody(f"query must have from 1 to {definition.MAX_TERMS} words")
+    most = min(definition.MAX_LIMIT, config.max_rows)
     if not 0 <= request.limit <= most:
         raise BadBody(f"limit must be from 1 to {most}")
     if bool(request.scope) != bool(index.scope):
         raise BadBody("this index needs a scope" if index.scope else "this index takes no scope")
-    if len(request.scope.encode()) > limits.MAX_ID_BYTES:
+    if len(request.scope.encode()) > definition.MAX_ID_BYTES:
         raise BadBody("scope must be a record's id")
-    if not 0 <= request.offset <= limits.MAX_OFFSET:
-        raise BadBody(f"offset must be from 0 to {limits.MAX_OFFSET}")
+    if not 0 <= request.offset <= definition.MAX_OFFSET:
+        raise BadBody(f"offset must be from 0 to {definition.MAX_OFFSET}")
     if not (config.snapshot or index.scope) and (request.offset or request.expected_generation):
         raise BadBody("a shared index with no scope has no generations, and so no paging")
     if request.offset and not request.expected_generation:
@@ -121,22 +132,60 @@ def checked(
     background = config.snapshot and config.snapshot.background
     if not background and (request.consistency or request.at_least or request.snapshot_generation):
         raise BadBody("consistency and snapshot generations apply only to background snapshots")
-    limit = request.limit or min(limits.DEFAULT_LIMIT, most)
+    limit = request.limit or min(definition.DEFAULT_LIMIT, most)
     return Search(index, request, terms, limit, config.max_bytes)
 
 
 def _match_expression(connection: apsw.Connection, terms: list[str]) -> str:
-    """Quoted, nothing is syntax. FTS5 skips a phrase of mere punctuation when no AND is written."""
+    """The FTS5 query for the terms, each quoted so that none is read as syntax.
+
+    No AND is written, because FTS5 then skips a phrase that is only punctuation.
+    """
     phrases = (_shortened(connection, term).replace('"', '""') for term in terms)
     return " ".join(f'"{phrase}"' for phrase in phrases)
 
 
 def _shortened(connection: apsw.Connection, term: str) -> str:
-    """Punctuation makes a term a phrase, and FTS5 reads the index once for each of its words."""
-    if len(term) <= limits.MAX_WORDS_IN_TERM:
+    """Cuts a term to MAX_WORDS_IN_TERM words, since FTS5 reads the index once for each."""
+    if len(term) <= definition.MAX_WORDS_IN_TERM:
         return term
     encoded = term.encode()
     words: Any = connection.fts5_tokenizer("unicode61")(encoded, apsw.FTS5_TOKENIZE_QUERY, None)
-    if len(words) <= limits.MAX_WORDS_IN_TERM:
+    if len(words) <= definition.MAX_WORDS_IN_TERM:
         return term
-    return encoded[: words[limits.MAX_WORDS_IN_TERM][0]].decode()
+    return encoded[: words[definition.MAX_WORDS_IN_TERM][0]].decode()
+
+
+def _excerpts(
+    connection: apsw.Connection, schema: str, table: str, column: int, match: str, rowids: list[int]
+) -> Generator[tuple[int, str], None, None]:
+    """Yields the words around each match, row by row, since a few words can span megabytes."""
+    if connection not in _prepared:
+        connection.register_fts5_function("crowded_excerpt", _crowded_excerpt)
+        _prepared.add(connection)
+    name = quote(table)
+    rows = connection.execute(
+        f"SELECT rowid, CAST(coalesce(crowded_excerpt({name}, {column}), "
+        f"snippet({name}, {column}, '', '', ?, {EXCERPT_WORDS}), '') AS BLOB) "
+        f"FROM {schema}.{name} WHERE {name} MATCH ? AND +rowid IN (SELECT value FROM json_each(?))",
+        (_ELLIPSIS, match, str(rowids)),
+    )
+    with closing(rows):
+        for rowid, text in rows:
+            yield rowid, text.decode(errors="replace")
+
+
+def _crowded_excerpt(row: apsw.FTS5ExtensionApi, *arguments: object) -> str | None:
+    """The excerpt of a record with too many matches for `snippet`, and None for any other."""
+    if row.inst_count <= MAX_WEIGHED_MATCHES:
+        return None
+    (column,) = arguments
+    assert isinstance(column, int)
+    offsets = (row.phrase_column_offsets(phrase, column) for phrase in range(row.phrase_count))
+    first = min((each[0] for each in offsets if each), default=0)
+    text = row.column_text(column).decode(errors="replace")
+    words = list(islice(_WORD.finditer(text), first, first + EXCERPT_WORDS + 1))
+    if not words:
+        return ""
+    shown = text[words[0].start() : words[:EXCERPT_WORDS][-1].end()]
+    return (_ELLIPSIS if first else "") + shown + (_ELLIPSIS if words[EXCERPT_WORDS:] else "")

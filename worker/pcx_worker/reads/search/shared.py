@@ -10,8 +10,8 @@ from pcx_worker.config import ConfigError, ContextConfig
 from pcx_worker.reads import errors
 from pcx_worker.reads.exposure import Exposure
 from pcx_worker.reads.requests import Answer, SearchRequest
+from pcx_worker.reads.search.definition import members_of
 from pcx_worker.reads.search.ranking import Search, checked
-from pcx_worker.reads.search.scopes import members_of
 from pcx_worker.reads.search.stored import DAMAGE
 from pcx_worker.reads.search.upkeep import IndexUpkeep
 from pcx_worker.reads.slots import FairSlots
@@ -55,7 +55,7 @@ class SharedSearch:
 
 
 def _scope(connection: apsw.Connection, search: Search) -> tuple[frozenset[str] | None, str]:
-    """The members and the generation."""
+    """The ids of the scope's members, and the search's generation."""
     config, scope = search.index.config, search.request.scope
     if not (config.scope and config.generation):
         return None, ""

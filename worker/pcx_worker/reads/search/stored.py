@@ -11,7 +11,7 @@ from pcx_worker.store.sql import quote
 
 FORMAT_VERSION = 1
 DAMAGE = (apsw.SQLError, apsw.CorruptError)
-"""What using an index raises once another program has dropped or altered a part of it."""
+"""The errors that an index raises after another program has dropped or altered a part of it."""
 _PREFIX = "_pcx_search"
 _REGISTRY = f"{_PREFIX}_indexes"
 _PENDING = f"{_PREFIX}_pending"
@@ -36,7 +36,7 @@ def signature(index: SearchIndex) -> str:
 
 
 def is_intact(connection: apsw.Connection, index: SearchIndex) -> bool:
-    """Whether it was built from these fields, and has heard of every change since."""
+    """Whether the index was built from these fields, and still has all its triggers."""
     if registered(connection).get(index.alias) != signature(index):
         return False
     triggers = connection.execute(
@@ -65,7 +65,7 @@ def is_behind(connection: apsw.Connection, alias: str) -> bool:
 
 
 def has_strays(connection: apsw.Connection, index: SearchIndex) -> bool:
-    """REPLACE can delete a row without firing its trigger."""
+    """Whether entries and records differ in number. REPLACE deletes without firing a trigger."""
     entries = f"SELECT count(*) FROM {_ROWS} WHERE alias = ?"
     records = f"SELECT count(*) FROM {quote(index.table.name)}"
     return bool(connection.execute(f"SELECT ({entries}) != ({records})", (index.alias,)).get)
@@ -80,7 +80,10 @@ def note_strays(connection: apsw.Connection, index: SearchIndex) -> None:
 
 
 def differs(connection: apsw.Connection, index: SearchIndex) -> bool:
-    """Reads all the text. A change of schema can rewrite a column without firing a trigger."""
+    """Whether any indexed text is out of date. This reads all of the text.
+
+    A change of schema can rewrite a column without firing a trigger.
+    """
     unmatched = (
         f"SELECT 1 FROM {quote(index.table.name)} p WHERE NOT EXISTS ({_same_text(index)}) LIMIT 1"
     )

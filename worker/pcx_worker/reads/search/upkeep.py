@@ -1,4 +1,4 @@
-"""Keeps shared indexes fit to search: the server's by updating them, an app's by checking them."""
+"""Updates the shared indexes that the server owns, and checks those that an app owns."""
 
 import threading
 from contextlib import suppress
@@ -7,8 +7,7 @@ import apsw
 
 from pcx_worker.config import ConfigError
 from pcx_worker.reads.search import stored
-from pcx_worker.reads.search.definition import SearchIndex
-from pcx_worker.reads.search.limits import MAX_ID_BYTES
+from pcx_worker.reads.search.definition import MAX_ID_BYTES, SearchIndex
 from pcx_worker.reads.tables import schema_version
 from pcx_worker.store.database import Database
 from pcx_worker.store.errors import ReadOnlyError
@@ -16,14 +15,14 @@ from pcx_worker.store.sql import quote
 
 
 class IndexUpkeep:
-    """An observer of the write connection."""
+    """Observes the write connection, and updates the indexes before each commit."""
 
     def __init__(self, db: Database, indexes: dict[str, SearchIndex]) -> None:
-        """Raises ConfigError. Stored indexes that are no longer configured are dropped."""
+        """Builds or checks each index, and drops unconfigured ones. Raises ConfigError."""
         self._db = db
         self._commits = 0
         self._relevant_commits = 0
-        """Those that changed an indexed table or the schema."""
+        """Counts the commits that changed an indexed table or the schema."""
         self._relevant = False
         self._schema_version = 0
         self._verifying = threading.Lock()
@@ -103,7 +102,10 @@ class IndexUpkeep:
                 stored.build(connection, index)
 
     def _agrees(self, connection: apsw.Connection, index: SearchIndex, starting: bool) -> bool:
-        """The text is compared once for each schema. That waits for a search, to start quickly."""
+        """Whether the index matches its table.
+
+        The text is compared once for each schema, at the first search so that the start is quick.
+        """
         if stored.has_strays(connection, index):
             return False
         version = schema_version(connection)
@@ -139,6 +141,6 @@ class IndexUpkeep:
 
 
 def _is_present(connection: apsw.Connection, index: SearchIndex, starting: bool) -> bool:
-    """A dropped or corrupt table fails searches until the next start, which builds it anew."""
+    """Whether the index exists. Only a start looks for damage, which fails searches till then."""
     damaged = starting and not stored.is_readable(connection, index.alias)
     return not damaged and stored.is_intact(connection, index)

@@ -1,1 +1,1 @@
-"""Private copies that hold only the rows one account may see, kept up row by row."""
+"""Snapshots: private copies that hold only the rows one account may see, updated row by row."""

@@ -1,4 +1,4 @@
-"""The copies that are kept, within budgets of memory and disk. The least recently used go first."""
+"""Keeps snapshots within budgets of memory and disk, dropping the least recently used first."""
 
 import math
 import threading
@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pcx_worker.reads.snapshots.copy import Copy
-from pcx_worker.reads.snapshots.vault import CONNECTION_BYTES
+from pcx_worker.reads.snapshots.snapshot import Snapshot
+from pcx_worker.reads.snapshots.storage import CONNECTION_BYTES
 
 MAX_CONNECTIONS = 16
 _LONGEST_BUILD_SECONDS = 900
@@ -19,7 +19,7 @@ _LONGEST_BUILD_SECONDS = 900
 class Key(NamedTuple):
     account: str
     alias: str = ""
-    """The search index that the copy is for, if any."""
+    """The search index that the snapshot is for, if any."""
     scope: str = ""
 
 
@@ -32,17 +32,19 @@ class Usage(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class _Entry:
-    copy: Copy
+    snapshot: Snapshot
     users: int = 0
     used_at: float = 0.0
     usage: Usage = Usage()  # noqa: RUF009
 
 
-class CopyCache:
-    def __init__(self, new_copy: Callable[[], Copy], budget: Usage, idle_seconds: float) -> None:
+class SnapshotCache:
+    def __init__(
+        self, new_snapshot: Callable[[], Snapshot], budget: Usage, idle_seconds: float
+    ) -> None:
         self.usage = Usage()
         self.idle_retirements = 0
-        self._new_copy = new_copy
+        self._new_snapshot = new_snapshot
         self._budget = budget
         self._idle_seconds = idle_seconds or math.inf
         self._max_connections = min(MAX_CONNECTIONS, budget.memory // 2 // CONNECTION_BYTES) or 1
@@ -51,21 +53,21 @@ class CopyCache:
         self._connected: OrderedDict[Key, _Entry] = OrderedDict()
 
     @contextmanager
-    def using(self, key: Key) -> Iterator[Copy]:
+    def using(self, key: Key) -> Iterator[Snapshot]:
         with self._mutex:
             entry = self._entries.get(key) or self._entries.setdefault(
-                key, _Entry(self._new_copy())
+                key, _Entry(self._new_snapshot())
             )
             entry.users += 1
         try:
-            yield entry.copy
+            yield entry.snapshot
         finally:
             with self._mutex:
                 entry.users -= 1
                 entry.used_at = time.monotonic()
                 self._entries.move_to_end(key)
                 self._account_for(key, entry)
-                if not (entry.users or entry.copy.held):
+                if not (entry.users or entry.snapshot.held):
                     self._remove(key)
                 self._trim(spare=key)
 
@@ -75,25 +77,29 @@ class CopyCache:
                 key for key, entry in self._entries.items() if entry.users or key in self._connected
             ]
         for key in keys:
-            with self.using(key) as copy, copy.turn(time.monotonic() + _LONGEST_BUILD_SECONDS):
-                copy.vault.disconnect()
+            with (
+                self.using(key) as snapshot,
+                snapshot.locked(time.monotonic() + _LONGEST_BUILD_SECONDS),
+            ):
+                snapshot.storage.disconnect()
 
     def close(self) -> None:
         with self._mutex:
             for key, entry in list(self._entries.items()):
                 if entry.users:
-                    entry.copy.vault.deadline = 0
+                    entry.snapshot.storage.deadline = 0
                 else:
                     self._remove(key)
 
     def _account_for(self, key: Key, entry: _Entry) -> None:
-        copy = entry.copy
-        text = sum(held.amount.bytes for held in copy.held.values()) if key.alias else 0
+        snapshot = entry.snapshot
+        text = sum(held.amount.bytes for held in snapshot.held.values()) if key.alias else 0
         self._set_usage(
-            entry, Usage(copy.vault.memory_bytes, copy.vault.disk_bytes, text, not key.alias)
+            entry,
+            Usage(snapshot.storage.memory_bytes, snapshot.storage.disk_bytes, text, not key.alias),
         )
         self._connected.pop(key, None)
-        if copy.vault.connected:
+        if snapshot.storage.connected:
             self._connected[key] = entry
 
     def _set_usage(self, entry: _Entry, usage: Usage) -> None:
@@ -106,7 +112,7 @@ class CopyCache:
         if len(self._connected) > self._max_connections:
             for key, entry in list(self._connected.items()):
                 if len(self._connected) > self._max_connections and not entry.users:
-                    entry.copy.vault.disconnect()
+                    entry.snapshot.storage.disconnect()
                     self._account_for(key, entry)
         idle_before = time.monotonic() - self._idle_seconds
         while victim := self._next_victim(spare, idle_before):
@@ -128,4 +134,4 @@ class CopyCache:
         entry = self._entries.pop(key)
         self._connected.pop(key, None)
         self._set_usage(entry, Usage())
-        entry.copy.clear()
+        entry.snapshot.clear()

@@ -1,4 +1,4 @@
-"""Checks the predicates of the config, and works out what each depends on."""
+"""Checks the config's row filters, and works out what each depends on."""
 
 import re
 
@@ -24,12 +24,12 @@ _PARAMETER = re.compile(rf":{REQUESTER}(?![\w$(:]|[^\x00-\x7f])")
 
 
 class Filter(Struct, frozen=True):
-    """Which rows of a table an account gets."""
+    """The condition that selects the rows of a table that an account may see."""
 
     table: TableShape
     predicate: str
     reads: frozenset[TableShape]
-    """What it reads besides the row under test. That can include other rows of the same table."""
+    """The tables that it reads besides the row under test, which may include its own."""
     uses_clock: bool
 
     def narrowed(self, other: "Filter") -> "Filter":

@@ -1,7 +1,7 @@
-"""Which rows this process's transactions changed, triggers and cascades included.
+"""Records which rows this process's transactions changed, triggers and cascades included.
 
-A transaction's changes are published before its COMMIT and finished after it. A reader that notes
-`finished`, then opens its read transaction, then asks what changed, therefore hears of every commit
+A transaction's changes are published before its COMMIT; `finished` advances after. A reader that
+notes `finished`, opens its read transaction, and then asks what changed, hears of every commit
 that it can see. It may also hear of one that it cannot see yet, and will hear of that one again.
 """
 
@@ -25,7 +25,7 @@ _UNNAMED_COLUMNS = re.compile(r"(?<!\( )\*|\bnatural\b|\bin (?!\()")
 @dataclass(slots=True)
 class _History:
     names_in_filters: set[str] | None
-    """An update of no such column cannot change who sees other rows. None stands for any."""
+    """The names that filters use, or None for any. Only these columns decide who sees a row."""
     latest: int = 0
     latest_deciding: int = 0
     forgotten: int = 0
@@ -44,7 +44,7 @@ class _History:
 
 
 class Journal:
-    """An observer of the write connection. Table names are in lower case."""
+    """Observes the write connection and numbers its commits. Table names are in lower case."""
 
     def __init__(self, tables: Iterable[str], predicates: list[str]) -> None:
         self.finished = 0
@@ -69,7 +69,7 @@ class Journal:
         return self._histories[table].latest_deciding
 
     def rows_changed(self, table: str, since: int) -> set[int] | None:
-        """None if that is no longer known."""
+        """The rowids that changed after commit `since`, or None if they are no longer known."""
         history, rowids = self._histories[table], set[int]()
         with self._mutex:
             if history.forgotten > since:

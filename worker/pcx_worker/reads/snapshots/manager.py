@@ -1,31 +1,31 @@
-"""Gives each request a fresh private copy of the tables that it needs."""
+"""Gives each request a fresh snapshot of the tables that it needs."""
 
 import errno
 import hmac
 import math
 import os
 import sys
+import threading
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 import apsw
 
 from pcx_worker.config import ContextConfig, SnapshotConfig
+from pcx_worker.log import log
 from pcx_worker.reads import errors
 from pcx_worker.reads.exposure import Exposure
 from pcx_worker.reads.requests import BadBody, ReadRequest
 from pcx_worker.reads.slots import FairSlots
-from pcx_worker.reads.snapshots.background import Builders
-from pcx_worker.reads.snapshots.cache import CopyCache, Key, Usage
-from pcx_worker.reads.snapshots.copy import Copy, Wanted
+from pcx_worker.reads.snapshots.cache import Key, SnapshotCache, Usage
 from pcx_worker.reads.snapshots.filters import REQUESTER
-from pcx_worker.reads.snapshots.folder import SpillFolder
+from pcx_worker.reads.snapshots.info import NEVER, SnapshotInfo, timestamp
 from pcx_worker.reads.snapshots.journal import Journal
 from pcx_worker.reads.snapshots.selection import Amount, Selection
-from pcx_worker.reads.snapshots.vault import Vault
-from pcx_worker.reads.snapshots.view import NEVER, View, timestamp
+from pcx_worker.reads.snapshots.snapshot import Snapshot, Wanted
+from pcx_worker.reads.snapshots.storage import SpillFolder, Storage
 from pcx_worker.store.database import Database
 from pcx_worker.tracing import span
 
@@ -34,21 +34,21 @@ UNLIMITED = Amount(sys.maxsize, sys.maxsize)
 STATUS_WAIT_SECONDS = 0.1
 
 
-class Snapshots:
-    def __init__(self, db: Database, config: ContextConfig, snapshot: SnapshotConfig) -> None:
-        self.background = background = snapshot.background
+class SnapshotManager:
+    def __init__(self, db: Database, config: ContextConfig, settings: SnapshotConfig) -> None:
+        self.background = background = settings.background
         indexes = config.search.indexes.values() if config.search else ()
         self._journal = Journal(
-            [*config.tables, *snapshot.policy_tables],
-            [*snapshot.filters.values(), *(index.where for index in indexes)],
+            [*config.tables, *settings.policy_tables],
+            [*settings.filters.values(), *(index.where for index in indexes)],
         )
         db.observe(self._journal)
         self._folder = SpillFolder()
-        disk_bytes = background.max_disk_bytes if background else snapshot.disk_bytes
-        self.cache = CopyCache(
-            lambda: Copy(db, self._journal, Vault(db, self._folder, disk_bytes)),
+        disk_bytes = background.max_disk_bytes if background else settings.disk_bytes
+        self.cache = SnapshotCache(
+            lambda: Snapshot(db, self._journal, Storage(db, self._folder, disk_bytes)),
             Usage(
-                memory=snapshot.cache_bytes,
+                memory=settings.cache_bytes,
                 disk=disk_bytes,
                 indexed_text=config.search.cache_bytes if config.search else 0,
                 accounts=background.max_cached_users if background else math.inf,
@@ -56,11 +56,11 @@ class Snapshots:
             background.idle_timeout_ms / 1000 if background else 0,
         )
         self._slots = FairSlots(
-            "snapshot reads", snapshot.max_concurrent, snapshot.max_concurrent_per_requester
+            "snapshot reads", settings.max_concurrent, settings.max_concurrent_per_requester
         )
         self._builders = Builders(background.max_builders if background else 0)
-        self._seconds = snapshot.timeout_ms / 1000
-        self._limit = UNLIMITED if background else Amount(snapshot.max_rows, snapshot.max_bytes)
+        self._seconds = settings.timeout_ms / 1000
+        self._limit = UNLIMITED if background else Amount(settings.max_rows, settings.max_bytes)
         self._started_at = time.time_ns()
         self._secret = os.urandom(32)
         self._counts: Counter[str] = Counter()
@@ -68,7 +68,7 @@ class Snapshots:
 
     @contextmanager
     def slot(self, account: str, request: ReadRequest) -> Iterator[float]:
-        """A slot, and the deadline by which the copy must be ready."""
+        """Holds a read slot, and yields the deadline by which the snapshot must be ready."""
         if request.at_least and not self.background:
             raise BadBody("atLeast applies only to background snapshots")
         seconds = self._seconds
@@ -85,31 +85,31 @@ class Snapshots:
     @contextmanager
     def reading(
         self, exposure: Exposure, account: str, tables: Iterable[str], deadline: float
-    ) -> Iterator[View]:
-        """The copy does not change until the block ends."""
+    ) -> Iterator[SnapshotInfo]:
+        """Refreshes the account's snapshot, and keeps it unchanged until the block ends."""
         wanted = self._wanted(exposure, account, tables)
-        with self.cache.using(Key(account)) as copy:
+        with self.cache.using(Key(account)) as snapshot:
             try:
-                with span("snapshot.acquire"), copy.turn(deadline):
-                    self.freshen(copy, wanted, "snapshot.build")
-                    view = self._view(account, copy, wanted)
-                    copy.add_reader()
+                with span("snapshot.acquire"), snapshot.locked(deadline):
+                    self.freshen(snapshot, wanted, "snapshot.build")
+                    info = self._info(account, snapshot, wanted)
+                    snapshot.add_reader()
             except (errors.DeadlinePassed, apsw.InterruptError, errors.OverLimit) as error:
                 raise self._unavailable(error, account, wanted) from None
             try:
-                yield view
+                yield info
             finally:
-                copy.remove_reader()
+                snapshot.remove_reader()
 
-    def freshen(self, copy: Copy, wanted: Wanted, step: str) -> None:
-        """Call in the copy's turn."""
-        if copy.is_fresh(wanted):
+    def freshen(self, snapshot: Snapshot, wanted: Wanted, step: str) -> None:
+        """Refreshes the snapshot if it is out of date. Call it while the snapshot is locked."""
+        if snapshot.is_fresh(wanted):
             return
-        self._counts["coldBuilds"] += not copy.held
+        self._counts["coldBuilds"] += not snapshot.held
         try:
             with span(step):
-                copy.refresh(wanted)
-                self._keep_disk_free(copy)
+                snapshot.refresh(wanted)
+                self._keep_disk_free(snapshot)
         except Exception as error:
             self._counts["failedBuilds"] += 1
             if isinstance(error, apsw.FullError) or getattr(error, "errno", 0) == errno.ENOSPC:
@@ -117,19 +117,19 @@ class Snapshots:
             raise
         self._counts["completedBuilds"] += 1
 
-    def status(self, exposure: Exposure, account: str) -> View:
+    def status(self, exposure: Exposure, account: str) -> SnapshotInfo:
         wanted = self._wanted(exposure, account, ())
-        with self.cache.using(Key(account)) as copy:
-            finished = copy.is_fresh(wanted) or self._build_later(
+        with self.cache.using(Key(account)) as snapshot:
+            finished = snapshot.is_fresh(wanted) or self._build_later(
                 account, wanted, STATUS_WAIT_SECONDS
             )
-            view = self._view(account, copy, wanted)
-        assert view.meta
+            info = self._info(account, snapshot, wanted)
+        assert info.meta
         error = self._builders.last_errors.get(account)
-        view.meta |= {"refreshing": not finished, "stale": not finished or bool(error)}
+        info.meta |= {"refreshing": not finished, "stale": not finished or bool(error)}
         if error:
-            view.meta["lastError"] = error
-        return view
+            info.meta["lastError"] = error
+        return info
 
     def metrics(self) -> dict[str, int]:
         return {
@@ -150,25 +150,25 @@ class Snapshots:
         if known_exposure is not exposure:
             selections = {name: Selection(source) for name, source in exposure.filters.items()}
             self._selections = exposure, selections
-        # A generation stands for all of an account's rows, so a background copy is whole.
+        # A generation stands for all of an account's rows, so a background snapshot is whole.
         names = selections if self.background else sorted(tables)
         chosen = [selections[name] for name in names]
         return Wanted(exposure.rules, chosen, {REQUESTER: account}, self._limit)
 
-    def _view(self, account: str, copy: Copy, wanted: Wanted) -> View:
-        everything = copy.held
+    def _info(self, account: str, snapshot: Snapshot, wanted: Wanted) -> SnapshotInfo:
+        everything = snapshot.held
         held = [everything[each.name] for each in wanted.selections if each.name in everything]
         captured = max((table.changed_at for table in held), default=self._started_at)
-        view = View(timestamp(captured), copy.vault.location)
+        info = SnapshotInfo(timestamp(captured), snapshot.storage.location)
         if self.background:
-            view.meta = {}
+            info.meta = {}
             if held or not wanted.selections:
                 tag = hmac.digest(self._secret, account.encode(), "sha256")[:8].hex()
-                view.meta["generation"] = f"{tag}-{captured:016x}"
+                info.meta["generation"] = f"{tag}-{captured:016x}"
             else:
-                view.captured_at = NEVER
-            view.meta |= {
-                "capturedAt": view.captured_at,
+                info.captured_at = NEVER
+            info.meta |= {
+                "capturedAt": info.captured_at,
                 "refreshing": False,
                 "stale": False,
                 "rows": sum(table.amount.rows for table in held),
@@ -177,7 +177,7 @@ class Snapshots:
             }
             if held:
                 self._builders.last_errors.pop(account, None)
-        return view
+        return info
 
     def _unavailable(self, error: Exception, account: str, wanted: Wanted) -> Exception:
         if not self.background:
@@ -188,18 +188,58 @@ class Snapshots:
         return errors.coded(503, "snapshot_pending", "Authorized snapshot is being built; retry")
 
     def _build_later(self, account: str, wanted: Wanted, wait_seconds: float) -> bool:
-        """Whether the build ended within the wait."""
+        """Starts a background build, and returns whether it ended within the wait."""
         assert self.background
         seconds = self.background.build_timeout_ms / 1000
 
         def build() -> None:
-            with self.cache.using(Key(account)) as copy, copy.turn(time.monotonic() + seconds):
-                self.freshen(copy, wanted, "snapshot.build")
+            with (
+                self.cache.using(Key(account)) as snapshot,
+                snapshot.locked(time.monotonic() + seconds),
+            ):
+                self.freshen(snapshot, wanted, "snapshot.build")
 
         return self._builders.start(account, build).wait(wait_seconds)
 
-    def _keep_disk_free(self, copy: Copy) -> None:
+    def _keep_disk_free(self, snapshot: Snapshot) -> None:
         floor = self.background.min_free_bytes if self.background else 0
-        if floor and copy.vault.spilled and self._folder.free_bytes() < floor:
-            copy.clear()
+        if floor and snapshot.storage.spilled and self._folder.free_bytes() < floor:
+            snapshot.clear()
             raise errors.OverLimit
+
+
+class Builders:
+    """Runs builds that outlast their request, for apps with `snapshot.background`."""
+
+    def __init__(self, count: int) -> None:
+        self.last_errors: dict[str, str] = {}
+        self._slots = threading.Semaphore(count)
+        self._mutex = threading.Lock()
+        self._running: dict[str, threading.Event] = {}
+
+    def start(self, account: str, build: Callable[[], object]) -> threading.Event:
+        """Starts the account's build unless one is running. The event is set when it ends."""
+        with self._mutex:
+            if account not in self._running:
+                thread = threading.Thread(
+                    target=self._run, args=(account, build), name="snapshot-build", daemon=True
+                )
+                thread.start()
+                self._running[account] = threading.Event()
+            return self._running[account]
+
+    def _run(self, account: str, build: Callable[[], object]) -> None:
+        try:
+            with self._slots:
+                build()
+            self.last_errors.pop(account, None)
+        except (errors.DeadlinePassed, apsw.InterruptError):
+            self.last_errors[account] = "build_timeout"
+        except errors.OverLimit:
+            self.last_errors[account] = "storage_budget"
+        except Exception:
+            log.exception("cannot build a snapshot", auth=account)
+            self.last_errors[account] = "build_failed"
+        finally:
+            with self._mutex:
+                self._running.pop(account).set()

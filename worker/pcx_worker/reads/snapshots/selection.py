@@ -1,6 +1,6 @@
-"""One table of a private copy, and the SQL that fills it and keeps it up.
+"""The SQL that fills one table of a snapshot and keeps it up to date.
 
-The statements run on a connection that has the app's database as `main` and the copy as `copy`.
+The statements run on a connection that has the database as `main` and the snapshot as `copy`.
 Rows keep their rowid, so their order does not depend on when each was copied.
 """
 
@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import apsw
 
 from pcx_worker.reads.snapshots.filters import Filter
-from pcx_worker.reads.sql import ddl
 from pcx_worker.reads.sql.messages import TableShape
 from pcx_worker.store.sql import quote
 from pcx_worker.tracing import span
@@ -35,9 +34,9 @@ class Selection:
         follows: str = "",
         counted: bool = True,
     ) -> None:
-        """`shape` is the table in the copy, by default the exposed table itself.
+        """`shape` is the table in the snapshot, by default the exposed table itself.
 
-        `setup` runs once it exists. A change of the copy's table `follows` re-tests every row.
+        `setup` runs once it exists. A change of the snapshot's table `follows` re-tests every row.
         """
         self.shape = shape = shape or source.table
         self.name = shape.name
@@ -50,7 +49,7 @@ class Selection:
         self._setup = setup
         origin, held = f"main.{quote(source.table.name)}", f"copy.{quote(shape.name)}"
         names = [quote(column.name) for column in shape.columns]
-        columns = ddl.column_list(shape)
+        columns = shape.column_list()
         size = " + ".join(f"ifnull(octet_length({name}), 0)" for name in names)
         size += f" + {_BYTES_PER_VALUE * len(names)}"
         same = " AND ".join(f"{name} IS `held row`.{name} COLLATE BINARY" for name in names)
@@ -76,7 +75,7 @@ class Selection:
         )
 
     def measure(self, connection: apsw.Connection, bindings: Bindings) -> Amount:
-        """What `build` would copy."""
+        """The rows and bytes that `build` would copy."""
         return Amount(*connection.execute(self._measure_source, bindings).get)
 
     def measure_held(self, connection: apsw.Connection) -> Amount:
@@ -84,7 +83,7 @@ class Selection:
 
     def build(self, connection: apsw.Connection, bindings: Bindings) -> None:
         with span("snapshot.copy"):
-            for statement in (ddl.create_table(self.shape, "copy"), *self._setup):
+            for statement in (self.shape.create("copy"), *self._setup):
                 connection.execute(statement, can_cache=False)
             connection.execute(self._fill, bindings, can_cache=False)
         with span("snapshot.indexes"):
@@ -94,7 +93,7 @@ class Selection:
     def catch_up(
         self, connection: apsw.Connection, bindings: Bindings, rowids: set[int] | None
     ) -> Amount | None:
-        """Compare those rows, or all, with the source. The growth, or None if nothing differed."""
+        """Updates those rows, or all. Returns the growth, or None if nothing differed."""
         remove, add = self._compare_all if rowids is None else self._compare_listed
         if rowids is not None:
             bindings = {**bindings, "rowids": str(list(rowids))}
@@ -106,7 +105,7 @@ class Selection:
 
 
 def _in_order(table: str, condition: str) -> str:
-    """Visits the rows by rowid. In the order of a filter's index, copying is four times slower."""
+    """The condition, made to visit rows by rowid: a filter's index order copies 4 times slower."""
     return f"_rowid_ IN (SELECT _rowid_ FROM {table} WHERE {condition} ORDER BY +_rowid_)"
 
 

@@ -1,4 +1,4 @@
-"""What a prepared statement opens, including the `USING` joins that the authorizer misses."""
+"""Finds what a prepared statement opens, including `USING` joins that the authorizer misses."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""Takes one job from text to an encoded answer."""
+"""Checks and runs one job's statement, and encodes the answer."""
 
 import math
 import re
@@ -12,7 +12,7 @@ from pcx_worker.reads.sql import results
 from pcx_worker.reads.sql.messages import Job, Location, Params, Rejected, Reply, Rules
 from pcx_worker.reads.sql.mirror import Mirror, Statement
 from pcx_worker.reads.sql.results import Result, Row, TooLarge
-from pcx_worker.reads.sql.targets import PrivateCopy, SharedDatabase, StaleRules
+from pcx_worker.reads.sql.targets import SharedDatabase, SnapshotDatabase, StaleRules
 
 CACHED_STATEMENTS = 128
 STEPS_BETWEEN_CLOCK_CHECKS = 2000
@@ -29,7 +29,7 @@ class Engine:
         self._mirror = Mirror(rules.tables, rules.max_bytes)
         self._vetted: dict[str, Statement] = {}
         self._location: Location | None = None
-        self._target: PrivateCopy | SharedDatabase | None = None
+        self._target: SnapshotDatabase | SharedDatabase | None = None
         self._deadline = math.inf
 
     def move_to(self, location: Location) -> None:
@@ -46,7 +46,7 @@ class Engine:
         try:
             if not job.vet_only and self._target is None:
                 started = perf_counter()
-                if isinstance(self._open_target(), PrivateCopy):
+                if isinstance(self._open_target(), SnapshotDatabase):
                     spans.append(("snapshot.reader_init", started, perf_counter()))
             clock_starts()
             self._deadline = perf_counter() + job.seconds
@@ -57,10 +57,10 @@ class Engine:
         reply.spans = tuple(spans)
         return reply
 
-    def _open_target(self) -> PrivateCopy | SharedDatabase:
+    def _open_target(self) -> SnapshotDatabase | SharedDatabase:
         if self._target is None:
             assert self._location, "a job that reads needs a location"
-            kind = SharedDatabase if self._location.shared else PrivateCopy
+            kind = SharedDatabase if self._location.shared else SnapshotDatabase
             try:
                 self._target = kind(self._location, self._rules)
             except apsw.SQLError as error:
@@ -142,7 +142,7 @@ class Engine:
         return Reply("failed", f"{type(error).__name__}: {error}", retiring=True)
 
     def _cause(self, error: Exception) -> str:
-        """What the client did wrong, if anything."""
+        """The text that tells the client what it did wrong, or "" if the fault is not its own."""
         match error:
             case KeyError():
                 return f"params has no value for :{error.args[0]}"

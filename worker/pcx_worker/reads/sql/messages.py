@@ -1,9 +1,11 @@
-"""What the worker and a runner say to each other."""
+"""The messages between the worker and a SQL runner, and how they are sent."""
 
 import socket
 from typing import Literal
 
 from msgspec import Struct
+
+from pcx_worker.store.sql import quote
 
 Value = int | float | str | None
 Params = list[Value] | dict[str, Value]
@@ -22,7 +24,7 @@ class IndexShape(Struct, frozen=True):
     name: str
     unique: bool
     definition: str
-    """From the name onwards: `name ON table (...)`."""
+    """The statement from the name onwards: `name ON table (...)`."""
 
     def create(self, schema: str) -> str:
         return f"CREATE {'UNIQUE ' if self.unique else ''}INDEX {schema}.{self.definition}"
@@ -36,6 +38,24 @@ class TableShape(Struct, frozen=True):
     indexes: tuple[IndexShape, ...] = ()
     has_hidden_index: bool = False
     """Whether an index with an unexposed column exists, or could be made up by the planner."""
+
+    def column_list(self) -> str:
+        return ", ".join(quote(column.name) for column in self.columns)
+
+    def create(self, schema: str) -> str:
+        columns = ", ".join(
+            f"{quote(column.name)} {column.type} COLLATE {quote(column.collation)}"
+            for column in self.columns
+        )
+        return f"CREATE TABLE {schema}.{quote(self.name)} ({columns})"
+
+    def shadowing_view(self, access: str = "") -> str:
+        """SQL for a TEMP view with the table's name, which then replaces it in every statement."""
+        name = quote(self.name)
+        return (
+            f"DROP VIEW IF EXISTS temp.{name};"
+            f"CREATE TEMP VIEW {name} AS SELECT {self.column_list()} FROM main.{name} {access}"
+        )
 
 
 class Rules(Struct, frozen=True):
@@ -52,7 +72,7 @@ class Location(Struct, frozen=True):
     path: bytes = b""
     image: bytes = b""
     shared: bool = False
-    """The app's own database, rather than a copy that holds nothing hidden."""
+    """True for the app's own database, false for a snapshot."""
 
 
 class Job(Struct):
@@ -81,7 +101,7 @@ class Reply(Struct):
 
 
 class Rejected(Exception):
-    """The statement is at fault. The text goes to the client."""
+    """The statement was refused. The text goes to the client."""
 
 
 def send(channel: socket.socket, payload: bytes) -> None:
@@ -89,7 +109,7 @@ def send(channel: socket.socket, payload: bytes) -> None:
 
 
 def receive(channel: socket.socket) -> memoryview:
-    """One message. The two sides take turns, so a read never runs into the next one."""
+    """Reads one message. The two sides take turns, so a read never runs into the next one."""
     chunks: list[bytes] = []
     missing = _LENGTH_BYTES
     while missing > 0:

@@ -10,8 +10,7 @@ from typing import Any
 import apsw
 from msgspec import Struct
 
-from pcx_worker.reads.sql import bytecode, ddl, text
-from pcx_worker.reads.sql.hints import with_hint
+from pcx_worker.reads.sql import bytecode, text
 from pcx_worker.reads.sql.messages import Params, Rejected, TableShape
 from pcx_worker.reads.sql.policy import NOT_READ_ONLY, Guard
 from pcx_worker.store.sql import quote
@@ -20,7 +19,7 @@ _BUILT_IN_TABLES = ("sqlite_", "pragma_", "jsonb_each", "jsonb_tree")
 
 
 class Statement(Struct, frozen=True, eq=False, weakref=True):
-    """A statement that passed."""
+    """A statement that passed every check."""
 
     sql: str
     columns: tuple[str, ...]
@@ -39,7 +38,7 @@ class Mirror:
         connection.execute("PRAGMA temp_store = MEMORY; PRAGMA temp.page_size = 512")
         # TEMP, so that `main.name`, which would get past the real database's views, finds nothing.
         for table in tables:
-            connection.execute(ddl.create_table(table, "temp"))
+            connection.execute(table.create("temp"))
             for index in table.indexes:
                 connection.execute(index.create("temp"))
         self._roots = {
@@ -52,13 +51,13 @@ class Mirror:
         self._guard = Guard(connection, tables, max_value_bytes)
 
     def vet(self, sql: str, params: Params) -> Statement:
-        """Raises Rejected, or apsw's errors for bad bindings and exhausted limits."""
+        """Checks a statement. Raises Rejected, or an apsw error for bad bindings or a limit."""
         sql = text.only_statement(sql)
         try:
             return self._vet(sql, params)
         except (apsw.SQLError, apsw.AuthError, Rejected) as error:
             cause = self._guard.refusal or str(error)
-            raise Rejected(with_hint(cause, sql, self._tables)) from None
+            raise Rejected(text.with_hint(cause, sql, self._tables)) from None
 
     def _vet(self, sql: str, params: Params) -> Statement:
         guard = self._guard

@@ -61,7 +61,7 @@ def harden(connection: apsw.Connection) -> None:
 
 
 class Guard:
-    """Holds a connection to reading the given columns, except inside `lifted`."""
+    """Restricts a connection to reading the given columns, except inside `lifted`."""
 
     def __init__(
         self, connection: apsw.Connection, tables: Iterable[TableShape], max_value_bytes: int
@@ -80,7 +80,7 @@ class Guard:
 
     @contextmanager
     def lifted(self) -> Iterator[None]:
-        """For our own statements. SQLite's limits would also apply to reading the schema."""
+        """Suspends the authorizer and SQLite's limits, for the runner's own statements."""
         self._set(self._original, trusting=True)
         try:
             yield

@@ -25,7 +25,7 @@ _decode = msgspec.msgpack.Decoder(Reply).decode
 
 
 class _Runner:
-    def __init__(self, patience: float) -> None:
+    def __init__(self, timeout: float) -> None:
         self.rules: Rules | None = None
         self.location_key = ""
         self.idle_since = 0.0
@@ -35,9 +35,7 @@ class _Runner:
         self._channel, theirs = socket.socketpair()
         # The kernel's timeouts: Python's cost a system call more, and the GIL, at each use.
         for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):
-            self._channel.setsockopt(
-                socket.SOL_SOCKET, option, struct.pack("ll", ceil(patience), 0)
-            )
+            self._channel.setsockopt(socket.SOL_SOCKET, option, struct.pack("ll", ceil(timeout), 0))
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-SP", "-m", "pcx_worker.reads.sql.runner"],
@@ -65,11 +63,11 @@ class RunnerPool:
     """Starts as many runners as there are callers at once; `FairSlots` bounds those."""
 
     def __init__(self, longest_job_seconds: float) -> None:
-        self._patience = longest_job_seconds + SILENCE_SECONDS
+        self._timeout = longest_job_seconds + SILENCE_SECONDS
         self._changed = threading.Condition()
         self._idle: list[_Runner] = []
         self._busy: set[_Runner] = set()
-        self._doomed: set[_Runner] = set()
+        self._retiring: set[_Runner] = set()
         self._reaping = False
 
     def run(self, job: Job, rules: Rules, location: Location | None = None) -> Reply:
@@ -80,11 +78,11 @@ class RunnerPool:
     def retire_all(self) -> None:
         """Return once every present runner has ended. Running queries finish first."""
         with self._changed:
-            self._doomed |= self._busy
+            self._retiring |= self._busy
             while self._idle:
                 self._idle.pop().end()
             self._changed.notify_all()
-            self._changed.wait_for(lambda: not self._doomed)
+            self._changed.wait_for(lambda: not self._retiring)
 
     def _attempt(self, job: Job, rules: Rules, location: Location | None) -> Reply:
         try:
@@ -114,16 +112,16 @@ class RunnerPool:
                 runner = next(warm, self._idle[-1])
                 self._idle.remove(runner)
             else:
-                runner = _Runner(self._patience)
+                runner = _Runner(self._timeout)
             self._busy.add(runner)
             return runner
 
     def _give_back(self, runner: _Runner, reusable: bool) -> None:
         with self._changed:
             self._busy.remove(runner)
-            if not reusable or runner in self._doomed:
+            if not reusable or runner in self._retiring:
                 runner.end()
-                self._doomed.discard(runner)
+                self._retiring.discard(runner)
                 self._changed.notify_all()
                 return
             runner.idle_since = time.monotonic()
@@ -144,6 +142,6 @@ class RunnerPool:
 
 
 def _import_roots() -> list[str]:
-    """Where our packages are. The rest of `sys.path` may hold an app's hooks."""
+    """The folders that hold our packages. The rest of `sys.path` may hold an app's hooks."""
     packages = (sys.modules[name] for name in ("pcx_worker", "apsw", "msgspec"))
     return list(dict.fromkeys(os.path.split(package.__path__[0])[0] for package in packages))

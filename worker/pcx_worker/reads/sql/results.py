@@ -1,4 +1,4 @@
-"""Reading rows up to the limits, and writing them as JSON or CSV."""
+"""Reads rows up to the limits, and writes them as JSON or CSV."""
 
 import math
 import re
@@ -27,7 +27,7 @@ class TooLarge(Exception):
 
 
 class Result:
-    """Both formats are cut at the same row: the one at which the JSON would grow too large."""
+    """The rows of an answer. JSON and CSV are both cut where the JSON would grow too large."""
 
     def __init__(self, statement: Statement, rules: Rules, job: Job) -> None:
         self.truncated = False
@@ -48,7 +48,7 @@ class Result:
             self._read_by_row(chain(held, rest))
 
     def _read_whole(self, source: Iterator[Row], held: list[Row]) -> bool:
-        """The usual answer reaches no limit, and is encoded in one call. False if it does."""
+        """Encodes all rows in one call, or returns False if they reach a limit."""
         room, overhead = self._room, _HELD_VALUE_BYTES * len(self._statement.columns)
         for row in islice(source, self._rules.max_rows + 1):
             held.append(row)

@@ -59,7 +59,7 @@ def _serve(channel: socket.socket) -> None:
 
 
 def _limit_memory(rules: Rules) -> int:
-    """Returns SQLite's share. Python's copies of a row, as values and as JSON, can be larger."""
+    """Limits the process's memory, and returns SQLite's share. The rest is for Python's rows."""
     heap = max(MIN_HEAP_BYTES, HEAP_IN_LARGEST_VALUES * rules.max_bytes)
     apsw.hard_heap_limit(heap)
     total = heap + INTERPRETER_BYTES + COPIES_OF_AN_ANSWER * rules.max_bytes

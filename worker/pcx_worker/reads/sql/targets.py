@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 import apsw
 
-from pcx_worker.reads.sql import bytecode, ddl
+from pcx_worker.reads.sql import bytecode
 from pcx_worker.reads.sql.messages import Location, Params, Rejected, Rules
 from pcx_worker.reads.sql.mirror import Statement
 from pcx_worker.reads.sql.policy import TABLE_FUNCTIONS, Guard
@@ -37,8 +37,8 @@ def _connect(location: Location) -> apsw.Connection:
     return connection
 
 
-class PrivateCopy:
-    """One account's rows. It holds nothing hidden, and the app's database is not attached."""
+class SnapshotDatabase:
+    """One account's snapshot. It holds nothing hidden, and the app's database is not attached."""
 
     def __init__(self, location: Location, rules: Rules) -> None:
         self.connection = _connect(location)
@@ -60,7 +60,7 @@ class SharedDatabase:
         self._access = dict.fromkeys(self._tables, "")
         self._checked: WeakKeyDictionary[Statement, dict[str, str]] = WeakKeyDictionary()
         for table in rules.tables:
-            connection.execute(ddl.shadowing_view(table))
+            connection.execute(table.shadowing_view())
         exposed = {index.name for table in rules.tables for index in table.indexes}
         exposed |= self._tables.keys()
         objects = list(connection.execute("SELECT name, rootpage FROM main.sqlite_schema"))
@@ -130,12 +130,12 @@ class SharedDatabase:
             if self._access[name] != access:
                 self._access[name] = "unknown"
                 with self._guard.lifted():
-                    self.connection.execute(ddl.shadowing_view(self._tables[name], access))
+                    self.connection.execute(self._tables[name].shadowing_view(access))
                 self._access[name] = access
 
 
 def mirror_name(index: str) -> str:
-    """SQLite keeps the names of its own indexes, those of keys and constraints, to itself."""
+    """An index's name on the mirror, where no created index may start with `sqlite_`."""
     return "_" + index if index.startswith("sqlite_") else index
 
 

@@ -1,30 +1,26 @@
-"""A light reading of SQL text. SQLite's own parser has the last word on whatever this lets by."""
+"""Checks SQL text before SQLite parses it, and adds hints to SQLite's errors."""
 
 import re
-import string
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Iterator, Sequence
 
-from pcx_worker.reads.sql.messages import Rejected
+from pcx_worker.reads.sql.messages import Rejected, TableShape
+from pcx_worker.reads.sql.policy import FUNCTIONS
+from pcx_worker.sqltext import tokenize
 
-_TOKEN = re.compile(
-    r"""(?P<blank>\s+|--[^\n]*|/\*.*?\*/)
-    |'(?:[^']|'')*+'|"(?:[^"]|"")*+"|`(?:[^`]|``)*+`|\[[^\]]*\]
-    |(?P<unclosed>['"`\[]|/\*)
-    |(?:[\w$]+|[^\x00-\x7f])++|.""",
-    re.VERBOSE | re.DOTALL | re.ASCII,
-)
-_SIGNS = frozenset(string.punctuation)
 _ODD_SPACE = re.compile(r"[\u00a0\u2000-\u200b\u202f\u3000]")
 _CURLY_QUOTE = re.compile(r"[\u2018-\u201e]")
+_UNKNOWN = re.compile(
+    r'no such (column|table|function): "?(.+?)("? - should this be .*)?', re.DOTALL
+)
+_MAX_LISTED = 30
 
 
 def tokens(sql: str) -> Iterator[re.Match[str]]:
-    """Everything but white space and comments."""
-    for token in _TOKEN.finditer(sql):
+    """The tokens other than spaces and comments. Raises Rejected at an unclosed one."""
+    for token in tokenize(sql):
         if token.lastgroup == "unclosed":
             raise Rejected(
-                "a comment is not closed" if token[0] == "/*" else "a quote is not closed"
+                "a comment is not closed" if token[0][0] == "/" else "a quote is not closed"
             )
         if token.lastgroup != "blank":
             yield token
@@ -35,34 +31,16 @@ def words(sql: str) -> set[str]:
     found = set()
     for token in tokens(sql):
         word, mark = token[0].lower(), token[0][0]
-        found.add(word[1:-1].replace(mark * 2, mark) if mark in "'\"`[" else word)
+        found.add(word[1:-1].replace(mark * 2, mark) if token.lastgroup == "quoted" else word)
     return found
 
 
 def typographic_remedy(sql: str) -> str:
-    """For text pasted from a page or a word processor. SQLite takes those marks for letters."""
-    unquoted = "".join(token[0] for token in tokens(sql) if token[0][0] not in "'\"`[")
+    """Advice for curly quotes or odd spaces, which SQLite takes for letters, or else ""."""
+    unquoted = "".join(token[0] for token in tokens(sql) if token.lastgroup != "quoted")
     if _ODD_SPACE.search(unquoted):
         return "Replace the non-breaking or invisible space with a plain one"
     return "Replace the curly quotes with straight ones" if _CURLY_QUOTE.search(unquoted) else ""
-
-
-@lru_cache(maxsize=128)
-def without_literals(sql: str, only_words: frozenset[str] | None = None) -> str:
-    """For the log, on the request's path: too hot for a parser, and the text may not parse.
-
-    Double-quoted names go too, since they are often meant as strings. In a statement that was
-    refused, any word may be a value that was badly quoted: give the `only_words` to keep.
-    """
-    kept = []
-    for token in _TOKEN.finditer(sql):
-        if token.lastgroup == "unclosed":
-            break
-        is_literal = token[0][0] in "'\"0123456789" or (
-            only_words is not None and token[0] not in _SIGNS and token[0].lower() not in only_words
-        )
-        kept.append(" " if token.lastgroup == "blank" else "?" if is_literal else token[0])
-    return "".join(kept).strip()
 
 
 def only_statement(sql: str) -> str:
@@ -81,3 +59,38 @@ def only_statement(sql: str) -> str:
     if start is None:
         raise Rejected("the statement is empty")
     return sql[start:end]
+
+
+def with_hint(cause: str, sql: str, tables: Sequence[TableShape]) -> str:
+    """Adds "did you mean" to an error, from exposed names only."""
+    if remedy := typographic_remedy(sql):
+        return f"{cause}. {remedy}"
+    unknown = _UNKNOWN.fullmatch(cause)
+    if not unknown:
+        return cause
+    from pcx_worker.config import suggest
+
+    kind, name, double_quoted = unknown.groups()
+    cause = f"no such {kind}: {name}"
+    named = words(sql)
+    read = [table for table in tables if table.name.lower() in named]
+    if kind == "function":
+        known = sorted(FUNCTIONS)
+    elif kind == "table":
+        known = [table.name for table in tables]
+    else:
+        known = [column.name for table in read for column in table.columns]
+    bare = name.rpartition(".")[2]
+    guess = suggest(bare, known)
+    if kind == "column" and guess and guess.lower() == bare.lower():
+        owners = [table.name for table in read if any(c.name == guess for c in table.columns)]
+        return f"{cause}. {guess} is a column of {' and '.join(owners)}"
+    if guess:
+        return f"{cause}. Did you mean {guess}?"
+    if double_quoted:
+        return f"{cause}. Write text in single quotes"
+    if kind == "table" and 0 < len(known) <= _MAX_LISTED:
+        return f"{cause}. The tables are {', '.join(known)}"
+    if kind == "column" and len(read) == 1 and len(known) <= _MAX_LISTED:
+        return f"{cause}. The columns of {read[0].name} are {', '.join(known)}"
+    return cause

@@ -1,4 +1,4 @@
-"""Turning a filter's tree, or a sort, into SQL over one aliased row."""
+"""Compiles a filter's tree, or a sort, into SQL over one aliased row."""
 
 import re
 from collections.abc import Iterator
@@ -50,7 +50,7 @@ _COLLECTION_PATH = re.compile(r"@collection\.(\w+)(?::(\w+))?\.(.*\w)")
 
 
 class Statement(Struct, frozen=True):
-    """What every part of one statement shares."""
+    """The state that all parts of one statement share."""
 
     lookup: Lookup
     parameters: Parameters
@@ -203,7 +203,7 @@ class Compiler:
         )
 
     def _reach_or_null(self, collection: Collection, parts: list[str], hop: Hop) -> Operand:
-        """One rule serves accounts of every auth collection, so a field may well be missing."""
+        """Resolves a path, or gives NULL for a field that this auth collection lacks."""
         try:
             return self._reach(self._paths.resolve(collection, parts, hop))
         except UnknownFieldError:

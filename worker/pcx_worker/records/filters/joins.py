@@ -64,7 +64,7 @@ class Joins:
         self._screened: set[str] = set()
         self._clauses: list[str] = []
         self.conditions: list[str] = []
-        """Keep out joined rows that the requester may not list."""
+        """The conditions that keep out joined rows that the requester may not list."""
         self.repeats = False
         self.may_lead = False
         """SQLite may start from a joined table, and give the records in the order of its rows."""
@@ -105,7 +105,7 @@ class Joins:
         return f"EXISTS (SELECT 1 FROM (SELECT 1){self.sql} WHERE {where})"
 
     def _beside(self, ruled: str, parent: str, hop: Hop, listable: ListCondition) -> str:
-        """A client's use of a back-relation that the rule joined, withheld children and all.
+        """Joins a back-relation for the client, when the rule has joined it with withheld rows.
 
         It gets the rule's child where it may list that one, and otherwise any that it may.
         """

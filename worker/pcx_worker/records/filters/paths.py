@@ -1,4 +1,4 @@
-"""Resolving a dotted path against the schema: the joins it takes and the column it ends at."""
+"""Resolves a dotted path against the schema: the joins it takes and the column it ends at."""
 
 import re
 from collections.abc import Callable, Hashable, Sequence
@@ -22,13 +22,13 @@ Lookup = Callable[[str], Collection | None]
 
 
 class UnknownFieldError(FilterError):
-    """Also raised for a hidden field, so that the error does not confirm its name."""
+    """A path names a field that is missing or hidden. The error does not tell which."""
 
 
 class Path(Struct, frozen=True):
     hops: tuple[Hop, ...]
     operand: Callable[[str], Operand]
-    """Given the alias of the last hop, or of the record itself when there is none."""
+    """Builds the operand from the last hop's alias, or the record's when there is no hop."""
 
 
 def split_modifier(part: str) -> tuple[str, str]:
@@ -151,6 +151,6 @@ def _json_path(hops: list[Hop], field: Field, parts: Sequence[str]) -> Path:
 
 
 def _extract(column: str, path: str) -> str:
-    """A view may put plain text in a JSON field: it is then its own value, and has no keys."""
+    """SQL for the value at a JSON path. Plain text, which a view may give, is its own value."""
     plain = "NULL" if path else column
     return f"iif(json_valid({column}), json_extract({column}, '${path}'), {plain})"

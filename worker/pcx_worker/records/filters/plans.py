@@ -65,7 +65,7 @@ class Plan(Struct, frozen=True):
 
 @dataclass(slots=True)
 class _Fork:
-    """Replays the compiler's decisions: read one input, and go on by its shape."""
+    """A step in the tree of cached plans: it reads one input and branches on its shape."""
 
     read: Reader
     branches: dict[Shape, "_Fork | Plan"] = field(default_factory=dict)
@@ -173,7 +173,7 @@ def _compile(
 
 
 def _first_related(collection: Collection, places: list[str]) -> str:
-    """Has a sort read the first of several related rows, and not the one that an index gives.
+    """The GROUP BY that makes a sort read the first related row, whatever index is used.
 
     In a group, SQLite takes every column from the row on which the one `min` is found.
     """

@@ -14,7 +14,7 @@ from pcx_worker.records.wire import encode_stored
 AUTH_VALUES = frozenset(
     {"id", "collectionId", "collectionName", "email", "emailVisibility", "verified"}
 )
-"""Read from the account in memory. Its other fields are read from its table."""
+"""The fields that are read from the account in memory. The others are read from its table."""
 
 _ABSENT = object()
 
@@ -38,7 +38,7 @@ def is_set(path: Sequence[str]) -> Reader:
 
 
 def value_at(path: Sequence[str], *, numeric: bool) -> Reader:
-    """`numeric` reads text as a number where it can: forms and query strings have only text."""
+    """Reads a request value. `numeric` parses text, as forms and query strings have no numbers."""
 
     def read(inputs: Inputs) -> Scalar:
         value = _dig(inputs, path)

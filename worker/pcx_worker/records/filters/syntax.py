@@ -18,7 +18,7 @@ class FilterError(OperationError, ValueError):
 
 
 class RuleError(FilterError):
-    """The fault is in a rule. The text may name hidden fields, so it is not for clients."""
+    """An error in a rule. The text may name hidden fields, so it is not for clients."""
 
 
 class Value(Struct, frozen=True):

@@ -29,7 +29,10 @@ class Ties(NamedTuple):
 def break_ties(
     lookup: Lookup, collection: Collection, alias: str, *, joined: bool, resorted: bool
 ) -> Ties:
-    """`joined`: another table may decide the order. `resorted`: there is a sort, or any join."""
+    """Chooses the table and the last sort keys that order tied rows without revealing a secret.
+
+    `joined` means that another table may decide the order; `resorted`, a sort or any join.
+    """
     table = quote(collection.name)
     if not collection.is_view:
         at_stake = joined or any(field.hidden for field in collection.fields)
@@ -84,7 +87,7 @@ def _may_follow_a_secret(lookup: Lookup, view: Collection) -> bool:
 
 
 def _indexed_words(table: Collection) -> set[str]:
-    """Without the two indexes that every auth collection has: they serve only a query on them."""
+    """The words in a table's indexes, except the two that every auth collection has."""
     built_in = {("tokenKey",), ("email",)} if table.is_auth else set()
     indexes = filter(None, map(parse_index, table.indexes))
     return _words(" ".join(each.sql() for each in indexes if each.columns not in built_in))

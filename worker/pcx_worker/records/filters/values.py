@@ -17,7 +17,7 @@ _SPECIAL = re.compile(r"([%_\\])\\?")
 
 
 class Inputs:
-    """All that may differ between two uses of one compiled filter."""
+    """The values that may differ between two uses of one compiled filter."""
 
     __slots__ = ("_now", "info", "params")
 
@@ -37,7 +37,7 @@ Reader = Callable[[Inputs], Scalar]
 
 
 def shape_of(value: Scalar) -> Shape:
-    """All that the compiler may learn of an input. Inputs of one shape share their SQL."""
+    """The class of an input, which is all that the compiler sees. One shape gives one SQL."""
     if value is None or value is True or value is False:
         return value
     return "empty" if value == "" else "filled"
@@ -52,7 +52,7 @@ def as_text(value: Scalar) -> str:
 
 
 def like_pattern(value: Scalar) -> str:
-    """Text with a `%` of its own is a pattern already; any other is searched for as a substring."""
+    """The LIKE pattern for a value: itself if it has a `%`, or else a search for a substring."""
     text = as_text(value)
     if _UNESCAPED_WILDCARD.search(text):
         return text

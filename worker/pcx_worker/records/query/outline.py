@@ -1,4 +1,4 @@
-"""The outermost columns and tables of a view's SELECT. SQLite itself checks the rest."""
+"""Finds the outermost columns and tables of a view's SELECT. SQLite itself checks the rest."""
 
 import re
 from collections.abc import Iterator
@@ -6,11 +6,10 @@ from itertools import dropwhile, takewhile
 
 from msgspec import Struct
 
+from pcx_worker.sqltext import tokenize
+
 _NAME = r"""(?:\w+|"[^"]+"|`[^`]+`|\[[^\]]+\])"""
 _REFERENCE = re.compile(rf"{_NAME}(?:\.{_NAME})*")
-_TOKEN = re.compile(
-    r"""(?P<gap>\s+|--[^\n]*|/\*.*?\*/)|'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|\w+|.""", re.DOTALL
-)
 _FUNCTION = re.compile(r"(\w+)\(")
 _CAST = re.compile(r"cast\(.*\sas\s+(\w+)\s*\)", re.DOTALL)
 _AFTER_TABLES = frozenset({"where", "group", "having", "window", "order", "limit"})
@@ -28,7 +27,7 @@ class Column(Struct, frozen=True):
 
 class Outline(Struct, frozen=True):
     sql: str
-    """Safe to put in parentheses."""
+    """The query, in a form that is safe to put in parentheses."""
     columns: dict[str, Column]
     tables: dict[str, str]
     """Table names by their alias in lower case."""
@@ -45,7 +44,7 @@ class Outline(Struct, frozen=True):
 
 
 def outline(query: str) -> Outline:
-    """Raises ValueError."""
+    """Parses a view's query. Raises ValueError for one that a view cannot have."""
     sql = query.strip().strip(";")
     words = list(_outer_words(sql))
     if ";" in words:
@@ -69,7 +68,7 @@ def outline(query: str) -> Outline:
 def split_ordered(sql: str) -> tuple[str, str] | None:
     """A SELECT up to the end of its own ORDER BY, and its LIMIT clause. None without ORDER BY."""
     depth, is_ordered = 0, False
-    for match in _TOKEN.finditer(sql):
+    for match in tokenize(sql):
         depth += (match[0] == "(") - (match[0] == ")")
         word = "" if depth else match[0].lower()
         is_ordered |= word == "order"
@@ -81,10 +80,10 @@ def split_ordered(sql: str) -> tuple[str, str] | None:
 def _outer_words(sql: str) -> Iterator[str]:
     """Splits at spaces and commas outside quotes and parentheses, and drops comments."""
     word, depth = "", 0
-    for match in _TOKEN.finditer(sql):
-        token = " " if match["gap"] else match[0]
+    for match in tokenize(sql):
+        token = " " if match["blank"] else match[0]
         depth += (token == "(") - (token == ")")
-        if depth < 0 or token in ("'", '"', "`", "\0"):
+        if depth < 0 or match["unclosed"] or token == "\0":
             break
         if depth == 0 and token in " ,;":
             yield from filter(None, (word, token.strip()))

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pcx_worker.tracing.redaction import redact_sql
+from pcx_worker.sqltext import redact
 
 
 @pytest.mark.parametrize(
@@ -25,16 +25,23 @@ from pcx_worker.tracing.redaction import redact_sql
             "SELECT a FROM t WHERE b = :name AND c = ?",
         ),
         (r"SELECT '\', 'secret'", "SELECT ?, ?"),
+        ("SELECT .5, 1e-7, t1.x /* never closed", "SELECT ?, ?, t1.x ?"),
         ("", ""),
     ],
 )
 def test_literals_and_comments_go_and_the_shape_stays(sql, expected):
-    assert redact_sql(sql, keep_names=True) == expected
+    assert redact(sql, keep_double_quoted=True) == expected
 
 
 def test_a_rejected_statement_keeps_only_keywords_and_punctuation():
     sql = 'SELECT a FROM t WHERE b = "Ann" OR c IN ([x], y)'
-    assert redact_sql(sql, keep_names=False) == "SELECT ? FROM ? WHERE ? = ? OR ? IN (?, ?)"
+    keywords = frozenset({"select", "from", "where", "or", "in"})
+    redacted = redact(sql, keywords, keep_double_quoted=True)
+    assert redacted == "SELECT ? FROM ? WHERE ? = ? OR ? IN (?, ?)"
+
+
+def test_double_quoted_names_go_unless_they_are_asked_for():
+    assert redact('SELECT a FROM t WHERE b = "Ann"') == "SELECT a FROM t WHERE b = ?"
 
 
 NOISE = st.text("'\"`[]\\-/*+;{}#$ \nx0é", max_size=6)
@@ -45,6 +52,6 @@ NOISE = st.text("'\"`[]\\-/*+;{}#$ \nx0é", max_size=6)
 def test_no_literal_survives_wherever_the_text_is_cut(before, after, length):
     literal = f"{before}§§§{after}".replace("'", "''")
     sql = f"SELECT a, '{literal}' FROM t WHERE b LIKE '{literal}' /* §§§ */ AND c = 7777 -- §§§"
-    redacted = redact_sql(sql[:length], keep_names=True)
+    redacted = redact(sql[:length], keep_double_quoted=True)
     assert "§" not in redacted
     assert "7" not in redacted

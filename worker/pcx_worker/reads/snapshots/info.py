@@ -1,4 +1,4 @@
-"""What a request learns about the copy that answered it."""
+"""The facts about a snapshot that go into an answer and its headers."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -21,14 +21,17 @@ _MIRRORED = {
 
 
 @dataclass(slots=True)
-class View:
+class SnapshotInfo:
     captured_at: str
     location: Location | None = None
     meta: dict[str, Any] | None = None
     """The `snapshot` object, which only background apps get."""
 
     def check(self, at_least: str, expected: str) -> None:
-        """A generation is `<tag of the account and this process>-<time of capture>`."""
+        """Raises a 409 unless the snapshot has the generation that the request asked for.
+
+        A generation is `<tag of the account and this process>-<time of capture>`.
+        """
         if not (at_least or expected):
             return
         current = (self.meta or {}).get("generation", "")

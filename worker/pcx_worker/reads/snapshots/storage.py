@@ -1,17 +1,20 @@
-"""Where one private copy is stored: in memory while it is small, then in a file."""
+"""Stores snapshots: in memory while they are small, then in a private temporary folder."""
 
+import fcntl
 import hashlib
 import itertools
 import math
 import os
+import shutil
+import tempfile
+import threading
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import apsw
 
-from pcx_worker.reads.snapshots.folder import SpillFolder
-from pcx_worker.reads.sql import ddl
 from pcx_worker.reads.sql.messages import Location, TableShape
 from pcx_worker.reads.sql.policy import harden
 from pcx_worker.store.database import Database
@@ -24,10 +27,75 @@ STEPS_BETWEEN_CLOCK_CHECKS = 50_000
 _BOOKKEEPING_BYTES = 4096
 
 _keys = itertools.count()
+PREFIX = "pocketcontext-snapshot-pcx-"
 
 
-class Vault:
-    """Only the worker's own statements run on its connection, never a client's."""
+class SpillFolder:
+    """The temporary folder for snapshots that outgrow memory.
+
+    Its owner holds a lock on it, so a folder that can be locked was left by a crash.
+    """
+
+    def __init__(self) -> None:
+        self._mutex = threading.Lock()
+        self._numbers = itertools.count(1)
+        self._held: tuple[Path, int] | None = None
+        with suppress(OSError):
+            for path in Path(tempfile.gettempdir()).glob(f"{PREFIX}*"):
+                if (descriptor := _lock(path)) is not None:
+                    shutil.rmtree(path, ignore_errors=True)
+                    os.close(descriptor)
+
+    def new_file(self, content: bytes) -> Path:
+        path = self._path() / f"{next(self._numbers)}.db"
+        try:
+            with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+                file.write(content)
+        except OSError:
+            path.unlink(missing_ok=True)
+            raise
+        return path
+
+    def free_bytes(self) -> int:
+        return shutil.disk_usage(self._path()).free
+
+    def close(self) -> None:
+        with self._mutex:
+            self._release()
+
+    def _path(self) -> Path:
+        with self._mutex:
+            # A cleaner of temporary files, or another worker's sweep, may have removed it.
+            while self._held is None or not self._held[0].exists():
+                self._release()
+                path = Path(tempfile.mkdtemp(prefix=PREFIX))
+                if (descriptor := _lock(path)) is not None:
+                    self._held = path, descriptor
+            return self._held[0]
+
+    def _release(self) -> None:
+        if self._held:
+            shutil.rmtree(self._held[0], ignore_errors=True)
+            os.close(self._held[1])
+        self._held = None
+
+
+def _lock(path: Path) -> int | None:
+    """Locks a folder and returns its descriptor, or None if it is in use, gone, or not ours."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return None
+    with suppress(BlockingIOError):
+        if os.fstat(descriptor).st_uid == os.geteuid():
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return descriptor
+    os.close(descriptor)
+    return None
+
+
+class Storage:
+    """The database of one snapshot. Its connection runs only the worker's own statements."""
 
     def __init__(self, db: Database, folder: SpillFolder, max_disk_bytes: int) -> None:
         self.location = Location(f"empty {next(_keys)}")
@@ -66,12 +134,12 @@ class Vault:
         for table in filters_read:
             # Filters then see just the configured columns, as they did when they were checked.
             if table.name not in self._shadowed:
-                self._connection.execute(ddl.shadowing_view(table), can_cache=False)
+                self._connection.execute(table.shadowing_view(), can_cache=False)
                 self._shadowed.add(table.name)
         return self._connection
 
     def publish(self, *, reshaped: bool) -> None:
-        """Call after a commit that changed the copy."""
+        """Makes the content visible to SQL runners. Call it after a commit that changed it."""
         assert self._connection
         if self._file is None:
             image = self._connection.serialize("copy")
@@ -82,7 +150,7 @@ class Vault:
             self.location = Location(str(next(_keys)), self.location.path)
 
     def spill(self) -> None:
-        """Move to a file, as of the last `publish`."""
+        """Moves the last published content from memory to a file."""
         self.disconnect()
         self._file = self._folder.new_file(self.location.image)
         self.disk_bytes = len(self.location.image)
@@ -102,7 +170,7 @@ class Vault:
         self.location = Location(f"empty {next(_keys)}")
 
     def _open(self) -> apsw.Connection:
-        # Opened for writing so that the copy can be written; the URI keeps `main` read-only.
+        # Opened for writing so that `copy` can be written; the URI keeps `main` read-only.
         connection = apsw.Connection(
             f"{self._db.path.absolute().as_uri()}?mode=ro",
             flags=apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_URI,
@@ -116,7 +184,7 @@ class Vault:
             if self.location.image:
                 connection.deserialize("copy", self.location.image)
             room = self._max_disk_bytes if self._file else min(SPILL_BYTES, self._max_disk_bytes)
-            # No journal: a copy whose refresh fails is thrown away.
+            # No journal: a snapshot whose refresh fails is thrown away.
             connection.execute(
                 f"""
                 PRAGMA main.cache_size = -256;

@@ -10,16 +10,16 @@ import apsw
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pcx_worker.reads.errors import DeadlinePassed, OverLimit, SchemaMoved
+from pcx_worker.reads.errors import DeadlinePassed, OverLimit, SchemaChanged
 from pcx_worker.reads.snapshots.journal import Journal
 from pcx_worker.reads.snapshots.selection import Amount, Bindings, Selection
-from pcx_worker.reads.snapshots.vault import SPILL_BYTES, Vault
+from pcx_worker.reads.snapshots.storage import SPILL_BYTES, Storage
 from pcx_worker.reads.sql.messages import Rules
 from pcx_worker.store.database import Database
 
 
-class Held(Struct, frozen=True):
-    """A table of the copy."""
+class CopiedTable(Struct, frozen=True):
+    """The state of one table in a snapshot."""
 
     epoch: int
     sequence: int
@@ -41,32 +41,32 @@ class _NeedsAFile(Exception):
     pass
 
 
-class Copy:
-    def __init__(self, db: Database, journal: Journal, vault: Vault) -> None:
-        self.vault = vault
-        self.held: dict[str, Held] = {}
+class Snapshot:
+    def __init__(self, db: Database, journal: Journal, storage: Storage) -> None:
+        self.storage = storage
+        self.held: dict[str, CopiedTable] = {}
         self.derived: Any = None
-        """What a user of the copy worked out from it. Dropped when the content changes."""
+        """A value that a caller computed from the content. It is dropped when that changes."""
         self._db = db
         self._journal = journal
         self._rules: Rules | None = None
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         self._readers = 0
         self._reader_left = threading.Condition()
 
     @contextmanager
-    def turn(self, deadline: float) -> Iterator[None]:
-        """Held to check or refresh, so that an account's concurrent requests share one build."""
-        if not self._turn.acquire(timeout=max(deadline - time.monotonic(), 0)):
+    def locked(self, deadline: float) -> Iterator[None]:
+        """Locks the snapshot for a check or a refresh, so concurrent requests share one build."""
+        if not self._lock.acquire(timeout=max(deadline - time.monotonic(), 0)):
             raise DeadlinePassed
-        self.vault.deadline = deadline
+        self.storage.deadline = deadline
         try:
             yield
         finally:
-            self._turn.release()
+            self._lock.release()
 
     def add_reader(self) -> None:
-        """Call in a turn. The file then stays as it is until `remove_reader`."""
+        """Keeps the file unchanged until `remove_reader`. Call it while `locked`."""
         with self._reader_left:
             self._readers += 1
 
@@ -76,9 +76,9 @@ class Copy:
             self._reader_left.notify_all()
 
     def is_fresh(self, wanted: Wanted) -> bool:
-        # The status route asks out of turn, while a refresh may replace `held`.
+        # The status route asks without the lock, while a refresh may replace `held`.
         epoch, tables = self._db.poll(), self.held
-        if self._rules is not wanted.rules or self.vault.lost:
+        if self._rules is not wanted.rules or self.storage.lost:
             return False
         for selection in wanted.selections:
             held = tables.get(selection.name)
@@ -91,50 +91,50 @@ class Copy:
         return _fits(_total(wanted.selections, tables), wanted.limit)
 
     def refresh(self, wanted: Wanted) -> None:
-        """Call in a turn. After a failure nothing of the attempt remains."""
-        if self.vault.spilled:
+        """Updates the wanted tables, or leaves no trace if it fails. Call it while `locked`."""
+        if self.storage.spilled:
             self._wait_for_readers()
-        if self._rules is not wanted.rules or self.vault.lost:
+        if self._rules is not wanted.rules or self.storage.lost:
             self.clear()
             self._rules = wanted.rules
         had_rows = bool(self.held)
         try:
-            self._refresh_somewhere(wanted)
+            self._refresh_or_spill(wanted)
         except apsw.FullError:
             if not had_rows:
                 raise
             # Other tables and free pages took the room.
             self.clear()
-            self._refresh_somewhere(wanted)
+            self._refresh_or_spill(wanted)
 
     def clear(self) -> None:
-        self.vault.clear()
+        self.storage.clear()
         self.held, self.derived = {}, None
 
-    def _refresh_somewhere(self, wanted: Wanted) -> None:
+    def _refresh_or_spill(self, wanted: Wanted) -> None:
         try:
             try:
-                self._refresh_here(wanted)
+                self._refresh_in_place(wanted)
             except (_NeedsAFile, apsw.FullError):
-                if self.vault.spilled:
+                if self.storage.spilled:
                     raise
-                self.vault.spill()
-                self._refresh_here(wanted)
+                self.storage.spill()
+                self._refresh_in_place(wanted)
         except BaseException:
             # Memory still has its last image, but a file may be half written.
-            if self.vault.spilled:
+            if self.storage.spilled:
                 self.clear()
-            self.vault.disconnect()
+            self.storage.disconnect()
             raise
 
-    def _refresh_here(self, wanted: Wanted) -> None:
-        connection = self.vault.connect(
+    def _refresh_in_place(self, wanted: Wanted) -> None:
+        connection = self.storage.connect(
             table for selection in wanted.selections for table in selection.source.reads
         )
         epoch, sequence = self._db.epoch, self._journal.finished
         version = connection.execute("BEGIN; PRAGMA main.schema_version").get
         if version != wanted.rules.schema_version:
-            raise SchemaMoved
+            raise SchemaChanged
         # The source is fixed from here on, and whatever it holds has been reported by now.
         epoch_now = self._db.poll()
         held, now = dict(self.held), time.time_ns()
@@ -143,7 +143,7 @@ class Copy:
             before = held.get(selection.name)
             if before is None:
                 amount = self._build(connection, selection, wanted)
-                after = Held(epoch, sequence, amount, now)
+                after = CopiedTable(epoch, sequence, amount, now)
                 changed.add(selection.name)
             else:
                 after = replace(before, epoch=epoch, sequence=sequence)
@@ -151,14 +151,14 @@ class Copy:
                     selection, before, epoch_now
                 )
                 if growth := self._catch_up(connection, selection, wanted, before, everything):
-                    after = Held(epoch, sequence, _sum((before.amount, growth)), now)
+                    after = CopiedTable(epoch, sequence, _sum((before.amount, growth)), now)
                     changed.add(selection.name)
             held[selection.name] = after
         if not _fits(_total(wanted.selections, held), wanted.limit):
             raise OverLimit
         connection.execute("COMMIT")
         if changed:
-            self.vault.publish(reshaped=len(held) > len(self.held))
+            self.storage.publish(reshaped=len(held) > len(self.held))
             self.derived = None
         self.held = held
 
@@ -166,7 +166,7 @@ class Copy:
         amount = selection.measure(connection, wanted.bindings)
         if selection.counted and not _fits(amount, wanted.limit):
             raise OverLimit
-        if amount.bytes > SPILL_BYTES and not self.vault.spilled:
+        if amount.bytes > SPILL_BYTES and not self.storage.spilled:
             raise _NeedsAFile
         selection.build(connection, wanted.bindings)
         return selection.measure_held(connection) if selection.source.uses_clock else amount
@@ -176,7 +176,7 @@ class Copy:
         connection: apsw.Connection,
         selection: Selection,
         wanted: Wanted,
-        held: Held,
+        held: CopiedTable,
         everything: bool,
     ) -> Amount | None:
         rowids = None
@@ -186,7 +186,7 @@ class Copy:
                 return None
         return selection.catch_up(connection, wanted.bindings, rowids)
 
-    def _may_see_other_rows(self, selection: Selection, held: Held, epoch: int) -> bool:
+    def _may_see_other_rows(self, selection: Selection, held: CopiedTable, epoch: int) -> bool:
         """Whether a row that was not itself changed may have come into view, or left it."""
         return (
             held.epoch != epoch
@@ -199,7 +199,7 @@ class Copy:
 
     def _wait_for_readers(self) -> None:
         with self._reader_left:
-            remaining = self.vault.deadline - time.monotonic()
+            remaining = self.storage.deadline - time.monotonic()
             if not self._reader_left.wait_for(lambda: not self._readers, remaining):
                 raise DeadlinePassed
 
@@ -208,7 +208,7 @@ def _sum(amounts: Sequence[Amount]) -> Amount:
     return Amount(sum(each.rows for each in amounts), sum(each.bytes for each in amounts))
 
 
-def _total(selections: Sequence[Selection], held: dict[str, Held]) -> Amount:
+def _total(selections: Sequence[Selection], held: dict[str, CopiedTable]) -> Amount:
     return _sum([held[selection.name].amount for selection in selections if selection.counted])
 
 
