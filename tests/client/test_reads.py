@@ -27,6 +27,10 @@ def test_a_statement_can_come_from_a_file_or_standard_input(pcx, alice, home):
     (home / "query.sql").write_text("-- from a Windows editor\nSELECT 1", encoding="utf-16")
     assert pcx("query", "@query.sql").json["rows"] == [[1]]
     assert pcx("sql", "-", stdin=b"SELECT 2").json["rows"] == [[2]]
+    for encoding in ("utf-8-sig", "utf-16-le"):
+        assert pcx("sql", "-", stdin="SELECT 'é'".encode(encoding)).json["rows"] == [["é"]]
+    (home / "latin.sql").write_text("SELECT 'é'", encoding="latin-1")
+    assert "latin.sql is not UTF-8" in pcx("sql", "@latin.sql", status=2).err
     assert "cannot read absent.sql" in pcx("sql", "@absent.sql", status=2).err
 
 

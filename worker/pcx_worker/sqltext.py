@@ -10,11 +10,12 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 _TOKEN = re.compile(
-    r"""(?P<blank>(?:\s+|--[^\n]*|/\*.*?\*/)++)
+    r"""(?![xX]'|\d)(?:[\w$]+|[^\x00-\x7f])++
+    |(?P<blank>(?:\s+|--[^\n]*|/\*.*?\*/)++)
     |(?P<quoted>'(?:[^']|'')*+'|"(?:[^"]|"")*+"|`(?:[^`]|``)*+`|\[[^\]]*\])
     |(?P<unclosed>(?:['"`\[]|/\*).*)
     |(?P<constant>[xX]'[^']*'|\.?\d(?:[eE][-+]\d|[\w$.]|[^\x00-\x7f])*+)
-    |(?:[\w$]+|[^\x00-\x7f])++|.""",
+    |.""",
     re.VERBOSE | re.DOTALL | re.ASCII,
 )
 _SIGNS = frozenset(string.punctuation)
