@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 _TOKEN = re.compile(
-    r"""(?![xX]'|\d)(?:[\w$]+|[^\x00-\x7f])++
-    |(?P<blank>(?:\s+|--[^\n]*|/\*.*?\*/)++)
+    r"""(?![xX]'|\d)(?:[\w$]++|[^\x00-\x7f])++
+    |(?P<blank>(?:\s++|--[^\n]*|/\*.*?\*/)++)
     |(?P<quoted>'(?:[^']|'')*+'|"(?:[^"]|"")*+"|`(?:[^`]|``)*+`|\[[^\]]*\])
     |(?P<unclosed>(?:['"`\[]|/\*).*)
     |(?P<constant>[xX]'[^']*'|\.?\d(?:[eE][-+]\d|[\w$.]|[^\x00-\x7f])*+)

@@ -3,6 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pcx_worker.records.filters import FilterError
+from pcx_worker.records.filters.compiler import parse
 from pcx_worker.records.filters.syntax import (
     MAX_COMPARISONS,
     MAX_DEPTH,
@@ -12,7 +13,6 @@ from pcx_worker.records.filters.syntax import (
     Name,
     Placeholder,
     Value,
-    parse,
 )
 
 

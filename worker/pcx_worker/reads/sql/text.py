@@ -18,11 +18,11 @@ _MAX_LISTED = 30
 def tokens(sql: str) -> Iterator[re.Match[str]]:
     """The tokens other than spaces and comments. Raises Rejected at an unclosed one."""
     for token in tokenize(sql):
-        if token.lastgroup == "unclosed":
+        if (kind := token.lastgroup) == "unclosed":
             raise Rejected(
                 "a comment is not closed" if token[0][0] == "/" else "a quote is not closed"
             )
-        if token.lastgroup != "blank":
+        if kind != "blank":
             yield token
 
 

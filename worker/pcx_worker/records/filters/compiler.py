@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -9,19 +10,9 @@ from msgspec.structs import replace
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import Field, ListField, RelationField
 from pcx_worker.records.filters import functions, request
-from pcx_worker.records.filters.joins import ACCOUNT_STEP, Hop, Joins
+from pcx_worker.records.filters.joins import ACCOUNT_STEP, FALSE, TRUE, Hop, Joins, all_of, any_of
 from pcx_worker.records.filters.macros import MACROS
-from pcx_worker.records.filters.operands import (
-    FALSE,
-    NULL,
-    TRUE,
-    Kind,
-    Operand,
-    all_of,
-    any_of,
-    boolean,
-    compare,
-)
+from pcx_worker.records.filters.operands import NULL, Kind, Operand, boolean, compare
 from pcx_worker.records.filters.paths import (
     Lookup,
     Path,
@@ -40,13 +31,20 @@ from pcx_worker.records.filters.syntax import (
     RuleError,
     Term,
     Value,
-    parse,
 )
 from pcx_worker.records.filters.values import Parameters
 
 _FIELD_PATH = re.compile(r"\w[\w.:]*", re.ASCII)
 _REQUEST_PATH = re.compile(r"@request\.(context|method|(auth|body|query|headers)\..*\w)")
 _COLLECTION_PATH = re.compile(r"@collection\.(\w+)(?::(\w+))?\.(.*\w)")
+
+
+@lru_cache(maxsize=512)
+def parse(text: str) -> Expression:
+    # Importing lark and building its tables would add tens of milliseconds to every start.
+    from pcx_worker.records.filters import grammar
+
+    return grammar.parse(text)
 
 
 class Statement(Struct, frozen=True):

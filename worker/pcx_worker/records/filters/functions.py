@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from pcx_worker.records.filters.operands import Kind, Operand, all_of
+from pcx_worker.records.filters.joins import all_of
+from pcx_worker.records.filters.operands import Kind, Operand
 from pcx_worker.records.filters.syntax import Call, FilterError, Name, Term, Value
 
 EARTH_RADIUS_KM = 6371

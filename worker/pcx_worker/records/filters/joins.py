@@ -9,8 +9,11 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from msgspec import Struct
 
 from pcx_worker.records.collection import Collection
-from pcx_worker.records.filters.operands import TRUE, all_of, any_of
 from pcx_worker.records.filters.syntax import FilterError
+
+# Conditions are folded by comparing their text with these.
+TRUE = "1"
+FALSE = "0"
 
 # SQLite joins at most 64 tables.
 MAX_JOINS = 60
@@ -40,6 +43,23 @@ class Hop(Struct, frozen=True):
 
 ListCondition = Callable[[Collection, str], str]
 """Gives the condition under which the requester may list the row of a collection at an alias."""
+
+
+def all_of(*conditions: str) -> str:
+    return _connect(conditions, " AND ", neutral=TRUE, decisive=FALSE)
+
+
+def any_of(*conditions: str) -> str:
+    return _connect(conditions, " OR ", neutral=FALSE, decisive=TRUE)
+
+
+def _connect(conditions: tuple[str, ...], word: str, *, neutral: str, decisive: str) -> str:
+    if decisive in conditions:
+        return decisive
+    kept = [condition for condition in conditions if condition != neutral]
+    if len(kept) > 1:
+        return f"({word.join(kept)})"
+    return kept[0] if kept else neutral
 
 
 def items_of(column: str) -> str:

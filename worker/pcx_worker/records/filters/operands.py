@@ -8,16 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from enum import Enum, auto
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-if TYPE_CHECKING:
-    from pcx_worker.records.filters.joins import Joins
-
-# Conditions are folded by comparing their text with these.
-TRUE = "1"
-FALSE = "0"
+from pcx_worker.records.filters.joins import FALSE, TRUE, Joins
 
 # SQLite raises an error past 50,000 bytes of pattern, and an error could betray a withheld row.
 _MAX_PATTERN_BYTES = 49_000
@@ -53,23 +47,6 @@ NULL = Operand("NULL", Kind.EMPTY)
 
 def boolean(value: bool) -> Operand:
     return Operand(TRUE if value else FALSE, Kind.FILLED, truth=value)
-
-
-def all_of(*conditions: str) -> str:
-    return _connect(conditions, " AND ", neutral=TRUE, decisive=FALSE)
-
-
-def any_of(*conditions: str) -> str:
-    return _connect(conditions, " OR ", neutral=FALSE, decisive=TRUE)
-
-
-def _connect(conditions: tuple[str, ...], word: str, *, neutral: str, decisive: str) -> str:
-    if decisive in conditions:
-        return decisive
-    kept = [condition for condition in conditions if condition != neutral]
-    if len(kept) > 1:
-        return f"({word.join(kept)})"
-    return kept[0] if kept else neutral
 
 
 def compare(left: Operand, operator: str, right: Operand) -> str:

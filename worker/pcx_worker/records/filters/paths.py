@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import Field, ListField, RelationField
-from pcx_worker.records.filters.joins import Hop, count_of, items_of
-from pcx_worker.records.filters.operands import TRUE, Kind, Operand
+from pcx_worker.records.filters.joins import TRUE, Hop, count_of, items_of
+from pcx_worker.records.filters.operands import Kind, Operand
 from pcx_worker.records.filters.syntax import FilterError
 from pcx_worker.records.indexes import unique_index_on
 from pcx_worker.store.sql import quote

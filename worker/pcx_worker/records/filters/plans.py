@@ -10,10 +10,8 @@ from msgspec import Struct
 
 from pcx_worker.records.catalog import Schema
 from pcx_worker.records.collection import Collection
-from pcx_worker.records.filters.compiler import Compiler, Statement
-from pcx_worker.records.filters.joins import Joins
-from pcx_worker.records.filters.operands import all_of
-from pcx_worker.records.filters.syntax import parse
+from pcx_worker.records.filters.compiler import Compiler, Statement, parse
+from pcx_worker.records.filters.joins import Joins, all_of
 from pcx_worker.records.filters.ties import Ties, break_ties
 from pcx_worker.records.filters.values import (
     Inputs,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
 from typing import Literal
 
 from msgspec import Struct
@@ -63,11 +62,3 @@ class Junction(Struct, frozen=True):
 
 
 Expression = Comparison | Junction
-
-
-@lru_cache(maxsize=512)
-def parse(text: str) -> Expression:
-    # Importing lark and building its tables would add tens of milliseconds to every start.
-    from pcx_worker.records.filters import grammar
-
-    return grammar.parse(text)

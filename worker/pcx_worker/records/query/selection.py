@@ -10,7 +10,7 @@ import apsw
 from pcx_worker.records import lookup
 from pcx_worker.records.catalog import RecordSource
 from pcx_worker.records.collection import Collection
-from pcx_worker.records.filters.operands import FALSE, TRUE
+from pcx_worker.records.filters.joins import FALSE, TRUE
 from pcx_worker.records.filters.plans import ROW, Search, prepare
 from pcx_worker.records.filters.syntax import FilterError
 from pcx_worker.records.filters.values import Inputs
