@@ -1,4 +1,4 @@
-"""Opening an app: its database, hooks, migrations and SQL service, in that order."""
+"""Opens an app: its database, hooks, migrations and SQL service, in that order."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -21,6 +21,8 @@ from pcx_worker.store.errors import is_disk_full
 from pcx_worker.store.paths import reserve_released
 
 if TYPE_CHECKING:
+    from quart import Quart
+
     from pcx_worker.reads.service import ReadService
 
 Migrate = Literal["always", "if-empty", "never"]
@@ -36,11 +38,13 @@ class Runtime:
     migrated: list[str]
     """The migrations that this start applied."""
     closing: ExitStack = field(default_factory=ExitStack)
+    quart: "Quart | None" = None
+    """The Quart app, once pages/blueprints.py has made it."""
 
 
 @contextmanager
 def open_app(options: Options, *, create: bool = True, rehearsal: bool = False) -> Iterator[App]:
-    """With its hooks loaded and bootstrapped, and its migrations left as they are."""
+    """Open the database, load the hooks and bootstrap them. No migration is applied."""
     path = options.data_dir / paths.DATABASE
     if not create and not (path.is_file() and path.stat().st_size):
         raise CommandError(f"the database {path} is missing or empty", "missing_database")
@@ -80,7 +84,7 @@ def migration_loader(app: App, options: Options) -> migrations.Loader:
 def open_runtime(
     options: Options, *, migrate: Migrate = "always", rehearsal: bool = False
 ) -> Runtime:
-    """Everything that a server needs. `closing.close()` ends it."""
+    """Open everything that a server needs. `closing.close()` on the result closes it."""
     config = load_config(options.context_config) if options.context_config else None
     with ExitStack() as closing:
         app = closing.enter_context(
@@ -106,7 +110,7 @@ def open_runtime(
 
 
 def _is_unused(app: App) -> bool:
-    """True of a new database, and of one whose first migration failed and left nothing."""
+    """Tell whether the database is new, or its first migration failed and left nothing."""
     own = [each for each in app.collections.all() if not each.system]
     return (
         not migrations.applied_names(app)

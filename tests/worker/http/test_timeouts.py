@@ -6,8 +6,8 @@ import pytest
 import trio
 import trio.testing
 
-from pcx_worker.http import connection, listener, requests, unread
-from pcx_worker.http.errors import Refused
+from pcx_worker.http import connection, listener, requests
+from pcx_worker.http.errors import ClientGone, Refused
 from pcx_worker.http.responses import Responder
 from pcx_worker.routing.messages import Response
 from support.control_peer import raw_request
@@ -22,16 +22,16 @@ def clock():
 async def served(clock, nursery, tmp_path, monkeypatch):
     bodies = requests.BodyReader(tmp_path)
 
-    async def app(scope, inbox, send):
-        request = requests.read_head(scope)
+    async def app(scope, receive, send):
+        request, client = requests.read_head(scope), requests.Client(receive, send)
         try:
-            (await bodies.read(inbox, request, 10**9)).close()
+            (await bodies.read(client, request, 10**9)).close()
             response = Response(body=bytes(50_000_000 if request.path == "/big" else 1))
         except Refused as refused:
             response = refused.refusal.response()
-        except requests.ClientGone:
+        except ClientGone:
             return
-        await Responder().send(response, request.method, inbox, send)
+        await Responder().send(response, request.method, client)
 
     monkeypatch.setattr(listener, "connection_limit", lambda: 3)
     sock = socket.create_server(("127.0.0.1", 0))
@@ -41,19 +41,19 @@ async def served(clock, nursery, tmp_path, monkeypatch):
     async def connect(data=b""):
         stream = await trio.open_tcp_stream(*sock.getsockname())
         await stream.send_all(data)
-        await settle()
+        await wait_until_quiet()
         return stream
 
     return server, connect
 
 
-async def settle():
+async def wait_until_quiet():
     await trio.testing.wait_all_tasks_blocked(cushion=0.02)
 
 
 async def pass_time(clock, seconds):
     clock.jump(seconds)
-    await settle()
+    await wait_until_quiet()
 
 
 async def test_a_head_that_trickles_in_does_not_extend_its_deadline(served, clock):
@@ -61,7 +61,7 @@ async def test_a_head_that_trickles_in_does_not_extend_its_deadline(served, cloc
     async with await connect(b"GET / HTTP/1.1\r\n") as stream:
         await pass_time(clock, connection.IDLE_SECONDS - 1)
         await stream.send_all(b"Host: x\r\n")
-        await settle()
+        await wait_until_quiet()
         assert len(server.connections) == 1
         await pass_time(clock, 2)
         assert await stream.receive_some() == b""
@@ -74,7 +74,7 @@ async def test_each_answer_renews_a_kept_alive_connection(served, clock):
             await pass_time(clock, connection.IDLE_SECONDS - 1)
             await stream.send_all(raw_request("GET", "/"))
             assert b" 200 " in await stream.receive_some()
-        await settle()
+        await wait_until_quiet()
         await pass_time(clock, connection.IDLE_SECONDS + 1)
         assert await stream.receive_some() == b""
 
@@ -87,7 +87,7 @@ async def test_a_body_may_take_long_but_not_trickle(served, clock, bytes_per_sec
         for _ in range(2):
             await pass_time(clock, 20)
             await stream.send_all(piece)
-            await settle()
+            await wait_until_quiet()
         assert status in await stream.receive_some()
 
 
@@ -96,16 +96,16 @@ async def test_a_client_that_stops_reading_is_dropped(served, clock):
     async with await connect(raw_request("GET", "/big")):
         assert len(server.connections) == 1
         while server.connections:
-            await pass_time(clock, unread.STALL_SECONDS + 1)
+            await pass_time(clock, connection.STALL_SECONDS + 1)
 
 
 async def test_unread_answers_are_dropped_early_until_the_rest_fit(served, clock, monkeypatch):
     server, connect = served
-    monkeypatch.setattr(unread, "MAX_UNREAD_BYTES", 60_000_000)
+    monkeypatch.setattr(connection, "MAX_UNREAD_BYTES", 60_000_000)
     streams = [await connect(raw_request("GET", "/big")) for _ in range(3)]
     assert len(server.connections) == 3
     for _ in range(4):
-        await pass_time(clock, unread.PRESSED_STALL_SECONDS + 1)
+        await pass_time(clock, connection.PRESSED_STALL_SECONDS + 1)
     assert len(server.connections) == 2
     for stream in streams:
         await stream.aclose()

@@ -1,6 +1,12 @@
-"""The HTTP server: the only package that knows Quart, Hypercorn and Trio's sockets.
+"""The HTTP server.
 
-listener.py accepts, connection.py runs Hypercorn's HTTP/1.1 protocol on each socket, bridge.py is
-the Quart app that passes a request to the router on a thread from pools.py, and service.py holds
-them together for the life of the process.
+A request passes through these modules in order:
+
+    listener.py            accepts sockets
+    connection.py          reads and writes one socket, with timeouts
+    hypercorn_adapter.py   turns the bytes into ASGI calls, with Hypercorn's HTTP/1.1 protocol
+    pipeline.py            ASGI middleware that runs the request's route on a thread of pools.py
+    pages/blueprints.py    the Quart app behind the pipeline, for routes that are blueprints
+
+The first three can be replaced by any ASGI server that runs on Trio.
 """

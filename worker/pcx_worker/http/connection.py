@@ -1,33 +1,15 @@
-"""One client socket, driven by Hypercorn's HTTP/1.1 protocol.
-
-This stands in for `hypercorn.trio.TCPServer`, which lets a protocol error end the whole process,
-shields a send to a client that never reads from shutdown, and closes kept-alive connections the
-moment shutdown begins, losing any request on its way.
-"""
+"""One client's socket: reading, writing, and the timeouts that drop a slow or silent client."""
 
 import math
 import socket
-import time
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any, cast
-from wsgiref.handlers import format_date_time
 
-import h11
 import trio
-from hypercorn.config import Config
-from hypercorn.events import Closed, Event, RawData, Updated
-from hypercorn.protocol.events import Body, EndBody, Request, Response
-from hypercorn.protocol.events import Event as StreamEvent
-from hypercorn.protocol.h11 import STREAM_ID, H11Protocol
-from hypercorn.protocol.http_stream import HTTPStream
-from hypercorn.trio.worker_context import WorkerContext
-from hypercorn.typing import ASGIFramework, ASGIReceiveEvent, ConnectionState, Scope, TaskGroup
 
 from pcx_worker.http.heartbeat import beat
-from pcx_worker.http.inbox import Inbox
-from pcx_worker.http.unread import UnreadAnswers
+from pcx_worker.http.hypercorn_adapter import HttpProtocol, HypercornConfig
 from pcx_worker.log import log
+from pcx_worker.pages.blueprints import AsgiApp
 
 # How long a connection may take to deliver a whole request head, counted from the last response.
 IDLE_SECONDS = 30.0
@@ -35,77 +17,33 @@ IDLE_SECONDS = 30.0
 DISCARD_SECONDS = 2.0
 # At shutdown, a client that has just connected gets this long to send the request it came for.
 FIRST_REQUEST_SECONDS = 1.0
-MAX_HEAD_BYTES = 64 * 1024
 RECEIVE_BYTES = 64 * 1024
+# How long a client may leave an answer unread.
+STALL_SECONDS = 30.0
+# While the answers of others hold more than MAX_UNREAD_BYTES, it gets only this long.
+PRESSED_STALL_SECONDS = 2.0
+MAX_UNREAD_BYTES = 128 * 1024 * 1024
 
-Send = Callable[[Any], Awaitable[None]]
 
-
-class HypercornConfig(Config):
-    accesslog = None
-    errorlog = None
+class UnreadAnswers:
+    """Bounds the memory of the answers that wait for clients which have stopped reading."""
 
     def __init__(self) -> None:
-        super().__init__()
-        self.keep_alive_max_requests = 2**62
-        self._dated: tuple[int, list[tuple[bytes, bytes]]] = (0, [])
+        self._bytes = 0
 
-    def response_headers(self, protocol: str) -> list[tuple[bytes, bytes]]:
-        second = int(time.time())
-        if second != self._dated[0]:
-            self._dated = (second, [(b"date", format_date_time(second).encode())])
-        return self._dated[1]
-
-    def end_keep_alive(self) -> None:
-        """From now on every response says `Connection: close`."""
-        self.keep_alive_max_requests = 0
-
-
-class _Parser(h11.Connection):
-    def next_event(self) -> h11.Event | type[h11.NEED_DATA] | type[h11.PAUSED]:
-        # Bytes after a connection's last request would get a 400 while that request is being run.
-        if self.their_state is h11.MUST_CLOSE and self.trailing_data[0]:
-            return h11.PAUSED
-        return super().next_event()
-
-
-class _Protocol(H11Protocol):
-    """HTTP/1.1 and nothing else: a request to upgrade is answered like any other."""
-
-    owner: "Connection"
-
-    async def _check_protocol(self, event: h11.Request) -> None:
-        pass
-
-    async def _create_stream(self, request: h11.Request) -> None:
-        self.stream = HTTPStream(
-            self.app,
-            self.config,
-            self.context,
-            self.task_group,
-            self.ssl,
-            self.client,
-            self.server,
-            self.stream_send,
-            STREAM_ID,
-        )
-        await self.stream.handle(
-            Request(
-                stream_id=STREAM_ID,
-                headers=list(request.headers),
-                http_version=request.http_version.decode(),
-                method=request.method.decode("ascii").upper(),
-                raw_path=request.target,
-                state=self.connection_state,
-            )
-        )
-
-    async def stream_send(self, event: StreamEvent) -> None:
-        # The head goes out with the first of the body: one packet for the usual response.
-        self.owner.corked = isinstance(event, Response)
-        if self.owner.closed and isinstance(event, Response | Body | EndBody):
-            return
-        await super().stream_send(event)
+    async def wait_writable(self, sock: socket.socket, size: int) -> None:
+        """Wait to send more of an answer of `size` bytes. Raises `TooSlowError` to give up."""
+        self._bytes += size
+        try:
+            with trio.fail_after(STALL_SECONDS):
+                while True:
+                    with trio.move_on_after(PRESSED_STALL_SECONDS):
+                        await trio.lowlevel.wait_writable(sock)
+                        return
+                    if self._bytes - size > MAX_UNREAD_BYTES:
+                        raise trio.TooSlowError
+        finally:
+            self._bytes -= size
 
 
 class Connection:
@@ -113,43 +51,27 @@ class Connection:
         self,
         sock: socket.socket,
         peer: tuple[str, int],
-        app: ASGIFramework,
+        app: AsgiApp,
         config: HypercornConfig,
-        context: WorkerContext,
         unread: UnreadAnswers,
     ) -> None:
-        self.corked = False
         self.closed = False
         self.idle_since = trio.current_time()
-        """Infinity while a request is being served."""
+        """When the last response ended, or infinity while a request is being served."""
+        self.nursery: trio.Nursery
         self._socket = sock
-        self._app = app
         self._unread = unread
-        self._unsent = b""
         self._used = False
         self._idle_limit = IDLE_SECONDS
         self._reading = trio.CancelScope(deadline=trio.current_time() + IDLE_SECONDS)
         self._send_lock = trio.StrictFIFOLock()
-        self._nursery: trio.Nursery
-        self._protocol = _Protocol(
-            cast(Any, app),
-            config,
-            context,
-            cast(TaskGroup, self),
-            ConnectionState({}),
-            False,
-            peer,
-            None,
-            self._on_protocol_event,
-        )
-        self._protocol.owner = self
-        self._parser = self._protocol.connection = _Parser(h11.SERVER, MAX_HEAD_BYTES)
+        self._protocol = HttpProtocol(app, config, peer, self)
 
     async def run(self) -> None:
         try:
-            async with trio.open_nursery() as self._nursery:
+            async with trio.open_nursery() as self.nursery:
                 await self._read()
-            if self._client_is_sending():
+            if self._protocol.client_is_sending():
                 await self._discard_input()
         except Exception:
             log.exception("connection failed")
@@ -165,28 +87,11 @@ class Connection:
         self.idle_since = math.inf
         self._reading.cancel()
 
-    async def spawn_app(
-        self, app: object, config: Config, scope: Scope, send: Send
-    ) -> Callable[[ASGIReceiveEvent], Awaitable[None]]:
-        """Hypercorn's `TaskGroup` interface: start the app on one request."""
-        inbox = Inbox()
-        self._nursery.start_soon(self._run_app, scope, inbox, send)
-        return inbox.put
-
-    async def _run_app(self, scope: Scope, inbox: Inbox, send: Send) -> None:
-        try:
-            await self._app(scope, inbox, send)
-        except Exception:
-            log.exception("request failed outside its handler")
-        finally:
-            inbox.abandon()
-        await send(None)
-
     async def _read(self) -> None:
         with self._reading:
             while data := await self._receive():
-                await self._protocol.handle(RawData(data))
-        await self._protocol.handle(Closed())
+                await self._protocol.feed(data)
+        await self._protocol.feed(b"")
 
     async def _receive(self) -> bytes:
         while True:
@@ -199,22 +104,12 @@ class Connection:
             except OSError:
                 return b""
 
-    async def _on_protocol_event(self, event: Event) -> None:
-        if isinstance(event, RawData):
-            await self._write(event.data)
-        elif isinstance(event, Updated):
-            self._used = True
-            self.idle_since = trio.current_time() if event.idle else math.inf
-            self._reading.deadline = self.idle_since + self._idle_limit
-        else:
-            self._close()
+    def set_idle(self, idle: bool) -> None:
+        self._used = True
+        self.idle_since = trio.current_time() if idle else math.inf
+        self._reading.deadline = self.idle_since + self._idle_limit
 
-    async def _write(self, data: bytes) -> None:
-        if self.corked:
-            self._unsent += data
-            self.corked = False
-            return
-        data, self._unsent = self._unsent + data, b""
+    async def write(self, data: bytes) -> None:
         if not data or self.closed:
             return
         try:
@@ -224,10 +119,10 @@ class Connection:
             if rest:
                 await self._send_slowly(rest, len(data))
         except (OSError, trio.TooSlowError):
-            self._close()
+            self.close()
         except trio.Cancelled:
             # Half a message has gone out, so nothing can follow it.
-            self._close()
+            self.close()
             raise
 
     def _send_some(self, data: memoryview) -> memoryview:
@@ -243,13 +138,9 @@ class Connection:
                 await self._unread.wait_writable(self._socket, held)
                 data = self._send_some(data)
 
-    def _close(self) -> None:
+    def close(self) -> None:
         self.closed = True
         self._reading.cancel()
-
-    def _client_is_sending(self) -> bool:
-        state, unparsed = self._parser.their_state, self._parser.trailing_data[0]
-        return state in (h11.SEND_BODY, h11.ERROR) or bool(unparsed and state is not h11.IDLE)
 
     async def _discard_input(self) -> None:
         with suppress(OSError), trio.move_on_after(DISCARD_SECONDS):

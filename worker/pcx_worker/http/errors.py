@@ -1,4 +1,4 @@
-"""The answers that the server gives in place of a route's."""
+"""The errors of the HTTP server, and the answers that it gives in place of a route's."""
 
 from enum import Enum, auto
 from functools import cache
@@ -28,7 +28,7 @@ class Refusal(Enum):
         return ApiError(status, message, headers={"retry-after": "1"} if status == 503 else None)
 
     def response(self) -> Response:
-        """The answer without any middleware, for when there is no thread to run it on."""
+        """Build the answer without any middleware, for when there is no thread to run it on."""
         error = self.error()
         headers = {"content-type": "application/json", **error.headers}
         return Response(error.status, headers, encode_json(error.export()))
@@ -45,14 +45,24 @@ _ANSWERS = {
 }
 
 
+class Overloaded(Exception):
+    """A thread pool refused work before it began."""
+
+
+class ClientGone(Exception):
+    """The client disconnected, so nobody is left to answer."""
+
+
 class Refused(Exception):
+    """The request gets the refusal's answer, and its route does not run."""
+
     def __init__(self, refusal: Refusal) -> None:
         self.refusal = refusal
 
 
 @cache
 def refusing(route: Route, refusal: Refusal) -> Route:
-    """A stand-in for `route`, so that the refusal gets its CORS headers and its trace."""
+    """Make a route that refuses in place of `route`, so that middleware sees the refusal."""
 
     def refuse(event: RequestEvent) -> None:
         raise refusal.error()

@@ -1,4 +1,4 @@
-"""Accepting connections, keeping their number bounded, and draining them."""
+"""Accepts connections, bounds their number, and drains them at shutdown."""
 
 import errno
 import resource
@@ -6,13 +6,12 @@ import socket
 from contextlib import suppress
 
 import trio
-from hypercorn.trio.worker_context import WorkerContext
-from hypercorn.typing import ASGIFramework
 
-from pcx_worker.http.connection import Connection, HypercornConfig
+from pcx_worker.http.connection import Connection, UnreadAnswers
 from pcx_worker.http.heartbeat import beat
-from pcx_worker.http.unread import UnreadAnswers
+from pcx_worker.http.hypercorn_adapter import HypercornConfig
 from pcx_worker.log import log
+from pcx_worker.pages.blueprints import AsgiApp
 
 MAX_CONNECTIONS = 4096
 # Descriptors set aside for databases and logs. A connection may need two: its socket and a file.
@@ -41,20 +40,19 @@ def connection_limit() -> int:
 class Listener:
     """Serves one listening socket. It may be shared, so it is closed but never shut down."""
 
-    def __init__(self, sock: socket.socket, app: ASGIFramework) -> None:
+    def __init__(self, sock: socket.socket, app: AsgiApp) -> None:
         sock.setblocking(False)
         self.connections: set[Connection] = set()
         self._socket = sock
         self._app = app
         self._config = HypercornConfig()
-        self._context = WorkerContext(max_requests=None)
         self._unread = UnreadAnswers()
         self._limit = connection_limit()
         self._accepting = trio.CancelScope()
         self._linger: float | None = None
 
     async def serve(self) -> None:
-        """Returns after `drain`, when the last connection has closed."""
+        """Serve connections until `drain` is called and the last one has closed."""
         async with trio.open_nursery() as nursery:
             with self._socket, self._accepting:
                 while True:
@@ -95,8 +93,7 @@ class Listener:
         sock.setblocking(False)
         with suppress(OSError):
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-        address = peer[0], peer[1]
-        return Connection(sock, address, self._app, self._config, self._context, self._unread)
+        return Connection(sock, peer[:2], self._app, self._config, self._unread)
 
     async def _make_room(self) -> None:
         while len(self.connections) >= self._limit:

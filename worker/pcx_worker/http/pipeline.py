@@ -1,31 +1,51 @@
-"""The life of one request: match, read, wait if it must, run on a thread, answer."""
+"""The request pipeline: ASGI middleware in front of the Quart app.
+
+It matches a request's route, reads the body, waits for the write gate if it must, runs the route on
+a thread pool, and sends the answer. Only the routes of blueprints go on to Quart. The record and
+SQL routes do not, because Quart's request, context and response cost more than a small query.
+"""
 
 import time
 from collections import Counter
 from functools import partial
+from typing import Any
 
 import trio
-from hypercorn.typing import HTTPScope
 
 from pcx_worker.api.guards.cors import CorsPolicy
-from pcx_worker.app import App
-from pcx_worker.http.connection import Send
-from pcx_worker.http.errors import Refusal, Refused, refusing
-from pcx_worker.http.inbox import Inbox
-from pcx_worker.http.pools import POOL_THREADS, Overloaded, ThreadPool
-from pcx_worker.http.relay import Relay
-from pcx_worker.http.requests import BodyReader, ClientGone
+from pcx_worker.http.errors import ClientGone, Overloaded, Refusal, Refused, refusing
+from pcx_worker.http.pools import POOL_THREADS, ThreadPool
+from pcx_worker.http.relay import RELAYED, Relay
+from pcx_worker.http.requests import BodyReader, Client, read_head
 from pcx_worker.http.responses import Responder, release
 from pcx_worker.http.waiting import WaitingRoom
+from pcx_worker.pages.blueprints import (
+    AsgiApp,
+    Message,
+    QuartRequest,
+    Receive,
+    Send,
+    pass_to_quart,
+    quart_app,
+)
 from pcx_worker.routing.dispatch import dispatch
 from pcx_worker.routing.messages import Request, Response
 from pcx_worker.routing.router import Match
+from pcx_worker.runtime import Runtime
 from pcx_worker.store import paths
 from pcx_worker.store.gate import WriteTicket
 
 
+def create_app(runtime: Runtime) -> tuple[AsgiApp, "Pipeline"]:
+    """Put a pipeline in front of the worker's Quart app, and return both. Needs the event loop."""
+    quart: Any = quart_app(runtime)
+    quart.asgi_app = pipeline = Pipeline(quart.asgi_app, runtime)
+    return quart, pipeline
+
+
 class Pipeline:
-    def __init__(self, app: App, cors: CorsPolicy) -> None:
+    def __init__(self, inner: AsgiApp, runtime: Runtime) -> None:
+        app = runtime.app
         self.pools = {name: ThreadPool(name, threads) for name, threads in POOL_THREADS.items()}
         self.waiting = WaitingRoom(app.db.gate)
         self.responder = Responder()
@@ -33,27 +53,34 @@ class Pipeline:
         self.in_flight = 0
         self.last_active = time.monotonic()
         self.answered: Counter[int] = Counter()
-        """By the first digit of the status."""
+        """The number of answers, by the first digit of their status."""
         self.shed = 0
         self._app = app
-        self._cors = cors
+        self._inner = inner
+        self._cors = CorsPolicy(runtime.options.origins)
         self._token = trio.lowlevel.current_trio_token()
         self._gate = app.db.gate
         self._bodies = BodyReader(paths.private(app.db.path.parent, ""))
 
-    async def serve(
-        self, scope: HTTPScope, request: Request, inbox: Inbox, send: Send, *, relayed: bool
-    ) -> None:
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._inner(scope, receive, send)
+            return
+        request, client = read_head(scope), Client(receive, send)
         self.in_flight += 1
         try:
             match = self._app.router.match(request.method, request.path)
+            if match.route.handler is pass_to_quart:
+                request = QuartRequest(
+                    **vars(request), scope=scope, app=self._inner, loop=self._token
+                )
             body = None
-            request.deliver = partial(self._deliver, request.method, inbox, send)
+            request.deliver = partial(self._deliver, request.method, client)
             try:
-                body = request.body = await self._bodies.read(inbox, request, match.body_limit)
-                outcome = await self._run(match, request, inbox, must_run=relayed)
+                body = request.body = await self._bodies.read(client, request, match.body_limit)
+                outcome = await self._run(match, request, client, must_run=RELAYED in scope)
                 if isinstance(outcome, Relay):
-                    await outcome.forward(scope, request, inbox, send)
+                    await outcome.forward(scope, request, client)
                     return
             except Refused as refused:
                 outcome = await self._refuse(match, request, refused.refusal)
@@ -61,7 +88,7 @@ class Pipeline:
                     # The rest of the body is never read, so no request can follow it.
                     outcome.headers["connection"] = "close"
             if not outcome.delivered:
-                await self._answer(outcome, request.method, inbox, send)
+                await self._answer(outcome, request.method, client)
         except ClientGone:
             return
         finally:
@@ -69,15 +96,15 @@ class Pipeline:
             self.in_flight -= 1
             self.last_active = time.monotonic()
 
-    async def _answer(self, response: Response, method: str, inbox: Inbox, send: Send) -> None:
+    async def _answer(self, response: Response, method: str, client: Client) -> None:
         self.answered[response.status // 100] += 1
-        await self.responder.send(response, method, inbox, send)
+        await self.responder.send(response, method, client)
 
-    def _deliver(self, method: str, inbox: Inbox, send: Send, response: Response) -> None:
-        trio.from_thread.run(self._answer, response, method, inbox, send, trio_token=self._token)
+    def _deliver(self, method: str, client: Client, response: Response) -> None:
+        trio.from_thread.run(self._answer, response, method, client, trio_token=self._token)
 
     async def _run(
-        self, match: Match, request: Request, inbox: Inbox, *, must_run: bool
+        self, match: Match, request: Request, client: Client, *, must_run: bool
     ) -> Response | Relay:
         route, gate = match.route, self._gate
         name = f"{request.method} {route.pattern}"
@@ -97,13 +124,13 @@ class Pipeline:
             writes = must_run = True
             deadline = deadline or trio.current_time() + gate.wait_seconds
             if not gate.is_open and self.relay is None:
-                await self.waiting.wait(inbox, request.body.size, deadline)
+                await self.waiting.wait(client, request.body.size, deadline)
         return self.relay
 
     def _attempt(
         self, ticket: WriteTicket, match: Match, request: Request, writes: bool
     ) -> Response | None:
-        """On a pool's thread. None means that the gate was closed and nothing was written."""
+        """Run the route, on a pool's thread. Returns None if the closed gate turned it away."""
         with ticket:
             if writes and not self._gate.enter(ticket):
                 return None

@@ -10,10 +10,12 @@ from typing import TypeVar, cast
 import outcome
 import trio
 
+from pcx_worker.http.errors import Overloaded
+
 T = TypeVar("T")
 
 # Threads start on demand. Writers mostly wait for the write connection or a shared fsync. SQL
-# threads only wait: queries are admitted account by account further in, which must see them all.
+# threads only wait: the SQL service takes accounts in turn, and so must see every query.
 POOL_THREADS = {"read": 8, "sql": 128, "write": 16, "login": 4, "outbound": 16, "health": 2}
 MAX_QUEUED = 1024
 # Work that has queued this long is refused: its client has probably given up.
@@ -22,12 +24,8 @@ MAX_QUEUE_SECONDS = 10.0
 _Job = tuple[Callable[[], object], str, float, trio.lowlevel.Task]
 
 
-class Overloaded(Exception):
-    """The work was refused before it began."""
-
-
 class ThreadPool:
-    """Cheaper per call than `trio.to_thread`, and its threads live on with their caches."""
+    """A pool whose threads live on with their caches. A call costs less than `trio.to_thread`."""
 
     def __init__(self, name: str, threads: int) -> None:
         self._name = name
@@ -41,7 +39,7 @@ class ThreadPool:
     async def run(self, name: str, work: Callable[[], T], *, must_run: bool = False) -> T:
         """Run `work` to its end on a thread. It cannot be cancelled.
 
-        `must_run` work has a place in another bounded queue, and is not refused here.
+        Raises `Overloaded`, unless `must_run` says that another bounded queue has counted it.
         """
         if self._pending >= self._max_threads + MAX_QUEUED and not must_run:
             raise Overloaded
@@ -59,7 +57,7 @@ class ThreadPool:
         return cast(T, result)
 
     def oldest(self) -> tuple[float, str] | None:
-        """When the longest-running work began, and its name."""
+        """Return when the longest-running work began, and its name."""
         return min(self._running.copy().values(), default=None)
 
     def _work(self) -> None:

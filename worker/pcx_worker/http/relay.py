@@ -1,26 +1,30 @@
-"""The old worker's side of a hand-over: forwarding requests to its successor.
+"""Forwards the old worker's requests to its successor during a hand-over.
 
 The successor opens a loopback listener for this. It serves only requests that carry its secret,
 which also vouches for the client address sent beside it. The listener stays open for as long as the
 old worker keeps one request, the lease, unfinished.
 """
 
+import hmac
 import math
+import secrets
 
 import h11
 import trio
-from hypercorn.typing import HTTPScope
 from msgspec import Struct
 
-from pcx_worker.http.connection import RECEIVE_BYTES, Send
+from pcx_worker.http.connection import RECEIVE_BYTES
 from pcx_worker.http.errors import Refusal, Refused
-from pcx_worker.http.inbox import Inbox
+from pcx_worker.http.requests import Client
+from pcx_worker.pages.blueprints import AsgiApp, Message, Receive, Send
 from pcx_worker.routing.messages import Body, Request
 
 RELAY_HOST = "127.0.0.1"
-SECRET_HEADER = "x-pcx-relay"
-CLIENT_HEADER = "x-pcx-relay-client"
+SECRET_HEADER = b"x-pcx-relay"
+CLIENT_HEADER = b"x-pcx-relay-client"
 LEASE_METHOD = "LEASE"
+# The key that marks the ASGI scope of a forwarded request.
+RELAYED = "pcx.relayed"
 # A stream that was opened late is ended too, so that its client reconnects to the successor.
 STREAM_SECONDS = 5.0
 
@@ -29,48 +33,79 @@ _NOT_FORWARDED = {
     b"content-length",
     b"expect",
     b"transfer-encoding",
-    SECRET_HEADER.encode(),
-    CLIENT_HEADER.encode(),
+    SECRET_HEADER,
+    CLIENT_HEADER,
 }
 _NOT_RETURNED = {b"connection", b"date", b"transfer-encoding"}
 _BROKEN = (OSError, trio.BrokenResourceError, h11.RemoteProtocolError)
 
 
+class RelayEndpoint:
+    """The successor's side: ASGI middleware that checks the secret and holds the lease."""
+
+    def __init__(self, app: AsgiApp) -> None:
+        self.secret = secrets.token_hex(32)
+        self.leased = False
+        self.released = trio.Event()
+        self._app = app
+
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        offered = dict(scope["headers"])
+        if not hmac.compare_digest(offered.get(SECRET_HEADER, b""), self.secret.encode()):
+            empty = [(b"content-length", b"0")]
+            await send({"type": "http.response.start", "status": 403, "headers": empty})
+            await send({"type": "http.response.body"})
+        elif scope["method"] == LEASE_METHOD:
+            self.leased = True
+            await send({"type": "http.response.start", "status": 200})
+            await send({"type": "http.response.body", "body": b"\n", "more_body": True})
+            async with Client(receive, send).while_connected():
+                await trio.sleep_forever()
+            self.released.set()
+        else:
+            kept = [h for h in scope["headers"] if h[0] not in (SECRET_HEADER, CLIENT_HEADER)]
+            peer = offered.get(CLIENT_HEADER, b"").decode(), 0
+            relayed = {**scope, "headers": kept, "client": peer, RELAYED: True}
+            await self._app(relayed, receive, send)
+
+
 class Relay(Struct, frozen=True):
+    """The old worker's side: a client of the successor's `RelayEndpoint`."""
+
     port: int
     secret: str
 
     async def lease(self) -> trio.SocketStream:
-        """Returns a connection to keep open until this process exits."""
+        """Open the lease. Keep its connection open until this process exits."""
         call = await self._call(LEASE_METHOD, b"/", [], Body())
         if (await call.head()).status_code != 200:
             raise OSError("the new worker refused the relay's secret")
         return call.stream
 
     async def status_of(self, path: str) -> int:
-        headers = [(CLIENT_HEADER.encode(), RELAY_HOST.encode())]
+        headers = [(CLIENT_HEADER, RELAY_HOST.encode())]
         call = await self._call("GET", path.encode(), headers, Body())
         async with call.stream:
             return (await call.head()).status_code
 
-    async def forward(self, scope: HTTPScope, request: Request, inbox: Inbox, send: Send) -> None:
+    async def forward(self, scope: Message, request: Request, client: Client) -> None:
         target = scope["raw_path"] + (b"?" + query if (query := scope["query_string"]) else b"")
         headers = [pair for pair in scope["headers"] if pair[0] not in _NOT_FORWARDED]
-        headers.append((CLIENT_HEADER.encode(), request.remote_ip.encode()))
+        headers.append((CLIENT_HEADER, request.remote_ip.encode()))
         try:
             call = await self._call(request.method, target, headers, request.body)
         except _BROKEN as error:
             raise Refused(Refusal.SUCCESSOR_UNREACHABLE) from error
-        status = 0
+        status, send = 0, client.send
         async with call.stream:
             try:
-                with inbox.while_connected() as patience:
+                async with client.while_connected() as timeout:
                     head = await call.head()
                     status = head.status_code
                     kept = [pair for pair in head.headers if pair[0] not in _NOT_RETURNED]
                     await send({"type": "http.response.start", "status": status, "headers": kept})
                     sized = any(name == b"content-length" for name, _ in kept)
-                    patience.relative_deadline = math.inf if sized else STREAM_SECONDS
+                    timeout.relative_deadline = math.inf if sized else STREAM_SECONDS
                     while isinstance(event := await call.next_event(), h11.Data):
                         await send(
                             {"type": "http.response.body", "body": event.data, "more_body": True}
@@ -79,7 +114,7 @@ class Relay(Struct, frozen=True):
                 if not status:
                     raise Refused(Refusal.SUCCESSOR_LOST) from error
                 return
-        if status and not inbox.client_gone:
+        if status and not client.gone:
             await send({"type": "http.response.body"})
 
     async def _call(
@@ -88,7 +123,7 @@ class Relay(Struct, frozen=True):
         if all(name != b"host" for name, _ in headers):
             headers.append((b"host", RELAY_HOST.encode()))
         headers += [
-            (SECRET_HEADER.encode(), self.secret.encode()),
+            (SECRET_HEADER, self.secret.encode()),
             (b"content-length", b"%d" % body.size),
             (b"connection", b"close"),
         ]

@@ -1,15 +1,16 @@
-"""Turning what arrived into a `Request`, within limits of size and time."""
+"""Reads a `Request` from an ASGI server, within limits of size and time."""
 
 import tempfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import IO
 from urllib.parse import urlsplit
 
 import trio
-from hypercorn.typing import HTTPScope
 
-from pcx_worker.http.errors import Refusal, Refused
-from pcx_worker.http.inbox import Inbox
+from pcx_worker.http.errors import ClientGone, Refusal, Refused
+from pcx_worker.pages.blueprints import Message, Receive, Send
 from pcx_worker.routing.messages import Body, Request
 from pcx_worker.store.errors import is_disk_full
 
@@ -21,11 +22,40 @@ STALL_SECONDS = 30.0
 MIN_BYTES_PER_SECOND = 1024
 
 
-class ClientGone(Exception):
-    """Nobody is left to answer."""
+class Client:
+    """The ASGI `receive` and `send` of one request."""
+
+    __slots__ = ("gone", "receive", "send")
+
+    def __init__(self, receive: Receive, send: Send) -> None:
+        self.receive = receive
+        self.send = send
+        self.gone = False
+
+    @asynccontextmanager
+    async def while_connected(self) -> AsyncIterator[trio.CancelScope]:
+        """Cancel the block when the client disconnects. Any unread body is discarded.
+
+        End the response outside the block: ASGI reports a finished response as a disconnect too.
+        """
+        scope = trio.CancelScope()
+        try:
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self._watch, scope)
+                with scope:
+                    yield scope
+                nursery.cancel_scope.cancel()
+        except ExceptionGroup as group:
+            error = group.exceptions[0]
+            raise error from error.__cause__
+
+    async def _watch(self, scope: trio.CancelScope) -> None:
+        while not self.gone:
+            self.gone = (await self.receive())["type"] == "http.disconnect"
+        scope.cancel()
 
 
-def read_head(scope: HTTPScope) -> Request:
+def read_head(scope: Message) -> Request:
     headers: dict[str, str] = {}
     for raw_name, raw_value in scope["headers"]:
         name, value = raw_name.decode(), raw_value.decode(errors="replace")
@@ -48,55 +78,45 @@ def _path_of_url(target: str) -> str:
 
 
 class BodyReader:
+    """Reads request bodies: small ones into memory, and large ones into temporary files."""
+
     def __init__(self, spool_dir: Path) -> None:
         self._spool_dir = spool_dir
         self._spooled = 0
 
-    async def read(self, inbox: Inbox, request: Request, limit: int) -> Body:
+    async def read(self, client: Client, request: Request, limit: int) -> Body:
         if declared := request.headers.get("content-length"):
             # A proxy in front may believe the other header, and see a second request in the body.
             if "transfer-encoding" in request.headers:
                 raise Refused(Refusal.TWO_LENGTHS)
             if int(declared) > limit:
                 raise Refused(Refusal.TOO_LARGE)
-        chunks: list[bytes] = []
-        size = 0
-        # The usual body is already here, and needs neither a deadline nor a file.
-        while inbox.ready and size <= MEMORY_BYTES:
-            chunk, more = await _next_chunk(inbox)
-            chunks.append(chunk)
-            size += len(chunk)
-            if size > limit:
-                raise Refused(Refusal.TOO_LARGE)
-            if not more:
-                return Body(b"".join(chunks))
-        return await self._read_rest(inbox, bytearray().join(chunks), limit)
-
-    async def _read_rest(self, inbox: Inbox, buffer: bytearray, limit: int) -> Body:
         spool: IO[bytes] | None = None
-        spooled, more = 0, True
+        buffer, spooled = bytearray(), 0
         try:
-            with trio.fail_after(STALL_SECONDS) as patience:
-                while more:
-                    chunk, more = await _next_chunk(inbox)
-                    buffer += chunk
+            with trio.CancelScope(deadline=trio.current_time() + STALL_SECONDS) as timeout:
+                while True:
+                    message = await client.receive()
+                    if message["type"] != "http.request":
+                        raise ClientGone
+                    buffer += (chunk := message.get("body", b""))
                     if spooled + len(buffer) > limit:
                         raise Refused(Refusal.TOO_LARGE)
-                    patience.deadline = min(
-                        patience.deadline + len(chunk) / MIN_BYTES_PER_SECOND,
-                        trio.current_time() + STALL_SECONDS,
-                    )
                     if spool or len(buffer) > MEMORY_BYTES:
                         spool = spool or self._open_spool()
                         spool.write(buffer)
                         spooled += len(buffer)
                         self._spooled += len(buffer)
                         buffer.clear()
+                    if not message.get("more_body"):
+                        break
+                    earned = timeout.deadline + len(chunk) / MIN_BYTES_PER_SECOND
+                    timeout.deadline = min(earned, trio.current_time() + STALL_SECONDS)
+            if timeout.cancelled_caught:
+                raise Refused(Refusal.TOO_SLOW)
             body = Body(spool or bytes(buffer))
             spool = None
             return body
-        except trio.TooSlowError:
-            raise Refused(Refusal.TOO_SLOW) from None
         except OSError as error:
             if is_disk_full(error):
                 raise Refused(Refusal.DISK_FULL) from error
@@ -104,24 +124,12 @@ class BodyReader:
         finally:
             self._spooled -= spooled
             if spool:
-                _close_quietly(spool)
+                # Closing flushes, which fails again on a full disk.
+                with suppress(OSError):
+                    spool.close()
 
     def _open_spool(self) -> IO[bytes]:
         if self._spooled > MAX_SPOOLED_BYTES:
             raise Refused(Refusal.OVERLOADED)
         # The system's temporary folder may be in memory.
         return tempfile.TemporaryFile(dir=self._spool_dir)
-
-
-async def _next_chunk(inbox: Inbox) -> tuple[bytes, bool]:
-    event = await inbox()
-    if event["type"] != "http.request":
-        raise ClientGone
-    return event["body"], event["more_body"]
-
-
-def _close_quietly(spool: IO[bytes]) -> None:
-    try:
-        spool.close()
-    except OSError:
-        return  # Closing flushes, which fails again on a full disk.

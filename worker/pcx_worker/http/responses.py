@@ -1,9 +1,8 @@
-"""Sending a `Response`: bytes, part of a file, or a stream."""
+"""Sends a `Response` to an ASGI server: bytes, part of a file, or a stream."""
 
 import trio
 
-from pcx_worker.http.connection import Send
-from pcx_worker.http.inbox import Inbox
+from pcx_worker.http.requests import Client
 from pcx_worker.routing.messages import FileBody, Response, StreamBody
 
 FILE_CHUNK_BYTES = 256 * 1024
@@ -19,44 +18,46 @@ class Responder:
         self.streams: set[trio.CancelScope] = set()
         self._streams_ended = False
 
-    async def send(self, response: Response, method: str, inbox: Inbox, send: Send) -> None:
-        body = response.body
+    async def send(self, response: Response, method: str, client: Client) -> None:
+        body, send = response.body, client.send
         if isinstance(body, bytes):
             await send(_head(response, len(body)))
             await send({"type": "http.response.body", "body": body})
         elif isinstance(body, FileBody):
             with body.file:
                 await send(_head(response, body.length))
-                await _send_file(body, 0 if method == "HEAD" else body.length, inbox, send)
+                await _send_file(body, 0 if method == "HEAD" else body.length, client)
         else:
             await send(_head(response, None))
             if method != "HEAD":
-                await self._send_stream(body, inbox, send)
+                await self._send_stream(body, client)
             with trio.move_on_after(STREAM_END_SECONDS):
                 await send({"type": "http.response.body"})
 
     def end_streams(self) -> None:
-        """They would outlast any shutdown. Their clients reconnect."""
+        """End every stream, since it would outlast the shutdown. Its client reconnects."""
         self._streams_ended = True
         for scope in self.streams:
             scope.cancel()
 
-    async def _send_stream(self, body: StreamBody, inbox: Inbox, send: Send) -> None:
-        with inbox.while_connected() as scope:
+    async def _send_stream(self, body: StreamBody, client: Client) -> None:
+        async with client.while_connected() as scope:
             self.streams.add(scope)
             if self._streams_ended:
                 scope.cancel()
             try:
                 async with body.open() as chunks:
                     async for chunk in chunks:
-                        await send({"type": "http.response.body", "body": chunk, "more_body": True})
+                        await client.send(
+                            {"type": "http.response.body", "body": chunk, "more_body": True}
+                        )
                         await trio.lowlevel.checkpoint()
             finally:
                 self.streams.discard(scope)
 
 
 def release(response: Response) -> None:
-    """For a response that will not be sent."""
+    """Close the file of a response that will not be sent."""
     if isinstance(response.body, FileBody):
         response.body.file.close()
 
@@ -76,13 +77,14 @@ def _head(response: Response, length: int | None) -> dict[str, object]:
     return {"type": "http.response.start", "status": response.status, "headers": headers}
 
 
-async def _send_file(body: FileBody, remaining: int, inbox: Inbox, send: Send) -> None:
+async def _send_file(body: FileBody, remaining: int, client: Client) -> None:
     body.file.seek(body.offset)
-    while remaining and not inbox.client_gone:
-        chunk = await trio.to_thread.run_sync(body.file.read, min(remaining, FILE_CHUNK_BYTES))
-        if not chunk:
-            raise OSError("the file became shorter while it was being sent")
-        remaining -= len(chunk)
-        await send({"type": "http.response.body", "body": chunk, "more_body": True})
+    async with client.while_connected():
+        while remaining:
+            chunk = await trio.to_thread.run_sync(body.file.read, min(remaining, FILE_CHUNK_BYTES))
+            if not chunk:
+                raise OSError("the file became shorter while it was being sent")
+            await client.send({"type": "http.response.body", "body": chunk, "more_body": True})
+            remaining -= len(chunk)
     if not remaining:
-        await send({"type": "http.response.body"})
+        await client.send({"type": "http.response.body"})

@@ -1,12 +1,11 @@
-"""Where writes wait for the gate: on the event loop, so that they occupy no thread."""
+"""Holds the writes that wait for the write gate. They wait on the event loop, on no thread."""
 
 from contextlib import suppress
 
 import trio
 
-from pcx_worker.http.errors import Refusal, Refused
-from pcx_worker.http.inbox import Inbox
-from pcx_worker.http.requests import ClientGone
+from pcx_worker.http.errors import ClientGone, Refusal, Refused
+from pcx_worker.http.requests import Client
 from pcx_worker.store.gate import WriteGate
 
 MAX_WAITING = 1024
@@ -22,7 +21,7 @@ class WaitingRoom:
         self._token = trio.lowlevel.current_trio_token()
         gate.subscribe(self._gate_changed)
 
-    async def wait(self, inbox: Inbox, size: int, deadline: float) -> None:
+    async def wait(self, client: Client, size: int, deadline: float) -> None:
         """Return when the write should be tried again."""
         too_many_bytes = self._bytes and self._bytes + size > MAX_WAITING_BYTES
         if self._closed or self.count >= MAX_WAITING or too_many_bytes:
@@ -30,13 +29,13 @@ class WaitingRoom:
         self.count += 1
         self._bytes += size
         try:
-            with inbox.while_connected() as scope:
+            async with client.while_connected() as scope:
                 scope.deadline = deadline
                 await self.changed()
         finally:
             self.count -= 1
             self._bytes -= size
-        if inbox.client_gone:
+        if client.gone:
             raise ClientGone
         if scope.cancelled_caught:
             raise Refused(Refusal.READ_ONLY)
@@ -49,7 +48,7 @@ class WaitingRoom:
         self._changed = trio.Event()
 
     def close(self) -> None:
-        """The worker is stopping, so nobody will lift the lock here: refuse instead of waiting."""
+        """Refuse writes from now on: the worker is stopping, so its gate will not open again."""
         self._closed = True
         self.wake()
 

@@ -6,7 +6,8 @@ import trio
 
 from pcx_worker.app import App
 from pcx_worker.cron import Job
-from pcx_worker.http.pools import Overloaded, ThreadPool
+from pcx_worker.http.errors import Overloaded
+from pcx_worker.http.pools import ThreadPool
 from pcx_worker.http.waiting import WaitingRoom
 from pcx_worker.log import log
 from pcx_worker.store.gate import WriteTicket

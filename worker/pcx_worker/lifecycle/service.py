@@ -8,12 +8,10 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 
 import trio
 
-from pcx_worker.api.guards.cors import CorsPolicy
-from pcx_worker.http.bridge import PublicApp, RelayApp
 from pcx_worker.http.connection import IDLE_SECONDS
 from pcx_worker.http.listener import Listener
-from pcx_worker.http.pipeline import Pipeline
-from pcx_worker.http.relay import RELAY_HOST, Relay
+from pcx_worker.http.pipeline import create_app
+from pcx_worker.http.relay import RELAY_HOST, Relay, RelayEndpoint
 from pcx_worker.lifecycle.scheduler import Scheduler
 from pcx_worker.log import log
 from pcx_worker.runtime import Runtime
@@ -28,11 +26,11 @@ class Service:
 
     def __init__(self, runtime: Runtime, sock: socket.socket | None) -> None:
         self.runtime = runtime
-        self.pipeline = Pipeline(runtime.app, CorsPolicy(runtime.options.origins))
+        self._asgi_app, self.pipeline = create_app(runtime)
         self.scheduler = Scheduler(runtime.app, self.pipeline.waiting)
-        self.listener = Listener(sock, PublicApp(self.pipeline)) if sock else None
+        self.listener = Listener(sock, self._asgi_app) if sock else None
         self.stopping = trio.Event()
-        self._relay_app: RelayApp | None = None
+        self._relay_endpoint: RelayEndpoint | None = None
         self._lease: trio.SocketStream | None = None
         self._serving: trio.Nursery
 
@@ -49,7 +47,7 @@ class Service:
     def open_relay(self) -> Relay:
         """Serve the previous worker's requests, before any connection is accepted here."""
         sock = socket.create_server((RELAY_HOST, 0), backlog=BACKLOG)
-        app = self._relay_app = RelayApp(self.pipeline)
+        app = self._relay_endpoint = RelayEndpoint(self._asgi_app)
         listener = Listener(sock, app)
 
         async def close_when_released() -> None:
@@ -83,8 +81,8 @@ class Service:
         self.stopping.set()
 
     def _close_unused_relay(self) -> None:
-        if self._relay_app and not self._relay_app.leased:
-            self._relay_app.released.set()
+        if self._relay_endpoint and not self._relay_endpoint.leased:
+            self._relay_endpoint.released.set()
 
     async def _stop_on(self, signals: AsyncIterator[int]) -> None:
         await anext(signals)

@@ -3,6 +3,7 @@
 from functools import partial
 from pathlib import Path
 
+from pcx_worker.pages import account, blueprints
 from pcx_worker.pages.folder import Folder
 from pcx_worker.pages.info import check_server_set_fields, send_info
 from pcx_worker.routing import actions
@@ -20,6 +21,7 @@ _BUILT_IN_HEADERS = {
 
 
 def install(runtime: Runtime) -> None:
+    blueprints.register(runtime, account.blueprint)
     router, public = runtime.app.router, runtime.options.public_dir
     if runtime.config:
         check_server_set_fields(runtime.app, runtime.config)

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from pcx_worker.api.auth import links, methods, oauth2, pages, password, sessions
+from pcx_worker.api.auth import links, methods, oauth2, password, sessions
 from pcx_worker.api.auth.codes import CodeLogin
 from pcx_worker.auth.accounts import DEFAULT_COLLECTION
 from pcx_worker.mail.sending import outbox
@@ -67,5 +67,4 @@ def install(runtime: Runtime) -> None:
     add("POST", impersonate, sessions.impersonate, require_superuser(), action=actions.ADMIN_READ)
     for method in ("GET", "POST"):
         add(method, "/api/oauth2-redirect", oauth2.pass_code_to_opener, action=login("read"))
-    pages.add_routes(router)
     runtime.closing.callback(outbox.drain, MAIL_DRAIN_SECONDS)

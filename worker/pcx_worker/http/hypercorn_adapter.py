@@ -1,0 +1,207 @@
+"""The only module that uses Hypercorn's private parts: its HTTP/1.1 protocol, without its server.
+
+Hypercorn's own `TCPServer` lets a protocol error end the whole process, shields a send to a client
+that never reads from shutdown, and closes kept-alive connections the moment shutdown begins, which
+loses any request on its way. So connection.py owns the socket, and feeds the protocol here.
+
+tests/worker/http/test_hypercorn_adapter.py fails when the parts that are used here change.
+"""
+
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable
+from typing import Any, Protocol, cast
+from wsgiref.handlers import format_date_time
+
+import h11
+import trio
+from hypercorn.config import Config
+from hypercorn.events import Closed, Event, RawData, Updated
+from hypercorn.protocol.events import Body, EndBody, Request, Response
+from hypercorn.protocol.events import Event as StreamEvent
+from hypercorn.protocol.h11 import STREAM_ID, H11Protocol
+from hypercorn.protocol.http_stream import HTTPStream
+from hypercorn.trio.worker_context import WorkerContext
+
+from pcx_worker.log import log
+from pcx_worker.pages.blueprints import AsgiApp, Message, Send
+
+MAX_HEAD_BYTES = 64 * 1024
+# Chunks are at most 64 KiB, so a client that outruns the app holds 256 KiB in its inbox.
+MAX_UNREAD_CHUNKS = 4
+
+
+class Transport(Protocol):
+    """What the protocol needs of a connection."""
+
+    closed: bool
+    nursery: trio.Nursery
+
+    async def write(self, data: bytes) -> None: ...
+
+    def set_idle(self, idle: bool) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class HypercornConfig(Config):
+    """Hypercorn's settings and context, shared by the connections of one listener."""
+
+    accesslog = None
+    errorlog = None
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.keep_alive_max_requests = 2**62
+        self.context = WorkerContext(max_requests=None)
+        self._dated: tuple[int, list[tuple[bytes, bytes]]] = (0, [])
+
+    def response_headers(self, protocol: str) -> list[tuple[bytes, bytes]]:
+        second = int(time.time())
+        if second != self._dated[0]:
+            self._dated = (second, [(b"date", format_date_time(second).encode())])
+        return self._dated[1]
+
+    def end_keep_alive(self) -> None:
+        """Make every later response say `Connection: close`."""
+        self.keep_alive_max_requests = 0
+
+
+class _Parser(h11.Connection):
+    def next_event(self) -> h11.Event | type[h11.NEED_DATA] | type[h11.PAUSED]:
+        # Bytes after a connection's last request would get a 400 while that request is being run.
+        if self.their_state is h11.MUST_CLOSE and self.trailing_data[0]:
+            return h11.PAUSED
+        return super().next_event()
+
+
+class HttpProtocol(H11Protocol):
+    """HTTP/1.1 on one connection. A request to upgrade is answered like any other."""
+
+    def __init__(
+        self, app: AsgiApp, config: HypercornConfig, peer: tuple[str, int], transport: Transport
+    ) -> None:
+        # This object is also the protocol's task group: see `spawn_app`.
+        wrapper, tasks, state = cast(Any, app), cast(Any, self), cast(Any, {})
+        super().__init__(
+            wrapper, config, config.context, tasks, state, False, peer, None, self._on_event
+        )
+        self.connection = self._parser = _Parser(h11.SERVER, MAX_HEAD_BYTES)
+        self._transport = transport
+        self._writing_head = False
+        self._head = b""
+
+    async def feed(self, data: bytes) -> None:
+        """Take bytes from the client. No bytes mean that the connection has ended."""
+        await self.handle(RawData(data) if data else Closed())
+
+    def client_is_sending(self) -> bool:
+        state, unparsed = self._parser.their_state, self._parser.trailing_data[0]
+        return state in (h11.SEND_BODY, h11.ERROR) or bool(unparsed and state is not h11.IDLE)
+
+    async def spawn_app(
+        self, app: AsgiApp, config: Config, scope: Message, send: Send
+    ) -> Callable[[Message], Awaitable[None]]:
+        """Start the app on one request, as Hypercorn's `TaskGroup.spawn_app` does."""
+        inbox = _Inbox()
+        self._transport.nursery.start_soon(_run_app, app, scope, inbox, send)
+        return inbox.put
+
+    async def stream_send(self, event: StreamEvent) -> None:
+        self._writing_head = isinstance(event, Response)
+        if not (self._transport.closed and isinstance(event, Response | Body | EndBody)):
+            await super().stream_send(event)
+
+    async def _check_protocol(self, event: h11.Request) -> None:
+        pass
+
+    async def _create_stream(self, request: h11.Request) -> None:
+        self.stream = HTTPStream(
+            self.app,
+            self.config,
+            self.context,
+            self.task_group,
+            self.ssl,
+            self.client,
+            self.server,
+            self.stream_send,
+            STREAM_ID,
+        )
+        await self.stream.handle(
+            Request(
+                stream_id=STREAM_ID,
+                headers=list(request.headers),
+                http_version=request.http_version.decode(),
+                method=request.method.decode("ascii").upper(),
+                raw_path=request.target,
+                state=self.connection_state,
+            )
+        )
+
+    async def _on_event(self, event: Event) -> None:
+        if isinstance(event, RawData):
+            if self._writing_head:
+                # The head goes out with the first of the body: one packet for the usual response.
+                self._head += event.data
+                self._writing_head = False
+            else:
+                data, self._head = self._head + event.data, b""
+                await self._transport.write(data)
+        elif isinstance(event, Updated):
+            self._transport.set_idle(event.idle)
+        else:
+            self._transport.close()
+
+
+class _Inbox:
+    """The queue behind one request's `receive`.
+
+    Unlike a Trio channel, it yields to the scheduler only when it must wait. The usual request has
+    arrived whole before the app looks, so that saves three trips round the event loop.
+    """
+
+    __slots__ = ("_abandoned", "_changed", "_messages")
+
+    def __init__(self) -> None:
+        self._messages: deque[Message] = deque()
+        self._changed: trio.Event | None = None
+        self._abandoned = False
+
+    async def put(self, message: Message) -> None:
+        while len(self._messages) >= MAX_UNREAD_CHUNKS and message["type"] != "http.disconnect":
+            await self._wait()
+        if not self._abandoned:
+            self._messages.append(message)
+            self._wake()
+
+    async def receive(self) -> Message:
+        while not self._messages:
+            await self._wait()
+        self._wake()
+        return self._messages.popleft()
+
+    def abandon(self) -> None:
+        """Drop what the app did not read, so that the connection never blocks on it."""
+        self._abandoned = True
+        self._messages.clear()
+        self._wake()
+
+    async def _wait(self) -> None:
+        if self._changed is None:
+            self._changed = trio.Event()
+        await self._changed.wait()
+
+    def _wake(self) -> None:
+        if self._changed is not None:
+            self._changed.set()
+            self._changed = None
+
+
+async def _run_app(app: AsgiApp, scope: Message, inbox: _Inbox, send: Send) -> None:
+    try:
+        await app(scope, inbox.receive, send)
+    except Exception:
+        log.exception("request failed outside its handler")
+    finally:
+        inbox.abandon()
+    await send(None)
