@@ -1,4 +1,4 @@
-"""What is running now, so that a health probe can name a wedged hook or transaction."""
+"""Tracks the running hooks and transactions, so that a health probe can name a stuck one."""
 
 import threading
 import time
@@ -28,12 +28,12 @@ class Activity:
 
 
 def running() -> list[Activity]:
-    """Oldest first."""
+    """Return the open activities, oldest first."""
     return list(_running)
 
 
 def blame(outer: Activity) -> str:
-    """Its name, and that of the innermost work that it waits for."""
+    """Name an activity, and the innermost activity that it waits for on its thread."""
     inner = [each for each in running() if each.thread == outer.thread][-1:]
     is_nested = inner and inner[0].started > outer.started
     return f"{outer.name} (in {inner[0].name})" if is_nested else outer.name

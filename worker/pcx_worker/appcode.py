@@ -1,4 +1,4 @@
-"""Loading an app folder's hooks and migrations, in Python or JavaScript."""
+"""Loads an app folder's hooks and migrations, in Python or JavaScript."""
 
 import importlib
 import importlib.machinery
@@ -43,7 +43,7 @@ def entry_point(path: Path, name: str) -> Any:
 
 
 def _import(path: Path) -> ModuleType:
-    """As a member of a package made of its folder, so that relative imports reach helpers."""
+    """Import a file into a package made of its folder, so that relative imports work."""
     package = f"pcx_app_{zlib.crc32(bytes(path.parent)):x}"
     if package not in sys.modules:
         spec = importlib.machinery.ModuleSpec(package, None, is_package=True)

@@ -161,7 +161,7 @@ def _status_phrase(status: int) -> str:
 
 
 def _export_errors(data: object) -> dict[str, Any]:
-    """Only field errors reach a client: any other value could carry internal detail."""
+    """Export the field errors alone: any other value could show internal detail to a client."""
     if isinstance(data, ValidationError):
         data = data.errors
     if not isinstance(data, Mapping):

@@ -1,4 +1,4 @@
-"""What the command line says about where an app is."""
+"""The command line's options that all commands share."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +13,6 @@ class Options:
     hooks_dir: Path
     public_dir: Path
     context_config: Path | None
-    """None when no file was named and the default one does not exist."""
+    """The config file, or None if none was named and the default one does not exist."""
     origins: tuple[str, ...] = ("*",)
     maintenance_wait_ms: int | None = None

@@ -46,7 +46,7 @@ def test_a_file_that_was_half_set_aside_does_not_replace_the_whole_one(
 
     backup = Backup(Path(notes.do("backup")["backup"]["path"]))
     add_note(notes.data, "later", b"added later")
-    upgrade, folder = DataUpgrade(notes.data), tmp_path / "snapshot"
+    upgrade, folder = DataUpgrade(notes.data), tmp_path / "saved"
     upgrade.stage(backup)
     upgrade.save(folder)
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):

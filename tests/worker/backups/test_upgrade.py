@@ -128,13 +128,13 @@ def test_a_restore_that_fails_midway_puts_everything_back(notes, backup, monkeyp
 
 
 @pytest.mark.parametrize(("endings", "outcome"), [(["undo", "drop"], NOW), (["finish"], THEN)])
-def test_each_way_to_settle_can_be_repeated(notes, backup, endings, outcome):
-    upgrade, snapshot = DataUpgrade(notes.data), backup.with_name("snapshot")
+def test_each_way_to_end_an_upgrade_can_be_repeated(notes, backup, endings, outcome):
+    upgrade, saved = DataUpgrade(notes.data), backup.with_name("saved")
     upgrade.stage(Backup(backup))
-    upgrade.save(snapshot)
+    upgrade.save(saved)
     upgrade.install(Backup(backup))
     for ending in endings:
-        assert notes.do("settle", ending, snapshot) == notes.do("settle", ending, snapshot)
+        assert notes.do("settle", ending, saved) == notes.do("settle", ending, saved)
     assert state(notes.data) == outcome
-    assert not snapshot.exists() if outcome is NOW else state(snapshot) == NOW
+    assert not saved.exists() if outcome is NOW else state(saved) == NOW
     assert not list((notes.data / ".pcx").rglob("file.bin"))

@@ -1,4 +1,4 @@
-"""Reading, checking and pruning finished backups."""
+"""Reads, checks and prunes finished backups."""
 
 import shutil
 from collections.abc import Collection
@@ -36,7 +36,7 @@ class StoredFile(msgspec.Struct, frozen=True):
     size: int
     sha256: str
     modified: int = 0
-    """Of the original, in nanoseconds. With the size, it tells that a file has not changed."""
+    """The original's modification time, in nanoseconds. With the size, it shows a change."""
 
 
 class Backup:
@@ -57,7 +57,7 @@ class Backup:
         return {"id": self.folder.name, "path": str(self.folder), **facts}
 
     def files(self) -> dict[str, StoredFile]:
-        """By path under `storage`."""
+        """Return the stored files, by their paths under `storage`."""
         files = self._read(FILE_LIST, dict[str, StoredFile])
         for name in files:
             if name.startswith("/") or ".." in PurePosixPath(name).parts:
@@ -89,7 +89,7 @@ class Backup:
 
 
 def list_backups(backups_dir: Path) -> list[Backup]:
-    """Oldest first."""
+    """Return the finished backups, oldest first."""
     found = []
     for manifest in backups_dir.glob(f"[!.]*/{MANIFEST}"):
         with suppress(CommandError):

@@ -1,4 +1,4 @@
-"""Copying, checking and replacing database files."""
+"""Copies, checks and replaces database files."""
 
 import hashlib
 import shutil
@@ -119,7 +119,7 @@ def digest(path: Path) -> str:
 
 
 def _make_standalone(copy: Path) -> None:
-    """Out of WAL mode, the copy is one file that can be read from a read-only folder."""
+    """Take the copy out of WAL mode, so that it is one file and opens in a read-only folder."""
     with connect(copy, writable=True) as connection:
         connection.execute("PRAGMA journal_mode = DELETE").fetchall()
     sync_path(copy)

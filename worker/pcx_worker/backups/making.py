@@ -1,4 +1,4 @@
-"""Making a backup.
+"""Makes a backup.
 
 1. Ask deletions to leave links behind (store/retention.py).
 2. Copy the database.
@@ -66,7 +66,7 @@ def back_up(data_dir: Path, backups_dir: Path, *, kind: str, release: str) -> Ba
 
 
 def backup_bytes(data_dir: Path, backups_dir: Path) -> int:
-    """How much room the next backup takes."""
+    """Return the disk space that the next backup needs."""
     storage, known = data_dir / paths.STORAGE, _previous(backups_dir)[1]
     new = (path for path in files_under(storage) if str(path.relative_to(storage)) not in known)
     return database_bytes(data_dir / paths.DATABASE) + sum(map(size_of, new))
@@ -80,7 +80,7 @@ def free_name(backups_dir: Path, kind: str) -> Path:
 def store_files(
     folder: Path, sources: list[Path], leave_out: Collection[str] = ()
 ) -> dict[str, StoredFile]:
-    """Of two files with one name, the later source's is kept."""
+    """Copy stored files into a backup. Of two with one name, the later source's is kept."""
     previous, known = _previous(folder.parent)
     storage = folder / paths.STORAGE
     remove_folders(storage)
@@ -100,6 +100,7 @@ def store_files(
 def seal(
     folder: Path, files: dict[str, StoredFile], *, taken: float, kind: str, release: str
 ) -> None:
+    """Check the copy of the database, and write the manifest that makes `folder` a backup."""
     database = folder / paths.DATABASE
     copies.check_integrity(database, "the copy of the database")
     write_atomically(folder / FILE_LIST, msgspec.json.encode(files))

@@ -1,4 +1,4 @@
-"""Refusing an operation up front when the disk cannot hold it."""
+"""Checks, before an operation starts, that the disk has room for it."""
 
 import shutil
 from collections import Counter
@@ -23,7 +23,7 @@ def size_of(path: Path) -> int:
 
 
 def require_space(*needs: tuple[Path, int]) -> None:
-    """Each need is a folder and bytes. Those on one file system add up."""
+    """Raise unless each folder has room for its bytes. Needs on one file system add up."""
     totals: Counter[int] = Counter()
     for folder, size in needs:
         existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())

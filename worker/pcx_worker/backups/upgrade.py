@@ -1,6 +1,6 @@
-"""The data's side of an upgrade, a restore or a rollback.
+"""Saves, replaces and puts back an app's data in an upgrade, a restore or a rollback.
 
-`snapshot` makes the point to return to. It is quick, since writes wait for it: stored files are not
+`save` makes the point to return to. It is quick, since writes wait for it: stored files are not
 copied yet, only kept from deletion. Afterwards either `finish` turns it into a checked backup, or
 `undo` returns to it and `drop` removes it. Those three can be repeated after a crash.
 """
@@ -25,6 +25,7 @@ class DataUpgrade:
         self._data_dir = data_dir
         self._database = data_dir / paths.DATABASE
         self._storage = data_dir / paths.STORAGE
+        # Released workers use this folder too, in the same upgrade.
         self._retained = paths.private(data_dir, paths.RETAINED) / "changeover"
         self._incoming = paths.private(data_dir, paths.INCOMING)
         self._added = self._incoming / "added.json"
@@ -44,7 +45,7 @@ class DataUpgrade:
             copies.copy_durably(backup.storage / name, self._incoming / paths.STORAGE / name)
 
     def save(self, folder: Path) -> Path | None:
-        """Returns the copy of the database, if there is one that can be read."""
+        """Copy the database into `folder`, and retain files. Returns the copy if it can be read."""
         remove_folders(self._retained)
         self._retained.mkdir(parents=True)
         folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -56,7 +57,7 @@ class DataUpgrade:
         return copy if readable else None
 
     def install(self, backup: Backup) -> None:
-        """File by file: `storage` may be a mount point, which cannot be renamed.
+        """Replace the data with a staged backup, file by file: `storage` may be a mount point.
 
         Files are added first and deleted last, so whichever database is there has all of its own.
         """
@@ -102,7 +103,10 @@ class DataUpgrade:
         return saved
 
     def seal(self, folder: Path, *, kind: str, release: str) -> Backup | Path | None:
-        """Returns the backup; or where damaged data was set aside; or None if there was none."""
+        """Turn what `save` made into a backup.
+
+        Returns the backup, or the folder where damaged data was set aside, or None for no data.
+        """
         aside = folder.with_name(f"{folder.name}.damaged")
         if folder.is_dir() and not (folder / MANIFEST).exists():
             database = folder / paths.DATABASE
@@ -133,7 +137,7 @@ class DataUpgrade:
 
 
 def restore_stopped(data_dir: Path, backup: Backup, backups_dir: Path) -> Backup | Path | None:
-    """Call with the server's lock held. Returns what `seal` made of the replaced data."""
+    """Restore a backup, with the server's lock held. Returns what `seal` made of the old data."""
     upgrade, folder = DataUpgrade(data_dir), free_name(backups_dir, "restore")
     try:
         upgrade.stage(backup)

@@ -16,7 +16,7 @@ POCKETBASE_API = "0.40"
 
 
 def build_parsers() -> tuple[argparse.ArgumentParser, argparse.ArgumentParser]:
-    """The flags that may stand anywhere on the line, and the commands."""
+    """Build two parsers: for the flags that may stand anywhere, and for the commands."""
     flags = argparse.ArgumentParser("pcx-worker", add_help=False, allow_abbrev=False)
     for flag, default, meaning in (
         ("--dir", "pb_data", "the data folder"),

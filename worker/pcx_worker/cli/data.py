@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from pcx_worker.backups.catalog import Backup
 
 Result = tuple[dict[str, Any], str]
-"""For `--json`, and for a person. With no text, a person gets the JSON too."""
+"""A command's output for `--json`, and as text. With no text, the JSON is printed anyway."""
 Action = Callable[[Options, argparse.Namespace], Result]
 
 
@@ -48,7 +48,9 @@ def register(subparsers: Any) -> None:
     command("describe", _describe, "print the schema and what SQL exposes")
     rehearse = command("rehearse", _rehearse, "migrate and boot a copy of the data", folder=True)
     rehearse.add_argument("--from", dest="backup", **named)
-    settle = command("settle", _settle, "end an upgrade's work on the data (for the supervisor)")
+    settle = command(
+        "settle", _end_upgrade, "end an upgrade's work on the data (for the supervisor)"
+    )
     settle.add_argument("action", choices=("finish", "undo", "drop"))
     settle.add_argument("folder", nargs="?", type=Path)
     labels(settle)
@@ -151,7 +153,7 @@ def _rehearse(options: Options, arguments: argparse.Namespace) -> Result:
     return report, f"The rehearsal passed. Pending migrations: {applied}."
 
 
-def _settle(options: Options, arguments: argparse.Namespace) -> Result:
+def _end_upgrade(options: Options, arguments: argparse.Namespace) -> Result:
     from pcx_worker.backups.catalog import Backup
     from pcx_worker.backups.upgrade import DataUpgrade
     from pcx_worker.store.process_locks import ServerLock

@@ -1,4 +1,4 @@
-"""`pcx-worker check` and `pcx-worker sample`: trying an app out. Both print JSON."""
+"""The `check` and `sample` commands, which try an app out. Both print JSON."""
 
 import argparse
 import json

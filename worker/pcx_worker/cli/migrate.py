@@ -1,4 +1,4 @@
-"""`pcx-worker migrate`."""
+"""The `migrate` command."""
 
 import argparse
 import pprint

@@ -1,4 +1,4 @@
-"""`pcx-worker serve`."""
+"""The `serve` command."""
 
 import argparse
 import gc

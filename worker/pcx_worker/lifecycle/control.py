@@ -23,13 +23,13 @@ Message = dict[str, Any]
 
 
 class ControlChannel:
-    """A thread does the reading, so even a worker stuck in a hook exits with its supervisor."""
+    """The control socket. A thread reads it, so even a stuck worker exits with its supervisor."""
 
     def __init__(self, descriptor: int) -> None:
         self.on_orphaned: Callable[[], object] | None = None
-        """Begins a graceful stop. While there is none, there are no requests to finish."""
+        """What begins a graceful stop if the supervisor dies. If None, the worker just exits."""
         self.divert: Callable[[Message], bool] = lambda _: False
-        """Returns True for a request that it has taken, which `receive` then does not see."""
+        """A filter that returns True to take a request, which `receive` then does not see."""
         self._socket = socket.socket(fileno=descriptor)
         self._socket.setblocking(True)
         self._socket.set_inheritable(False)
@@ -77,7 +77,7 @@ class ControlChannel:
 
 
 def exit_with_supervisor() -> None:
-    """For a one-shot command. The supervisor holds the other end of standard input open."""
+    """End a one-shot command when the supervisor's end of standard input closes."""
 
     def watch() -> None:
         with suppress(OSError):

@@ -1,4 +1,4 @@
-"""What an operator wants to know before replacing code or data. Nothing here runs the app."""
+"""Describes a database's schema, exposure and changes, without running the app."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,7 +13,7 @@ _RULES = ("listRule", "viewRule", "createRule", "updateRule", "deleteRule")
 
 
 def describe(database: Path, config: ContextConfig | None) -> dict[str, dict[str, str]]:
-    """Flat facts by name, so two descriptions can be compared without knowing their meaning."""
+    """Describe the schema and exposure as named strings, which the supervisor can compare."""
     with connect(database) as connection:
         return {
             "schema": dict(_schema_facts(connection)),
@@ -29,7 +29,7 @@ def applied_migrations(database: Path) -> set[str]:
 
 
 def changes_since(earlier: Path, database: Path) -> dict[str, dict[str, int]]:
-    """Per collection, how many records were created, changed and deleted since `earlier`."""
+    """Count the records created, changed and deleted since `earlier`, per collection."""
     with connect(database) as connection:
         connection.execute("ATTACH ? AS earlier", (str(earlier),))
         connection.execute("BEGIN")
@@ -76,7 +76,7 @@ def _columns(connection: apsw.Connection, table: str, schema: str = "main") -> d
 
 
 def _tables(connection: apsw.Connection, schema: str) -> dict[str, str]:
-    """Names by collection id, which survives a rename."""
+    """Return the table names by collection id, which survives a rename."""
     return dict(
         connection.execute(
             f"SELECT id, name FROM {schema}._collections "

@@ -1,4 +1,4 @@
-"""From a command line to a running service, alone or under a supervisor."""
+"""Starts the server, alone or under a supervisor."""
 
 import errno
 import socket
@@ -28,7 +28,7 @@ ALONE_LOCK_SECONDS = 1.0
 def boot(
     options: Options, migrate: Migrate, *, upgrading: bool = False, rehearsal: bool = False
 ) -> Runtime:
-    """Under the operator's lock, only an upgrade may change anything as it starts."""
+    """Open the app and add its routes. Under the operator's lock, only an upgrade may write."""
     frozen = read_marker(options.data_dir).read_only and not upgrading
     try:
         with WriteTicket("the start", exempt=True, read_only=frozen):
@@ -55,10 +55,10 @@ def boot(
 
 
 def run_service(
-    runtime: Runtime, sock: socket.socket | None, direct: Callable[[Service], Awaitable[None]]
+    runtime: Runtime, sock: socket.socket | None, control: Callable[[Service], Awaitable[None]]
 ) -> None:
     async def main() -> None:
-        await Service(runtime, sock).run(direct)
+        await Service(runtime, sock).run(control)
 
     try:
         trio.run(main)
@@ -110,7 +110,7 @@ def serve_supervised(
 
 
 def bind(address: str) -> socket.socket:
-    """Bound but not listening yet, so that a connection that succeeds means a server that is up."""
+    """Bind a socket without listening yet, so that no connection succeeds before the boot."""
     host, _, port = address.rpartition(":")
     if not (port.isascii() and port.isdigit() and int(port) <= 65535):
         raise CommandError(f"--http takes HOST:PORT, such as 127.0.0.1:8090, and not {address!r}")
@@ -139,7 +139,7 @@ def inherit(descriptor: int) -> socket.socket:
 
 
 def _boot_afresh(options: Options, migrate: Migrate) -> Runtime:
-    """With no predecessor that could go on with its writes, so what it left can be cleared."""
+    """Boot when no other worker is running, and remove the files that a crash left behind."""
     abandoned = pending.abandoned_notes(options.data_dir)
     runtime = boot(options, migrate)
     if not runtime.app.db.gate.locked:
@@ -155,11 +155,11 @@ def _listen(sock: socket.socket) -> None:
 
 
 def _stand_by(data_dir: Path, channel: ControlChannel, lock: ServerLock) -> Message | None:
-    """Work on the data as told. Returns the `boot` request, or None after `stop`."""
+    """Serve the supervisor's data requests. Returns the `boot` request, or None after `stop`."""
     from pcx_worker.backups.catalog import Backup
     from pcx_worker.backups.upgrade import DataUpgrade
 
-    def snapshot(request: Message) -> Message:
+    def save(request: Message) -> Message:
         if request.get("exclusive"):
             lock.claim()
             # No old worker has done this, and commands must stay out of the data from here on.
@@ -172,7 +172,7 @@ def _stand_by(data_dir: Path, channel: ControlChannel, lock: ServerLock) -> Mess
         DataUpgrade(data_dir).install(Backup(Path(request["backup"])))
         return {}
 
-    operations = {"snapshot": snapshot, "install": install}
+    operations = {"snapshot": save, "install": install}
     channel.announce("standby", {})
     while (request := channel.receive()).get("op") != "boot":
         op = str(request.get("op"))

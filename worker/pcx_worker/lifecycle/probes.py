@@ -1,4 +1,4 @@
-"""Answering the supervisor's probes."""
+"""Answers the supervisor's health probes."""
 
 import threading
 import time
@@ -23,7 +23,7 @@ SAME_AGE_SECONDS = 1.0
 
 
 class HealthProbes:
-    """A thread of their own, so that they queue behind no request. Make it in the event loop."""
+    """Runs health probes on a dedicated thread, so they never wait behind requests."""
 
     def __init__(self, service: Service, channel: ControlChannel) -> None:
         self._service = service
@@ -93,11 +93,11 @@ async def check_http(service: Service, relay: Relay) -> None:
     """Send one real request through the app's middleware, before any client's."""
     gate = service.runtime.app.db.gate
     # Middleware that writes cannot pass a hold: that is no fault, and not worth waiting for.
-    patience, gate.wait_seconds = gate.wait_seconds, 0
+    wait_seconds, gate.wait_seconds = gate.wait_seconds, 0
     try:
         status = await relay.status_of(HEALTH_PATH)
     finally:
-        gate.wait_seconds = patience
+        gate.wait_seconds = wait_seconds
     if status >= 500 and (gate.is_open or status != 503):
         raise CommandError(f"GET {HEALTH_PATH} answered {status}; the app's log has the cause")
 

@@ -1,4 +1,4 @@
-"""Trying a release on a copy of the data: migrate, boot, probe. The real data is only read."""
+"""Tries a release on a copy of the data: migrate, boot, probe. The real data is only read."""
 
 import os
 import socket
@@ -29,7 +29,7 @@ from pcx_worker.store.retention import files_under
 
 
 def rehearse(options: Options, backups_dir: Path, source: Backup | None) -> dict[str, Any]:
-    """With `source`, the copy is of that backup, which is left staged for a restore."""
+    """Rehearse and report. With `source`, use that backup, and leave it staged for a restore."""
     data_dir = options.data_dir
     stage = paths.private(data_dir, paths.REHEARSAL)
     live, copy = data_dir / paths.DATABASE, stage / paths.DATABASE
@@ -81,7 +81,7 @@ def _compare(source: Backup, live: Path, migrations_dir: Path) -> dict[str, Any]
 
 
 def _mirror(storage: Path, target: Path) -> None:
-    """Links, so that a migration can read the stored files, and delete only the links."""
+    """Link to the stored files, so that a migration can read them but delete only links."""
     for file in files_under(storage):
         link = target / file.relative_to(storage)
         link.parent.mkdir(parents=True, exist_ok=True)
@@ -89,7 +89,7 @@ def _mirror(storage: Path, target: Path) -> None:
 
 
 def _forbid_rewriting(storage: Path) -> None:
-    """A write through a link would change the real file, and no undo could bring that back."""
+    """Refuse writes to stored files: through a link, they would change the real file for good."""
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open":
@@ -102,7 +102,7 @@ def _forbid_rewriting(storage: Path) -> None:
 
 
 def _cut_off_network() -> set[object]:
-    """For hooks that use a library of their own. Returns the addresses still allowed: none yet."""
+    """Refuse all network connections, except to addresses later added to the returned set."""
     reachable: set[object] = set()
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:

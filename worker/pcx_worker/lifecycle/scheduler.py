@@ -1,4 +1,4 @@
-"""Running the app's scheduled jobs at each minute, and none of them twice."""
+"""Runs the app's scheduled jobs at each minute, and none of them twice."""
 
 import time
 
@@ -21,7 +21,7 @@ class Scheduler:
     def __init__(self, app: App, waiting: WaitingRoom) -> None:
         self.pool = ThreadPool("cron", THREADS)
         self.minute = _this_minute()
-        """The last one whose jobs were started, counted from 1970."""
+        """The last minute whose jobs were started, counted from 1970."""
         self._app = app
         self._waiting = waiting
         self._running = trio.CancelScope()
@@ -42,11 +42,11 @@ class Scheduler:
                         await self._waiting.changed()
 
     def stop(self) -> None:
-        """Jobs that have begun run to their end."""
+        """Start no more jobs. Those that have begun run to their end."""
         self._running.cancel()
 
     def _start_jobs(self, nursery: trio.Nursery, minute: int) -> bool:
-        """All or none. A job passes the gate before it starts, so a lock never cuts it in half."""
+        """Start all of a minute's jobs or none. Each enters the gate first, so no lock cuts it."""
         gate = self._app.db.gate
         tickets = {job: WriteTicket(f"job {job.name}") for job in self._app.cron.due(minute)}
         if not all(gate.enter(ticket) for ticket in tickets.values()):

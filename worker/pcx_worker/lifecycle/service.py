@@ -1,4 +1,4 @@
-"""A booted app in service, from its first connection to its last."""
+"""Runs the listeners and the scheduler of a booted app, until it has stopped and drained."""
 
 import os
 import signal
@@ -22,7 +22,7 @@ SIGNAL_DRAIN_SECONDS = 30.0
 
 
 class Service:
-    """Make it inside the event loop."""
+    """A running server. Make it inside the event loop."""
 
     def __init__(self, runtime: Runtime, sock: socket.socket | None) -> None:
         self.runtime = runtime
@@ -34,15 +34,15 @@ class Service:
         self._lease: trio.SocketStream | None = None
         self._serving: trio.Nursery
 
-    async def run(self, direct: Callable[["Service"], Awaitable[None]]) -> None:
-        """`direct` activates the service and steers it. Returns once it has stopped and drained."""
+    async def run(self, control: Callable[["Service"], Awaitable[None]]) -> None:
+        """Run until stopped and drained. `control` is the task that activates the service."""
         with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
-            async with trio.open_nursery() as steering:
+            async with trio.open_nursery() as controlling:
                 async with trio.open_nursery() as self._serving:
-                    steering.start_soon(self._stop_on, signals)
-                    steering.start_soon(direct, self)
+                    controlling.start_soon(self._stop_on, signals)
+                    controlling.start_soon(control, self)
                     await self.stopping.wait()
-                steering.cancel_scope.cancel()
+                controlling.cancel_scope.cancel()
 
     def open_relay(self) -> Relay:
         """Serve the previous worker's requests, before any connection is accepted here."""

@@ -1,4 +1,4 @@
-"""Steering a service by the supervisor's requests. docs/protocol.md describes each."""
+"""Carries out the supervisor's requests to a running service. See docs/protocol.md."""
 
 import time
 from collections.abc import Awaitable, Callable
@@ -17,7 +17,7 @@ from pcx_worker.lifecycle.service import Service
 from pcx_worker.store.process_locks import ServerLock
 
 # How long `yield` waits for reads that began on the real file, before the migration may start.
-SETTLE_SECONDS = 0.25
+OLD_READS_SECONDS = 0.25
 # Forwarded writes arrive just before `activate`. They wait for it even if `waitMs` is 0.
 ACTIVATION_SECONDS = 30.0
 
@@ -57,7 +57,7 @@ class Supervised:
         }
 
     async def run(self, boot_request: Message | None) -> None:
-        """With `boot_request`, the service stays held until it is told to activate."""
+        """Serve requests. With `boot_request`, writes stay held until `activate` comes."""
         service, channel = self._service, self._channel
         token = trio.lowlevel.current_trio_token()
 
@@ -93,7 +93,7 @@ class Supervised:
             self._channel.refuse(message, error)
 
     async def _probe(self, request: _Request) -> Message:
-        """With `http`. Plain probes go to `HealthProbes`."""
+        """Answer a probe that asks for an HTTP check. `HealthProbes` answers the others."""
         await trio.to_thread.run_sync(self._db.check)
         if request.http and self._own_relay:
             await probes.check_http(self._service, self._own_relay)
@@ -132,7 +132,7 @@ class Supervised:
 
         await self._change(step_aside)
         swapped, pools = time.monotonic(), self._service.pipeline.pools.values()
-        with trio.move_on_after(SETTLE_SECONDS):
+        with trio.move_on_after(OLD_READS_SECONDS):
             while any((oldest := pool.oldest()) and oldest[0] < swapped for pool in pools):
                 await trio.sleep(0.005)
         self._lock.release()

@@ -1,1 +1,1 @@
-"""Connections, transactions and the write gate. Knows nothing of collections."""
+"""The database's connections, transactions and write gate. Knows nothing of collections."""

@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 class Cached(Generic[T]):
-    """A transaction that changed the value sees its own version; others see the committed one."""
+    """A cached value. Only the transaction that changes it sees the change before the commit."""
 
     def __init__(self, db: Database, load: Callable[[apsw.Connection], T]) -> None:
         self._db = db
@@ -38,7 +38,7 @@ class Cached(Generic[T]):
         return value
 
     def invalidate(self) -> None:
-        """Call after writing what the value is read from."""
+        """Drop the cached value. Call this after writing what it is read from."""
         if transaction := self._db.current:
             self._dirty = True
             transaction.state.pop(self, None)

@@ -39,7 +39,7 @@ class Checkpointer:
         writer.set_wal_hook(self._note_commit)
 
     def catch_up(self) -> None:
-        """Call after a commit, before another can begin."""
+        """Checkpoint the log if it is long. Call this after a commit, before another begins."""
         pages, self._pages = self._pages, 0
         size = pages * self._page_bytes
         if 0 < size < self._tolerated_bytes:

@@ -31,9 +31,9 @@ class Database:
         self.path = path
         self.gate = WriteGate(path.parent)
         self.epoch = 0
-        """Grows when another process has committed, or the file was swapped. See `poll`."""
+        """A counter that grows when another process commits or the file is swapped. See `poll`."""
         self.file_generation = 0
-        """Grows when `path` names another file; holders of connections then reopen them."""
+        """A counter that grows when `path` changes. Holders of connections then reopen them."""
         self._thread = _ThreadState()
         self._observers: list[Observer] = []
         self._readers: list[tuple[int, apsw.Connection]] = []
@@ -64,7 +64,7 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[apsw.Connection]:
-        """The write connection inside a transaction, a pooled read-only one outside."""
+        """Lend a connection: the writer inside a transaction, and a read-only one outside."""
         if (transaction := self._thread.transaction) and not self._thread.reads_committed:
             yield transaction.connection
             return
@@ -72,7 +72,7 @@ class Database:
         try:
             yield connection
         finally:
-            # A half-read cursor would pin an old snapshot for the connection's next user.
+            # A half-read cursor would keep an old state for the connection's next user.
             reusable = generation == self.file_generation and not connection.txn_state()
             if reusable and len(self._readers) < IDLE_READERS:
                 self._readers.append((generation, connection))
@@ -81,7 +81,7 @@ class Database:
 
     @contextmanager
     def as_committed(self) -> Iterator[None]:
-        """Within the block, `reading` does not show the thread's open transaction."""
+        """Hide the thread's open transaction from `reading`, within the block."""
         outer, self._thread.reads_committed = self._thread.reads_committed, True
         try:
             yield

@@ -32,7 +32,7 @@ def sync_directory(path: Path) -> None:
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    """After a crash, `path` holds the old content or the new. Only its owner can read it."""
+    """Write a file that only its owner can read. A crash leaves the old content or the new."""
     draft = path.with_name(f".{path.name}.draft")
     try:
         with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
@@ -81,7 +81,7 @@ class WalSync:
             raise DurabilityError(f"cannot sync the write-ahead log: {self.failure}")
 
     def close(self) -> None:
-        """Whoever has yet to call `wait` finds the sync done, or its failure."""
+        """Sync and close the log. A later `wait` finds the sync done, or raises its failure."""
         with suppress(DurabilityError):
             self.wait(self._committed)
         with self._mutex:

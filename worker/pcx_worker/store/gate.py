@@ -68,7 +68,7 @@ _thread = _ThreadState()
 
 @dataclass(eq=False, slots=True)
 class WriteTicket:
-    """One request or job, for as long as this context is open on its thread.
+    """The right of one request or job to write, while this context is open on its thread.
 
     It never waits at the gate, since that would tie up its thread: it is turned away, and whoever
     runs it does the waiting.
@@ -76,9 +76,9 @@ class WriteTicket:
 
     name: str
     exempt: bool = False
-    """Passes a closed gate. For the start of a worker, which has the data to itself."""
+    """Whether it passes a closed gate, as the start of a worker does."""
     read_only: bool = False
-    """Its transactions are refused if they change anything."""
+    """Whether its transactions are refused if they change anything."""
     turned_away: bool = False
     entered: "WriteGate | None" = None
 
@@ -100,7 +100,7 @@ class WriteGate:
         self.held = False
         self.wait_seconds = DEFAULT_WAIT_SECONDS
         self.changing = threading.Lock()
-        """Held by the caller around `lock`, `unlock` and `hold`."""
+        """The lock that a caller holds around `lock`, `unlock` and `hold`."""
         self._data_dir = data_dir
         self._inside: set[WriteTicket] = set()
         self._condition = threading.Condition()
@@ -125,6 +125,7 @@ class WriteGate:
         self._subscribers.append(callback)
 
     def enter(self, ticket: WriteTicket, seconds: float = 0.0) -> bool:
+        """Let the ticket in, or turn it away for good if the gate stays closed for `seconds`."""
         with self._condition:
             if not ticket.turned_away and (
                 self.is_open or self._condition.wait_for(lambda: self.is_open, seconds)
@@ -136,7 +137,7 @@ class WriteGate:
         return False
 
     def try_pass(self) -> bool:
-        """For a write that can be skipped: if True, the calling request may write until it ends."""
+        """Ask to make an optional write. If True, the request may write until it ends."""
         ticket = _thread.ticket
         if ticket is None:
             return self.is_open
@@ -153,7 +154,7 @@ class WriteGate:
 
     @contextmanager
     def passing(self) -> Iterator[WriteTicket]:
-        """Held for the length of each outermost transaction."""
+        """Be inside the gate for the block, as every transaction is. Raises ReadOnlyError."""
         if ticket := _thread.ticket:
             if not (ticket.entered or ticket.exempt or self.enter(ticket)):
                 raise ReadOnlyError

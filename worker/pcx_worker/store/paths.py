@@ -1,4 +1,4 @@
-"""Where things are in a data folder. pcx's own files stay under `.pcx`, out of PocketBase's way."""
+"""The paths in a data folder. pcx's own files stay under `.pcx`, out of PocketBase's way."""
 
 import os
 from collections.abc import Iterator
@@ -25,14 +25,14 @@ RESERVE_BYTES = 32 * 1024
 
 
 def private(data_dir: Path, name: str) -> Path:
-    """The path of one of pcx's own files, with the folders above it made."""
+    """Return the path of one of pcx's own files, and make the folders above it."""
     data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     (data_dir / PRIVATE).mkdir(mode=0o700, exist_ok=True)
     return data_dir / PRIVATE / name
 
 
 def database_files(database: Path) -> list[Path]:
-    """The file and its companions. One left behind would corrupt the next database of that name."""
+    """List a database and its side files. One left behind would corrupt the next database."""
     return [Path(f"{database}{suffix}") for suffix in ("", "-wal", "-shm", "-journal")]
 
 

@@ -17,7 +17,7 @@ POLL_SECONDS = 0.05
 
 
 class ServerLock(FileLock):
-    """Held by the one process that serves, or replaces, a data folder's database."""
+    """The lock of the one process that serves, or replaces, a data folder's database."""
 
     def __init__(self, data_dir: Path) -> None:
         super().__init__(paths.private(data_dir, paths.SERVER_LOCK))

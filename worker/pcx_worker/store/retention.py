@@ -1,4 +1,4 @@
-"""Deleting stored files without spoiling a backup in progress.
+"""Deletes stored files without spoiling a backup in progress.
 
 A backup copies the database first and the files after it, so a file that the copy names may be
 deleted before its turn. The backup therefore makes a folder under `.pcx/retained` beforehand, and
@@ -36,7 +36,7 @@ def delete_path(path: Path) -> None:
 
 
 def files_under(path: Path) -> Iterator[Path]:
-    """Every file at or below `path`. One that is deleted meanwhile may be left out."""
+    """Yield every file at or below `path`. One that is deleted meanwhile may be left out."""
     if path.is_file():
         yield path
         return
@@ -69,7 +69,7 @@ def _retain(file: Path, holder: Path, relative: Path) -> None:
 
 
 def _copy_whole(file: Path, holder: Path, relative: Path) -> None:
-    """What is in a holder outranks the original, so no part of a copy may ever show there."""
+    """Copy a file into a holder atomically, since a backup prefers that copy to the original."""
     private, target = holder.parent.parent, holder / relative
     with tempfile.TemporaryDirectory(dir=private) as folder:
         draft = Path(shutil.copy2(file, folder))

@@ -1,6 +1,6 @@
-"""Building SQL text from names."""
+"""Quotes names for SQL."""
 
 
 def quote(name: str) -> str:
-    """An identifier. Backticks, because SQLite reads an unknown double-quoted name as a string."""
+    """Quote with backticks, because SQLite reads an unknown double-quoted name as a string."""
     return "`" + name.replace("`", "``") + "`"

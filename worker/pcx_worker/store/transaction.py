@@ -1,4 +1,4 @@
-"""One outermost transaction, and who is told about it."""
+"""An open transaction, its callbacks, and the observers of all transactions."""
 
 from collections.abc import Callable
 from typing import Any, Protocol
@@ -36,11 +36,11 @@ class Transaction:
 
 
 class Observer(Protocol):
-    """Sees each of this process's transactions, on the writing thread, with the connection held."""
+    """An object that is told of each transaction, on its thread, with the connection held."""
 
     def began(self, connection: apsw.Connection) -> None: ...
 
     def committing(self, connection: apsw.Connection) -> None:
-        """Just before COMMIT. May still write; an exception rolls the transaction back."""
+        """Called just before COMMIT. It may still write; an exception rolls everything back."""
 
     def ended(self, connection: apsw.Connection, committed: bool) -> None: ...
