@@ -22,6 +22,7 @@ from pcx_worker.http.relay import Relay, RelayEndpoint
 from pcx_worker.lifecycle.launch import boot
 from pcx_worker.options import Options
 from pcx_worker.pages import blueprints
+from pcx_worker.routing import actions
 from support.deployment import PATIENCE
 from support.ops_app import ADA, NOTES, OpsApp, titles
 
@@ -56,7 +57,7 @@ async def until(condition):
 async def serving(notes, server):
     folders = (notes.folder / f"pb_{name}" for name in ("data", "migrations", "hooks", "public"))
     runtime = boot(Options(*folders, notes.folder / "pocketcontext.json"), "never")
-    blueprints.register(runtime, forms, add_note={"body_limit": 100})
+    blueprints.register(runtime, forms, body_limit=100, add_note=actions.WRITE, fail=actions.OPEN)
     asgi_app, pipeline = create_app(runtime)
     sock = socket.create_server(("127.0.0.1", 0))
     port = sock.getsockname()[1]

@@ -21,7 +21,7 @@ _BUILT_IN_HEADERS = {
 
 
 def install(runtime: Runtime) -> None:
-    blueprints.register(runtime, account.blueprint)
+    blueprints.register(runtime, account.blueprint, page=actions.OPEN, asset=actions.OPEN)
     router, public = runtime.app.router, runtime.options.public_dir
     if runtime.config:
         check_server_set_fields(runtime.app, runtime.config)

@@ -25,6 +25,7 @@ from werkzeug.datastructures import Headers
 from werkzeug.exceptions import HTTPException
 
 from pcx_worker.errors import NotFoundError
+from pcx_worker.routing.actions import Action
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.messages import Request
 from pcx_worker.runtime import Runtime
@@ -51,17 +52,19 @@ def quart_app(runtime: Runtime) -> quart.Quart:
     return runtime.quart
 
 
-def register(runtime: Runtime, blueprint: quart.Blueprint, **views: dict[str, Any]) -> None:
-    """Serve a blueprint. `views` gives options of `Router.add`, by the name of a view."""
+def register(
+    runtime: Runtime, blueprint: quart.Blueprint, *, body_limit: int = BODY_LIMIT, **actions: Action
+) -> None:
+    """Serve a blueprint. `actions` must give the action of each view, by the view's name."""
     app = quart_app(runtime)
     app.register_blueprint(blueprint)
     for rule in app.url_map.iter_rules():
         owner, _, view = rule.endpoint.partition(".")
         if owner == blueprint.name:
-            options: dict[str, Any] = {"body_limit": BODY_LIMIT} | views.get(view, {})
+            add = partial(runtime.app.router.add, action=actions[view], body_limit=body_limit)
             # The router sends HEAD to a GET route, and the CORS middleware answers OPTIONS.
             for method in sorted((rule.methods or set()) - {"HEAD", "OPTIONS"}):
-                runtime.app.router.add(method, _pattern(rule.rule), pass_to_quart, **options)
+                add(method, _pattern(rule.rule), pass_to_quart)
 
 
 def current_event() -> RequestEvent:
