@@ -1,4 +1,4 @@
-"""Files that are whole after a crash or a power cut."""
+"""Reads and writes JSON files so that they are whole after a crash or a power cut."""
 
 import os
 from pathlib import Path
@@ -32,7 +32,7 @@ def write_json(path: Path, value: object) -> None:
 
 
 def read_json(path: Path, kind: type[T]) -> T | None:
-    """The stored value, or None when there is no such file."""
+    """Returns the stored value, or None if there is no such file."""
     try:
         return msgspec.json.decode(path.read_bytes(), type=kind)
     except FileNotFoundError:

@@ -2,9 +2,12 @@
 
 import signal
 
+EXIT_FAILED = 1
+EXIT_NOT_RUNNING = 3
+
 
 class SupervisorError(Exception):
-    """The message names the cause and, where there is one, the remedy."""
+    """A failure whose message names the cause and, where there is one, the remedy."""
 
 
 class ConfigError(SupervisorError):
@@ -32,7 +35,7 @@ class WorkerError(SupervisorError):
 
 
 def explain(error: BaseException) -> str:
-    """One line for the operator, without `[Errno 13]` and the like."""
+    """Describes an error in one line for the operator, without `[Errno 13]` and the like."""
     if isinstance(error, BaseExceptionGroup):
         return "; ".join(explain(inner) for inner in error.exceptions)
     if isinstance(error, SupervisorError):
@@ -43,7 +46,7 @@ def explain(error: BaseException) -> str:
 
 
 def explain_exit(returncode: int) -> str:
-    """Completes the sentence "the worker ..."."""
+    """Describes an exit status, in words that follow "the worker"."""
     if returncode >= 0:
         return f"exited with status {returncode}"
     try:

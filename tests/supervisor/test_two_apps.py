@@ -14,7 +14,7 @@ import httpx
 import psutil
 import pytest
 
-from pcx_supervisor.metrics import SERIES
+from pcx_supervisor.control.metrics import SERIES
 from support import mischief
 from support.deployment import PATIENCE, REPOSITORY, Deployment, eventually, free_ports, is_gone
 

@@ -16,6 +16,7 @@ from pathlib import Path
 import psutil
 
 from pcx_supervisor.cli import main
+from pcx_supervisor.protocol import Rehearsal
 from pcx_supervisor.upgrade import commands
 from pcx_supervisor.upgrade.journal import Journal
 
@@ -42,9 +43,9 @@ def words_of(process):
         return []
 
 
-def write(journal, entry, step, write=Journal.write):
+def write(journal, upgrade, step, write=Journal.write):
     strike(step)
-    write(journal, entry, step)
+    write(journal, upgrade, step)
 
 
 def clear(journal, clear=Journal.clear):
@@ -53,10 +54,10 @@ def clear(journal, clear=Journal.clear):
 
 
 # An upgrade's rehearsal changes nothing, and would take half of these tests' time.
-async def rehearse(app, dialogue, release, source=None, rehearse=commands._rehearse):
+async def rehearse(app, reporter, release, source=None, rehearse=commands._rehearse):
     if source:
-        return await rehearse(app, dialogue, release, source)
-    return {"migrations": [], "pauseSeconds": 0}
+        return await rehearse(app, reporter, release, source)
+    return Rehearsal(migrations=[], pause_seconds=0)
 
 
 async def preview(*_):

@@ -9,9 +9,9 @@ from pathlib import Path
 import msgspec
 import trio
 
-from pcx_supervisor.app import App
 from pcx_supervisor.errors import SupervisorError
-from pcx_supervisor.reach import read_untrusted
+from pcx_supervisor.lifecycle.app import App
+from pcx_supervisor.processes.unix_user import read_untrusted
 
 MANIFEST = "manifest.json"
 LATEST = "latest"
@@ -19,7 +19,7 @@ MAX_MANIFEST_BYTES = 64 * 1024
 
 
 class Manifest(msgspec.Struct, rename="camel", frozen=True):
-    """The keys that every format keeps."""
+    """The keys of manifest.json that every backup format keeps."""
 
     created_at: str
     kind: str
@@ -37,14 +37,14 @@ def read_manifest(folder: Path) -> Manifest | None:
 
 
 def finished(backups_dir: Path) -> dict[Path, Manifest]:
-    """Oldest first."""
+    """Returns the folders and manifests of the finished backups, oldest first."""
     folders = (file.parent for file in backups_dir.glob(f"[!.]*/{MANIFEST}"))
     found = {folder: manifest for folder in folders if (manifest := read_manifest(folder))}
     return dict(sorted(found.items(), key=lambda item: item[1].created_at))
 
 
 async def find_backup(app: App, name: str) -> Path:
-    """By id, by the absolute path of its folder, or `latest`."""
+    """Finds a backup by its id, by the absolute path of its folder, or as `latest`."""
     backups_dir = await app.backups_dir()
     if name == LATEST and (known := await trio.to_thread.run_sync(finished, backups_dir)):
         return list(known)[-1]

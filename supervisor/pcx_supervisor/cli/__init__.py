@@ -1,16 +1,20 @@
 """The `pcx-supervisor` command."""
 
-import importlib
 import io
 import os
 import sys
 from collections.abc import Sequence
 
 from pcx_supervisor.cli.arguments import build_parser
-from pcx_supervisor.errors import ConfigError, NotRunning, SupervisorError, explain
+from pcx_supervisor.errors import (
+    EXIT_FAILED,
+    EXIT_NOT_RUNNING,
+    ConfigError,
+    NotRunning,
+    SupervisorError,
+    explain,
+)
 
-EXIT_FAILED = 1
-EXIT_NOT_RUNNING = 3
 _EXIT_INTERRUPTED = 130
 
 
@@ -18,11 +22,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name may not fit the locale.
-    # Imported on demand: `status` should not pay for Trio, nor `run` for the table printer.
-    module, function = arguments.handler.split(":")
-    handler = getattr(importlib.import_module(f"{__name__}.{module}"), function)
     try:
-        status: int = handler(arguments) or 0
+        status: int = arguments.handler(arguments) or 0
         sys.stdout.flush()
         return status
     except BrokenPipeError:

@@ -1,4 +1,4 @@
-"""`account`."""
+"""The `account` command, which manages an app's accounts and tokens."""
 
 import getpass
 import sys

@@ -1,10 +1,15 @@
-"""Every command and flag. `handler` names the module in this package, and its function."""
+"""The table of commands and flags, and the parser that is built from it."""
 
 import argparse
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from pcx_supervisor import __version__
+from pcx_supervisor.cli import account, init, logs, remote
+from pcx_supervisor.config.loader import find_config, load_config
+
+Handler = Callable[[argparse.Namespace], int | None]
 
 ACCOUNT_ACTIONS = ("add", "token", "disable", "enable", "revoke", "list")
 
@@ -13,6 +18,31 @@ def _whole_number(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"expected a whole number, found {text!r}")
     return int(text)
+
+
+# These four import their code when they run, so that the other commands do not load Trio.
+def _demo(arguments: argparse.Namespace) -> None:
+    from pcx_supervisor.cli.demo import demo
+
+    demo(arguments)
+
+
+def _new(arguments: argparse.Namespace) -> None:
+    from pcx_supervisor.cli.new import new
+
+    new(arguments)
+
+
+def _check(arguments: argparse.Namespace) -> int:
+    from pcx_supervisor.cli.check import check
+
+    return check(arguments)
+
+
+def _run(arguments: argparse.Namespace) -> None:
+    from pcx_supervisor.control import daemon
+
+    daemon.run(load_config(find_config(arguments.config)))
 
 
 _OPTIONS: dict[str, dict[str, Any]] = {
@@ -46,52 +76,52 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 }
 
 # Command, handler, help, and its arguments from the table above.
-COMMANDS: list[tuple[str, str, str, tuple[str, ...]]] = [
-    ("demo", "demo:demo", "run the bundled apps with sample data", ("[DIR]", "--first-port")),
-    ("init", "init:init", "write a configuration and the bundled apps", ("DIR", "--first-port")),
-    ("new", "new:new", "write a new app with a test", ("NAME",)),
-    ("check", "check:check", "find mistakes in the configuration and the apps", ("[APP]",)),
-    ("run", "run:run", "run the apps until SIGTERM or Ctrl-C", ()),
-    ("reload", "remote:forward", "apply an edited configuration", ("--dry-run",)),
-    ("status", "status:status", "show how the apps are doing", ("[APP]", "--json")),
-    ("logs", "logs:logs", "print an app's log", ("APP", "-f --follow", "-n --lines")),
+COMMANDS: list[tuple[str, Handler, str, tuple[str, ...]]] = [
+    ("demo", _demo, "run the bundled apps with sample data", ("[DIR]", "--first-port")),
+    ("init", init.init, "write a configuration and the bundled apps", ("DIR", "--first-port")),
+    ("new", _new, "write a new app with a test", ("NAME",)),
+    ("check", _check, "find mistakes in the configuration and the apps", ("[APP]",)),
+    ("run", _run, "run the apps until SIGTERM or Ctrl-C", ()),
+    ("reload", remote.forward, "apply an edited configuration", ("--dry-run",)),
+    ("status", remote.status, "show how the apps are doing", ("[APP]", "--json")),
+    ("logs", logs.logs, "print an app's log", ("APP", "-f --follow", "-n --lines")),
     (
         "history",
-        "logs:history",
+        logs.history,
         "list crashes, upgrades, backups and locks",
         ("[APP]", "-n --lines", "--json"),
     ),
-    ("start", "remote:forward", "start an app", ("APP", "--allow-empty")),
-    ("stop", "remote:forward", "stop an app and close its port", ("APP",)),
-    ("restart", "remote:forward", "replace an app's worker, failing no request", ("APP",)),
+    ("start", remote.forward, "start an app", ("APP", "--allow-empty")),
+    ("stop", remote.forward, "stop an app and close its port", ("APP",)),
+    ("restart", remote.forward, "replace an app's worker, failing no request", ("APP",)),
     (
         "account",
-        "account:account",
+        account.account,
         "manage an app's accounts and tokens",
         (
             *("APP", "ACTION", "[EMAIL]", "--superuser", "--name"),
             *("--password-stdin", "--duration", "--json"),
         ),
     ),
-    ("lock", "remote:forward", "make an app's writes wait", ("APP",)),
-    ("unlock", "remote:forward", "let an app's writes go on", ("APP",)),
-    ("backup", "remote:forward", "back an app up while it runs", ("APP",)),
-    ("backups", "remote:backups", "list an app's backups", ("APP", "--json")),
+    ("lock", remote.forward, "make an app's writes wait", ("APP",)),
+    ("unlock", remote.forward, "let an app's writes go on", ("APP",)),
+    ("backup", remote.forward, "back an app up while it runs", ("APP",)),
+    ("backups", remote.backups, "list an app's backups", ("APP", "--json")),
     (
         "restore",
-        "remote:restore",
+        remote.restore,
         "replace an app's data with a backup",
         ("APP", "BACKUP", "-y --yes", "--force"),
     ),
     (
         "upgrade",
-        "remote:forward",
+        remote.forward,
         "move an app to its current source and worker",
         ("APP", "--dry-run", "-y --yes", "--force"),
     ),
     (
         "rollback",
-        "remote:forward",
+        remote.forward,
         "return an app to its previous release and data",
         ("APP", "-y --yes", "--force"),
     ),

@@ -1,4 +1,4 @@
-"""`check`: everything that can be known before a start. It touches no app's data."""
+"""The `check` command, which finds mistakes before a start. It touches no app's data."""
 
 import os
 import tempfile
@@ -9,17 +9,20 @@ from pathlib import Path
 
 import trio
 
-from pcx_supervisor import overruns, preflight, source
-from pcx_supervisor.cli import EXIT_FAILED
+from pcx_supervisor import protocol
 from pcx_supervisor.cli.printing import coloured, printable
 from pcx_supervisor.config.loader import find_config, load_config, unknown_app
 from pcx_supervisor.config.model import AppConfig, Config
+from pcx_supervisor.config.paths import StatePaths
 from pcx_supervisor.control.client import is_running
-from pcx_supervisor.errors import SupervisorError, explain
-from pcx_supervisor.layout import StateLayout, find_account, make_private_folder
-from pcx_supervisor.oneshot import run_once
-from pcx_supervisor.ports import why_unavailable
-from pcx_supervisor.program import (
+from pcx_supervisor.errors import EXIT_FAILED, SupervisorError, WorkerError, explain
+from pcx_supervisor.lifecycle import preflight
+from pcx_supervisor.processes import limits
+from pcx_supervisor.processes.oneshot import run_once
+from pcx_supervisor.processes.ports import why_unavailable
+from pcx_supervisor.processes.unix_user import allow_traversal, find_user, make_private_folder
+from pcx_supervisor.releases import source
+from pcx_supervisor.releases.program import (
     Program,
     Programs,
     enforce_pin,
@@ -28,7 +31,7 @@ from pcx_supervisor.program import (
     read_pin,
     worker_launch,
 )
-from pcx_supervisor.releases import copy_files
+from pcx_supervisor.releases.store import copy_files
 
 
 @dataclass
@@ -58,7 +61,7 @@ def _counts(**counts: int) -> Iterator[str]:
 async def _check_apps(config: Config, found: dict[str, _Findings]) -> None:
     programs, cores = Programs(), trio.CapacityLimiter(os.cpu_count() or 1)
     # A supervisor that runs holds the ports itself.
-    try_ports = not is_running(StateLayout(config.supervisor.state_dir).control_socket)
+    try_ports = not is_running(StatePaths(config.supervisor.state_dir).control_socket)
 
     async def check_app(app: AppConfig, findings: _Findings) -> None:
         findings.errors += preflight.find_problems(config, app.name)
@@ -92,27 +95,26 @@ def _check_pin(app: AppConfig, program: Program, findings: _Findings) -> None:
 async def _ask_worker(
     config: Config, app: AppConfig, program: Program, findings: _Findings
 ) -> None:
-    """Checks a copy made as a release would be, so the app's account can read it."""
+    """Checks a copy made as a release would be, so the app's user can read it."""
     with tempfile.TemporaryDirectory(prefix="pcx-check-") as temporary:
-        root, account = Path(temporary).resolve(), find_account(app.user)
+        root, user = Path(temporary).resolve(), find_user(app.user)
         code, data = root / "app", root / "pb_data"
         copy_files(source.app_files(app, config.supervisor.state_dir), code)
-        make_private_folder(data, account)
-        if account:
-            os.chown(root, -1, account.gid)
-            root.chmod(0o710)
+        make_private_folder(data, user)
+        allow_traversal(root, user)
         with trio.move_on_after(app.start_timeout) as deadline:
             outcome = await run_once(
                 worker_launch(app, program.path, code, "check", data_dir=data),
-                watchers=[overruns.memory(lambda: app.memory_limit)],
+                watchers=[limits.memory(lambda: app.memory_limit)],
             )
         if deadline.cancelled_caught:
             raise SupervisorError("its migrations and hooks did not load within start_timeout")
-    report = outcome.printed
-    if not isinstance(report, dict) or "errors" not in report:
-        report = {"errors": [outcome.failure()]}
-    for kind, into in (("errors", findings.errors), ("warnings", findings.warnings)):
-        into += [str(text).replace(str(code), str(app.path)) for text in report.get(kind, [])]
+    try:
+        report = protocol.read(protocol.CheckResult, outcome.printed)
+    except WorkerError:
+        report = protocol.CheckResult([str(outcome.failure())])
+    for texts, into in ((report.errors, findings.errors), (report.warnings, findings.warnings)):
+        into += [text.replace(str(code), str(app.path)) for text in texts]
 
 
 def _print(name: str, findings: _Findings) -> None:

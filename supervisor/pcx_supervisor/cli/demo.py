@@ -1,4 +1,4 @@
-"""`demo`: a deployment with sample data, running, and something to try on it."""
+"""The `demo` command, which runs the bundled apps with sample data and suggests first steps."""
 
 import functools
 import os
@@ -11,19 +11,20 @@ from typing import Literal
 import msgspec
 import trio
 
-from pcx_supervisor import daemon, durable
-from pcx_supervisor.cli.hints import command_line
+from pcx_supervisor import durable
 from pcx_supervisor.cli.init import bundled_ports, write_deployment
-from pcx_supervisor.cli.printing import print_table
+from pcx_supervisor.cli.printing import command_line, print_table
 from pcx_supervisor.config.loader import LOCAL_CONFIG, load_config
 from pcx_supervisor.config.model import AppConfig, Config
+from pcx_supervisor.config.paths import StatePaths
 from pcx_supervisor.config.values import Address
+from pcx_supervisor.control import daemon
 from pcx_supervisor.errors import SupervisorError, explain
-from pcx_supervisor.fleet import Fleet
-from pcx_supervisor.layout import StateLayout, find_account, make_private_folder
-from pcx_supervisor.oneshot import run_once
-from pcx_supervisor.ports import why_unavailable
-from pcx_supervisor.program import find_worker, worker_launch
+from pcx_supervisor.lifecycle.fleet import Fleet
+from pcx_supervisor.processes.oneshot import run_once
+from pcx_supervisor.processes.ports import why_unavailable
+from pcx_supervisor.processes.unix_user import allow_traversal, find_user, make_private_folder
+from pcx_supervisor.releases.program import find_worker, worker_launch
 
 _SAMPLE_SCRIPT = "sample_data.py"
 _SAMPLE_FILE = "sample.json"
@@ -36,7 +37,7 @@ class _Account(msgspec.Struct):
 
 
 class _Sample(msgspec.Struct):
-    """Kept beside the app's state, so that a later `demo` can show the logins again."""
+    """An app's sample logins and query, stored so that a later `demo` can show them again."""
 
     accounts: list[_Account]
     query: str = ""
@@ -51,15 +52,15 @@ def demo(arguments: Namespace) -> None:
     ports = [app.listen.port for app in config.apps.values()]
     if arguments.first_port not in (None, *ports[:1]):
         raise SupervisorError(f"{file} has its ports already; edit them, or name another folder")
-    layout = StateLayout(config.supervisor.state_dir)
-    layout.create()
-    trio.run(_load_samples, config, layout)
+    paths = StatePaths(config.supervisor.state_dir)
+    paths.create()
+    trio.run(_load_samples, config, paths)
     # Routine lines would push the logins off the screen; `history` has them.
-    daemon.run(config, functools.partial(_welcome, layout), log_level="warning")
+    daemon.run(config, functools.partial(_welcome, paths), log_level="warning")
 
 
 def _first_free_port() -> int:
-    """The usual ports, or else the next block of them that nothing else is using."""
+    """Returns the first of the usual ports, or of the next block that is free."""
     ports = bundled_ports()
     for shift in range(0, 10_000, 100):
         if not any(why_unavailable(Address("127.0.0.1", port + shift)) for port in ports):
@@ -67,13 +68,13 @@ def _first_free_port() -> int:
     raise SupervisorError("found no free ports; choose them with --first-port")
 
 
-async def _load_samples(config: Config, layout: StateLayout) -> None:
+async def _load_samples(config: Config, paths: StatePaths) -> None:
     cores = trio.CapacityLimiter(os.cpu_count() or 1)
 
     async def load(app: AppConfig) -> None:
         try:
             async with cores:
-                await _load_sample(app, layout)
+                await _load_sample(app, paths)
         except (SupervisorError, OSError, msgspec.ValidationError) as error:
             print(f"warning: {app.name} has no sample data: {explain(error)}", file=sys.stderr)
 
@@ -83,7 +84,7 @@ async def _load_samples(config: Config, layout: StateLayout) -> None:
         for app in config.apps.values()
         if (app.path / _SAMPLE_SCRIPT).exists()
         and not app.data_dir.exists()
-        and not layout.app(app.name).record.exists()
+        and not paths.app(app.name).state_file.exists()
     ]
     if fresh:
         print(f"Loading fictional sample data into {len(fresh)} apps...", flush=True)
@@ -92,14 +93,14 @@ async def _load_samples(config: Config, layout: StateLayout) -> None:
             nursery.start_soon(load, app)
 
 
-async def _load_sample(app: AppConfig, layout: StateLayout) -> None:
-    """Fills a draft folder first, so that Ctrl-C leaves no half-filled app."""
-    state, account = layout.app(app.name), find_account(app.user)
+async def _load_sample(app: AppConfig, paths: StatePaths) -> None:
+    """Loads an app's sample data, through a draft folder so that Ctrl-C leaves no half of it."""
+    state, user = paths.app(app.name), find_user(app.user)
     state.create()
-    state.admit(account)
+    allow_traversal(state.root, user)
     draft = app.data_dir.with_name(f".{app.data_dir.name}.sample")
     shutil.rmtree(draft, ignore_errors=True)
-    make_private_folder(draft, account)
+    make_private_folder(draft, user)
     try:
         outcome = await run_once(
             worker_launch(app, find_worker(app), app.path, "sample", data_dir=draft)
@@ -110,12 +111,12 @@ async def _load_sample(app: AppConfig, layout: StateLayout) -> None:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-async def _welcome(layout: StateLayout, fleet: Fleet) -> None:
+async def _welcome(paths: StatePaths, fleet: Fleet) -> None:
     rows: list[tuple[str, ...]] = []
     example: list[str] = []
     for app in fleet:
-        about = (app.name, app.config.url, str(await app.progress.settled()))
-        sample = durable.read_json(layout.app(app.name).root / _SAMPLE_FILE, _Sample)
+        about = (app.name, app.config.url, str(await app.lifecycle.wait_for_start()))
+        sample = durable.read_json(paths.app(app.name).root / _SAMPLE_FILE, _Sample)
         logins = [(a.email, a.password, a.role) for a in sample.accounts] if sample else []
         for login in logins or [("", "", "")]:
             rows.append((*about, *login))

@@ -1,4 +1,4 @@
-"""`init`: a deployment folder with the bundled apps."""
+"""The `init` command, which writes a deployment folder with the bundled apps."""
 
 import itertools
 import re
@@ -7,10 +7,10 @@ import shutil
 from argparse import Namespace
 from pathlib import Path
 
-from pcx_supervisor import source
-from pcx_supervisor.cli.hints import command_line
+from pcx_supervisor.cli.printing import command_line
 from pcx_supervisor.config.loader import LOCAL_CONFIG
 from pcx_supervisor.errors import SupervisorError
+from pcx_supervisor.releases import source
 
 _LISTEN = re.compile(r'^(listen = "127\.0\.0\.1:)(\d+)', re.MULTILINE)
 _IGNORED = ("/var/", "pb_data/", "*.env", ".env", "*.secret", "__pycache__/", ".pytest_cache/")
@@ -26,7 +26,7 @@ def init(arguments: Namespace) -> None:
 
 
 def bundled_folder() -> Path:
-    """Where apps/, etc/ and systemd/ are: inside an installed package, or atop a checkout."""
+    """Returns the folder of apps/, etc/ and systemd/, in an installed package or a checkout."""
     package = Path(__file__).resolve().parents[1]
     return package / "bundled" if (package / "bundled" / "etc").is_dir() else package.parents[1]
 
@@ -36,7 +36,7 @@ def bundled_ports() -> list[int]:
 
 
 def write_deployment(folder: Path, first_port: int | None) -> None:
-    """Overwrites nothing. The configuration is written last, so its presence means `done`."""
+    """Writes a deployment, overwriting nothing. The configuration comes last, to mark it done."""
     config = _bundled_config()
     if first_port is not None:
         if not 1 <= first_port <= (highest := 65536 - len(bundled_ports())):

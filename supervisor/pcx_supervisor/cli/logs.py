@@ -1,18 +1,18 @@
-"""`logs` and `history`. They read files, so they also work when no supervisor runs."""
+"""The `logs` and `history` commands. They read files, so they need no running supervisor."""
 
 import json
 import sys
 from argparse import Namespace
 
 from pcx_supervisor.cli.printing import coloured, local_time, print_json, print_table, printable
-from pcx_supervisor.cli.remote import state_layout
+from pcx_supervisor.cli.remote import state_paths
 from pcx_supervisor.config.loader import APP_NAME, find_config, load_config, unknown_app
-from pcx_supervisor.layout import AppLayout
-from pcx_supervisor.logfile import follow_lines, parse_log_line, read_lines
+from pcx_supervisor.config.paths import AppPaths
+from pcx_supervisor.logs.files import follow_lines, parse_log_line, read_lines
 
 
 def logs(arguments: Namespace) -> None:
-    file = _layout_of(arguments).worker_log
+    file = _paths_of(arguments).worker_log
     read = follow_lines if arguments.follow else read_lines
     for line in read(file, arguments.lines):
         text = line.decode(errors="replace")
@@ -20,8 +20,8 @@ def logs(arguments: Namespace) -> None:
 
 
 def history(arguments: Namespace) -> None:
-    layouts = [_layout_of(arguments)] if arguments.app else state_layout(arguments).apps()
-    lines = [line for app in layouts for line in read_lines(app.history, arguments.lines)]
+    apps = [_paths_of(arguments)] if arguments.app else state_paths(arguments).apps()
+    lines = [line for app in apps for line in read_lines(app.history, arguments.lines)]
     # A line that a crash cut short does not parse, and is passed over.
     parsed = filter(None, (parse_log_line(line.decode(errors="replace")) for line in lines))
     entries = sorted(parsed, key=lambda entry: str(entry["time"]))[-arguments.lines :]
@@ -41,16 +41,16 @@ def _outcome(entry: dict[str, object]) -> str:
     return "failed" if entry["failed"] else "ok"
 
 
-def _layout_of(arguments: Namespace) -> AppLayout:
-    """An app that was removed from the configuration still has its log and its history."""
+def _paths_of(arguments: Namespace) -> AppPaths:
+    """Returns the named app's paths, even if it has been removed from the configuration."""
     name = arguments.app
-    layout = state_layout(arguments).app(name)
-    if APP_NAME.fullmatch(name) and layout.root.is_dir():
-        return layout
+    paths = state_paths(arguments).app(name)
+    if APP_NAME.fullmatch(name) and paths.root.is_dir():
+        return paths
     apps = load_config(find_config(arguments.config)).apps
     if name not in apps:
         raise unknown_app(name, apps)
-    return layout
+    return paths
 
 
 def _readable(line: str) -> str:

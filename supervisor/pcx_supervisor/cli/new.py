@@ -1,4 +1,4 @@
-"""`new`: a small working app with a test, listed in the configuration."""
+"""The `new` command, which writes a small app with a test and lists it in the configuration."""
 
 import importlib.util
 import os
@@ -8,22 +8,22 @@ from pathlib import Path
 from string import Template
 
 from pcx_supervisor import __version__
-from pcx_supervisor.cli.hints import command_line, supervisor_line
 from pcx_supervisor.cli.init import ignore_data_and_secrets
+from pcx_supervisor.cli.printing import command_line, supervisor_line
 from pcx_supervisor.config.document import Document
 from pcx_supervisor.config.loader import LOCAL_CONFIG, load_config
 from pcx_supervisor.config.model import Config
+from pcx_supervisor.config.paths import StatePaths
 from pcx_supervisor.config.textfile import append_text
 from pcx_supervisor.config.values import Address
 from pcx_supervisor.control.client import is_running
 from pcx_supervisor.errors import ConfigError, SupervisorError
-from pcx_supervisor.layout import StateLayout
-from pcx_supervisor.ports import why_unavailable
-from pcx_supervisor.program import PIN_FILE
+from pcx_supervisor.processes.ports import why_unavailable
+from pcx_supervisor.releases.program import PIN_FILE
 
 # The name is also the skill's, and these are the rules for that.
 _NAME = re.compile(r"(?=.{1,63}\Z)[a-z0-9]+(-[a-z0-9]+)*")
-_TEMPLATES = Path(__file__).parents[1] / "scaffold"
+_TEMPLATES = Path(__file__).with_name("scaffold")
 _FIRST_PORT = 8091
 
 
@@ -55,7 +55,7 @@ def new(arguments: Namespace) -> None:
 
 
 def _free_address(config: Config | None) -> Address:
-    """The first free port after those of the other apps."""
+    """Returns the first free port after those of the other apps."""
     listed = [app.listen.port for app in config.apps.values()] if config else []
     metrics = config and config.supervisor.metrics
     for port in range(max(listed, default=_FIRST_PORT - 1) + 1, 65536):
@@ -94,7 +94,7 @@ def _add_to_config(file: Path, table: str) -> Config:
 
 
 def _print_next_steps(config: Config, name: str, folder: Path) -> None:
-    running = is_running(StateLayout(config.supervisor.state_dir).control_socket)
+    running = is_running(StatePaths(config.supervisor.state_dir).control_socket)
     shown = os.path.relpath(folder)
     print(f"Wrote {shown}, and listed it in {os.path.relpath(config.file)}. Next:\n")
     if not importlib.util.find_spec("pytest"):

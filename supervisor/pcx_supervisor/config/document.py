@@ -29,7 +29,7 @@ class Document:
             raise ConfigError(f"{file}: a value is too long or nested too deeply") from None
 
     def locate(self, key: KeyPath) -> str:
-        """`file:line: key`, with the line of the key or of the nearest table around it."""
+        """Returns `file:line: key`, with the line of the key or of the nearest table around it."""
         table: KeyPath = ()
         best_line, best_depth = "", 0
         for number, line in enumerate(self._lines, 1):

@@ -1,4 +1,4 @@
-"""What one worker finds in its environment: its own settings and secrets, and little else."""
+"""A worker's environment: its own settings and secrets, and a few inherited variables."""
 
 import os
 import re
@@ -21,7 +21,7 @@ def base_environment() -> dict[str, str]:
 
 
 def worker_environment(app: AppConfig) -> dict[str, str]:
-    """Reads the secret files afresh, so that each start picks up a rotated secret."""
+    """Builds a worker's environment. Secrets are read again, so a start picks up a rotated one."""
     environment = base_environment() | dict(app.env)
     if app.env_file:
         environment |= read_env_file(app.env_file)
@@ -47,7 +47,7 @@ def read_secret(file: Path) -> str:
 
 
 def read_env_file(file: Path) -> dict[str, str]:
-    """`NAME=value` lines. Nothing is expanded, and no message repeats a value."""
+    """Reads `NAME=value` lines. Nothing is expanded, and no message repeats a value."""
     found = {}
     for number, raw in enumerate(read_text(file).split("\n"), 1):
         line = raw.strip()

@@ -1,7 +1,7 @@
 """Finds and reads apps.toml, and reports all of its mistakes at once.
 
 Only what the file itself gets wrong is refused here. What depends on the machine (a missing
-folder, secret or account) is `preflight`'s business, because it must hold back one app only.
+folder, secret or account) is checked in `preflight`, because it must hold back one app only.
 """
 
 import dataclasses
@@ -42,7 +42,7 @@ def load_config(file: Path) -> Config:
 
 
 def load_state_dir(file: Path) -> Path:
-    """Reads no more than it needs, so that `status` and `stop` work during a botched edit."""
+    """Reads only `state_dir`, so that `status` and `stop` work while other keys are wrong."""
     loader = _Loader(file)
     state_dir = loader.read_supervisor(only="state_dir").state_dir
     loader.raise_problems()
@@ -122,7 +122,7 @@ class _Loader:
         return self._build(AppConfig, given, at)
 
     def _read(self, kind: type, table: object, at: KeyPath) -> dict[str, Any]:
-        """The keys that the table sets. One with a bad value is reported, and maps to `...`."""
+        """Reads the keys that a table sets. One with a bad value is reported, and maps to `...`."""
         keys, found = keys_of(kind), dict[str, Any]()
         for name, raw in self._as_table(table, at).items():
             if name not in keys:

@@ -16,7 +16,7 @@ _REQUIRED: Any = object()
 
 
 def _key(read: Callable[[object], object], default: object = _REQUIRED, example: str = "") -> Any:
-    """A key whose default is written as it would be in the file."""
+    """Declares a key. Its default is written as it would be in the file."""
     metadata = {"read": read, "example": example}
     if default is _REQUIRED:
         return dataclasses.field(metadata=metadata)

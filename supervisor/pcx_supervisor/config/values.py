@@ -34,7 +34,7 @@ class Address(NamedTuple):
 
     @property
     def local_url(self) -> str:
-        """Where a client on this machine reaches the address."""
+        """The URL at which a client on this machine reaches the address."""
         loopback = "::1" if ":" in self.host else "127.0.0.1"
         return f"http://{self._replace(host=loopback) if self.is_wildcard else self}"
 
@@ -69,7 +69,7 @@ def path(value: object) -> Path:
 
 
 def require_encodable(content: str) -> None:
-    """For what is handed to the system, as a path or in an environment."""
+    """Raises ValueError if the locale cannot encode a path or an environment value."""
     try:
         os.fsencode(content)
     except UnicodeEncodeError as error:
@@ -107,7 +107,7 @@ def or_off(read: Callable[[object], object]) -> Callable[[object], object]:
 
 
 def duration(value: object) -> float:
-    """Seconds."""
+    """Reads a duration such as `1h 30m`, and returns seconds."""
     if isinstance(value, str) and re.fullmatch(f"(?:{_DURATION_PART})+", value.strip()):
         parts = re.findall(_DURATION_PART, value)
         seconds = sum(float(number) * _SECONDS[unit] for number, unit in parts)
@@ -117,7 +117,7 @@ def duration(value: object) -> float:
 
 
 def size(value: object) -> int:
-    """Bytes."""
+    """Reads a size such as `512MiB`, and returns bytes."""
     if isinstance(value, str):
         match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) *([a-z]+)", value.strip().lower())
         if match and (total := int(float(match[1]) * _BYTES.get(match[2], 0))):
@@ -181,7 +181,7 @@ def variables(value: object) -> dict[str, str]:
 
 
 def format_duration(seconds: float) -> str:
-    """The two largest units, such as `3h 20m`."""
+    """Formats a duration in its two largest units, such as `3h 20m`."""
     if seconds < 10:
         return f"{round(seconds, 1):g}s"
     rest, parts = int(seconds), list[tuple[int, str]]()

@@ -1,6 +1,6 @@
-"""The private socket between the `pcx-supervisor` commands and the running supervisor.
+"""The running supervisor, and the private socket through which the commands control it.
 
-One request a connection, as lines of JSON. The supervisor answers with any number of
+A connection carries one request, as lines of JSON. The supervisor answers with any number of
 `{"say"}` and `{"ask"}` lines, then one `{"result"}` or `{"error"}`. An `ask` takes a `{"yes"}`.
 """
 
@@ -17,7 +17,7 @@ _MAX_PATH_BYTES = 103
 
 @contextlib.contextmanager
 def short_path(socket_file: Path) -> Iterator[str]:
-    """A name by which the socket can be bound or reached, however deep the state folder lies."""
+    """Yields a path to the socket that is short enough, however deep the state folder lies."""
     if len(os.fsencode(socket_file)) <= _MAX_PATH_BYTES:
         yield str(socket_file)
         return

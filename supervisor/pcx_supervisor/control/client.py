@@ -11,7 +11,7 @@ from pcx_supervisor.errors import NotRunning, SupervisorError
 
 
 def request(socket_file: Path, command: str, *, yes: bool = False, **arguments: object) -> Any:
-    """Prints the command's progress, puts its questions, and returns its result."""
+    """Sends a command, prints its progress, asks its questions and returns its result."""
     with _connect(socket_file) as connection, connection.makefile("rb") as replies:
         try:
             _send(connection, {"version": VERSION, "command": command, "arguments": arguments})

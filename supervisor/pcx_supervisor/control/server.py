@@ -9,12 +9,12 @@ from typing import Any
 import trio
 
 from pcx_supervisor.control import VERSION, short_path
-from pcx_supervisor.dialogue import Dialogue
 from pcx_supervisor.errors import Declined, SupervisorError, explain
-from pcx_supervisor.lines import JsonLines
-from pcx_supervisor.log import log
+from pcx_supervisor.logs.logger import log
+from pcx_supervisor.logs.reporter import Reporter
+from pcx_supervisor.processes.json_lines import JsonLines
 
-Handler = Callable[[str, dict[str, Any], Dialogue], Awaitable[Any]]
+Handler = Callable[[str, dict[str, Any], Reporter], Awaitable[Any]]
 
 _REQUEST_TIMEOUT = 10
 # An unanswered question holds the app's operation lock, and with it the scheduled backups.
@@ -22,7 +22,7 @@ _ANSWER_TIMEOUT = 300
 
 
 async def listen(socket_file: Path) -> trio.SocketListener:
-    """The caller holds the supervisor's lock file, so a socket that is there is a dead one."""
+    """Binds the control socket, replacing a stale one. The caller holds the supervisor's lock."""
     socket_file.unlink(missing_ok=True)
     listener = trio.socket.socket(trio.socket.AF_UNIX)
     with short_path(socket_file) as path:
@@ -32,8 +32,8 @@ async def listen(socket_file: Path) -> trio.SocketListener:
     return trio.SocketListener(listener)
 
 
-async def converse(handle: Handler, stream: trio.SocketStream) -> None:
-    """Runs one command to its end, even if the client hangs up: Ctrl-C must not halve it."""
+async def serve_connection(handle: Handler, stream: trio.SocketStream) -> None:
+    """Runs one command to its end, even if the client hangs up or is interrupted."""
     lines, request = JsonLines(stream), None
     with trio.move_on_after(_REQUEST_TIMEOUT):
         request = await lines.receive()
@@ -46,7 +46,7 @@ async def converse(handle: Handler, stream: trio.SocketStream) -> None:
         nursery.cancel_scope.relative_deadline = _REQUEST_TIMEOUT
 
 
-async def _answer(handle: Handler, request: dict[str, Any], client: Dialogue) -> dict[str, Any]:
+async def _answer(handle: Handler, request: dict[str, Any], client: Reporter) -> dict[str, Any]:
     if request.get("version") != VERSION:
         return {"error": "the running supervisor is another version of pcx; use its own command"}
     try:

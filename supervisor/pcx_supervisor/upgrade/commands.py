@@ -1,84 +1,86 @@
 """`restart`, `upgrade`, `rollback` and `restore`: the checks before, and the report after."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import trio
 
-from pcx_supervisor.allowance import database_bytes, work_seconds
-from pcx_supervisor.app import App
+from pcx_supervisor import protocol
 from pcx_supervisor.backups.folders import find_backup, new_backup, read_manifest
-from pcx_supervisor.dialogue import Dialogue
 from pcx_supervisor.errors import SupervisorError, WorkerError, explain
-from pcx_supervisor.releases import Release
-from pcx_supervisor.upgrade import recovery, reports
-from pcx_supervisor.upgrade.journal import Entry, Journal, Kind, RollbackPoint
-from pcx_supervisor.upgrade.transition import Transition
+from pcx_supervisor.lifecycle.app import App
+from pcx_supervisor.logs.reporter import Reporter
+from pcx_supervisor.processes.timeouts import database_bytes, work_timeout
+from pcx_supervisor.releases.store import Release
+from pcx_supervisor.upgrade import recovery
+from pcx_supervisor.upgrade.journal import Journal, Kind, RollbackPoint, Upgrade
+from pcx_supervisor.upgrade.runner import UpgradeRunner
 
 MAX_ROLLBACK_POINTS = 20
 # A restart is short, so its writes wait even where the app would have them refused at once.
 RESTART_WAIT_MS = 30_000
-# In effect no limit: each step of a transition has its own.
-UNVETTED_WAIT_MS = 24 * 3600 * 1000
+# In effect no limit: each step of an upgrade has its own.
+UNLIMITED_WAIT_MS = 24 * 3600 * 1000
 
 
-async def restart(app: App, dialogue: Dialogue) -> None:
-    await recovery.tidy(app)
-    journal, release = Journal(app.layout.root), app.record.release
+async def restart(app: App, reporter: Reporter) -> None:
+    await recovery.clean_up(app)
+    journal, release = Journal(app.paths.root), app.saved.release
     assert release is not None
-    entry = Entry(kind="restart", old_release=release, new_release=release, points=journal.points())
-    paused = await Transition(
-        app, dialogue, entry, work_seconds=app.config.start_timeout, wait_ms=RESTART_WAIT_MS
+    planned = Upgrade(
+        kind="restart", old_release=release, new_release=release, points=journal.points()
+    )
+    paused = await UpgradeRunner(
+        app, reporter, planned, work_timeout=app.config.start_timeout, wait_ms=RESTART_WAIT_MS
     ).run()
     await trio.to_thread.run_sync(journal.clear)
-    _announce(app, dialogue, entry, "restarted", paused)
+    _announce(app, reporter, planned, "restarted", paused)
 
 
 async def upgrade(
     app: App,
-    dialogue: Dialogue,
+    reporter: Reporter,
     *,
     dry_run: bool = False,
     force: bool = False,
     release: Release | None = None,
 ) -> None:
-    """Move to `release`, or else to the source folder and the configured worker."""
-    await recovery.tidy(app)
+    """Moves the app to `release`, or else to its source folder and the configured worker."""
+    await recovery.clean_up(app)
     current, new = app.release, release or await app.stage()
-    if not app.record.proven and not database_bytes(app.config.data_dir):
-        dialogue.say(f"{app.name} has no data yet, so its first start takes the source as it is.")
+    if not app.saved.proven and not database_bytes(app.config.data_dir):
+        reporter.say(f"{app.name} has no data yet, so its first start takes the source as it is.")
         return
     same = current is not None and current.id == new.id
     if same and app.worker:
-        dialogue.say(f"{app.name} already runs release {new.id}; there is nothing to upgrade.")
+        reporter.say(f"{app.name} already runs release {new.id}; there is nothing to upgrade.")
         return
     try:
-        rehearsal = await _rehearse(app, dialogue, new)
-        await _preview(app, dialogue, current or new, rehearsal)
+        rehearsal = await _rehearse(app, reporter, new)
+        await _preview(app, reporter, current or new, rehearsal)
         if dry_run:
-            dialogue.say("This was a dry run: nothing was changed.")
+            reporter.say("This was a dry run: nothing was changed.")
             return
-        if same and app.record.proven and not rehearsal["migrations"]:
-            dialogue.say(f"{app.name} already has release {new.id}; there is nothing to upgrade.")
+        if same and app.saved.proven and not rehearsal.migrations:
+            reporter.say(f"{app.name} already has release {new.id}; there is nothing to upgrade.")
             return
-        wait_ms = _vet_pause(app, rehearsal, force=force)
+        wait_ms = _check_pause(app, rehearsal, force=force)
     finally:
         await app.prune_releases({new.id})
     backup = await new_backup(app, "upgrade")
-    points = Journal(app.layout.root).points()
-    if current and not same and app.record.proven:
+    points = Journal(app.paths.root).points()
+    if current and not same and app.saved.proven:
         points = [*points, RollbackPoint(current.id, backup.name)][-MAX_ROLLBACK_POINTS:]
-    entry = _entry(app, "upgrade", new, backup, points)
-    await _carry_out(app, dialogue, entry, f"upgraded to release {new.id}", wait_ms)
+    planned = _plan(app, "upgrade", new, backup, points)
+    await _carry_out(app, reporter, planned, f"upgraded to release {new.id}", wait_ms)
 
 
-async def rollback(app: App, dialogue: Dialogue, *, force: bool = False) -> None:
-    points = Journal(app.layout.root).points()
+async def rollback(app: App, reporter: Reporter, *, force: bool = False) -> None:
+    points = Journal(app.paths.root).points()
     if not points:
         raise SupervisorError(f"{app.name} has no upgrade to roll back")
-    await recovery.tidy(app)
+    await recovery.clean_up(app)
     try:
         release = app.releases.load(points[-1].release)
         source = await find_backup(app, points[-1].backup)
@@ -87,32 +89,34 @@ async def rollback(app: App, dialogue: Dialogue, *, force: bool = False) -> None
             f"{app.name} cannot go back further: release {points[-1].release} or its backup"
             f" {points[-1].backup} has been pruned or removed"
         ) from error
-    wait_ms = await _vet_return(app, dialogue, release, source, force=force, same_code=False)
-    entry = _entry(app, "rollback", release, await new_backup(app, "rollback"), points[:-1], source)
-    await _carry_out(app, dialogue, entry, f"rolled back to release {release.id}", wait_ms)
+    wait_ms = await _confirm_restore(app, reporter, release, source, force=force, same_code=False)
+    planned = _plan(
+        app, "rollback", release, await new_backup(app, "rollback"), points[:-1], source
+    )
+    await _carry_out(app, reporter, planned, f"rolled back to release {release.id}", wait_ms)
 
 
-async def restore(app: App, dialogue: Dialogue, backup: str, *, force: bool = False) -> None:
-    await recovery.tidy(app)
+async def restore(app: App, reporter: Reporter, backup: str, *, force: bool = False) -> None:
+    await recovery.clean_up(app)
     source = await find_backup(app, backup)
-    release = (app.record.proven and app.release) or await app.stage()
-    wait_ms = await _vet_return(app, dialogue, release, source, force=force, same_code=True)
-    points = Journal(app.layout.root).points()
-    entry = _entry(app, "restore", release, await new_backup(app, "restore"), points, source)
-    await _carry_out(app, dialogue, entry, f"restored {source.name}", wait_ms)
+    release = (app.saved.proven and app.release) or await app.stage()
+    wait_ms = await _confirm_restore(app, reporter, release, source, force=force, same_code=True)
+    points = Journal(app.paths.root).points()
+    planned = _plan(app, "restore", release, await new_backup(app, "restore"), points, source)
+    await _carry_out(app, reporter, planned, f"restored {source.name}", wait_ms)
 
 
-def _entry(
+def _plan(
     app: App,
     kind: Kind,
     release: Release,
     backup: Path,
     points: list[RollbackPoint],
     source: Path | None = None,
-) -> Entry:
-    return Entry(
+) -> Upgrade:
+    return Upgrade(
         kind=kind,
-        old_release=app.record.release,
+        old_release=app.saved.release,
         new_release=release.id,
         backup=str(backup),
         source=str(source) if source else None,
@@ -122,113 +126,160 @@ def _entry(
 
 
 async def _rehearse(
-    app: App, dialogue: Dialogue, release: Release, source: Path | None = None
-) -> dict[str, Any]:
-    dialogue.say(
+    app: App, reporter: Reporter, release: Release, source: Path | None = None
+) -> protocol.Rehearsal:
+    reporter.say(
         f"Rehearsing release {release.id} on a copy of {source.name if source else 'the data'}"
     )
     options: list[str | Path] = ["--backupsDir", await app.backups_dir()]
     if source:
         options += ["--from", source]
-    limit = _work_seconds(app, source)
+    limit = _work_timeout(app, source)
     try:
-        return dict(await app.run_command(release, "rehearse", "--json", *options, seconds=limit))
+        printed = await app.run_command(release, "rehearse", "--json", *options, seconds=limit)
+        return protocol.read(protocol.Rehearsal, printed)
     except WorkerError as error:
         if error.code == "died":
             # It could not remove its copy. If this fails too, the next rehearsal does.
             with suppress(WorkerError):
-                await app.run_command(release, "settle", "drop", "--json")
+                await app.run_command(release, protocol.END_BACKUP, "drop", "--json")
         raise SupervisorError(f"the rehearsal failed: {error}\nNothing was changed.") from error
 
 
-async def _preview(app: App, dialogue: Dialogue, current: Release, after: dict[str, Any]) -> None:
-    _say_all(dialogue, reports.migrations(after["migrations"]))
+async def _preview(
+    app: App, reporter: Reporter, current: Release, after: protocol.Rehearsal
+) -> None:
+    _say_all(reporter, _migration_lines(after.migrations))
     try:
-        before = await app.run_command(current, "describe", "--json")
+        printed = await app.run_command(current, "describe", "--json")
+        before = protocol.read(protocol.Description, printed)
     except (SupervisorError, OSError) as error:
         # Upgrading is the way out of a release that no longer runs.
-        dialogue.say(f"The current release cannot be described: {explain(error)}")
+        reporter.say(f"The current release cannot be described: {explain(error)}")
         return
-    for title, key in (("Schema change", "schema"), ("Change in what SQL exposes", "exposure")):
-        _say_all(dialogue, reports.difference(title, before[key], after[key]))
-    dialogue.say(f"Expected pause: {after['pauseSeconds']:.2f} s")
+    _say_all(reporter, _difference_lines("Schema change", before.schema, after.schema))
+    _say_all(
+        reporter, _difference_lines("Change in what SQL exposes", before.exposure, after.exposure)
+    )
+    reporter.say(f"Expected pause: {after.pause_seconds:.2f} s")
 
 
-def _vet_pause(app: App, rehearsal: dict[str, Any], *, force: bool) -> int:
-    """Returns for how many milliseconds writes must wait, whatever the app's own limit."""
+def _check_pause(app: App, rehearsal: protocol.Rehearsal, *, force: bool) -> int:
+    """Refuses a pause that would fail writes. Returns the least time they must wait, in ms."""
     if not app.worker:
         # They would queue on the port, and must fare no worse if a worker comes up first.
-        return UNVETTED_WAIT_MS
-    hello = app.worker.hello
-    if hello.get("adopted") and rehearsal["pauseSeconds"] * 1000 > hello["waitMs"] and not force:
+        return UNLIMITED_WAIT_MS
+    maintenance = app.worker.maintenance
+    if maintenance.adopted and rehearsal.pause_seconds * 1000 > maintenance.wait_ms and not force:
         raise SupervisorError(
-            f"writes would wait about {rehearsal['pauseSeconds']:.2f} s, but maintenance.waitMs is"
-            f" {hello['waitMs']}, so some would get 503. Use --force to go ahead all the same"
+            f"writes would wait about {rehearsal.pause_seconds:.2f} s, but maintenance.waitMs is"
+            f" {maintenance.wait_ms}, so some would get 503. Use --force to go ahead all the same"
         )
     return 0
 
 
-async def _vet_return(
-    app: App, dialogue: Dialogue, release: Release, source: Path, *, force: bool, same_code: bool
+async def _confirm_restore(
+    app: App, reporter: Reporter, release: Release, source: Path, *, force: bool, same_code: bool
 ) -> int:
-    """Check and stage a backup, and ask before later writes are discarded. See `_vet_pause`."""
-    rehearsal = await _rehearse(app, dialogue, release, source)
+    """Stages a backup and asks before later writes are discarded. Returns as `_check_pause`."""
+    rehearsal = await _rehearse(app, reporter, release, source)
     try:
-        if same_code and rehearsal["unknownMigrations"] and not force:
+        if same_code and rehearsal.unknown_migrations and not force:
             raise SupervisorError(
                 f"{source.name} is from a newer release: it has had"
-                f" {', '.join(rehearsal['unknownMigrations'])}, which release {release.id} lacks."
+                f" {', '.join(rehearsal.unknown_migrations)}, which release {release.id} lacks."
                 " Upgrade first, or use --force"
             )
-        if rehearsal["migrations"]:
-            _say_all(dialogue, reports.migrations(rehearsal["migrations"]))
-        wait_ms = _vet_pause(app, rehearsal, force=force)
-        _say_all(dialogue, reports.losses(source.name, rehearsal))
-        await dialogue.confirm(f"Replace the data of {app.name}? It is saved as a backup first.")
+        if rehearsal.migrations:
+            _say_all(reporter, _migration_lines(rehearsal.migrations))
+        wait_ms = _check_pause(app, rehearsal, force=force)
+        _say_all(reporter, _loss_lines(source.name, rehearsal))
+        await reporter.confirm(f"Replace the data of {app.name}? It is saved as a backup first.")
     except SupervisorError:
-        await app.run_command(release, "settle", "drop", "--json")
+        await app.run_command(release, protocol.END_BACKUP, "drop", "--json")
         raise
     return wait_ms
 
 
-async def _carry_out(app: App, dialogue: Dialogue, entry: Entry, done: str, wait_ms: int) -> None:
-    seconds = _work_seconds(app, Path(entry.source) if entry.source else None)
-    paused = await Transition(app, dialogue, entry, work_seconds=seconds, wait_ms=wait_ms).run()
-    dialogue.say("Checking the backup")
+async def _carry_out(
+    app: App, reporter: Reporter, planned: Upgrade, done: str, wait_ms: int
+) -> None:
+    seconds = _work_timeout(app, Path(planned.source) if planned.source else None)
+    paused = await UpgradeRunner(
+        app, reporter, planned, work_timeout=seconds, wait_ms=wait_ms
+    ).run()
+    reporter.say("Checking the backup")
     try:
-        report = await recovery.finish(app, entry)
+        report = await recovery.finish(app, planned)
     except (SupervisorError, OSError) as error:
-        _announce(app, dialogue, entry, done, paused)
+        _announce(app, reporter, planned, done, paused)
         raise SupervisorError(
-            f"{app.name} is serving, but the backup in {entry.backup} could not be completed:"
+            f"{app.name} is serving, but the backup in {planned.backup} could not be completed:"
             f" {explain(error)}\nThat is tried again before the next operation."
         ) from error
-    if report.get("backup"):
-        dialogue.say(f"The data as it was is in backup {report['backup']['id']}")
-    elif report.get("damaged"):
-        dialogue.say(f"The data as it was is damaged; it is kept in {report['damaged']}")
-    _announce(app, dialogue, entry, done, paused)
+    if report.backup:
+        reporter.say(f"The data as it was is in backup {report.backup.id}")
+    elif report.damaged:
+        reporter.say(f"The data as it was is damaged; it is kept in {report.damaged}")
+    _announce(app, reporter, planned, done, paused)
 
 
-def _announce(app: App, dialogue: Dialogue, entry: Entry, done: str, paused: float) -> None:
+def _announce(app: App, reporter: Reporter, planned: Upgrade, done: str, paused: float) -> None:
     app.history.add(
-        entry.kind,
+        planned.kind,
         done,
-        release=entry.new_release,
-        previous=entry.old_release,
-        backup=Path(entry.backup).name if entry.backup else None,
+        release=planned.new_release,
+        previous=planned.old_release,
+        backup=Path(planned.backup).name if planned.backup else None,
         pause_seconds=round(paused, 3),
     )
-    dialogue.say(f"{app.name}: {done}" + (f"; writes waited {paused:.2f} s" if paused else ""))
+    reporter.say(f"{app.name}: {done}" + (f"; writes waited {paused:.2f} s" if paused else ""))
 
 
-def _work_seconds(app: App, source: Path | None) -> float:
+def _work_timeout(app: App, source: Path | None) -> float:
     if source and (manifest := read_manifest(source)):
         size = manifest.database_bytes + manifest.file_bytes
-        return work_seconds(app.config, size, manifest.files)
-    return work_seconds(app.config)
+        return work_timeout(app.config, size, manifest.files)
+    return work_timeout(app.config)
 
 
-def _say_all(dialogue: Dialogue, lines: Iterable[str]) -> None:
+def _say_all(reporter: Reporter, lines: Iterable[str]) -> None:
     for line in lines:
-        dialogue.say(line)
+        reporter.say(line)
+
+
+def _migration_lines(names: list[str]) -> Iterator[str]:
+    yield "Pending migrations:" if names else "Pending migrations: none"
+    yield from (f"  {name}" for name in names)
+
+
+def _difference_lines(
+    title: str, before: Mapping[str, str], after: Mapping[str, str]
+) -> Iterator[str]:
+    lines = []
+    for name in dict.fromkeys([*before, *after]):
+        if name not in after:
+            lines.append(f"  - {_fact(name, before[name])}")
+        elif name not in before:
+            lines.append(f"  + {_fact(name, after[name])}")
+        elif before[name] != after[name]:
+            lines.append(f"  ~ {name}: {before[name]} -> {after[name]}")
+    yield f"{title}:" if lines else f"{title}: none"
+    yield from lines
+
+
+def _loss_lines(backup: str, rehearsal: protocol.Rehearsal) -> Iterator[str]:
+    """Describes the changes that going back to a backup discards."""
+    if rehearsal.problem:
+        yield f"The current data cannot be compared with {backup}: {rehearsal.problem}"
+    elif not rehearsal.changes:
+        yield f"No record has changed since {backup}."
+    else:
+        yield f"This discards the changes made since {backup}:"
+        for collection, counts in rehearsal.changes.items():
+            summary = ", ".join(f"{count} {verb}" for verb, count in counts.items() if count)
+            yield f"  {collection}: {summary}"
+
+
+def _fact(name: str, detail: str) -> str:
+    return f"{name}: {detail}" if detail else name

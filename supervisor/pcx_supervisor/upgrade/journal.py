@@ -1,4 +1,4 @@
-"""The record of a transition under way, and of the upgrades that can be rolled back."""
+"""The journal: the upgrade that is under way, and those that can be rolled back."""
 
 from pathlib import Path
 from typing import Literal
@@ -18,24 +18,26 @@ class RollbackPoint(msgspec.Struct, frozen=True):
     backup: str
 
 
-class Entry(msgspec.Struct, frozen=True, kw_only=True):
+class Upgrade(msgspec.Struct, frozen=True, kw_only=True):
+    """One upgrade and the step that it has reached, as stored in journal.json."""
+
     version: Literal[1] = 1
     kind: Kind
     step: Step = Step.STAND_BY
     old_release: str | None
     new_release: str
     backup: str | None = None
-    """The folder of the snapshot that this transition takes."""
+    """The folder of the backup that this upgrade makes."""
     source: str | None = None
     """The folder of the backup that it installs."""
     data_dir: str | None = None
-    """The data that the snapshot is of, with links resolved."""
+    """The data that the backup is of, with links resolved."""
     points: list[RollbackPoint]
     """What can be rolled back once it has committed, oldest first."""
 
     @property
     def remedy(self) -> Remedy:
-        return remedy(self.step, snapshots=self.backup is not None)
+        return remedy(self.step, backs_up=self.backup is not None)
 
 
 class _Points(msgspec.Struct, frozen=True, kw_only=True):
@@ -48,11 +50,11 @@ class Journal:
         self._file = folder / "journal.json"
         self._points_file = folder / "rollback.json"
 
-    def read(self) -> Entry | None:
-        return durable.read_json(self._file, Entry)
+    def read(self) -> Upgrade | None:
+        return durable.read_json(self._file, Upgrade)
 
-    def write(self, entry: Entry, step: Step) -> None:
-        durable.write_json(self._file, msgspec.structs.replace(entry, step=step))
+    def write(self, upgrade: Upgrade, step: Step) -> None:
+        durable.write_json(self._file, msgspec.structs.replace(upgrade, step=step))
 
     def clear(self) -> None:
         self._file.unlink(missing_ok=True)

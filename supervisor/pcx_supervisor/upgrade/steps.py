@@ -1,4 +1,4 @@
-"""The steps of a transition, and what to do if one is cut short. No I/O.
+"""The steps of an upgrade, and what to do if one is cut short. No I/O.
 
 A step is journalled before it is taken, so the journal names one that may be anywhere from not
 begun to complete, and its remedy must be right for all of those.
@@ -15,7 +15,7 @@ class Step(StrEnum):
     STAND_BY = auto()
     HOLD = auto()
     STOP = auto()
-    SNAPSHOT = auto()
+    BACK_UP = "snapshot"  # Its name in the protocol and in the journal.
     YIELD = auto()
     INSTALL = auto()
     BOOT = auto()
@@ -25,30 +25,34 @@ class Step(StrEnum):
     ACTIVATE = auto()
     FINISH = auto()
     ABANDON = auto()
-    """Follows an undo, which must never be repeated once the old worker writes again."""
+    """Records that an undo is done: it must not be repeated once the old worker writes again."""
 
 
 class Remedy(Enum):
+    """The way to recover from an interrupted step."""
+
     DROP = auto()
     """The data is as it was: remove the leftovers."""
     UNDO = auto()
-    """The data may have changed: put the snapshot back, then drop."""
+    """The data may have changed: put the backup back, then drop."""
     FINISH = auto()
-    """The new release is the app: record that, and complete the backup."""
+    """The new release is committed: record that, and complete the backup."""
 
 
-class Predecessor(Enum):
+class OldWorker(Enum):
+    """The part that the old worker plays during an upgrade."""
+
     NONE = auto()
     SERVES_ON = auto()
     STOPS = auto()
-    """It has not promised to write only through the server, so a hold would prove nothing."""
+    """The app may write outside the server, so holding the server's writes is not enough."""
 
 
 REMEDIES = {
     Step.STAND_BY: Remedy.DROP,
     Step.HOLD: Remedy.DROP,
     Step.STOP: Remedy.DROP,
-    Step.SNAPSHOT: Remedy.DROP,
+    Step.BACK_UP: Remedy.DROP,
     Step.YIELD: Remedy.DROP,
     Step.INSTALL: Remedy.UNDO,
     Step.BOOT: Remedy.UNDO,
@@ -61,14 +65,14 @@ REMEDIES = {
 }
 
 
-def plan(predecessor: Predecessor, *, snapshots: bool, installs: bool) -> list[Step]:
-    """The steps up to the new worker's activation."""
-    serves_on = predecessor is Predecessor.SERVES_ON
+def plan(old_worker: OldWorker, *, backs_up: bool, installs: bool) -> list[Step]:
+    """Lists the steps up to the new worker's activation."""
+    serves_on = old_worker is OldWorker.SERVES_ON
     wanted = {
         Step.STAND_BY: True,
         Step.HOLD: serves_on,
-        Step.STOP: predecessor is Predecessor.STOPS,
-        Step.SNAPSHOT: snapshots,
+        Step.STOP: old_worker is OldWorker.STOPS,
+        Step.BACK_UP: backs_up,
         Step.YIELD: serves_on,
         Step.INSTALL: installs,
         Step.BOOT: True,
@@ -80,7 +84,7 @@ def plan(predecessor: Predecessor, *, snapshots: bool, installs: bool) -> list[S
     return [step for step, needed in wanted.items() if needed]
 
 
-def remedy(step: Step, *, snapshots: bool) -> Remedy:
-    """A restart takes no snapshot and changes no table, so it has nothing to undo."""
+def remedy(step: Step, *, backs_up: bool) -> Remedy:
+    """Returns an interrupted step's remedy. A restart changes no data, so it is never undone."""
     found = REMEDIES[step]
-    return Remedy.DROP if found is Remedy.UNDO and not snapshots else found
+    return Remedy.DROP if found is Remedy.UNDO and not backs_up else found

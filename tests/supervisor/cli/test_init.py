@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from pcx_supervisor.cli.hints import command_line
+from pcx_supervisor.cli.printing import command_line
 from pcx_supervisor.config.loader import load_config
 from support.deployment import run_cli
 

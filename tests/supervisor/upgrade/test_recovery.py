@@ -4,12 +4,12 @@ import signal
 
 import pytest
 
-from pcx_supervisor.upgrade.steps import Predecessor, Step, plan
+from pcx_supervisor.upgrade.steps import OldWorker, Step, plan
 from support.deployment import eventually
 from support.ops_app import NOTES, titles, upload
 from support.ops_site import PARK, SabotagedSite
 
-STEPS = [*plan(Predecessor.SERVES_ON, snapshots=True, installs=False)[1:], Step.FINISH]
+STEPS = [*plan(OldWorker.SERVES_ON, backs_up=True, installs=False)[1:], Step.FINISH]
 COMMITTED = [*STEPS[STEPS.index(Step.COMMIT) + 1 :], "clear"]
 
 
@@ -93,7 +93,7 @@ def test_a_restore_that_is_killed_once_installed_gives_back_rows_and_files(site)
 def test_an_app_that_was_stopped_for_its_upgrade_comes_back_after_a_kill(tmp_path_factory):
     with SabotagedSite(tmp_path_factory, maintenance={"adopted": False}).revive() as site:
         kept, name = upload(site.client, "kept", b"content"), site.next_release()
-        site.interrupt("upgrade", "notes", victim="supervisor", before=Step.SNAPSHOT)
+        site.interrupt("upgrade", "notes", victim="supervisor", before=Step.BACK_UP)
         assert any("`stop` was undone" in entry["message"] for entry in site.history("notes"))
         assert not site.has_release(name)
         assert site.client.get(kept["url"]).content == b"content"

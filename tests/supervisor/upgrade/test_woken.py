@@ -29,7 +29,7 @@ def test_a_start_is_not_cut_short_and_its_writes_wait_as_they_would_have_queued(
 
     def park_as(stage):
         header = f"import pathlib\nMARKS, STAGE = pathlib.Path({str(site.home)!r}), {stage!r}\n"
-        site.app.write("pb_hooks/parking.py", header + HOOK)
+        site.app.write("pb_hooks/stopping_idle.py", header + HOOK)
 
     def parked(stage):
         eventually((site.home / f"{stage}.parked").exists, f"the {stage} to park")

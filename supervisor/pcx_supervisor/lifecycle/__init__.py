@@ -1,0 +1,1 @@
+"""An app's lifecycle: its states, start, health checks, backoff and recovery."""

@@ -1,0 +1,1 @@
+"""Releases: immutable copies of an app's source folder, each tied to a worker program."""
