@@ -19,7 +19,7 @@ import apsw
 
 from benchmarks.report import figure, heading
 from pcx_worker.log import log
-from support.workspace import Workspace
+from support.in_process_app import InProcessApp
 
 PAGES = 3000
 INDEX = {
@@ -65,7 +65,7 @@ def milliseconds(action: Callable[..., object], *arguments: object) -> float:
     return (time.thread_time() - started) * 1000
 
 
-def compare(mode: str, space: Workspace, raw: apsw.Connection, rounds: int) -> None:
+def compare(mode: str, space: InProcessApp, raw: apsw.Connection, rounds: int) -> None:
     account = space.account("alice")
     for name, text in QUERIES.items():
         body = json.dumps({"index": "pages", "query": text}).encode()
@@ -92,7 +92,7 @@ def main() -> None:
     rounds, rows = 20 if "--quick" in sys.argv else 150, pages()
     with (
         tempfile.TemporaryDirectory(prefix="pcx-bench-") as folder,
-        closing(Workspace(Path(folder))) as space,
+        closing(InProcessApp(Path(folder))) as space,
         closing(apsw.Connection(f"{folder}/raw.db")) as raw,
         patch.object(log, "info", lambda *_, **__: None),
     ):

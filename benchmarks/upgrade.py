@@ -13,7 +13,7 @@ from pathlib import Path
 
 from benchmarks.report import figure, heading
 from support.deployment import Deployment
-from support.ops_app import NOTES, OpsApp, query
+from support.lifecycle_app import NOTES, LifecycleApp, query
 
 MEGABYTES = (10, 100, 1000)
 ROW_BYTES = 1000
@@ -58,7 +58,7 @@ class Client(threading.Thread):
         return answer.status == 200
 
 
-def fill(app: OpsApp, data_dir: Path, megabytes: int) -> None:
+def fill(app: LifecycleApp, data_dir: Path, megabytes: int) -> None:
     app.run("--dir", data_dir, "migrate", "up").check_returncode()
     query(
         data_dir,
@@ -85,7 +85,7 @@ def copy_seconds(database: Path) -> float:
 
 def measure(root: Path, megabytes: int) -> None:
     site = Deployment(root)
-    app, data_dir = OpsApp(site.source("notes")), site.data("notes")
+    app, data_dir = LifecycleApp(site.source("notes")), site.data("notes")
     fill(app, data_dir, megabytes)
     copy = statistics.median(copy_seconds(data_dir / "data.db") for _ in range(COPIES))
     site.add("notes")

@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 
 from pcx_worker.sdk.testing import refused
-from support.lock import check_lock
+from support.lock_contract import check_lock
 from support.mailbox import body_of, mailbox
 from support.skills import run_examples
 

@@ -12,9 +12,9 @@ from pcx_worker.appcode import entry_point
 from pcx_worker.migrations import apply_pending, revert_last
 from pcx_worker.options import Options
 from pcx_worker.reads.leaks import open_rule_warnings
-from pcx_worker.records import passwords
 from pcx_worker.runtime import migration_loader, open_runtime
 from pcx_worker.sdk import AppEvent, conventions, testing
+from pcx_worker.values import passwords
 from support.skills import skill_of
 from support.worker import ROOT
 

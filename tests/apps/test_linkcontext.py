@@ -3,7 +3,7 @@ import secrets
 import pytest
 
 from pcx_worker.sdk.testing import refused
-from support.lock import check_lock
+from support.lock_contract import check_lock
 from support.skills import run_examples
 
 SITE = "https://network.example.com"

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from pcx_worker.sdk.testing import RequestError, refused
-from support.lock import check_lock
+from support.lock_contract import check_lock
 from support.skills import run_examples
 
 DAY = "2026-01-05"

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from pcx_worker.sdk.testing import Client, refused
-from support.lock import check_lock
+from support.lock_contract import check_lock
 from support.skills import run_examples
 
 _numbers = itertools.count()

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import pytest
 
 from pcx_client.cli import main
+from support.filtered_app import FilteredApp
 from support.mailbox import mailbox
-from support.notes_app import Notebook
 from support.worker import ROOT, Worker
 
 
@@ -24,8 +24,8 @@ class Outcome:
 
 
 @pytest.fixture(scope="session")
-def notebook(tmp_path_factory):
-    with Notebook(tmp_path_factory.mktemp("client")) as worker:
+def filtered_app(tmp_path_factory):
+    with FilteredApp(tmp_path_factory.mktemp("client")) as worker:
         yield worker
 
 
@@ -67,9 +67,9 @@ def pcx(capsys, monkeypatch):
 
 
 @pytest.fixture
-def alice(notebook, home, monkeypatch):
+def alice(filtered_app, home, monkeypatch):
     """A new account, which `pcx` runs as."""
-    account = notebook.newcomer()
-    monkeypatch.setenv("PCX_URL", notebook.url)
+    account = filtered_app.newcomer()
+    monkeypatch.setenv("PCX_URL", filtered_app.url)
     monkeypatch.setenv("PCX_TOKEN", account.token)
     return account

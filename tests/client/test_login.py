@@ -15,13 +15,13 @@ from support.oidc import oidc_provider
 
 
 @pytest.fixture
-def person(notebook):
-    return notebook.newcomer()
+def person(filtered_app):
+    return filtered_app.newcomer()
 
 
 @pytest.fixture
-def log_in(pcx, notebook, person):
-    def log_in(url=notebook.url, password=person.password, **options):
+def log_in(pcx, filtered_app, person):
+    def log_in(url=filtered_app.url, password=person.password, **options):
         words = "--url", url, "login", "--email", person.email
         return pcx(*words, stdin=f"{password}\n".encode(), **options)
 
@@ -42,13 +42,13 @@ def test_a_login_is_saved_privately_used_and_forgotten(pcx, log_in, person, home
     assert saved_files(home) == []
 
 
-def test_credentials_can_come_from_the_environment(pcx, notebook, person, monkeypatch):
-    assert "--email" in pcx("--url", notebook.url, "login", status=2).err
+def test_credentials_can_come_from_the_environment(pcx, filtered_app, person, monkeypatch):
+    assert "--email" in pcx("--url", filtered_app.url, "login", status=2).err
     monkeypatch.setenv("PCX_EMAIL", person.email)
-    assert "PCX_PASSWORD" in pcx("--url", notebook.url, "login", status=2).err
+    assert "PCX_PASSWORD" in pcx("--url", filtered_app.url, "login", status=2).err
     monkeypatch.setenv("PCX_PASSWORD", person.password)
-    pcx("login", "--url", f"{notebook.url}/")
-    assert pcx("whoami").json["url"] == notebook.url
+    pcx("login", "--url", f"{filtered_app.url}/")
+    assert pcx("whoami").json["url"] == filtered_app.url
 
 
 def test_a_wrong_password_saves_nothing(log_in, home):
@@ -67,13 +67,13 @@ def test_a_script_logs_in_with_a_mailed_code_in_two_steps(pcx, chat, home):
     assert pcx("whoami").json["email"] == "script@example.com"
 
 
-def test_no_code_is_promised_by_an_app_that_cannot_send_mail(pcx, notebook, person):
-    words = "--url", notebook.url, "login", "--otp", "--email", person.email
+def test_no_code_is_promised_by_an_app_that_cannot_send_mail(pcx, filtered_app, person):
+    words = "--url", filtered_app.url, "login", "--otp", "--email", person.email
     assert "SMTP" in pcx(*words, status=1).err
 
 
-def test_with_two_logins_the_app_must_be_named(pcx, log_in, notebook):
-    other = f"http://localhost:{notebook.port}"
+def test_with_two_logins_the_app_must_be_named(pcx, log_in, filtered_app):
+    other = f"http://localhost:{filtered_app.port}"
     assert "not logged in" in pcx("--url", other, "whoami", status=1).err
     log_in()
     log_in(other)
@@ -82,11 +82,11 @@ def test_with_two_logins_the_app_must_be_named(pcx, log_in, notebook):
 
 
 def test_a_token_in_the_environment_goes_only_to_its_own_app(
-    pcx, alice, log_in, person, notebook, monkeypatch
+    pcx, alice, log_in, person, filtered_app, monkeypatch
 ):
-    other = f"http://localhost:{notebook.port}"
+    other = f"http://localhost:{filtered_app.port}"
     assert "PCX_TOKEN is not used" in pcx("--url", other, "whoami", status=1).err
-    assert pcx("--url", f"{notebook.url}/", "whoami").json["id"] == alice.id
+    assert pcx("--url", f"{filtered_app.url}/", "whoami").json["id"] == alice.id
     log_in(other)
     assert pcx("--url", other, "whoami").json["id"] == person.id
     monkeypatch.delenv("PCX_URL")
@@ -94,27 +94,29 @@ def test_a_token_in_the_environment_goes_only_to_its_own_app(
     assert pcx("--url", other, "whoami").json["id"] == alice.id
 
 
-def test_a_token_in_use_is_renewed(pcx, log_in, notebook, home):
+def test_a_token_in_use_is_renewed(pcx, log_in, filtered_app, home):
     log_in()
     (saved,) = saved_files(home)
     saved.write_text(json.dumps(json.loads(saved.read_text()) | {"saved_at": time.time() - 600}))
     pcx("schema")
-    assert time.time() - logins.load(notebook.url).saved_at < 300
+    assert time.time() - logins.load(filtered_app.url).saved_at < 300
     assert stat.S_IMODE(saved.stat().st_mode) == 0o600
 
 
-def test_a_revoked_or_damaged_login_says_to_log_in_again(pcx, log_in, notebook, person, home):
+def test_a_revoked_or_damaged_login_says_to_log_in_again(pcx, log_in, filtered_app, person, home):
     log_in()
-    notebook.superuser().delete(f"/api/collections/users/records/{person.id}").raise_for_status()
+    filtered_app.superuser().delete(
+        f"/api/collections/users/records/{person.id}"
+    ).raise_for_status()
     assert "pcx login" in pcx("schema", status=1).err
     saved_files(home)[0].write_text("{")
-    assert "damaged" in pcx("--url", notebook.url, "schema", status=1).err
+    assert "damaged" in pcx("--url", filtered_app.url, "schema", status=1).err
 
 
-def test_an_expired_token_is_not_taken_for_a_missing_record(pcx, alice, notebook):
+def test_an_expired_token_is_not_taken_for_a_missing_record(pcx, alice, filtered_app):
     note = pcx("create", "notes", {"title": "One"}).json
     change = {"password": "another-password", "passwordConfirm": "another-password"}
-    notebook.superuser().patch(f"/api/collections/users/records/{alice.id}", json=change)
+    filtered_app.superuser().patch(f"/api/collections/users/records/{alice.id}", json=change)
     assert "pcx login" in pcx("get", "notes", note["id"], status=1).err
     assert "pcx login" in pcx("create", "notes", {"title": "Two"}, status=1).err
 
@@ -136,15 +138,15 @@ def provider():
 
 
 @pytest.fixture
-def with_google(pcx, notebook, provider, monkeypatch):
+def with_google(pcx, filtered_app, provider, monkeypatch):
     """Runs `pcx login --google`, with `browse(url)` in place of the person's browser."""
-    notebook.allow_google(provider)
+    filtered_app.allow_google(provider)
     monkeypatch.setattr(google, "WAIT_SECONDS", 60)
 
     def log_in(browse, **options):
         browsed = Future()
         monkeypatch.setattr(webbrowser, "open", lambda url: browsed.set_result(browse(url)))
-        outcome = pcx("--url", notebook.url, "login", "--google", "--port", 0, **options)
+        outcome = pcx("--url", filtered_app.url, "login", "--google", "--port", 0, **options)
         return outcome, browsed.result(60)
 
     return log_in
@@ -177,14 +179,14 @@ def test_a_refusal_at_google_is_reported(with_google, home):
     assert saved_files(home) == []
 
 
-def test_google_login_names_what_is_in_its_way(pcx, notebook, provider):
-    words = "--url", notebook.url, "login", "--google", "--no-browser"
-    notebook.allow_google(provider)
+def test_google_login_names_what_is_in_its_way(pcx, filtered_app, provider):
+    words = "--url", filtered_app.url, "login", "--google", "--no-browser"
+    filtered_app.allow_google(provider)
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "--port" in pcx(*words, "--port", taken.getsockname()[1], status=1).err
     for oauth2, cause in (
         ({"providers": [provider.options(authURL="https://sign-in.invalid/")]}, "not on accounts"),
         ({"enabled": False}, "no Google login"),
     ):
-        notebook.superuser().patch("/api/collections/users", json={"oauth2": oauth2})
+        filtered_app.superuser().patch("/api/collections/users", json={"oauth2": oauth2})
         assert cause in pcx(*words, status=1).err

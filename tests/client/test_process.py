@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 
 from pcx_worker import __version__
-from support.notes_app import create, rows
+from support.filtered_app import create, rows
 from support.worker import BIN
 
 PCX = str(BIN / "pcx")

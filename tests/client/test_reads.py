@@ -3,7 +3,7 @@ import io
 
 import pytest
 
-from support.notes_app import MAX_ROWS, create, create_notes
+from support.filtered_app import MAX_ROWS, create, create_notes
 
 
 def test_the_schema_is_shown_whole_or_by_table(pcx, alice):

@@ -3,7 +3,7 @@ import stat
 
 import pytest
 
-from support.notes_app import create, rows
+from support.filtered_app import create, rows
 
 NOTES = "/api/collections/notes/records"
 
@@ -19,8 +19,10 @@ def test_a_record_is_created_read_changed_and_deleted(pcx, alice):
     assert "HTTP 404" in pcx("get", "notes", note["id"], status=1).err
 
 
-def test_get_falls_back_to_sql_where_record_reads_are_locked(pcx, alice, notebook):
-    own, other = (create(notebook.superuser(), "payslips", owner=who) for who in (alice.id, "bob"))
+def test_get_falls_back_to_sql_where_record_reads_are_locked(pcx, alice, filtered_app):
+    own, other = (
+        create(filtered_app.superuser(), "payslips", owner=who) for who in (alice.id, "bob")
+    )
     assert pcx("get", "payslips", own["id"]).json["owner"] == alice.id
     assert "that you can see" in pcx("get", "payslips", other["id"], status=1).err
 
@@ -137,10 +139,10 @@ def test_files_go_up_and_come_back_whole_and_private(pcx, alice, home):
     )
 
 
-def test_another_account_cannot_download_a_file(pcx, alice, notebook, home, monkeypatch):
+def test_another_account_cannot_download_a_file(pcx, alice, filtered_app, home, monkeypatch):
     (home / "words.txt").write_text("Hello")
     note = pcx("upload", "notes", "files", "words.txt", "--data", {"title": "Mine"}).json
-    monkeypatch.setenv("PCX_TOKEN", notebook.newcomer().token)
+    monkeypatch.setenv("PCX_TOKEN", filtered_app.newcomer().token)
     pcx("download", "notes", note["id"], "files", "--name", note["files"][0], "-o", "out", status=1)
     assert [path.name for path in home.iterdir()] == ["words.txt"]
 

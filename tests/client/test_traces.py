@@ -12,7 +12,7 @@ from pcx_client.server import SCHEMA_PATH
 from pcx_worker.tracing.buffer import MAX_TRACES_PER_ACCOUNT
 from pcx_worker.tracing.spool import Spool
 from pcx_worker.tracing.spool_file import Rotation
-from support.notes_app import rows
+from support.filtered_app import rows
 from support.traces import make_trace
 from support.worker import BIN, ROOT, Worker
 
@@ -141,16 +141,16 @@ def test_tracing_a_command_that_makes_no_request_is_silent(pcx):
     assert pcx("--trace", "newid").err == ""
 
 
-def test_the_stores_token_goes_to_no_other_address(pcx, uploader, notebook):
-    assert "not logged in" in pcx("traces", "upload", "--to", notebook.url, status=1).err
+def test_the_stores_token_goes_to_no_other_address(pcx, uploader, filtered_app):
+    assert "not logged in" in pcx("traces", "upload", "--to", filtered_app.url, status=1).err
 
 
-def test_the_queue_outlives_a_failed_upload(pcx, alice, notebook, uploader, monkeypatch):
+def test_the_queue_outlives_a_failed_upload(pcx, alice, filtered_app, uploader, monkeypatch):
     pcx("--trace", "schema")
     with monkeypatch.context() as patch:
         patch.setenv("PCX_TRACES_TOKEN", alice.token)
         patch.delenv("PCX_TRACES_URL")
-        assert "observecontext" in pcx("traces", "upload", "--to", notebook.url, status=1).err
+        assert "observecontext" in pcx("traces", "upload", "--to", filtered_app.url, status=1).err
     assert pcx("traces", "upload").json["uploaded"] == 2
 
 

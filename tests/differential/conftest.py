@@ -3,11 +3,11 @@ from pathlib import Path
 
 import pytest
 
-from support import magazine
 from support import mailbox as smtp
+from support import posts_app
 from support.oidc import oidc_provider
 from support.pocketbase import POCKETBASE, add_superuser, serving
-from support.twins import twins
+from support.server_pair import twins
 
 
 @dataclass
@@ -34,7 +34,7 @@ def original(tmp_path_factory):
     folder = tmp_path_factory.mktemp("magazine")
     add_superuser(POCKETBASE, folder)
     with serving(POCKETBASE, folder) as server:
-        tokens = {**server.tokens, **magazine.build(server)}
+        tokens = {**server.tokens, **posts_app.build(server)}
     return Original(folder, tokens)
 
 

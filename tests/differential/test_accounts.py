@@ -2,8 +2,8 @@
 
 import pytest
 
-from support.magazine import key
 from support.pocketbase import PASSWORD
+from support.posts_app import key
 
 USERS = "/api/collections/users"
 PASSWORDS = {"password": PASSWORD, "passwordConfirm": PASSWORD}

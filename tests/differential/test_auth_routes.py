@@ -9,7 +9,7 @@ import pytest
 
 from support import mailbox as smtp
 from support.pocketbase import PASSWORD, POCKETBASE, SUPERUSER, add_superuser, serving
-from support.twins import differences, twins
+from support.server_pair import differences, twins
 
 USERS = "/api/collections/users/"
 NEW_PASSWORD = {"password": "another-horse-2", "passwordConfirm": "another-horse-2"}

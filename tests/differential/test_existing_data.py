@@ -6,9 +6,9 @@ from contextlib import closing
 
 import apsw
 
-from support.magazine import collection, field, key, relation
 from support.pocketbase import PASSWORD, PCX_WORKER, POCKETBASE, add_superuser, serving
-from support.twins import differences
+from support.posts_app import collection, field, key, relation
+from support.server_pair import differences
 from support.worker import Worker
 
 PAPERS = collection(

@@ -6,7 +6,7 @@ import json
 import pytest
 from PIL import Image
 
-from support.magazine import collection, field, key
+from support.posts_app import collection, field, key
 
 RECORDS = "/api/collections/albums/records"
 THUMBS = ["20x10", "20x10t", "20x10b", "20x20f", "0x15", "16x0"]

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from support.filtergen import PRIVILEGED, PUBLIC, SUBMITTED
-from support.magazine import SCHEMA, key
 from support.pocketbase import PCX_WORKER, serving
+from support.posts_app import SCHEMA, key
+from support.random_filters import PRIVILEGED, PUBLIC, SUBMITTED
 
 POSTS = "/api/collections/posts/records"
 fuzz = settings(max_examples=40 * int(os.environ.get("PCX_FILTER_ROUNDS", "1")))

@@ -8,9 +8,9 @@ import random
 
 import pytest
 
-from support import filtergen
-from support.filtergen import PRIVILEGED, PUBLIC, SUBMITTED
-from support.magazine import ACCOUNTS, JSON_VALUES, KINDS, LABELS, OPEN, WORDS, key
+from support import random_filters
+from support.posts_app import ACCOUNTS, JSON_VALUES, KINDS, LABELS, OPEN, WORDS, key
+from support.random_filters import PRIVILEGED, PUBLIC, SUBMITTED
 
 ROUNDS = int(os.environ.get("PCX_FILTER_ROUNDS", "1"))
 POSTS = "/api/collections/posts/records"
@@ -57,8 +57,8 @@ def set_rules(both, **rules):
 def test_filters_and_sorts(tally, account, vocabulary):
     rng = random.Random(f"filters as {account}")
     for _ in range(110 * ROUNDS):
-        text = filtergen.expression(rng, vocabulary)
-        query = {"filter": text, "sort": filtergen.sort(rng), "fields": "id", **CONTEXT}
+        text = random_filters.expression(rng, vocabulary)
+        query = {"filter": text, "sort": random_filters.sort(rng), "fields": "id", **CONTEXT}
         tally.compare(text, "GET", POSTS, account, params=query, headers=HEADERS)
     tally.finish(variety=15)
 
@@ -66,12 +66,12 @@ def test_filters_and_sorts(tally, account, vocabulary):
 def test_list_and_view_rules(both, tally):
     rng = random.Random("read rules")
     for _ in range(30 * ROUNDS):
-        rule = filtergen.expression(rng, PUBLIC + PRIVILEGED * 2)
+        rule = random_filters.expression(rng, PUBLIC + PRIVILEGED * 2)
         set_rules(both, listRule=rule, viewRule=rule)
         for account in (None, *rng.sample(ACCOUNTS, 2)):
             query = {"sort": "id", "fields": "id", **CONTEXT}
             if rng.random() < 0.5:
-                query["filter"] = filtergen.comparison(rng, PUBLIC)
+                query["filter"] = random_filters.comparison(rng, PUBLIC)
             tally.compare(rule, "GET", POSTS, account, params=query, headers=HEADERS)
             one = f"{POSTS}/{key('post', rng.randrange(24))}"
             tally.compare(rule, "GET", one, account, params=query, headers=HEADERS)
@@ -89,7 +89,7 @@ def test_list_and_view_rules(both, tally):
 def test_a_filter_asks_about_the_related_record_that_met_the_rule(both, tally, rule, path):
     set_rules(both, listRule=rule)
     for word in WORDS:
-        query = {"filter": f"{path} ?= {filtergen.quoted(word)}", "sort": "id", "fields": "id"}
+        query = {"filter": f"{path} ?= {random_filters.quoted(word)}", "sort": "id", "fields": "id"}
         tally.compare(rule, "GET", POSTS, "ben", params=query)
     tally.finish(variety=2)
 
@@ -113,7 +113,7 @@ def random_body(rng):
 def test_create_and_update_rules(both, tally):
     rng = random.Random("write rules")
     for n in range(30 * ROUNDS):
-        rule = filtergen.expression(rng, SUBMITTED, depth=1)
+        rule = random_filters.expression(rng, SUBMITTED, depth=1)
         set_rules(both, createRule=rule, updateRule=rule)
         for attempt in range(2):
             body = {"id": key("new", 2 * n + attempt), **random_body(rng)}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.magazine import key
+from support.posts_app import key
 
 POSTS = "/api/collections/posts/records"
 EVERYONE = [None, "ada", "ben", "root"]

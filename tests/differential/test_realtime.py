@@ -6,9 +6,9 @@ from urllib.parse import quote
 
 import httpx
 
-from support.magazine import key
+from support.posts_app import key
+from support.server_pair import differences
 from support.streams import Stream
-from support.twins import differences
 
 LAST = key("last")
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.magazine import collection, field, key, relation
+from support.posts_app import collection, field, key, relation
 
 COLLECTIONS = "/api/collections"
 DRY_RUN = f"{COLLECTIONS}/meta/dry-run-view"

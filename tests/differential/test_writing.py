@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from support.magazine import OPEN, USERS, collection, field, key, relation
+from support.posts_app import OPEN, USERS, collection, field, key, relation
 
 ANY = [
     None,

@@ -15,7 +15,6 @@ import psutil
 import pytest
 
 from pcx_supervisor.control.metrics import SERIES
-from support import mischief
 from support.deployment import PATIENCE, REPOSITORY, Deployment, eventually, free_ports, is_gone
 
 ORGANIZATIONS = "/api/collections/organizations/records"
@@ -35,7 +34,7 @@ def pair(tmp_path_factory):
         site.add("tasks", REPOSITORY / "apps/taskcontext", env_file="tasks.env", google=google)
         site.add("deals", REPOSITORY / "apps/dealcontext")
         for name in site.apps:
-            shutil.copy(mischief.__file__, site.source(name) / "pb_hooks")
+            shutil.copy(faulty_routes.__file__, site.source(name) / "pb_hooks")
         site.launch()
         site.tokens = {name: site.sign_up(name) for name in site.apps}
         yield site

@@ -7,7 +7,7 @@ import uuid
 from collections import Counter
 
 from support.deployment import PATIENCE, eventually
-from support.ops_app import NOTES, titles
+from support.lifecycle_app import NOTES, titles
 
 # While nobody waits for them, clients pause this long, to leave the processor to the operation.
 PACE_SECONDS = 0.15

@@ -34,7 +34,7 @@ class Runtime:
     app: App
     options: Options
     config: ContextConfig | None
-    context: "ReadService | None"
+    reads: "ReadService | None"
     migrated: list[str]
     """The migrations that this start applied."""
     closing: ExitStack = field(default_factory=ExitStack)
@@ -98,15 +98,15 @@ def open_runtime(
             app, options.migrations_dir, migration_loader(app, options)
         )
         _refuse_unsupported(app)
-        context = None
+        reads = None
         if config:
             from pcx_worker.reads.service import ReadService
 
-            context = ReadService(app.db, app.collections, config)
-            closing.callback(context.close)
+            reads = ReadService(app.db, app.collections, config)
+            closing.callback(reads.close)
         with blaming(options.hooks_dir):
             app.on.serve.trigger(AppEvent(app))
-        return Runtime(app, options, config, context, migrated, closing.pop_all())
+        return Runtime(app, options, config, reads, migrated, closing.pop_all())
 
 
 def _is_unused(app: App) -> bool:

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from support.pocketbase import PCX_WORKER, POCKETBASE, add_superuser, serving
-from support.twins import Twins
+from support.server_pair import ServerPair
 
 
 @pytest.fixture(scope="session")
@@ -20,4 +20,4 @@ def shop(tmp_path_factory):
             server = running.enter_context(serving(program, folder))
             server.tokens["ann"] = server.log_in("users", "ann@example.com")
             servers.append(server)
-        yield Twins(*servers)
+        yield ServerPair(*servers)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from support.twins import differences
+from support.server_pair import differences
 
 PROBES = sorted(path.stem for path in Path(__file__).parent.glob("app/pb_hooks/probes/*.js"))
 

@@ -16,7 +16,7 @@ import pytest
 
 from support import mailbox as smtp
 from support.pocketbase import PASSWORD, PCX_WORKER, POCKETBASE, add_superuser, serving
-from support.twins import Twins, differences
+from support.server_pair import ServerPair, differences
 
 ANN = "ann000000000001"
 USERS = "/api/collections/users"
@@ -49,7 +49,7 @@ def desk(tmp_path_factory, mail, provider):
                 server = running.enter_context(serving(program, folder))
                 server.tokens["ann"] = server.log_in("users", "ann@example.com")
                 servers.append(server)
-        yield Twins(*servers)
+        yield ServerPair(*servers)
 
 
 def on_both(desk, scenario):

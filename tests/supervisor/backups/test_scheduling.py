@@ -2,7 +2,7 @@ import pytest
 
 from pcx_supervisor.backups.scheduling import seconds_until_due
 from support.deployment import eventually
-from support.ops_site import NotesSite
+from support.upgrade_deployment import NotesSite
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ from pcx_supervisor.lifecycle import preflight
 from pcx_supervisor.processes.unix_user import UnixUser, find_user, make_private_folder
 from pcx_supervisor.releases import source
 from support.deployment import PATIENCE, Deployment
-from support.ops_app import OpsApp, columns, titles, upload
+from support.lifecycle_app import LifecycleApp, columns, titles, upload
 
 NOBODY = pwd.getpwnam("nobody")
 
@@ -87,7 +87,7 @@ def test_an_app_runs_as_its_user_and_reaches_nothing_else(site):
 
 
 def test_a_real_app_is_served_backed_up_and_upgraded_as_its_user(site, tmp_path_factory):
-    app, worker = OpsApp(site.source("notes")), real_worker(site.root)
+    app, worker = LifecycleApp(site.source("notes")), real_worker(site.root)
     app.give_data(tmp_path_factory, site.root / "imported")
     site.add("notes", user="nobody", data_dir=site.root / "imported")
     if worker is None:

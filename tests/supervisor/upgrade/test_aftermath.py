@@ -5,8 +5,8 @@ import signal
 from contextlib import closing
 
 from support.deployment import PATIENCE, eventually, is_gone
-from support.ops_app import add_note, titles
-from support.ops_site import PARK, SabotagedSite
+from support.lifecycle_app import add_note, titles
+from support.upgrade_deployment import PARK, SabotagedSite
 
 
 def test_an_undo_that_is_owed_spares_another_data_folder(tmp_path_factory, tmp_path):

@@ -6,8 +6,8 @@ import pytest
 
 from pcx_supervisor.upgrade.steps import OldWorker, Step, plan
 from support.deployment import eventually
-from support.ops_app import NOTES, titles, upload
-from support.ops_site import PARK, SabotagedSite
+from support.lifecycle_app import NOTES, titles, upload
+from support.upgrade_deployment import PARK, SabotagedSite
 
 STEPS = [*plan(OldWorker.SERVES_ON, backs_up=True, installs=False)[1:], Step.FINISH]
 COMMITTED = [*STEPS[STEPS.index(Step.COMMIT) + 1 :], "clear"]

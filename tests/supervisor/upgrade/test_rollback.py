@@ -5,8 +5,8 @@ import json
 import shutil
 from pathlib import Path
 
-from support.ops_app import NOTES, columns, damage, titles, upload
-from support.ops_site import NotesSite
+from support.lifecycle_app import NOTES, columns, damage, titles, upload
+from support.upgrade_deployment import NotesSite
 
 
 def backups(site, kind):

@@ -8,10 +8,10 @@ from contextlib import closing
 
 import pytest
 
-from support.control_peer import raw_request, read_to_end
 from support.deployment import PATIENCE, eventually, is_gone
-from support.ops_app import NOTES, columns, titles, upload
-from support.ops_site import PARK, NotesSite
+from support.lifecycle_app import NOTES, columns, titles, upload
+from support.supervised_worker import raw_request, read_to_end
+from support.upgrade_deployment import PARK, NotesSite
 
 
 @pytest.fixture(scope="module")

@@ -4,8 +4,8 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 from support.deployment import BIN, eventually
-from support.ops_app import NOTES, titles
-from support.ops_site import NotesSite
+from support.lifecycle_app import NOTES, titles
+from support.upgrade_deployment import NotesSite
 
 # Keeps a boot waiting until the test makes the file of its stage.
 HOOK = """

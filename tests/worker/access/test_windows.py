@@ -1,4 +1,5 @@
-from pcx_worker.access.windows import Windows, client_key, is_listed
+from pcx_worker.access.windows import Windows
+from pcx_worker.values.networks import client_key, is_listed
 
 
 class Clock:

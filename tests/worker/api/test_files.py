@@ -5,7 +5,7 @@ import random
 import pytest
 from PIL import Image
 
-from support.notebook import NOTES, add_note
+from support.records_app import NOTES, add_note
 
 
 def upload(client, name, content, field="doc"):

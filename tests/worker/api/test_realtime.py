@@ -2,7 +2,7 @@ import json
 import socket
 from urllib.parse import quote
 
-from support.notebook import HOOKED, NOTES, add_note
+from support.records_app import HOOKED, NOTES, add_note
 from support.streams import Stream
 from support.worker import PASSWORD, wait_for
 
@@ -52,8 +52,8 @@ def test_a_subscription_can_filter_and_pick_but_not_on_hidden_fields(owner):
         assert stream.next() == (picky, {"action": "create", "record": {"n": 2}})
 
 
-def test_a_revoked_account_gets_no_more_of_its_records(notebook, owner):
-    admin, account = notebook.superuser(), owner.record["id"]
+def test_a_revoked_account_gets_no_more_of_its_records(records_app, owner):
+    admin, account = records_app.superuser(), owner.record["id"]
     with Stream(owner, "notes/*", "end") as stream:
         body = {"password": PASSWORD * 2, "passwordConfirm": PASSWORD * 2}
         admin.patch(f"/api/collections/users/records/{account}", json=body).raise_for_status()
@@ -68,9 +68,12 @@ def test_another_account_cannot_take_over_a_stream(owner, stranger):
         assert stranger.post("/api/realtime", json=body).status_code == 403
 
 
-def test_a_subscriber_that_does_not_read_is_dropped_while_others_go_on(notebook):
-    guest = notebook.guest
-    with socket.create_connection(("127.0.0.1", notebook.port)) as slow, slow.makefile() as lines:
+def test_a_subscriber_that_does_not_read_is_dropped_while_others_go_on(records_app):
+    guest = records_app.guest
+    with (
+        socket.create_connection(("127.0.0.1", records_app.port)) as slow,
+        slow.makefile() as lines,
+    ):
         slow.sendall(b"GET /api/realtime HTTP/1.1\r\nHost: test\r\n\r\n")
         client_id = next(line for line in lines if line.startswith("id:"))[3:].strip()
 

@@ -8,7 +8,7 @@ import pytest
 
 from pcx_worker.backups.catalog import Backup
 from pcx_worker.backups.upgrade import DataUpgrade
-from support.ops_app import add_note, query, stored_files, titles
+from support.lifecycle_app import add_note, query, stored_files, titles
 
 HEADER_BYTES = 100
 

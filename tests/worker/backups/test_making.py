@@ -5,7 +5,7 @@ import pytest
 
 from pcx_worker.backups import copies, space
 from pcx_worker.store.retention import discard
-from support.ops_app import add_note, damage, query, stored_files, titles
+from support.lifecycle_app import add_note, damage, query, stored_files, titles
 
 
 def back_up(notes, *flags):

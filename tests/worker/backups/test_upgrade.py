@@ -10,7 +10,7 @@ from pcx_worker.backups.catalog import Backup
 from pcx_worker.backups.upgrade import DataUpgrade
 from pcx_worker.store.process_locks import ServerLock
 from pcx_worker.store.retention import discard
-from support.ops_app import OpsApp, add_note, damage, query, stored_files, titles
+from support.lifecycle_app import LifecycleApp, add_note, damage, query, stored_files, titles
 
 THEN = ["gone", "kept"], {"gone": b"deleted later", "kept": b"unchanged"}
 NOW = ["kept", "later"], {"kept": b"unchanged", "later": b"added later"}
@@ -40,7 +40,7 @@ def test_a_restore_brings_back_rows_and_files_and_keeps_what_it_replaces(notes, 
 
 
 def test_a_restore_works_on_a_new_host(backup, tmp_path):
-    elsewhere = OpsApp(tmp_path / "new host")
+    elsewhere = LifecycleApp(tmp_path / "new host")
     carried = shutil.copytree(backup, tmp_path / "carried")
     assert elsewhere.do("restore", carried) == {}
     assert state(elsewhere.data) == THEN
@@ -63,7 +63,7 @@ def test_storage_may_be_on_another_file_system(notes, backup, tmp_path, monkeypa
 def test_a_log_left_by_a_killed_server_does_not_spoil_a_restore(notes, backup, tmp_path):
     with copies.connect(notes.data / "data.db", writable=True) as server:
         server.execute("UPDATE notes SET title = 'only in the log' WHERE title = 'later'")
-        crashed = OpsApp(tmp_path / "crashed")
+        crashed = LifecycleApp(tmp_path / "crashed")
         shutil.copytree(notes.data, crashed.data)
     replaced = crashed.do("restore", backup, "--yes")["backup"]["path"]
     assert (state(crashed.data), titles(replaced)) == (THEN, ["kept", "only in the log"])

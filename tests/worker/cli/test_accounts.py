@@ -6,21 +6,21 @@ import json
 import pytest
 
 from pcx_worker.cli import main
-from support.club import Club, new_email, succeeded
+from support.auth_app import AuthApp, new_email, succeeded
 from support.worker import PASSWORD, SUPERUSER
 
 
 @pytest.fixture(scope="module")
-def club(tmp_path_factory):
-    with Club(tmp_path_factory.mktemp("accounts")) as served:
+def auth_app(tmp_path_factory):
+    with AuthApp(tmp_path_factory.mktemp("accounts")) as served:
         served.collection("_superusers").configure(otp={"enabled": True})
         yield served
 
 
 @pytest.fixture
-def run(club, monkeypatch, capsys):
+def run(auth_app, monkeypatch, capsys):
     """Returns what the command printed: its error, if `fails`."""
-    monkeypatch.chdir(club.folder)
+    monkeypatch.chdir(auth_app.folder)
 
     def command(*words, stdin=b"", fails=False):
         monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(stdin)))
@@ -31,26 +31,26 @@ def run(club, monkeypatch, capsys):
     return command
 
 
-def test_an_added_account_logs_in_with_the_printed_password(club, run):
+def test_an_added_account_logs_in_with_the_printed_password(auth_app, run):
     email = new_email()
     added = json.loads(run("account", "add", email, "--name", "Ada", "--json"))
-    record = succeeded(club.collection("users").log_in(email, added["password"]))["record"]
+    record = succeeded(auth_app.collection("users").log_in(email, added["password"]))["record"]
     assert (record["id"], record["name"], record["verified"]) == (added["id"], "Ada", True)
     again = json.loads(run("account", "add", email, "--json", fails=True))
     assert again["error"]["code"] == "exists"
 
 
-def test_a_password_can_come_from_a_file_saved_on_windows(club, run):
+def test_a_password_can_come_from_a_file_saved_on_windows(auth_app, run):
     email, password = new_email(), " pässword 1 "
     printed = run(
         "account", "add", email, "--password-stdin", stdin=f"\ufeff{password}\r\n".encode()
     )
     assert password not in printed
-    succeeded(club.collection("users").log_in(email, password))
+    succeeded(auth_app.collection("users").log_in(email, password))
 
 
-def test_a_token_lasts_until_it_is_revoked(club, run):
-    users = club.collection("users")
+def test_a_token_lasts_until_it_is_revoked(auth_app, run):
+    users = auth_app.collection("users")
     ada = users.add()
     token = run("account", "token", ada.email).strip()
     assert users.accepts(token)
@@ -59,8 +59,8 @@ def test_a_token_lasts_until_it_is_revoked(club, run):
     succeeded(users.log_in(ada.email))
 
 
-def test_a_disabled_account_stays_out_until_it_is_enabled(club, run):
-    users = club.collection("users")
+def test_a_disabled_account_stays_out_until_it_is_enabled(auth_app, run):
+    users = auth_app.collection("users")
     ada, bob = users.add(), users.add()
     assert users.accepts(ada.token)
     for _ in range(2):
@@ -76,13 +76,13 @@ def test_a_disabled_account_stays_out_until_it_is_enabled(club, run):
     succeeded(users.log_in(ada.email))
 
 
-def test_a_name_cannot_steer_the_terminal(club, run):
-    club.collection("users").add(name="a\x1b[2J\nb")
+def test_a_name_cannot_steer_the_terminal(auth_app, run):
+    auth_app.collection("users").add(name="a\x1b[2J\nb")
     assert "a\\x1b[2J\\nb" in run("account", "list")
 
 
-def test_the_life_of_a_superuser(club, run):
-    superusers, email = club.collection("_superusers"), new_email()
+def test_the_life_of_a_superuser(auth_app, run):
+    superusers, email = auth_app.collection("_superusers"), new_email()
     run("superuser", "create", email, "first-password")
     token = succeeded(superusers.log_in(email, "first-password"))["token"]
     for action, password in (("update", "second-password"), ("upsert", "-third-password")):
@@ -96,11 +96,11 @@ def test_the_life_of_a_superuser(club, run):
     assert "only existing superuser" in run("superuser", "delete", SUPERUSER, fails=True)
 
 
-def test_clearing_the_addresses_undoes_a_lock_out(club, run):
+def test_clearing_the_addresses_undoes_a_lock_out(auth_app, run):
     run("superuser", "ips", "192.0.2.0/24")
-    assert club.root.get("/api/settings").status_code == 403
+    assert auth_app.root.get("/api/settings").status_code == 403
     run("superuser", "ips")
-    succeeded(club.root.get("/api/settings"))
+    succeeded(auth_app.root.get("/api/settings"))
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import httpx
 import pytest
 
 from pcx_worker.store.process_locks import writing
-from support.control_peer import Peer
-from support.ops_app import NOTES, OpsApp, upload
+from support.lifecycle_app import NOTES, LifecycleApp, upload
+from support.supervised_worker import SupervisedWorker
 
 HOOK = """
 import os
@@ -27,7 +27,7 @@ def setup(app):
 
 @pytest.fixture
 def notes(tmp_path, tmp_path_factory):
-    app = OpsApp(tmp_path).give_data(tmp_path_factory)
+    app = LifecycleApp(tmp_path).give_data(tmp_path_factory)
     app.write("pb_hooks/die.py", HOOK)
     app.write("moment", "never")
     return app
@@ -38,7 +38,7 @@ def contents(notes):
 
 
 def replace_a_file_and_die(notes, moment):
-    with Peer(notes) as worker:
+    with SupervisedWorker(notes) as worker:
         record = upload(worker.http, "note", b"old")
         assert not list(notes.data.glob(".pcx/unsettled/*"))
         notes.write("moment", moment)
@@ -53,7 +53,7 @@ def test_the_next_start_keeps_only_the_file_that_the_record_names(notes, moment,
     (folder,) = notes.data.glob("storage/*/*")
     (folder / ".half.partial").touch()
     (notes.data / ".pcx" / "unsettled" / "torn.json").write_text('{"vers')
-    with Peer(notes):
+    with SupervisedWorker(notes):
         assert contents(notes) == [kept]
         assert sorted(path.suffix for path in folder.iterdir()) == [".attrs", ".bin"]
         assert not list(notes.data.glob(".pcx/unsettled/*"))
@@ -61,7 +61,7 @@ def test_the_next_start_keeps_only_the_file_that_the_record_names(notes, moment,
 
 def test_nothing_is_removed_while_a_command_may_be_storing_it(notes):
     replace_a_file_and_die(notes, "before")
-    with writing(notes.data), Peer(notes):
+    with writing(notes.data), SupervisedWorker(notes):
         assert contents(notes) == [b"new", b"old"]
 
 
@@ -69,7 +69,7 @@ def test_a_start_without_the_database_removes_none_of_its_files(notes):
     replace_a_file_and_die(notes, "before")
     for path in notes.data.glob("data.db*"):
         path.unlink()
-    with Peer(notes) as worker:
+    with SupervisedWorker(notes) as worker:
         assert worker.hello["event"] != "failed"
         assert contents(notes) == [b"new", b"old"]
         assert not list(notes.data.glob(".pcx/unsettled/*"))

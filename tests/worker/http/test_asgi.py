@@ -24,7 +24,7 @@ from pcx_worker.options import Options
 from pcx_worker.pages import blueprints
 from pcx_worker.routing import actions
 from support.deployment import PATIENCE
-from support.ops_app import ADA, NOTES, OpsApp, titles
+from support.lifecycle_app import ADA, NOTES, LifecycleApp, titles
 
 forms = quart.Blueprint("forms", __name__, url_prefix="/forms")
 
@@ -186,7 +186,7 @@ async def test_a_views_write_waits_for_the_gate_and_follows_a_hand_over(
     async def post():
         assert (await worker.http.post("/forms/memo", data={"title": "late"})).status_code == 201
 
-    newer = OpsApp(tmp_path / "newer").give_data(tmp_path_factory)
+    newer = LifecycleApp(tmp_path / "newer").give_data(tmp_path_factory)
     worker.app.db.gate.hold()
     async with serving(newer, "relay") as successor, trio.open_nursery() as nursery:
         nursery.start_soon(post)

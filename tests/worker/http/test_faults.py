@@ -4,8 +4,8 @@ import resource
 import subprocess
 from contextlib import contextmanager
 
-from support.control_peer import Peer
-from support.ops_app import NOTES, damage, log_in, query, titles, upload
+from support.lifecycle_app import NOTES, damage, log_in, query, titles, upload
+from support.supervised_worker import SupervisedWorker
 from support.traffic import Traffic
 from support.worker import WORKER
 
@@ -39,7 +39,7 @@ def test_on_a_full_disk_writes_say_so_and_reads_go_on_until_space_returns(notes)
     notes.config["tracing"] = {"enabled": True, "service": "notes", "path": "pb_data/traces.jsonl"}
     notes.save_config()
     notes.write("pb_hooks/quota.py", QUOTA_HOOK)
-    with Peer(notes) as worker:
+    with SupervisedWorker(notes) as worker:
         http, auth = worker.http, log_in(worker.http)
         kept = upload(http, "kept", b"content")
         with full_disk(worker):
@@ -71,7 +71,7 @@ def test_on_a_full_disk_writes_say_so_and_reads_go_on_until_space_returns(notes)
 
 def test_a_stopped_app_keeps_the_room_that_it_needs_to_start_and_read(notes):
     reserve = notes.data / ".pcx" / "reserve"
-    with Peer(notes) as worker:
+    with SupervisedWorker(notes) as worker:
         needed = (notes.data / "data.db-shm").stat().st_size
         assert not reserve.exists()
         worker.call("stop")
@@ -93,7 +93,7 @@ def test_a_start_with_no_room_at_all_says_so(notes):
 
 def test_damage_to_one_table_is_named_and_spares_the_rest(notes):
     damage(notes.data)
-    with Peer(notes) as worker:
+    with SupervisedWorker(notes) as worker:
         for answer in (worker.http.get(NOTES), worker.http.post(NOTES, json={"title": "x"})):
             assert answer.status_code == 500
             assert "database is damaged" in answer.json()["message"]
@@ -103,16 +103,16 @@ def test_damage_to_one_table_is_named_and_spares_the_rest(notes):
 def test_a_database_that_is_no_database_stops_the_start_and_is_left_alone(notes):
     database = notes.data / "data.db"
     database.write_bytes(garbage := b"not a database " * 1000)
-    with Peer(notes) as worker:
+    with SupervisedWorker(notes) as worker:
         assert worker.hello["code"] == "boot_failed"
         assert "not a database" in worker.hello["message"]
     assert database.read_bytes() == garbage
 
 
 def test_every_write_acknowledged_before_a_kill_is_there(notes):
-    with Peer(notes) as first, Traffic(first.address[1]) as traffic:
+    with SupervisedWorker(notes) as first, Traffic(first.address[1]) as traffic:
         first.process.kill()
-        with Peer(notes, listener=first.listener):
+        with SupervisedWorker(notes, listener=first.listener):
             traffic.await_more()
             traffic.end()
     traffic.check_writes(notes.data)

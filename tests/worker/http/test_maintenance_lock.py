@@ -5,9 +5,9 @@ from contextlib import ExitStack
 import pytest
 
 from pcx_worker.http.waiting import MAX_WAITING
-from support.control_peer import Peer, raw_request, status_of
 from support.deployment import eventually
-from support.ops_app import NOTES, ROOT, log_in, titles, upload
+from support.lifecycle_app import NOTES, ROOT, log_in, titles, upload
+from support.supervised_worker import SupervisedWorker, raw_request, status_of
 from support.worker import WORKER
 
 PATH = "/api/context/maintenance"
@@ -19,35 +19,35 @@ READ_ONLY = {
 
 
 @pytest.fixture(scope="module")
-def root(peer):
-    return log_in(peer.http, ROOT)
+def root(supervised):
+    return log_in(supervised.http, ROOT)
 
 
 @pytest.fixture
-def locked(peer):
-    peer.call("lock")
-    yield peer
-    peer.call("unlock")
+def locked(supervised):
+    supervised.call("lock")
+    yield supervised
+    supervised.call("unlock")
 
 
-def test_only_superusers_see_or_change_the_lock(peer):
+def test_only_superusers_see_or_change_the_lock(supervised):
     change = {"readOnly": True, "expectedGeneration": 0}
-    for headers, status in (({}, 401), (log_in(peer.http), 403)):
-        assert peer.http.get(PATH, headers=headers).status_code == status
-        assert peer.http.put(PATH, headers=headers, json=change).status_code == status
+    for headers, status in (({}, 401), (log_in(supervised.http), 403)):
+        assert supervised.http.get(PATH, headers=headers).status_code == status
+        assert supervised.http.put(PATH, headers=headers, json=change).status_code == status
 
 
-def test_each_change_must_name_the_current_generation(peer, root):
+def test_each_change_must_name_the_current_generation(supervised, root):
     def put(read_only, generation):
         change = {"readOnly": read_only, "expectedGeneration": generation}
-        answer = peer.http.put(PATH, headers=root, json=change)
+        answer = supervised.http.put(PATH, headers=root, json=change)
         status = answer.json().get("maintenance", answer.json())
         return answer.status_code, status["state"], status["generation"] - first
 
-    first = peer.http.get(PATH, headers=root).json()["generation"]
+    first = supervised.http.get(PATH, headers=root).json()["generation"]
     assert put(False, first) == (409, "writable", 0)
     assert put(True, first) == (200, "read_only", 1)
-    marker = peer.data / "maintenance.json"
+    marker = supervised.data / "maintenance.json"
     assert marker.read_text() == f'{{"readOnly":true,"generation":{first + 1}}}\n'
     assert marker.stat().st_mode & 0o777 == 0o600
     assert put(True, first + 1) == (200, "read_only", 1)
@@ -69,47 +69,51 @@ def test_each_change_must_name_the_current_generation(peer, root):
     ],
     ids=range(8),
 )
-def test_a_malformed_change_is_refused(peer, root, body):
-    assert peer.http.put(PATH, headers=root, content=body).status_code == 400
-    assert not peer.call("probe")["locked"]
+def test_a_malformed_change_is_refused(supervised, root, body):
+    assert supervised.http.put(PATH, headers=root, content=body).status_code == 400
+    assert not supervised.call("probe")["locked"]
 
 
-def test_reads_and_logins_go_on_while_a_write_waits(peer):
-    file = upload(peer.http, "with a file", b"content")
-    peer.call("lock")
-    waiting = peer.later("POST", NOTES, json={"title": "waited"})
-    peer.until(waitingWrites=1)
+def test_reads_and_logins_go_on_while_a_write_waits(supervised):
+    file = upload(supervised.http, "with a file", b"content")
+    supervised.call("lock")
+    waiting = supervised.later("POST", NOTES, json={"title": "waited"})
+    supervised.until(waitingWrites=1)
 
-    auth = log_in(peer.http)
+    auth = log_in(supervised.http)
     sql = {"sql": "SELECT count(*) FROM notes WHERE title = 'waited'"}
-    assert peer.http.post("/api/context/query", json=sql, headers=auth).json()["rows"] == [[0]]
-    assert peer.http.post("/api/collections/users/auth-refresh", headers=auth).status_code == 200
-    assert peer.http.post("/api/files/token", headers=auth).status_code == 200
+    assert supervised.http.post("/api/context/query", json=sql, headers=auth).json()["rows"] == [
+        [0]
+    ]
+    assert (
+        supervised.http.post("/api/collections/users/auth-refresh", headers=auth).status_code == 200
+    )
+    assert supervised.http.post("/api/files/token", headers=auth).status_code == 200
     for path in (NOTES, file["url"], "/api/health", "/who"):
-        assert peer.http.get(path).status_code == 200
+        assert supervised.http.get(path).status_code == 200
     assert not waiting.done()
 
-    peer.call("unlock")
+    supervised.call("unlock")
     assert waiting.result().status_code == 200
-    assert titles(peer.data).count("waited") == 1
+    assert titles(supervised.data).count("waited") == 1
 
 
-def test_locking_waits_for_the_whole_of_a_request_in_flight(peer, root):
-    running = peer.later("POST", "/twice/drained")
-    peer.await_parked("drained")
-    generation = peer.http.get(PATH, headers=root).json()["generation"]
+def test_locking_waits_for_the_whole_of_a_request_in_flight(supervised, root):
+    running = supervised.later("POST", "/twice/drained")
+    supervised.await_parked("drained")
+    generation = supervised.http.get(PATH, headers=root).json()["generation"]
     change = {"readOnly": True, "expectedGeneration": generation}
-    locking = peer.later("PUT", PATH, headers=root, json=change)
+    locking = supervised.later("PUT", PATH, headers=root, json=change)
     draining = {"state": "draining", "generation": generation + 1, "activeOperations": 1}
-    eventually(lambda: peer.http.get(PATH, headers=root).json() == draining)
-    overlapping = peer.http.put(PATH, headers=root, json=change)
+    eventually(lambda: supervised.http.get(PATH, headers=root).json() == draining)
+    overlapping = supervised.http.put(PATH, headers=root, json=change)
     assert (overlapping.status_code, list(overlapping.json())) == (409, ["message"])
 
-    peer.unpark("drained")
+    supervised.unpark("drained")
     assert locking.result().json()["state"] == "read_only"
     assert running.result().status_code == 204
-    assert {"drained first", "drained second"} <= set(titles(peer.data))
-    peer.call("unlock")
+    assert {"drained first", "drained second"} <= set(titles(supervised.data))
+    supervised.call("unlock")
 
 
 def test_hooks_cannot_pass_from_a_read_or_from_a_thread(locked):
@@ -159,7 +163,7 @@ def test_a_command_waits_for_the_lock(locked):
 
 def test_the_lock_survives_a_restart_and_refuses_writes_past_the_limit(notes):
     assert notes.do("maintenance", "lock")["generation"] == 1
-    with Peer(notes, "--maintenanceWaitMs", 50) as worker:
+    with SupervisedWorker(notes, "--maintenanceWaitMs", 50) as worker:
         assert (worker.hello["locked"], worker.hello["waitMs"]) == (True, 50)
         for answer in (worker.http.post(NOTES, json={"title": "x"}), worker.http.get("/sneak/y")):
             assert (answer.status_code, answer.json()) == (503, READ_ONLY)
@@ -173,23 +177,23 @@ def test_the_lock_survives_a_restart_and_refuses_writes_past_the_limit(notes):
 def test_a_locked_start_neither_migrates_nor_lets_a_hook_write(notes):
     notes.do("maintenance", "lock")
     notes.add_field(2, "colour")
-    with Peer(notes) as worker:
+    with SupervisedWorker(notes) as worker:
         assert worker.hello["code"] == "pending_migrations"
 
     (notes.folder / "pb_migrations/2_colour.py").unlink()
     hook = 'def setup(app):\n    app.create("notes", {"title": "at the start"})'
     notes.write("pb_hooks/start.py", hook)
-    with Peer(notes) as worker:
+    with SupervisedWorker(notes) as worker:
         assert "locked for maintenance" in worker.hello["message"]
         assert titles(worker.data) == []
 
 
-def test_a_marker_that_cannot_be_written_leaves_writes_closed(peer, root):
-    generation = peer.http.get(PATH, headers=root).json()["generation"]
-    obstacle = peer.data / ".maintenance.json.draft"
+def test_a_marker_that_cannot_be_written_leaves_writes_closed(supervised, root):
+    generation = supervised.http.get(PATH, headers=root).json()["generation"]
+    obstacle = supervised.data / ".maintenance.json.draft"
     obstacle.mkdir()
     change = json.dumps({"readOnly": True, "expectedGeneration": generation})
-    answer = peer.http.put(PATH, headers=root, content=change)
+    answer = supervised.http.put(PATH, headers=root, content=change)
     assert (answer.status_code, answer.json()["maintenance"]["state"]) == (503, "read_only")
     obstacle.rmdir()
-    peer.call("unlock")
+    supervised.call("unlock")

@@ -10,10 +10,10 @@ import trio
 from pcx_worker.http import heartbeat
 from pcx_worker.http.listener import connection_limit
 from pcx_worker.http.pools import MAX_QUEUED, POOL_THREADS
-from support.control_peer import raw_request, status_of
 from support.deployment import PATIENCE, eventually
-from support.ops_app import NOTES
-from support.ops_site import NotesSite
+from support.lifecycle_app import NOTES
+from support.supervised_worker import raw_request, status_of
+from support.upgrade_deployment import NotesSite
 
 
 def test_a_full_pool_sheds_the_excess_spares_the_others_and_is_not_killed(tmp_path_factory):
@@ -46,29 +46,29 @@ def test_a_full_pool_sheds_the_excess_spares_the_others_and_is_not_killed(tmp_pa
         assert site.get("notes", "/who")["pid"] == pid
 
 
-def test_a_probe_names_the_request_that_holds_the_write_connection(peer):
-    wedged = peer.later("POST", "/wedge/writer")
-    peer.await_parked("writer")
-    probe = peer.call("probe")
+def test_a_probe_names_the_request_that_holds_the_write_connection(supervised):
+    wedged = supervised.later("POST", "/wedge/writer")
+    supervised.await_parked("writer")
+    probe = supervised.call("probe")
     assert probe["writer"]["name"] == "transaction of POST /wedge/{name}"
     assert "/wedge/{name}" in probe["oldest"]["name"]
     assert probe["idleMs"] == 0
-    assert peer.http.get(NOTES).status_code == 200
+    assert supervised.http.get(NOTES).status_code == 200
 
-    peer.unpark("writer")
+    supervised.unpark("writer")
     assert wedged.result().status_code == 204
-    peer.until(writer=None, oldest=None)
+    supervised.until(writer=None, oldest=None)
 
 
-def test_a_stuck_event_loop_leaves_a_probe_unanswered(peer):
-    stalled = peer.later("GET", "/stall/loop")
-    peer.await_parked("loop")
-    peer.send("probe")
+def test_a_stuck_event_loop_leaves_a_probe_unanswered(supervised):
+    stalled = supervised.later("GET", "/stall/loop")
+    supervised.await_parked("loop")
+    supervised.send("probe")
     with selectors.DefaultSelector() as answers:
-        answers.register(peer.control, selectors.EVENT_READ)
+        answers.register(supervised.control, selectors.EVENT_READ)
         assert answers.select(0.3) == []
-    peer.unpark("loop")
-    assert "inFlight" in peer.receive()
+    supervised.unpark("loop")
+    assert "inFlight" in supervised.receive()
     assert stalled.result().status_code == 200
 
 

@@ -10,7 +10,7 @@ from pcx_worker.http import connection, listener, requests
 from pcx_worker.http.errors import ClientGone, Refused
 from pcx_worker.http.responses import Responder
 from pcx_worker.routing.messages import Response
-from support.control_peer import raw_request
+from support.supervised_worker import raw_request
 
 
 @pytest.fixture

@@ -3,10 +3,10 @@ from contextlib import ExitStack
 import pytest
 
 from pcx_worker.api.installers import install_all
-from pcx_worker.records.wire import decode_json, encode_json
 from pcx_worker.routing.dispatch import dispatch
 from pcx_worker.routing.messages import Body, Request
 from pcx_worker.runtime import open_runtime
+from pcx_worker.values.wire import decode_json, encode_json
 from support.worker import write_app
 
 NOTES = """

@@ -10,16 +10,21 @@ import httpx
 import pytest
 
 from pcx_worker import __version__
-from support.control_peer import Peer, Refusal, raw_request, read_to_end, status_of
 from support.deployment import PATIENCE
-from support.ops_app import NOTES, OpsApp, columns, titles
+from support.lifecycle_app import NOTES, LifecycleApp, columns, titles
+from support.supervised_worker import Refusal, SupervisedWorker, raw_request, read_to_end, status_of
 from support.worker import WORKER
 
 
-def test_a_worker_says_who_it_is_and_refuses_what_it_does_not_know(peer):
-    expected = {"event": "ready", "protocol": 1, "version": __version__, "pid": peer.process.pid}
-    assert expected.items() <= peer.hello.items()
-    assert peer.hello["release"] == peer.app.folder.name
+def test_a_worker_says_who_it_is_and_refuses_what_it_does_not_know(supervised):
+    expected = {
+        "event": "ready",
+        "protocol": 1,
+        "version": __version__,
+        "pid": supervised.process.pid,
+    }
+    assert expected.items() <= supervised.hello.items()
+    assert supervised.hello["release"] == supervised.app.folder.name
     for op, arguments, code in [
         ("dance", {}, "unknown_op"),
         ("stop", {"lingerMs": "soon"}, "bad_request"),
@@ -28,41 +33,44 @@ def test_a_worker_says_who_it_is_and_refuses_what_it_does_not_know(peer):
         ("activate", {}, "bad_request"),
     ]:
         with pytest.raises(Refusal) as refused:
-            peer.call(op, **arguments)
+            supervised.call(op, **arguments)
         assert refused.value.code == code
-    assert peer.call("probe", addedLater=True)["databaseBytes"] > 0
+    assert supervised.call("probe", addedLater=True)["databaseBytes"] > 0
 
 
-def test_a_second_server_is_kept_off_the_data(peer):
-    ran = peer.app.run("serve", "--http", "127.0.0.1:0")
+def test_a_second_server_is_kept_off_the_data(supervised):
+    ran = supervised.app.run("serve", "--http", "127.0.0.1:0")
     assert ran.returncode == 1
     assert ran.stderr.startswith("Error: another pcx-worker is serving")
 
 
 @pytest.mark.parametrize("address", ["8090x", "127.0.0.1:99999", "taken"])
-def test_an_unusable_address_is_explained(peer, address):
-    address = address.replace("taken", f"127.0.0.1:{peer.address[1]}")
-    ran = peer.app.run("serve", "--http", address)
+def test_an_unusable_address_is_explained(supervised, address):
+    address = address.replace("taken", f"127.0.0.1:{supervised.address[1]}")
+    ran = supervised.app.run("serve", "--http", address)
     assert ran.returncode == 1
     assert address in ran.stderr
     assert "Traceback" not in ran.stderr
 
 
 def test_a_start_migrates_only_what_it_is_allowed_to(tmp_path):
-    app = OpsApp(tmp_path)
-    with Peer(app, "--migrate", "never") as worker:
+    app = LifecycleApp(tmp_path)
+    with SupervisedWorker(app, "--migrate", "never") as worker:
         assert (worker.hello["event"], worker.hello["code"]) == ("failed", "missing_database")
         assert worker.process.wait(PATIENCE) == 1
-    with Peer(app, "--migrate", "if-empty") as worker:
+    with SupervisedWorker(app, "--migrate", "if-empty") as worker:
         assert worker.hello["event"] == "ready"
     app.add_field(2, "colour")
-    with Peer(app, "--migrate", "if-empty") as worker:
+    with SupervisedWorker(app, "--migrate", "if-empty") as worker:
         assert worker.hello["code"] == "pending_migrations"
         assert "colour" not in columns(worker.data)
 
 
 def test_sigterm_ends_streams_and_finishes_requests(notes):
-    with Peer(notes) as worker, worker.connect(raw_request("GET", "/api/realtime")) as stream:
+    with (
+        SupervisedWorker(notes) as worker,
+        worker.connect(raw_request("GET", "/api/realtime")) as stream,
+    ):
         running = worker.later("POST", "/twice/last")
         worker.await_parked("last")
         worker.until(streams=1)
@@ -79,7 +87,7 @@ def test_sigterm_ends_streams_and_finishes_requests(notes):
 
 
 def test_a_worker_follows_its_supervisor_out_even_if_a_hook_is_stuck(notes):
-    with Peer(notes) as worker:
+    with SupervisedWorker(notes) as worker:
         worker.later("POST", "/wedge/stuck")
         worker.await_parked("stuck")
         worker.hang_up()
@@ -87,7 +95,7 @@ def test_a_worker_follows_its_supervisor_out_even_if_a_hook_is_stuck(notes):
 
 
 def test_an_idle_stop_spares_a_stream_and_leaves_the_port_queueing(notes):
-    with Peer(notes) as worker:
+    with SupervisedWorker(notes) as worker:
         with worker.connect(raw_request("GET", "/api/realtime")):
             worker.until(streams=1)
             assert worker.call("stop", ifIdleMs=1) == {"stopping": False}
@@ -97,16 +105,16 @@ def test_an_idle_stop_spares_a_stream_and_leaves_the_port_queueing(notes):
         assert worker.process.wait(PATIENCE) == 0
 
         queued = worker.connect(raw_request("GET", "/who"))
-        with queued, Peer(notes, listener=worker.listener):
+        with queued, SupervisedWorker(notes, listener=worker.listener):
             assert status_of(queued) == 200
 
 
 def test_a_hand_over_forwards_waiting_and_late_requests(notes):
     with ExitStack() as stack:
-        old = stack.enter_context(Peer(notes))
+        old = stack.enter_context(SupervisedWorker(notes))
         notes.add_field(2, "colour")
         new = stack.enter_context(
-            Peer(notes, "--standby", "--maintenanceWaitMs", 0, listener=old.listener)
+            SupervisedWorker(notes, "--standby", "--maintenanceWaitMs", 0, listener=old.listener)
         )
         assert new.hello["event"] == "standby"
         stream = stack.enter_context(old.connect(raw_request("GET", "/api/realtime")))

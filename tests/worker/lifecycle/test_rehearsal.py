@@ -1,7 +1,7 @@
 import shutil
 
 from pcx_worker.backups import space
-from support.ops_app import add_note, columns, damage, stored_files
+from support.lifecycle_app import add_note, columns, damage, stored_files
 
 
 def test_a_rehearsal_reads_the_real_files_and_changes_nothing(notes):

@@ -3,7 +3,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from support.notes_app import Notebook
+from support.filtered_app import FilteredApp
 
 PATIENCE_MS = 60_000
 OFFLINE = [
@@ -26,8 +26,8 @@ def browser():
 
 
 @pytest.fixture(scope="module")
-def notebook(tmp_path_factory):
-    with Notebook(tmp_path_factory.mktemp("pages")) as worker:
+def filtered_app(tmp_path_factory):
+    with FilteredApp(tmp_path_factory.mktemp("pages")) as worker:
         yield worker
 
 
@@ -40,7 +40,7 @@ def tab(browser):
 
 
 @pytest.fixture
-def page(tab, notebook):
+def page(tab, filtered_app):
     """Signed out. An uncaught error, a policy breach or an outside request fails the test."""
     problems = []
 
@@ -63,6 +63,6 @@ def page(tab, notebook):
     yield tab
     for event, listener in listeners.items():
         tab.remove_listener(event, listener)
-    tab.goto(f"{notebook.url}/api/health")
+    tab.goto(f"{filtered_app.url}/api/health")
     tab.evaluate("localStorage.clear()")
     assert problems == []

@@ -6,8 +6,8 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from support.filtered_app import MAX_ROWS, create, create_notes, rows
 from support.mailbox import mailbox
-from support.notes_app import MAX_ROWS, create, create_notes, rows
 from support.oidc import oidc_provider
 from support.worker import ROOT, Worker
 
@@ -16,15 +16,15 @@ MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'
 
 
 @pytest.fixture
-def alice(notebook):
-    return notebook.newcomer()
+def alice(filtered_app):
+    return filtered_app.newcomer()
 
 
 @pytest.fixture
-def visit(page, notebook, alice):
+def visit(page, filtered_app, alice):
     """Opens an address with a saved token."""
 
-    def visit(address, worker=notebook, account=alice):
+    def visit(address, worker=filtered_app, account=alice):
         page.goto(f"{worker.url}/api/health")
         page.evaluate("token => localStorage.setItem('pcx.token.v1:/', token)", account.token)
         page.goto(f"{worker.url}/#/{address}")
@@ -55,10 +55,10 @@ def views_of(note):
 
 
 def test_signing_in_by_keyboard_leads_to_the_permalink_and_signing_out_leaves_nothing(
-    page, notebook, alice
+    page, filtered_app, alice
 ):
     note = create(alice, title="Mine")
-    page.goto(f"{notebook.url}/#/notes/{note['id']}")
+    page.goto(f"{filtered_app.url}/#/notes/{note['id']}")
     expect(page.get_by_label("Email")).to_be_focused()
     page.keyboard.insert_text(alice.email)
     page.keyboard.press("Tab")
@@ -72,11 +72,11 @@ def test_signing_in_by_keyboard_leads_to_the_permalink_and_signing_out_leaves_no
     assert page.evaluate("localStorage.length") == 0
 
 
-def test_signing_in_with_google(page, notebook):
+def test_signing_in_with_google(page, filtered_app):
     with oidc_provider() as provider:
         provider.add_user("grace", email="grace@example.com", name="Grace Sample")
-        notebook.allow_google(provider)
-        page.goto(notebook.url)
+        filtered_app.allow_google(provider)
+        page.goto(filtered_app.url)
         # The provider's own page loads a style sheet from the internet; only its answer matters.
         page.context.route(
             f"{provider.url}/**",
@@ -109,10 +109,10 @@ def test_a_stranger_signs_in_to_chatcontext_with_a_mailed_code(page, tmp_path):
         page.goto("about:blank")
 
 
-def test_a_revoked_token_leads_back_to_signing_in(page, visit, notebook, alice):
+def test_a_revoked_token_leads_back_to_signing_in(page, visit, filtered_app, alice):
     visit("notes")
     expect(page.get_by_text("No records yet")).to_be_visible()
-    notebook.superuser().delete(f"/api/collections/users/records/{alice.id}").raise_for_status()
+    filtered_app.superuser().delete(f"/api/collections/users/records/{alice.id}").raise_for_status()
     expect(page.locator("h1")).to_have_text("Sign in to Note Book")
 
 
@@ -148,9 +148,9 @@ def test_relations_link_both_ways(page, visit, alice):
     expect(page.get_by_label("Folder")).to_have_value(folder["id"])
 
 
-def test_a_record_without_a_name_goes_by_its_relations(page, visit, notebook, alice):
+def test_a_record_without_a_name_goes_by_its_relations(page, visit, filtered_app, alice):
     folder = create(alice, "folders", name="Wages")
-    create(notebook.superuser(), "payslips", owner=alice.id, folder=folder["id"])
+    create(filtered_app.superuser(), "payslips", owner=alice.id, folder=folder["id"])
     visit("payslips")
     link(page, "Open").click()
     expect(page.locator("h1")).to_have_text("Wages")
@@ -194,28 +194,30 @@ def test_editing_json_keeps_the_digits_of_a_long_number(page, visit, alice):
     expect(page.locator(".json")).to_contain_text("9007199254740993")
 
 
-def test_an_account_sees_only_its_own_rows_and_no_hidden_field(page, visit, notebook, alice):
-    other = create(notebook.newcomer(), title="Theirs")
+def test_an_account_sees_only_its_own_rows_and_no_hidden_field(page, visit, filtered_app, alice):
+    other = create(filtered_app.newcomer(), title="Theirs")
     own = create(alice, title="Mine")
-    notebook.superuser().patch(f"{NOTES}/{own['id']}", json={"secret": "hush"}).raise_for_status()
+    filtered_app.superuser().patch(
+        f"{NOTES}/{own['id']}", json={"secret": "hush"}
+    ).raise_for_status()
     visit("notes?all=1")
     expect(titles(page)).to_have_text(["Mine"])
     assert not re.search("hush|Secret", page.content())
-    page.goto(f"{notebook.url}/#/notes/{other['id']}")
+    page.goto(f"{filtered_app.url}/#/notes/{other['id']}")
     expect(page.get_by_text("There is no such record")).to_be_visible()
     link(page, "Payslips").click()
     expect(page.locator("h1")).to_have_text("Payslips")
     expect(link(page, "New record")).to_have_count(0)
 
 
-def test_stored_text_stays_text(page, visit, notebook, alice):
+def test_stored_text_stays_text(page, visit, filtered_app, alice):
     folder = create(alice, "folders", name=MARKUP)
     note = create(alice, title=MARKUP, body=MARKUP, details=[MARKUP], folder=folder["id"])
     script_link = {"link": "javascript://example.com/%0Adocument.title=1"}
     alice.patch(f"{NOTES}/{note['id']}", json=script_link)
     visit("notes?all=1")
     for address, view in views_of(note).items():
-        page.goto(f"{notebook.url}/#/{address}")
+        page.goto(f"{filtered_app.url}/#/{address}")
         expect(page.locator(view).first).to_contain_text(MARKUP)
         expect(page.locator("main :is(img, b, [href^=javascript])")).to_have_count(0)
 
@@ -313,7 +315,7 @@ def test_a_delete_asks_first(page, visit, alice):
 
 
 def test_a_list_refreshes_by_itself_even_where_record_reads_are_locked(
-    page, visit, notebook, alice
+    page, visit, filtered_app, alice
 ):
     create(alice, title="First")
     visit("notes")
@@ -323,7 +325,7 @@ def test_a_list_refreshes_by_itself_even_where_record_reads_are_locked(
     expect(link(page, "First")).to_be_focused()
     link(page, "Payslips").click()
     expect(page.get_by_text("No records yet")).to_be_visible()
-    create(notebook.superuser(), "payslips", owner=alice.id, amount=4321)
+    create(filtered_app.superuser(), "payslips", owner=alice.id, amount=4321)
     expect(page.locator("tbody")).to_contain_text("4321")
 
 
@@ -350,13 +352,13 @@ def test_the_console_explains_errors_shows_truncation_and_saves_csv(page, visit)
     assert (lines[:2], len(lines)) == (["i,f", "1,'=A1"], MAX_ROWS + 1)
 
 
-def test_every_view_fits_a_phone_and_follows_dark_mode(page, visit, notebook, alice):
+def test_every_view_fits_a_phone_and_follows_dark_mode(page, visit, filtered_app, alice):
     note = create(alice, title="W" * 80, body="x" * 300, link=f"https://example.com/{'y' * 200}")
     page.set_viewport_size({"width": 360, "height": 720})
     page.emulate_media(color_scheme="dark")
     visit("notes")
     for address, view in views_of(note).items():
-        page.goto(f"{notebook.url}/#/{address}")
+        page.goto(f"{filtered_app.url}/#/{address}")
         expect(page.locator(view).first).to_be_visible()
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, address
     expect(page.locator("body")).to_have_css("background-color", "rgb(21, 22, 27)")

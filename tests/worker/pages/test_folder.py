@@ -4,7 +4,7 @@ from http.client import HTTPConnection
 
 import pytest
 
-from support.notes_app import Notebook
+from support.filtered_app import FilteredApp
 
 PUBLIC = {
     "pb_public/index.html": "top",
@@ -17,7 +17,7 @@ PUBLIC = {
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    worker = Notebook(tmp_path_factory.mktemp("site"), files=PUBLIC)
+    worker = FilteredApp(tmp_path_factory.mktemp("site"), files=PUBLIC)
     (worker.folder / "pb_public/config.json").symlink_to("../pocketcontext.json")
     with worker:
         yield worker
@@ -56,8 +56,8 @@ def test_nothing_hidden_or_outside_the_folder_is_served(site, path):
     connection.close()
 
 
-def test_the_built_in_page_has_a_strict_policy(notebook):
-    policy = notebook.guest.get("/").headers["content-security-policy"]
+def test_the_built_in_page_has_a_strict_policy(filtered_app):
+    policy = filtered_app.guest.get("/").headers["content-security-policy"]
     assert policy.startswith("default-src 'none'; script-src 'self';")
     assert "unsafe" not in policy
 

@@ -2,12 +2,12 @@ import tempfile
 
 import pytest
 
-from support.workspace import Workspace
+from support.in_process_app import InProcessApp
 
 
 @pytest.fixture
 def space(tmp_path):
-    workspace = Workspace(tmp_path / "pb data é")
+    workspace = InProcessApp(tmp_path / "pb data é")
     yield workspace
     workspace.close()
 

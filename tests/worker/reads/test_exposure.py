@@ -6,7 +6,7 @@ from pcx_worker.errors import StartupError
 from pcx_worker.reads.leaks import open_rule_warnings
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import RelationField, SelectField, TextField
-from support.workspace import failure
+from support.in_process_app import failure
 
 
 @pytest.fixture

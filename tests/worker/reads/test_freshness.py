@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 import apsw
 import pytest
 
-from support.sqlgen import WORDS
+from support.random_sql import WORDS
 
 ACCOUNTS = ("alice", "bob", "carol")
 COLUMNS = {

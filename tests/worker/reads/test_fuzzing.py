@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from pcx_worker.errors import ApiError
 from pcx_worker.reads.requests import QueryRequest, SearchRequest
 from pcx_worker.reads.sql.policy import FUNCTIONS
-from support.workspace import Workspace
+from support.in_process_app import InProcessApp
 
 INDEX = {"collection": "notes", "columns": ["title"], "snippetColumn": "title"}
 MODES = {
@@ -52,7 +52,7 @@ SQL = st.builds(
 
 @pytest.fixture(scope="module", params=MODES)
 def notes(request, tmp_path_factory):
-    with closing(Workspace(tmp_path_factory.mktemp("notes"))) as space:
+    with closing(InProcessApp(tmp_path_factory.mktemp("notes"))) as space:
         space.collection("notes", "title, done:bool")
         space.insert("notes", "title, done", [("tea", 1), ("[1]", 0)])
         space.write("INSERT INTO notes (title) VALUES (CAST(x'74656120ff' AS TEXT))")

@@ -6,8 +6,8 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from support.sqlgen import WORDS, Statements
-from support.workspace import Workspace, outcome
+from support.in_process_app import InProcessApp, outcome
+from support.random_sql import WORDS, Statements
 
 EXPOSED = {
     "deals": ["id", "owner", "title", "amount"],
@@ -72,7 +72,7 @@ def values(source, columns):
 @pytest.fixture
 def twins(tmp_path, spill_dir):
     with ExitStack() as stack:
-        yield [stack.enter_context(closing(Workspace(tmp_path / name))) for name in "ab"]
+        yield [stack.enter_context(closing(InProcessApp(tmp_path / name))) for name in "ab"]
 
 
 def compare(twins, statements, count):

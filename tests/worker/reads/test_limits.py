@@ -9,7 +9,7 @@ import pytest
 
 from pcx_worker.reads.errors import DeadlinePassed
 from pcx_worker.reads.slots import MAX_IN_FLIGHT_PER_ACCOUNT, FairSlots
-from support.workspace import failure
+from support.in_process_app import failure
 
 ENDLESS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT sum(i) FROM n"
 COUNTING = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT {}) "

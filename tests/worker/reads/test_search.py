@@ -4,7 +4,7 @@ import tracemalloc
 import pytest
 
 from pcx_worker.errors import StartupError
-from support.workspace import failure
+from support.in_process_app import failure
 
 TABLES = {"pages": ["id", "owner", "title", "body"], "issues": ["id", "owner", "manifest"]}
 INDEX = {

@@ -10,7 +10,7 @@ import pytest
 from pcx_worker.errors import StartupError
 from pcx_worker.reads.snapshots.storage import PREFIX
 from pcx_worker.tracing.recorder import Recording
-from support.workspace import failure
+from support.in_process_app import failure
 
 PAY_FILTER = """
     EXISTS (SELECT 1 FROM hr WHERE account = :requester)

@@ -2,14 +2,14 @@ import json
 
 import pytest
 
-from support.workspace import Workspace, failure
+from support.in_process_app import InProcessApp, failure
 
 TABLES = {"deals": ["id", "title", "metrics", "won", "amount"], "stages": []}
 
 
 @pytest.fixture(scope="module")
 def crm(tmp_path_factory):
-    space = Workspace(tmp_path_factory.mktemp("crm"))
+    space = InProcessApp(tmp_path_factory.mktemp("crm"))
     space.collection(
         "deals",
         "title, secret:hidden, metrics:json, won:bool, amount:number, internal",

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support.notes_app import Notebook, create
+from support.filtered_app import FilteredApp, create
 from support.traces import spooled
 from support.worker import wait_for
 
@@ -21,13 +21,13 @@ TO_FILE = {"enabled": True, "service": "notes", "path": "./pb_data/traces.jsonl"
 @pytest.fixture(scope="module")
 def spooling(tmp_path_factory):
     tracing = TO_FILE | {"captureSql": "redacted"}
-    with Notebook(tmp_path_factory.mktemp("spooling"), tracing=tracing) as worker:
+    with FilteredApp(tmp_path_factory.mktemp("spooling"), tracing=tracing) as worker:
         yield worker
 
 
 @pytest.fixture(scope="module")
 def buffering(tmp_path_factory):
-    with Notebook(tmp_path_factory.mktemp("buffering")) as worker:
+    with FilteredApp(tmp_path_factory.mktemp("buffering")) as worker:
         yield worker
 
 
@@ -211,7 +211,7 @@ def test_another_origin_may_read_the_request_id(buffering):
 
 
 def test_a_spool_that_others_can_read_stops_the_start(tmp_path):
-    worker = Notebook(tmp_path, tracing=TO_FILE | {"path": "open.jsonl"})
+    worker = FilteredApp(tmp_path, tracing=TO_FILE | {"path": "open.jsonl"})
     (tmp_path / "open.jsonl").touch()
     (tmp_path / "open.jsonl").chmod(0o644)
     done = worker.run("serve", "--http", "127.0.0.1:0", check=False, stdin=subprocess.DEVNULL)

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 
 from support.deployment import Deployment, is_gone
-from support.notes_app import source
+from support.filtered_app import source
 from support.traces import spooled
 from support.worker import wait_for, write_app
 

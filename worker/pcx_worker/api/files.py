@@ -14,7 +14,6 @@ from pcx_worker.records import attachments, lookup, views
 from pcx_worker.records.fields import FileField
 from pcx_worker.records.query.access import can_access
 from pcx_worker.records.record import Record
-from pcx_worker.records.values import to_bool
 from pcx_worker.routing import actions
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.guards import require_auth
@@ -22,6 +21,7 @@ from pcx_worker.routing.hooks import FileDownloadRequestEvent, FileTokenRequestE
 from pcx_worker.routing.sendfile import send_content
 from pcx_worker.runtime import Runtime
 from pcx_worker.store import sql
+from pcx_worker.values.convert import to_bool
 
 # `sandbox` gives an uploaded page or SVG an origin of its own, and no scripts.
 CONTENT_POLICY = "default-src 'none'; media-src 'self'; style-src 'unsafe-inline'; sandbox"

@@ -6,19 +6,19 @@ from functools import partial
 from pcx_worker.reads.requests import MAX_BODY_BYTES, Answer
 from pcx_worker.reads.service import ReadService
 from pcx_worker.records.record import Record
-from pcx_worker.records.wire import encode_json
 from pcx_worker.routing import actions
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.guards import require_superuser
 from pcx_worker.routing.router import Middleware
 from pcx_worker.runtime import Runtime
+from pcx_worker.values.wire import encode_json
 
 # A body past MAX_BODY_BYTES gets 400 from the service. Only one past this is not read at all.
 _READ_LIMIT = 32 * MAX_BODY_BYTES
 
 
 def install(runtime: Runtime) -> None:
-    service = runtime.context
+    service = runtime.reads
     if service is None:
         return
 

@@ -5,12 +5,10 @@ from contextlib import aclosing, asynccontextmanager, suppress
 
 import trio
 
-from pcx_worker.access.windows import client_key
 from pcx_worker.errors import ApiError, BadRequestError, ForbiddenError, NotFoundError
 from pcx_worker.log import log
 from pcx_worker.realtime.client import Client, Message
 from pcx_worker.records.schema import limits
-from pcx_worker.records.wire import encode_json
 from pcx_worker.routing import actions
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.hooks import (
@@ -20,6 +18,8 @@ from pcx_worker.routing.hooks import (
 )
 from pcx_worker.routing.messages import StreamBody
 from pcx_worker.runtime import Runtime
+from pcx_worker.values.networks import client_key
+from pcx_worker.values.wire import encode_json
 
 MAX_CLIENTS = 2000
 MAX_SUBSCRIPTIONS = 1000

@@ -4,18 +4,19 @@ from collections.abc import Callable
 
 from pcx_worker.api.auth.forms import UNREADABLE, Form, validate
 from pcx_worker.app import App
-from pcx_worker.auth import checks, notices
+from pcx_worker.auth import notices
 from pcx_worker.errors import BadRequestError, FieldError, OperationError
 from pcx_worker.log import log
 from pcx_worker.records.collection import SUPERUSERS
 from pcx_worker.records.record import Record
 from pcx_worker.records.schema.limits import required, unless
-from pcx_worker.records.values import new_id, now
 from pcx_worker.routing import actions
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.guards import require_superuser
 from pcx_worker.routing.hooks import SettingsListEvent, SettingsUpdateEvent
 from pcx_worker.runtime import Runtime
+from pcx_worker.settings import checks
+from pcx_worker.values.convert import new_id, now
 
 NOT_SAVED = "An error occurred while saving the new settings."
 NO_BACKUP_SCHEDULE = "the schedule in backups.cron is not run; set backups in apps.toml instead"

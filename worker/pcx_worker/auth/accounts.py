@@ -8,10 +8,10 @@ from pcx_worker.access.disabled import is_disabled, set_disabled
 from pcx_worker.app import App
 from pcx_worker.auth import otp
 from pcx_worker.errors import StartupError, ValidationError
-from pcx_worker.records import formats
 from pcx_worker.records.fields import PasswordField
 from pcx_worker.records.record import Record
-from pcx_worker.records.values import random_string, to_text
+from pcx_worker.values import formats
+from pcx_worker.values.convert import random_string, to_text
 
 DEFAULT_COLLECTION = "users"
 GENERATED_PASSWORD_LENGTH = 24

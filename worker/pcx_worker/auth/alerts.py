@@ -11,7 +11,7 @@ from pcx_worker.errors import OperationError
 from pcx_worker.log import log
 from pcx_worker.mail.sending import can_send, outbox
 from pcx_worker.records.record import Record
-from pcx_worker.records.values import now
+from pcx_worker.values.convert import now
 
 ORIGINS = "_authOrigins"
 MAX_ORIGINS = 5

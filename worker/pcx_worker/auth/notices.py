@@ -11,7 +11,7 @@ from pcx_worker.mail.message import Address, Message
 from pcx_worker.mail.sending import send
 from pcx_worker.records.auth_options import EmailTemplate
 from pcx_worker.records.record import Record
-from pcx_worker.records.values import to_text
+from pcx_worker.values.convert import to_text
 
 _PLACEHOLDER = re.compile(r"\{([A-Z_]+|RECORD:\w+)\}")
 

@@ -5,7 +5,7 @@ import time
 from pcx_worker.app import App
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.record import Record
-from pcx_worker.records.values import new_id, now, random_string
+from pcx_worker.values.convert import new_id, now, random_string
 
 OTPS = "_otps"
 

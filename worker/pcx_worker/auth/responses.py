@@ -5,7 +5,6 @@ from typing import Any
 
 from pcx_worker.access import tokens
 from pcx_worker.access.disabled import is_disabled
-from pcx_worker.access.windows import is_listed
 from pcx_worker.auth import alerts
 from pcx_worker.errors import ForbiddenError
 from pcx_worker.records.query.access import can_access
@@ -13,6 +12,7 @@ from pcx_worker.records.query.present import enrich
 from pcx_worker.records.record import Record
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.hooks import AuthEvent
+from pcx_worker.values.networks import is_listed
 
 AUTH_RULE_FAILED = "The request doesn't satisfy the collection requirements to authenticate."
 

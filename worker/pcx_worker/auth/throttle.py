@@ -2,13 +2,14 @@
 
 from collections.abc import Hashable
 
-from pcx_worker.access.windows import Windows, client_key, is_listed
+from pcx_worker.access.windows import Windows
 from pcx_worker.errors import TooManyRequestsError
 from pcx_worker.log import log
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.record import Record
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.settings import environment
+from pcx_worker.values.networks import client_key, is_listed
 
 WINDOW_SECONDS = 60
 FAILURES_PER_IDENTITY = 10

@@ -200,7 +200,7 @@ def _print_code(options: Options, arguments: argparse.Namespace) -> None:
 
 
 def _set_addresses(options: Options, arguments: argparse.Namespace) -> None:
-    from pcx_worker.access.windows import parse_network
+    from pcx_worker.values.networks import parse_network
 
     for address in arguments.addresses:
         if not parse_network(address):

@@ -14,10 +14,10 @@ from pcx_worker.errors import MissingError
 from pcx_worker.files.sniff import HEAD_BYTES, sniff
 from pcx_worker.files.store import FileInfo, file_key
 from pcx_worker.files.upload import File
-from pcx_worker.records.values import random_string
-from pcx_worker.records.wire import decode_json, encode_json
 from pcx_worker.store.durability import sync_directory, sync_file
 from pcx_worker.store.retention import delete_path, files_under
+from pcx_worker.values.convert import random_string
+from pcx_worker.values.wire import decode_json, encode_json
 
 _CHUNK = 1024 * 1024
 _PARTIAL = ".partial"

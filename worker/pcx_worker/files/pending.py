@@ -12,9 +12,9 @@ from typing import Literal
 
 import msgspec
 
-from pcx_worker.records.values import random_string
 from pcx_worker.store import paths
 from pcx_worker.store.filelock import FileLock
+from pcx_worker.values.convert import random_string
 
 
 class Note(msgspec.Struct, frozen=True):

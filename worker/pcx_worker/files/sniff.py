@@ -4,7 +4,7 @@ import re
 from typing import TypeVar
 
 from pcx_worker.files import signatures
-from pcx_worker.records.wire import decode_json
+from pcx_worker.values.wire import decode_json
 
 T = TypeVar("T")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from pcx_worker.files.sniff import HEAD_BYTES, canonical, sniff
-from pcx_worker.records.values import LOWERCASE_ALPHABET, random_string
+from pcx_worker.values.convert import LOWERCASE_ALPHABET, random_string
 
 
 class File:

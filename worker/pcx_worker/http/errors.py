@@ -4,11 +4,11 @@ from enum import Enum, auto
 from functools import cache
 
 from pcx_worker.errors import ApiError
-from pcx_worker.records.wire import encode_json
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.messages import Response
 from pcx_worker.routing.router import Route
 from pcx_worker.store.errors import ReadOnlyError
+from pcx_worker.values.wire import encode_json
 
 
 class Refusal(Enum):

@@ -152,8 +152,8 @@ class Supervised:
         await self._change(step_back)
 
     def _release_sql_connections(self) -> None:
-        if context := self._service.runtime.context:
-            context.release_database()
+        if reads := self._service.runtime.reads:
+            reads.release_database()
 
     async def _hand_over(self, request: _Request) -> Message:
         _require(self._stepped_aside, "`hand_over` comes after `yield`")

@@ -11,8 +11,8 @@ from pcx_worker.reads.sql.messages import ColumnShape, IndexShape, TableShape
 from pcx_worker.reads.sql.policy import TABLE_FUNCTIONS
 from pcx_worker.reads.sql.targets import mirror_name
 from pcx_worker.records.collection import Collection
-from pcx_worker.records.wire import decode_json
 from pcx_worker.store.sql import quote
+from pcx_worker.values.wire import decode_json
 
 Report = Callable[[ConfigError], None]
 """Handles a config error: raises it at start-up, and only logs it after a change of schema."""

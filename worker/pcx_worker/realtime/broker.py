@@ -13,8 +13,8 @@ from pcx_worker.records.query.present import enrich, pick_fields
 from pcx_worker.records.record import Record
 from pcx_worker.records.repository import Repository
 from pcx_worker.records.request_info import RequestInfo
-from pcx_worker.records.wire import encode_json
 from pcx_worker.store.transaction import Transaction
+from pcx_worker.values.wire import encode_json
 
 MAX_BACKLOG_BYTES = 256 * 1024 * 1024
 MAX_TOPIC_BYTES = 16 * 1024 * 1024

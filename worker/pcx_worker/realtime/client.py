@@ -9,8 +9,8 @@ from urllib.parse import parse_qsl
 
 from pcx_worker.access.caller import Caller, caller_for
 from pcx_worker.records.record import Record
-from pcx_worker.records.values import random_string, to_text
-from pcx_worker.records.wire import decode_json
+from pcx_worker.values.convert import random_string, to_text
+from pcx_worker.values.wire import decode_json
 
 MAX_QUEUED_MESSAGES = 2000
 MAX_QUEUED_BYTES = 16 * 1024 * 1024

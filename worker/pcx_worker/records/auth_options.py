@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import field
 
-from pcx_worker.records.wire import Confidential
+from pcx_worker.values.wire import Confidential
 
 
 class _Options(Confidential, rename="camel"):

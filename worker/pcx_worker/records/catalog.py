@@ -8,9 +8,9 @@ from msgspec import Struct
 from pcx_worker.errors import MissingError, StartupError
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import RelationField
-from pcx_worker.records.wire import decode_json, encode_stored
 from pcx_worker.store.cached import Cached
 from pcx_worker.store.database import Database
+from pcx_worker.values.wire import decode_json, encode_stored
 
 _COLUMNS = (
     *("id", "system", "type", "name", "fields", "indexes"),

@@ -8,7 +8,6 @@ from typing import Any
 
 import msgspec
 
-from pcx_worker.records import patterns, structs
 from pcx_worker.records.auth_options import TOKEN_KINDS, AuthOptions
 from pcx_worker.records.fields import (
     BoolField,
@@ -20,8 +19,9 @@ from pcx_worker.records.fields import (
 )
 from pcx_worker.records.indexes import parse_index, unique_index_on
 from pcx_worker.records.shape import Shape
-from pcx_worker.records.values import random_string
 from pcx_worker.store.sql import quote
+from pcx_worker.values import patterns, structs
+from pcx_worker.values.convert import random_string
 
 SUPERUSERS = "_superusers"
 RULES = ("list_rule", "view_rule", "create_rule", "update_rule", "delete_rule")

@@ -5,10 +5,10 @@ from datetime import datetime
 from typing import Any, Literal
 
 from pcx_worker.files.upload import File
-from pcx_worker.records import passwords
 from pcx_worker.records.collection import SUPERUSERS, Collection
 from pcx_worker.records.fields import AutodateField, Field, FileField, PasswordField
-from pcx_worker.records.values import random_string, to_datetime, to_text, to_text_list
+from pcx_worker.values import passwords
+from pcx_worker.values.convert import random_string, to_datetime, to_text, to_text_list
 
 
 class Record:

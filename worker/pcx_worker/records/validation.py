@@ -4,13 +4,14 @@ from collections.abc import Iterable
 from typing import Any
 
 from pcx_worker.errors import FieldError, ValidationError
-from pcx_worker.records import lookup, patterns, raw_sql
+from pcx_worker.records import lookup, raw_sql
 from pcx_worker.records.catalog import RecordSource
 from pcx_worker.records.fields import Field, FileField, PasswordField, RelationField, TextField
 from pcx_worker.records.fields.base import ListField
 from pcx_worker.records.record import Record
-from pcx_worker.records.values import to_text_list
-from pcx_worker.records.wire import encode_stored
+from pcx_worker.values import patterns
+from pcx_worker.values.convert import to_text_list
+from pcx_worker.values.wire import encode_stored
 
 
 def check_fields(source: RecordSource, record: Record, fields: Iterable[Field]) -> None:

@@ -17,11 +17,11 @@ from pcx_worker.records.fields import (
     RelationField,
     TextField,
 )
-from pcx_worker.records.patterns import ID_PATTERN
 from pcx_worker.records.query.deadline import within
 from pcx_worker.records.query.outline import Outline, outline
 from pcx_worker.records.record import Record
 from pcx_worker.store.sql import quote
+from pcx_worker.values.patterns import ID_PATTERN
 
 SAMPLE_SIZE = 10
 SAMPLE_SECONDS = 30

@@ -19,7 +19,7 @@ import apsw
 
 from pcx_worker.errors import FieldError, MissingError, OperationError, ValidationError
 from pcx_worker.events import Handler, watched
-from pcx_worker.records import accounts, attachments, freshness, lookup, patterns, raw_sql
+from pcx_worker.records import accounts, attachments, freshness, lookup, raw_sql
 from pcx_worker.records.actor import current_actor
 from pcx_worker.records.explanations import explained
 from pcx_worker.records.fields import FileField, RelationField
@@ -28,9 +28,10 @@ from pcx_worker.records.record import Record
 from pcx_worker.records.repository import Repository
 from pcx_worker.records.stages import Stages, Write
 from pcx_worker.records.validation import check_fields
-from pcx_worker.records.values import now
 from pcx_worker.store.errors import DurabilityError
 from pcx_worker.store.sql import quote
+from pcx_worker.values import patterns
+from pcx_worker.values.convert import now
 
 # Up to this depth a delete returns only when its dependants are gone, as hooks expect.
 MAX_NESTED_DELETES = 8

@@ -13,11 +13,11 @@ from pcx_worker.errors import (
 )
 from pcx_worker.events import run_chain
 from pcx_worker.log import log
-from pcx_worker.records.wire import encode_json
 from pcx_worker.routing.event import Exchange, RequestEvent
 from pcx_worker.routing.messages import FileBody, Request, Response
 from pcx_worker.routing.router import Match
 from pcx_worker.store.errors import DAMAGE, DurabilityError, is_disk_full
+from pcx_worker.values.wire import encode_json
 
 
 def dispatch(app: "App", match: Match, request: Request) -> Response:

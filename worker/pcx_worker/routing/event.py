@@ -11,10 +11,10 @@ from pcx_worker.events import Event
 from pcx_worker.records.query.picking import pick_fields
 from pcx_worker.records.record import Record
 from pcx_worker.records.request_info import RequestInfo
-from pcx_worker.records.wire import encode_json
 from pcx_worker.routing.actions import UNDECLARED, Action
 from pcx_worker.routing.messages import FileBody, Request, Response, StreamBody
 from pcx_worker.routing.payload import Payload, read_payload
+from pcx_worker.values.wire import encode_json
 
 if TYPE_CHECKING:
     from pcx_worker.app import App

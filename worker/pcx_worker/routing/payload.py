@@ -11,9 +11,9 @@ from urllib.parse import parse_qsl
 
 from pcx_worker.errors import ApiError, BadRequestError
 from pcx_worker.files.upload import File
-from pcx_worker.records.wire import decode_json
 from pcx_worker.routing.messages import Request
 from pcx_worker.store import paths
+from pcx_worker.values.wire import decode_json
 
 MAX_FORM_PARTS = 2000
 MAX_FORM_TEXT = 32 * 1024 * 1024

@@ -40,7 +40,6 @@ from pcx_worker.records.fields import (
     URLField,
 )
 from pcx_worker.records.record import Record
-from pcx_worker.records.values import new_id, now, random_string
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.guards import require_auth, require_superuser
 from pcx_worker.routing.hooks import (
@@ -60,6 +59,7 @@ from pcx_worker.routing.hooks import (
     RecordsListRequestEvent,
 )
 from pcx_worker.routing.router import Middleware
+from pcx_worker.values.convert import new_id, now, random_string
 
 if TYPE_CHECKING:
     from pcx_worker.records import hooks

@@ -9,9 +9,9 @@ import msgspec
 from msgspec import field
 
 from pcx_worker.errors import StartupError
-from pcx_worker.records import structs
-from pcx_worker.records.values import now
-from pcx_worker.records.wire import Confidential, decode_json
+from pcx_worker.values import structs
+from pcx_worker.values.convert import now
+from pcx_worker.values.wire import Confidential, decode_json
 
 
 class _Section(Confidential, rename="camel"):

@@ -3,13 +3,13 @@
 import re
 from typing import Any
 
-from pcx_worker.access.windows import parse_network
-from pcx_worker.auth import checks
-from pcx_worker.auth.checks import Result
 from pcx_worker.errors import FieldError, ValidationError
-from pcx_worker.records import formats
 from pcx_worker.records.schema.limits import LARGEST, between, required, unless
+from pcx_worker.settings import checks
+from pcx_worker.settings.checks import Result
 from pcx_worker.settings.model import S3, SMTP, Batch, Meta, RateLimitRule, RateLimits, Settings
+from pcx_worker.values import formats
+from pcx_worker.values.networks import parse_network
 
 AUDIENCES = ("@guest", "@auth")
 _LABEL = re.compile(r"(\w+ )?/[\w/-]*|(\w+|\*):\w+|\w+", re.ASCII)

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from support import mailbox as smtp
-from support.club import DOMAIN, GOOGLE_SECRET, MISPLACED, Club, google_environment
+from support.auth_app import DOMAIN, GOOGLE_SECRET, MISPLACED, AuthApp, google_environment
 from support.oidc import oidc_provider
 from support.worker import PASSWORD
 
@@ -106,7 +106,7 @@ def provider():
 
 
 @pytest.fixture(scope="session")
-def served_club(tmp_path_factory, mail, provider):
+def served_auth_app(tmp_path_factory, mail, provider):
     users = {
         "oauth2": {"providers": [provider.options()]},
         "otp": {"enabled": True},
@@ -114,16 +114,18 @@ def served_club(tmp_path_factory, mail, provider):
     }
     env = {**mail.environment, **google_environment(DOMAIN), "BASE_URL": "http://127.0.0.1/club"}
     folder = tmp_path_factory.mktemp("club")
-    with Club(folder, "--dev", users=users, files={"pb_hooks/own.py": HOOKS}, env=env) as club:
-        yield club
+    with AuthApp(
+        folder, "--dev", users=users, files={"pb_hooks/own.py": HOOKS}, env=env
+    ) as auth_app:
+        yield auth_app
 
 
 @pytest.fixture
-def club(served_club):
+def auth_app(served_auth_app):
     """Each test also checks what it made the server log."""
-    before = len(served_club.log())
-    yield served_club
-    logged = served_club.log()[before:]
+    before = len(served_auth_app.log())
+    yield served_auth_app
+    logged = served_auth_app.log()[before:]
     assert MISPLACED not in logged, logged
     assert "Traceback" not in logged, logged
     for secret in (PASSWORD, GOOGLE_SECRET, smtp.PASSWORD):
@@ -132,30 +134,30 @@ def club(served_club):
 
 
 @pytest.fixture
-def users(club):
-    return club.collection("users")
+def users(auth_app):
+    return auth_app.collection("users")
 
 
 @pytest.fixture(scope="session")
-def special_collections(served_club, provider):
+def special_collections(served_auth_app, provider):
     oauth2 = {"enabled": True, "providers": [provider.options("oidc")]}
     for name in ("wrapped", "hooked", "raced"):
-        served_club.new_collection(name, oauth2=oauth2, otp={"enabled": True})
+        served_auth_app.new_collection(name, oauth2=oauth2, otp={"enabled": True})
 
 
 @pytest.fixture
-def wrapped(club, special_collections):
-    return club.collection("wrapped")
+def wrapped(auth_app, special_collections):
+    return auth_app.collection("wrapped")
 
 
 @pytest.fixture
-def hooked(club, special_collections):
-    return club.collection("hooked")
+def hooked(auth_app, special_collections):
+    return auth_app.collection("hooked")
 
 
 @pytest.fixture
-def raced(club, special_collections):
-    return club.collection("raced")
+def raced(auth_app, special_collections):
+    return auth_app.collection("raced")
 
 
 @pytest.fixture(params=["users", "wrapped"])

@@ -4,7 +4,7 @@ import pytest
 
 from pcx_worker.api.auth import BODY_LIMIT
 from pcx_worker.auth.throttle import FAILURES_PER_IDENTITY, MAILS_PER_HOUR, PASSWORDS_PER_MINUTE
-from support.club import PROXY_HEADER, new_email, succeeded
+from support.auth_app import PROXY_HEADER, new_email, succeeded
 from support.worker import PASSWORD
 
 NEW_PASSWORD = {"password": "another-horse-2", "passwordConfirm": "another-horse-2"}
@@ -30,7 +30,7 @@ def test_a_token_buys_no_more_password_guesses_than_a_login_has(users, mail, way
     assert guess(PASSWORD)["status"] == users.log_in(ada.email).status_code == 429
 
 
-def test_a_client_elsewhere_has_few_passwords_hashed(club, users):
+def test_a_client_elsewhere_has_few_passwords_hashed(auth_app, users):
     def sign_up(client, token=None):
         return client.post("records", token, email=new_email(), **NEW_PASSWORD).status_code
 
@@ -40,7 +40,7 @@ def test_a_client_elsewhere_has_few_passwords_hashed(club, users):
         failing = users.post("/api/batch", requests=[request] * (PASSWORDS_PER_MINUTE // 3))
         assert failing.status_code == 400
     assert sign_up(users) == users.post("/api/batch", requests=[request]).status_code == 429
-    assert sign_up(users, club.root.token) == sign_up(club.collection("users")) == 200
+    assert sign_up(users, auth_app.root.token) == sign_up(auth_app.collection("users")) == 200
 
 
 @pytest.mark.parametrize(("is_local", "status"), [(False, 429), (True, 204)])
@@ -55,10 +55,10 @@ def test_only_this_machine_can_ask_for_mail_without_end(users, is_local, status)
 
 
 @pytest.mark.parametrize("entry", ["{}:4711", "unknown"])
-def test_an_odd_entry_of_the_proxy_does_not_let_the_clients_own_count(club, users, entry):
+def test_an_odd_entry_of_the_proxy_does_not_let_the_clients_own_count(auth_app, users, entry):
     body = {"identity": new_email(), "password": "wrong"}
     for _ in range(FAILURES_PER_IDENTITY + 1):
-        forged = club.collection("users").address
+        forged = auth_app.collection("users").address
         chain = {PROXY_HEADER: f"{forged}, {entry.format(users.address)}"}
         response = users.call("POST", "auth-with-password", json=body, headers=chain)
     assert response.status_code == 429

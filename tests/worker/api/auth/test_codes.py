@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from pcx_worker.api.auth.codes import MAX_LIVE_CODES, MAX_TRIES
-from support.club import new_email, succeeded
+from support.auth_app import new_email, succeeded
 
 
 def ask(members, email):
@@ -37,10 +37,10 @@ def test_a_code_that_a_hook_sent_elsewhere_does_not_verify_the_address(hooked, m
 
 
 @pytest.mark.parametrize("known", [True, False])
-def test_a_code_allows_few_guesses_from_any_address(club, users, known):
+def test_a_code_allows_few_guesses_from_any_address(auth_app, users, known):
     otp_id = ask(users, users.add().email if known else new_email())
     statuses = [
-        club.collection("users").post("auth-with-otp", otpId=otp_id, password="0").status_code
+        auth_app.collection("users").post("auth-with-otp", otpId=otp_id, password="0").status_code
         for _ in range(MAX_TRIES + 1)
     ]
     assert statuses == [400] * MAX_TRIES + [429]
@@ -52,20 +52,20 @@ def test_an_address_has_a_bounded_number_of_codes(users, known):
     assert len({ask(users, email) for _ in range(MAX_LIVE_CODES + 2)}) == MAX_LIVE_CODES
 
 
-def test_a_code_is_stored_hashed_and_expires(club, users, wrapped, mail):
+def test_a_code_is_stored_hashed_and_expires(auth_app, users, wrapped, mail):
     ada = users.add()
     body = {"otpId": ask(users, ada.email), "password": mail.take_code(ada.email)}
     assert wrapped.post("auth-with-otp", **body).status_code == 400
     aging = "UPDATE _otps SET created = '2020-01-01 00:00:00.000Z' WHERE id = ? RETURNING password"
-    assert club.outside_sql(aging, body["otpId"]).startswith("$2a$")
+    assert auth_app.outside_sql(aging, body["otpId"]).startswith("$2a$")
     assert users.post("auth-with-otp", **body).status_code == 400
-    assert body["password"] not in club.log()
+    assert body["password"] not in auth_app.log()
 
 
-def test_a_code_under_way_does_not_outlive_a_revocation(club, raced):
+def test_a_code_under_way_does_not_outlive_a_revocation(auth_app, raced):
     ada = raced.add()
     ask(raced, ada.email)
-    assert not club.outside_sql("SELECT 1 FROM _otps WHERE recordRef = ?", ada.id)
+    assert not auth_app.outside_sql("SELECT 1 FROM _otps WHERE recordRef = ?", ada.id)
 
 
 def test_one_client_has_few_guesses_at_an_account_however_many_codes_it_asks_for(users):

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pcx_worker.settings.model import Settings
-from support.club import Club, new_address
+from support.auth_app import AuthApp, new_address
 from support.worker import PASSWORD
 
 KEYS = {
@@ -77,9 +77,9 @@ def assert_orderly(response):
 
 
 @pytest.mark.parametrize("route", KEYS)
-def test_any_body(club, users, route):
+def test_any_body(auth_app, users, route):
     ada = users.add()
-    caller = club.root.token if "/" in route else ada.token
+    caller = auth_app.root.token if "/" in route else ada.token
     plausible = st.sampled_from([ada.email, PASSWORD, "google", "otp"])
 
     @settings(max_examples=40)
@@ -113,18 +113,20 @@ def test_any_settings_leave_a_server_that_answers(tmp_path, mail):
     example = Settings().export()
     # It would lock this test's superuser out, and has a test of its own.
     del example["superuserIPs"]
-    with Club(tmp_path, env=mail.environment) as club:
+    with AuthApp(tmp_path, env=mail.environment) as auth_app:
 
         @settings(max_examples=150)
         @given(shaped_like(example))
         def check(change):
-            before = club.root.get("/api/settings").json()
+            before = auth_app.root.get("/api/settings").json()
             headers = {"content-type": "application/json"}
-            response = club.root.patch("/api/settings", content=json.dumps(change), headers=headers)
+            response = auth_app.root.patch(
+                "/api/settings", content=json.dumps(change), headers=headers
+            )
             assert_orderly(response)
-            after = club.root.get("/api/settings").json()
+            after = auth_app.root.get("/api/settings").json()
             assert after == (response.json() if response.is_success else before)
-            assert_orderly(club.guest.post("/api/batch", json={"requests": []}))
+            assert_orderly(auth_app.guest.post("/api/batch", json={"requests": []}))
 
         check()
-        assert "Traceback" not in club.log()
+        assert "Traceback" not in auth_app.log()

@@ -1,7 +1,7 @@
 import pytest
 
 from pcx_worker.api.auth.links import EMAIL_CHANGES_PER_HOUR
-from support.club import mistakes, new_email, succeeded
+from support.auth_app import mistakes, new_email, succeeded
 from support.mailbox import body_of
 from support.worker import PASSWORD
 
@@ -55,11 +55,11 @@ def test_a_change_of_address_needs_the_link_and_the_password(members, mail):
     assert succeeded(members.log_in(address))["record"]["verified"]
 
 
-def test_a_link_to_the_old_address_dies_with_it(club, users, mail):
+def test_a_link_to_the_old_address_dies_with_it(auth_app, users, mail):
     ada = users.add()
     succeeded(users.post("request-password-reset", email=ada.email))
     token = mail.take_token(ada.email)
-    succeeded(users.patch(ada.id, club.root.token, email=new_email()))
+    succeeded(users.patch(ada.id, auth_app.root.token, email=new_email()))
     assert mistakes(users.post("confirm-password-reset", token=token, **NEW_PASSWORD)) == INVALID
 
 
@@ -82,9 +82,9 @@ def test_an_account_cannot_mail_strangers_without_end(users):
     assert statuses == [204] * EMAIL_CHANGES_PER_HOUR + [429]
 
 
-def test_a_name_in_a_template_stays_text(club, mail):
+def test_a_name_in_a_template_stays_text(auth_app, mail):
     template = {"subject": "For {RECORD:name}", "body": "{RECORD:name} {RECORD:tokenKey}"}
-    members = club.new_collection(verificationTemplate=template)
+    members = auth_app.new_collection(verificationTemplate=template)
     ada = members.add(name="<i>{TOKEN}\r\nBcc: other@example.com")
     succeeded(members.post("request-verification", email=ada.email))
     message = mail.take(ada.email)

@@ -6,11 +6,11 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from pcx_worker.access.oauth2.identity import MAX_ANSWER_BYTES
-from support.club import (
+from support.auth_app import (
     DOMAIN,
     GOOGLE_SECRET,
     PROXY_HEADER,
-    Club,
+    AuthApp,
     google_environment,
     mistakes,
     new_email,
@@ -42,9 +42,9 @@ def log_in(body_for):
     return run
 
 
-def stored_provider(club, provider, **changes):
+def stored_provider(auth_app, provider, **changes):
     providers = [provider.options("oidc", **changes)]
-    return club.new_collection(oauth2={"enabled": True, "providers": providers})
+    return auth_app.new_collection(oauth2={"enabled": True, "providers": providers})
 
 
 def test_the_invitation_has_the_apps_own_client_and_a_fresh_challenge(users):
@@ -77,7 +77,7 @@ def test_the_profile_fills_the_mapped_fields(users, provider, log_in):
     )
 
 
-def test_a_picture_on_another_server_is_not_fetched(club, users, log_in):
+def test_a_picture_on_another_server_is_not_fetched(auth_app, users, log_in):
     with socket.create_server(("127.0.0.1", 0)) as other:
         other.setblocking(False)
         url = f"http://127.0.0.1:{other.getsockname()[1]}/picture"
@@ -110,12 +110,12 @@ def test_a_code_needs_its_verifier_and_works_once(users, body_for):
         (f"not{DOMAIN}", {}),
     ],
 )
-def test_only_verified_members_of_the_workspace_get_in(club, users, log_in, domain, claims):
+def test_only_verified_members_of_the_workspace_get_in(auth_app, users, log_in, domain, claims):
     existing, stranger = users.add(new_email(domain)), new_email(domain)
     for email in (existing.email, stranger):
         assert log_in(users, email, **claims).status_code == 403
     search = {"filter": f"email = '{stranger}'"}
-    assert not succeeded(users.call("GET", "records", club.root.token, params=search))["items"]
+    assert not succeeded(users.call("GET", "records", auth_app.root.token, params=search))["items"]
     assert users.accepts(existing.token)
 
 
@@ -134,13 +134,13 @@ def test_a_sign_up_cannot_claim_another_address(users, wrapped, log_in):
     assert not succeeded(log_in(wrapped, own, create={"email": claimed}))["record"]["verified"]
 
 
-def test_a_sign_up_hashes_every_password_field_before_its_transaction(club, provider, log_in):
-    members = club.new_collection(
+def test_a_sign_up_hashes_every_password_field_before_its_transaction(auth_app, provider, log_in):
+    members = auth_app.new_collection(
         fields=[{"name": "pin", "type": "password", "cost": 4}],
         oauth2={"enabled": True, "providers": [provider.options("oidc")]},
     )
     account = succeeded(log_in(members, new_email(), create={"pin": "1234"}))["record"]
-    assert club.outside_sql(f"SELECT pin FROM {members.name} WHERE id = ?", account["id"])
+    assert auth_app.outside_sql(f"SELECT pin FROM {members.name} WHERE id = ?", account["id"])
 
 
 def test_a_sign_up_may_choose_a_password(members, log_in):
@@ -203,12 +203,14 @@ def test_a_link_under_way_does_not_outlive_a_revocation(raced, log_in):
     assert log_in(raced, squatter, token=squatted.token).status_code == 400
 
 
-def test_a_login_under_way_does_not_restore_a_link_that_verification_ended(club, hooked, log_in):
+def test_a_login_under_way_does_not_restore_a_link_that_verification_ended(
+    auth_app, hooked, log_in
+):
     squatted, squatter = hooked.add(), new_email()
     succeeded(log_in(hooked, squatter, token=squatted.token))
-    succeeded(hooked.patch(squatted.id, club.root.token, name="verified meanwhile"))
+    succeeded(hooked.patch(squatted.id, auth_app.root.token, name="verified meanwhile"))
     assert log_in(hooked, squatter).status_code == 400
-    assert not club.outside_sql("SELECT 1 FROM _externalAuths WHERE recordRef = ?", squatted.id)
+    assert not auth_app.outside_sql("SELECT 1 FROM _externalAuths WHERE recordRef = ?", squatted.id)
 
 
 def test_a_hook_that_marks_the_record_verified_does_not_keep_a_squatter_in(hooked, log_in):
@@ -232,21 +234,23 @@ def test_an_address_that_the_provider_has_not_verified_opens_no_account(wrapped,
     }
 
 
-def test_the_id_token_serves_when_there_is_no_user_info(club, provider, log_in):
-    members, email = stored_provider(club, provider, userInfoURL=""), new_email()
+def test_the_id_token_serves_when_there_is_no_user_info(auth_app, provider, log_in):
+    members, email = stored_provider(auth_app, provider, userInfoURL=""), new_email()
     assert succeeded(log_in(members, email))["record"]["email"] == email
-    elsewhere = stored_provider(club, provider, userInfoURL="", extra={"issuers": ["another"]})
+    elsewhere = stored_provider(auth_app, provider, userInfoURL="", extra={"issuers": ["another"]})
     assert log_in(elsewhere, email).json()["message"] == "Failed to fetch OAuth2 user."
 
 
-def test_a_wrong_client_secret_is_logged_without_the_secret(club, provider, log_in):
+def test_a_wrong_client_secret_is_logged_without_the_secret(auth_app, provider, log_in):
     client_id, secret = provider.strict_client
-    right = stored_provider(club, provider, clientId=client_id, clientSecret=secret)
+    right = stored_provider(auth_app, provider, clientId=client_id, clientSecret=secret)
     succeeded(log_in(right, new_email()))
-    wrong = stored_provider(club, provider, clientId=client_id, clientSecret="wrong-2291")
+    wrong = stored_provider(auth_app, provider, clientId=client_id, clientSecret="wrong-2291")
     assert log_in(wrong, new_email()).status_code == 400
-    assert "invalid_client" in club.log()
-    assert "wrong-2291" not in club.log() + club.root.get("/api/collections?perPage=500").text
+    assert "invalid_client" in auth_app.log()
+    assert (
+        "wrong-2291" not in auth_app.log() + auth_app.root.get("/api/collections?perPage=500").text
+    )
 
 
 def test_a_provider_that_sends_too_much_is_refused(wrapped, log_in):
@@ -255,12 +259,12 @@ def test_a_provider_that_sends_too_much_is_refused(wrapped, log_in):
     assert refused.json()["message"].startswith("Failed to fetch OAuth2")
 
 
-def test_a_provider_that_hangs_holds_up_no_password_login(club, users, provider):
+def test_a_provider_that_hangs_holds_up_no_password_login(auth_app, users, provider):
     ada = users.add()
     with ThreadPoolExecutor(6) as pool, socket.create_server(("127.0.0.1", 0)) as silent:
         silent.settimeout(60)
         url = f"http://127.0.0.1:{silent.getsockname()[1]}/token"
-        members = stored_provider(club, provider, tokenURL=url)
+        members = stored_provider(auth_app, provider, tokenURL=url)
         body = {"provider": "oidc", "code": "any"}
         logins = [pool.submit(members.post, "auth-with-oauth2", **body) for _ in range(6)]
         calls = [silent.accept()[0] for _ in logins]
@@ -270,16 +274,16 @@ def test_a_provider_that_hangs_holds_up_no_password_login(club, users, provider)
     assert {login.result().status_code for login in logins} == {400}
 
 
-def test_a_login_waits_out_the_maintenance_lock_with_its_code_unused(club, users, body_for):
+def test_a_login_waits_out_the_maintenance_lock_with_its_code_unused(auth_app, users, body_for):
     def set_lock(read_only):
-        generation = succeeded(club.root.get("/api/context/maintenance"))["generation"]
+        generation = succeeded(auth_app.root.get("/api/context/maintenance"))["generation"]
         change = {"readOnly": read_only, "expectedGeneration": generation}
-        succeeded(club.root.put("/api/context/maintenance", json=change))
+        succeeded(auth_app.root.put("/api/context/maintenance", json=change))
 
     def attempts():
-        return club.log().count("oauth2 attempt")
+        return auth_app.log().count("oauth2 attempt")
 
-    alerted = club.new_collection(authAlert={"enabled": True})
+    alerted = auth_app.new_collection(authAlert={"enabled": True})
     ada, body, before = alerted.add(), body_for(users, new_email()), attempts()
     with ThreadPoolExecutor(1) as pool:
         set_lock(True)
@@ -294,31 +298,33 @@ def test_a_login_waits_out_the_maintenance_lock_with_its_code_unused(club, users
     assert succeeded(login.result())["meta"]["isNew"]
 
 
-def test_the_redirect_hands_the_code_to_the_page_that_asked(club, users):
+def test_the_redirect_hands_the_code_to_the_page_that_asked(auth_app, users):
     def redirect(caller, state):
         response = caller.call("GET", "/api/oauth2-redirect", params={"state": state, "code": "c"})
         assert response.status_code == 307
         return response.headers["location"].rpartition("-")[2]
 
-    with club.guest.stream("GET", "/api/realtime", headers={PROXY_HEADER: users.address}) as stream:
+    with auth_app.guest.stream(
+        "GET", "/api/realtime", headers={PROXY_HEADER: users.address}
+    ) as stream:
         events = (json.loads(line[5:]) for line in stream.iter_lines() if line.startswith("data:"))
         state = next(events)["clientId"]
         assert redirect(users, state) == "failure"
-        for caller, outcome in ((club.collection("users"), "failure"), (users, "success")):
+        for caller, outcome in ((auth_app.collection("users"), "failure"), (users, "success")):
             succeeded(users.post("/api/realtime", clientId=state, subscriptions=["@oauth2"]))
             assert redirect(caller, state) == outcome
         assert next(events) == {"state": state, "code": "c"}
         assert redirect(users, state) == "failure"
 
 
-def test_the_client_secret_is_neither_stored_nor_shown(club, users, log_in):
+def test_the_client_secret_is_neither_stored_nor_shown(auth_app, users, log_in):
     shown = [
         log_in(users, new_email()),
         users.call("GET", "auth-methods"),
-        *map(club.root.get, ("/api/collections", "/api/settings")),
+        *map(auth_app.root.get, ("/api/collections", "/api/settings")),
     ]
     assert not any(GOOGLE_SECRET in response.text for response in shown)
-    stored = b"".join(path.read_bytes() for path in club.data_dir.glob("data.db*"))
+    stored = b"".join(path.read_bytes() for path in auth_app.data_dir.glob("data.db*"))
     assert GOOGLE_SECRET.encode() not in stored
 
 
@@ -327,13 +333,13 @@ def test_without_a_domain_only_existing_accounts_get_in(tmp_path, provider, log_
     env = {"TASKCONTEXT_GOOGLE_CLIENT_ID": client_id, "TASKCONTEXT_GOOGLE_CLIENT_SECRET": secret}
     env |= dict.fromkeys(google_environment(), "")
     options = {"oauth2": {"providers": [provider.options()]}}
-    with Club(tmp_path / "taskcontext", users=options, env=env) as club:
-        users = club.collection("users")
+    with AuthApp(tmp_path / "taskcontext", users=options, env=env) as auth_app:
+        users = auth_app.collection("users")
         ada = users.add(new_email("example.org"), verified=True)
         assert log_in(users, ada.email, email_verified=False).status_code == 403
         assert log_in(users, new_email(), token=ada.token).status_code == 403
         assert succeeded(log_in(users, ada.email, hd=None))["record"]["id"] == ada.id
-        club.run("account", "disable", ada.email)
+        auth_app.run("account", "disable", ada.email)
         assert log_in(users, ada.email).status_code == 403
-        others = club.new_collection()
+        others = auth_app.new_collection()
         assert not succeeded(others.call("GET", "auth-methods"))["oauth2"]["enabled"]

@@ -5,7 +5,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from support.club import new_email, succeeded
+from support.auth_app import new_email, succeeded
 from support.worker import PASSWORD
 
 WAIT = {"timeout": 60_000}
@@ -22,10 +22,10 @@ def page():
 
 
 @pytest.fixture
-def follow(club, page):
+def follow(auth_app, page):
     def open_link(link):
         page.goto("about:blank")
-        page.goto(f"{club.url}/_/#{link.partition('#')[2]}")
+        page.goto(f"{auth_app.url}/_/#{link.partition('#')[2]}")
 
     return open_link
 

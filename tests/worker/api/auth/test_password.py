@@ -1,7 +1,7 @@
 import pytest
 
 from pcx_worker.auth.throttle import FAILURES_PER_CLIENT, FAILURES_PER_IDENTITY
-from support.club import PROXY_HEADER, mistakes, new_address, new_email, succeeded
+from support.auth_app import PROXY_HEADER, mistakes, new_address, new_email, succeeded
 from support.mailbox import body_of
 from support.worker import PASSWORD
 
@@ -31,8 +31,8 @@ def test_a_form_carries_any_password(users, password):
     succeeded(users.call("POST", "auth-with-password", data=form))
 
 
-def test_a_username_cannot_shadow_another_accounts_address(club):
-    members = club.new_collection(
+def test_a_username_cannot_shadow_another_accounts_address(auth_app):
+    members = auth_app.new_collection(
         "named",
         indexes=["CREATE UNIQUE INDEX named_name ON named (name COLLATE NOCASE) WHERE name != ''"],
         passwordAuth={"identityFields": ["name", "email"]},
@@ -43,8 +43,8 @@ def test_a_username_cannot_shadow_another_accounts_address(club):
         assert succeeded(members.log_in(identity))["record"]["id"] == ada.id
 
 
-def test_the_auth_rule_decides_who_gets_a_token(club):
-    members = club.new_collection(authRule="verified = true && @request.context = 'password'")
+def test_the_auth_rule_decides_who_gets_a_token(auth_app):
+    members = auth_app.new_collection(authRule="verified = true && @request.context = 'password'")
     assert members.log_in(members.add().email).status_code == 403
     ada = members.add(verified=True)
     token = succeeded(members.log_in(ada.email))["token"]
@@ -53,8 +53,8 @@ def test_the_auth_rule_decides_who_gets_a_token(club):
     assert members.call("GET", f"records/{ada.id}", token).status_code == 404
 
 
-def test_only_a_manager_changes_credentials_without_the_old_password(club):
-    members = club.new_collection(fields=[{"name": "boss", "type": "bool"}])
+def test_only_a_manager_changes_credentials_without_the_old_password(auth_app):
+    members = auth_app.new_collection(fields=[{"name": "boss", "type": "bool"}])
     members.configure(updateRule="", viewRule="", manageRule="@request.auth.boss = true")
     boss, ada, bob = members.add(boss=True), members.add(), members.add()
     change = {"email": new_email(), "verified": True, **NEW_PASSWORD}
@@ -107,14 +107,14 @@ def test_a_batch_refuses_an_old_password_that_changed_after_its_check(users):
     assert "validation_invalid_old_password" in response.text
 
 
-def test_the_transaction_of_an_audit_holds_no_bcrypt(club):
-    members = club.new_collection()
+def test_the_transaction_of_an_audit_holds_no_bcrypt(auth_app):
+    members = auth_app.new_collection()
     succeeded(members.post(f"/api/audit/{members.name}"))
     ada, url = members.add(), f"/api/collections/{members.name}/records"
     sign_up = {"method": "POST", "url": url, "body": {"email": new_email(), **NEW_PASSWORD}}
     succeeded(members.post("/api/batch", requests=[sign_up]))
     succeeded(members.patch(ada.id, ada.token, oldPassword=PASSWORD, **NEW_PASSWORD))
-    assert club.outside_sql("SELECT count(*) FROM audit_log") == 3
+    assert auth_app.outside_sql("SELECT count(*) FROM audit_log") == 3
 
 
 def test_an_apps_own_save_hashes_before_the_transaction_of_a_hook(wrapped):
@@ -131,7 +131,7 @@ def test_hooks_can_find_the_account_add_to_the_answer_and_refuse(hooked):
     assert hooked.log_in(banned.email).json()["message"] == "Not you."
 
 
-def test_guesses_at_one_account_stop_only_that_client_and_account(club, users):
+def test_guesses_at_one_account_stop_only_that_client_and_account(auth_app, users):
     ada, bob = users.add(), users.add()
     for email in (ada.email, new_email()):
         guesses = [users.log_in(email, "wrong") for _ in range(FAILURES_PER_IDENTITY + 1)]
@@ -140,7 +140,7 @@ def test_guesses_at_one_account_stop_only_that_client_and_account(club, users):
     assert users.log_in(ada.email).status_code == 429
     assert users.log_in(ada.email.upper()).status_code == 429
     succeeded(users.log_in(bob.email))
-    succeeded(club.collection("users").log_in(ada.email))
+    succeeded(auth_app.collection("users").log_in(ada.email))
 
 
 def test_guesses_at_many_accounts_stop_the_client(users):
@@ -162,9 +162,9 @@ def test_only_the_proxys_own_entry_in_the_header_counts(users):
     assert response.status_code == 429
 
 
-def test_a_login_from_a_new_place_is_reported_to_the_owner(club, mail):
-    members = club.new_collection(authAlert={"enabled": True})
-    ada, elsewhere = members.add(), club.collection(members.name)
+def test_a_login_from_a_new_place_is_reported_to_the_owner(auth_app, mail):
+    members = auth_app.new_collection(authAlert={"enabled": True})
+    ada, elsewhere = members.add(), auth_app.collection(members.name)
     for _ in range(2):
         succeeded(members.log_in(ada.email))
     body = {"identity": ada.email, "password": PASSWORD}

@@ -2,7 +2,7 @@
 
 import psutil
 
-from support.club import DOMAIN, new_email
+from support.auth_app import DOMAIN, new_email
 from support.deployment import Deployment
 from support.worker import write_app
 

@@ -3,22 +3,22 @@ import pytest
 ALLOW = "access-control-allow-origin"
 
 
-def preflight(club, origin):
+def preflight(auth_app, origin):
     asking = {
         "origin": origin,
         "access-control-request-method": "PATCH",
         "access-control-request-headers": "authorization, x-context-trace",
     }
-    return club.guest.options("/api/collections/users/records/x", headers=asking)
+    return auth_app.guest.options("/api/collections/users/records/x", headers=asking)
 
 
 @pytest.mark.parametrize("origin", ["https://app.example.com", "https://a.b.example.org"])
-def test_a_named_origin_may_read_answers_and_errors(club, origin):
+def test_a_named_origin_may_read_answers_and_errors(auth_app, origin):
     for path in ("/api/health", "/api/settings", "/api/missing"):
-        headers = club.guest.get(path, headers={"origin": origin}).headers
+        headers = auth_app.guest.get(path, headers={"origin": origin}).headers
         assert (headers[ALLOW], headers["vary"]) == (origin, "Origin")
         assert "access-control-allow-credentials" not in headers
-    response = preflight(club, origin)
+    response = preflight(auth_app, origin)
     assert (response.status_code, response.headers[ALLOW]) == (204, origin)
     assert "PATCH" in response.headers["access-control-allow-methods"]
     assert response.headers["access-control-allow-headers"] == "authorization, x-context-trace"
@@ -32,13 +32,13 @@ def test_a_named_origin_may_read_answers_and_errors(club, origin):
         *("https://notexample.org", "https://example.net/.example.org"),
     ],
 )
-def test_any_other_origin_may_not(club, origin):
-    assert ALLOW not in club.guest.get("/api/health", headers={"origin": origin}).headers
-    assert ALLOW not in preflight(club, origin).headers
+def test_any_other_origin_may_not(auth_app, origin):
+    assert ALLOW not in auth_app.guest.get("/api/health", headers={"origin": origin}).headers
+    assert ALLOW not in preflight(auth_app, origin).headers
 
 
-def test_a_page_can_read_the_refusal_of_a_large_body(club):
-    response = club.guest.post(
+def test_a_page_can_read_the_refusal_of_a_large_body(auth_app):
+    response = auth_app.guest.post(
         "/api/collections/users/auth-with-password",
         json={"identity": "x" * 70_000},
         headers={"origin": "https://app.example.com"},

@@ -1,16 +1,16 @@
 import pytest
 
-from support.notes_app import Notebook
+from support.filtered_app import FilteredApp
 
 
 @pytest.fixture(scope="session")
-def notebook(tmp_path_factory):
+def filtered_app(tmp_path_factory):
     folder = tmp_path_factory.mktemp("mcp")
     origins = "--origins", "https://assistant.example.com"
-    with Notebook(folder, *origins, maintenance={"waitMs": 1000}) as worker:
+    with FilteredApp(folder, *origins, maintenance={"waitMs": 1000}) as worker:
         yield worker
 
 
 @pytest.fixture
-def alice(notebook):
-    return notebook.newcomer()
+def alice(filtered_app):
+    return filtered_app.newcomer()

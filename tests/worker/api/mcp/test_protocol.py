@@ -24,20 +24,22 @@ def refusal(response):
     return response.status_code, response.json()["error"]["code"]
 
 
-def test_only_the_apps_own_accounts_get_in(notebook, alice):
-    for stranger in (notebook.guest, notebook.client("Bearer not-a-token")):
+def test_only_the_apps_own_accounts_get_in(filtered_app, alice):
+    for stranger in (filtered_app.guest, filtered_app.client("Bearer not-a-token")):
         response = stranger.post("/mcp", json=message("ping"))
         assert (response.status_code, response.headers["www-authenticate"]) == (401, "Bearer")
-    in_address = notebook.guest.post("/mcp", params={"token": alice.token}, json=message("ping"))
+    in_address = filtered_app.guest.post(
+        "/mcp", params={"token": alice.token}, json=message("ping")
+    )
     assert in_address.status_code == 401
-    assert notebook.superuser().post("/mcp", json=message("ping")).status_code == 403
+    assert filtered_app.superuser().post("/mcp", json=message("ping")).status_code == 403
 
 
-def test_a_foreign_origin_is_refused(notebook, alice):
+def test_a_foreign_origin_is_refused(filtered_app, alice):
     def status(origin):
         return alice.post("/mcp", json=message("ping"), headers={"Origin": origin}).status_code
 
-    assert [status(notebook.url), status("https://assistant.example.com")] == [200, 200]
+    assert [status(filtered_app.url), status("https://assistant.example.com")] == [200, 200]
     assert [status("https://other.example.com"), status("null"), status("")] == [403] * 3
 
 

@@ -9,7 +9,7 @@ import trio
 from mcp import Client, MCPError
 from mcp.client.streamable_http import streamable_http_client
 
-from support.notes_app import MAX_ROWS, create, create_notes, rows
+from support.filtered_app import MAX_ROWS, create, create_notes, rows
 
 MODES = {"2025-11-25": "legacy", "2026-07-28": "auto"}
 
@@ -20,7 +20,7 @@ def revision(request):
 
 
 @pytest.fixture
-def connect(notebook, revision):
+def connect(filtered_app, revision):
     @asynccontextmanager
     async def connect(account, responses=None, **headers):
         async def keep(response):
@@ -33,7 +33,7 @@ def connect(notebook, revision):
             trust_env=False,
             verify=False,
         )
-        transport = streamable_http_client(f"{notebook.url}/mcp", http_client=http)
+        transport = streamable_http_client(f"{filtered_app.url}/mcp", http_client=http)
         async with http, Client(transport, mode=MODES[revision]) as client:
             assert client.protocol_version == revision
             yield client
@@ -115,8 +115,8 @@ async def test_a_misshapen_batch_is_refused_with_the_right_shape(connect, alice)
         await use(client, "batch", requests=[{"method": "DELETE", "url": url}])
 
 
-async def test_no_tool_reaches_another_accounts_rows(notebook, connect, alice):
-    where = {"collection": "notes", "id": create(notebook.newcomer(), title="Private")["id"]}
+async def test_no_tool_reaches_another_accounts_rows(filtered_app, connect, alice):
+    where = {"collection": "notes", "id": create(filtered_app.newcomer(), title="Private")["id"]}
     async with connect(alice) as client:
         assert (await use(client, "query", sql="SELECT * FROM notes"))["rows"] == []
         assert (await use(client, "search", index="notes", query="private"))["hits"] == []
@@ -168,17 +168,17 @@ async def test_a_call_is_traced_as_its_api_request(connect, alice):
     assert (trace["route"], trace["rows"]) == ("/api/context/query", 1)
 
 
-async def test_a_write_that_outlasts_the_lock_is_traced_as_refused(notebook, connect, alice):
+async def test_a_write_that_outlasts_the_lock_is_traced_as_refused(filtered_app, connect, alice):
     responses = []
     async with connect(alice, responses, **{"X-Context-Trace": "1"}) as client:
-        with notebook.locked():
+        with filtered_app.locked():
             await failure(client, "create_record", collection="notes", data={"title": "No"})
     (request_id,) = filter(None, (each.headers.get("x-context-request-id") for each in responses))
     trace = alice.get(f"/api/context/traces/{request_id}").json()
     assert (trace["route"], trace["status"]) == ("/api/collections/{collection}/records", 503)
 
 
-async def test_under_the_lock_reads_go_on_and_a_write_waits(notebook, connect, alice):
+async def test_under_the_lock_reads_go_on_and_a_write_waits(filtered_app, connect, alice):
     async def write(client, title):
         # On a slow machine the lock may outlast the wait, and then a model tries again too.
         arguments = {"collection": "notes", "data": {"title": title}}
@@ -186,7 +186,7 @@ async def test_under_the_lock_reads_go_on_and_a_write_waits(notebook, connect, a
             pass
 
     async with connect(alice) as client, trio.open_nursery() as nursery:
-        with notebook.locked():
+        with filtered_app.locked():
             refusal = await failure(
                 client, "create_record", collection="notes", data={"title": "No"}
             )

@@ -1,6 +1,6 @@
 import json
 
-from support.notebook import HOOKED, NOTES, add_note
+from support.records_app import HOOKED, NOTES, add_note
 
 
 def creating(client, **values):
@@ -37,14 +37,14 @@ def test_a_request_cannot_bring_its_own_token(owner, stranger):
     assert batch(owner, request).status_code == 400
 
 
-def test_files_go_with_their_request_and_vanish_with_a_failed_batch(notebook, owner):
+def test_files_go_with_their_request_and_vanish_with_a_failed_batch(records_app, owner):
     def send(name, *requests):
         data = {"@jsonPayload": json.dumps({"requests": requests})}
         return owner.post("/api/batch", data=data, files={"requests.0.doc": (f"{name}.txt", "x")})
 
     assert send("kept", creating(owner)).json()[0]["body"]["doc"].startswith("kept_")
     assert send("undone", creating(owner), creating(owner, owner="")).status_code == 400
-    assert not list(notebook.data_dir.glob("storage/*/*/undone*"))
+    assert not list(records_app.data_dir.glob("storage/*/*/undone*"))
 
 
 def test_the_largest_batch_passes_through_request_hooks(owner):

@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support.notebook import HOOKED, NOTES, add_note
+from support.records_app import HOOKED, NOTES, add_note
 
 
 def count(client, title):
@@ -34,10 +34,10 @@ def test_rules_judge_what_a_modifier_would_store(owner, stranger):
     assert owner.post(NOTES, json=forged).status_code == 400
 
 
-def test_only_a_superuser_writes_hidden_fields_and_locked_collections(notebook, owner):
+def test_only_a_superuser_writes_hidden_fields_and_locked_collections(records_app, owner):
     url = f"{NOTES}/{add_note(owner, pin='1')['id']}"
-    assert notebook.superuser().get(url).json()["pin"] == ""
-    assert notebook.superuser().patch(url, json={"pin": "2"}).json()["pin"] == "2"
+    assert records_app.superuser().get(url).json()["pin"] == ""
+    assert records_app.superuser().patch(url, json={"pin": "2"}).json()["pin"] == "2"
     assert "pin" not in owner.get(url).json()
     assert owner.post("/api/collections/locked/records", json={}).status_code == 403
 
@@ -50,19 +50,21 @@ def test_concurrent_increments_all_count(owner, records):
     assert (statuses, owner.get(url).json()["n"]) == ({200}, 40)
 
 
-def test_a_hook_that_refuses_after_the_write_undoes_it_and_its_file(notebook):
-    response = notebook.guest.post(HOOKED, data={"title": "refuse"}, files={"doc": ("no.txt", "x")})
+def test_a_hook_that_refuses_after_the_write_undoes_it_and_its_file(records_app):
+    response = records_app.guest.post(
+        HOOKED, data={"title": "refuse"}, files={"doc": ("no.txt", "x")}
+    )
     assert (response.status_code, response.json()["message"]) == (409, "Not that title.")
-    assert count(notebook.guest, "refuse") == 0
-    assert not list(notebook.data_dir.glob("storage/*/*/no*"))
+    assert count(records_app.guest, "refuse") == 0
+    assert not list(records_app.data_dir.glob("storage/*/*/no*"))
 
 
-def test_a_hooks_crash_is_logged_and_not_shown(notebook):
-    response = notebook.guest.post(HOOKED, json={"title": "crash"})
+def test_a_hooks_crash_is_logged_and_not_shown(records_app):
+    response = records_app.guest.post(HOOKED, json={"title": "crash"})
     assert response.status_code == 500
     assert "an internal detail" not in response.text
-    assert "an internal detail" in notebook.log()
-    assert count(notebook.guest, "crash") == 0
+    assert "an internal detail" in records_app.log()
+    assert count(records_app.guest, "crash") == 0
 
 
 @pytest.mark.parametrize(
@@ -85,7 +87,7 @@ def test_an_unreadable_body_gets_400_with_its_cause(owner, content_type, body, c
     assert cause in response.text
 
 
-def test_a_python_route_has_its_parameters_guard_and_middleware(notebook, owner):
+def test_a_python_route_has_its_parameters_guard_and_middleware(records_app, owner):
     assert owner.get("/api/hello/a%20b").json() == {"hello": "a b", "via": "middleware"}
-    assert notebook.guest.get("/api/hello/x").status_code == 401
-    assert notebook.superuser().get("/api/hello/x").status_code == 403
+    assert records_app.guest.get("/api/hello/x").status_code == 401
+    assert records_app.superuser().get("/api/hello/x").status_code == 403

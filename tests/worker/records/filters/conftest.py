@@ -2,7 +2,7 @@ import pytest
 
 from pcx_worker.options import Options
 from pcx_worker.runtime import open_app
-from support.magazine import collection, field, key, relation
+from support.posts_app import collection, field, key, relation
 
 TAGS = {"red": 1, "green": 2, "blue": 3}
 BOOKS = {

@@ -2,7 +2,7 @@ import pytest
 
 from pcx_worker.records.filters import FilterError
 from pcx_worker.records.filters.joins import MAX_JOINS
-from support.magazine import key
+from support.posts_app import key
 
 
 def books(app, text="", params=None, sort=""):

@@ -1,10 +1,10 @@
 import pytest
 
-from support import magazine
+from support import posts_app
 
 
 @pytest.fixture(scope="module")
 def press(tmp_path_factory):
     """The magazine, in this process, for one test module."""
-    with magazine.opened(tmp_path_factory.mktemp("magazine")) as app:
+    with posts_app.opened(tmp_path_factory.mktemp("magazine")) as app:
         yield app

@@ -2,7 +2,7 @@ import pytest
 
 from pcx_worker.records.filters import FilterError
 from pcx_worker.records.query.access import can_access, can_access_draft, find_visible
-from support.magazine import key, request
+from support.posts_app import key, request
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ from pcx_worker.errors import BadRequestError
 from pcx_worker.records.query import expand
 from pcx_worker.records.query.expand import parse_paths
 from pcx_worker.records.query.present import enrich, expand_records
-from pcx_worker.records.wire import to_plain
-from support.magazine import key, request
+from pcx_worker.values.wire import to_plain
+from support.posts_app import key, request
 
 
 def expanded(app, paths, account=None, method="GET", name="posts"):

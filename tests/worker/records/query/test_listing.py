@@ -4,7 +4,7 @@ from pcx_worker.errors import ApiError
 from pcx_worker.records.query import listing
 from pcx_worker.records.query.listing import list_records, matches_filter
 from pcx_worker.records.query.paging import CAUSE_HEADER, MAX_PER_PAGE
-from support.magazine import key, request
+from support.posts_app import key, request
 
 ENDLESS = " && ".join(f"@collection.posts:p{n}.title ?!= title" for n in range(8))
 

@@ -3,7 +3,7 @@ import pytest
 from pcx_worker.errors import BadRequestError
 from pcx_worker.records.query.paging import Page
 from pcx_worker.records.query.picking import pick_fields
-from support.magazine import key
+from support.posts_app import key
 
 DATA = {"a": "<b>bold</b> text", "n": 1, "list": [{"x": 1, "y": 2}, 3], "in": {"x": 1, "y": 2}}
 

@@ -12,9 +12,9 @@ import pytest
 from pcx_worker.errors import ApiError
 from pcx_worker.records.query.listing import list_records
 from pcx_worker.records.query.present import enrich
-from pcx_worker.records.wire import to_plain
-from support import filtergen, magazine
-from support.magazine import key, request
+from pcx_worker.values.wire import to_plain
+from support import posts_app, random_filters
+from support.posts_app import key, request
 
 ROUNDS = int(os.environ.get("PCX_FILTER_ROUNDS", "1"))
 PRYING = [
@@ -23,10 +23,13 @@ PRYING = [
         " author.notes_via_owner.text notes_via_post.post.title author.email readers.email"
         " author.email:lower team.users_via_teams.email strftime('%Y',source.name)"
         " source.posts_via_source.title tallies_via_post.post.notes_via_post.text",
-        [*filtergen.TEXTS, "'example'", "'ada'", "'m'", "'ada@example.com'"],
+        [*random_filters.TEXTS, "'example'", "'ada'", "'m'", "'ada@example.com'"],
     ),
-    ("notes_via_post.id notes_via_post.owner notes_via_post.post sources.id", filtergen.IDS),
-    ("source.public sources.public notes_via_post.owner.teams:length score", filtergen.NUMBERS),
+    ("notes_via_post.id notes_via_post.owner notes_via_post.post sources.id", random_filters.IDS),
+    (
+        "source.public sources.public notes_via_post.owner.teams:length score",
+        random_filters.NUMBERS,
+    ),
 ]
 REFUSED = ["secret", "sponsor.name", "safe.name", "team.posts_via_sponsor.id", "author.tokenKey"]
 SORTS = ["author.email", "source.name", "sources.name", "notes_via_post.text", "readers.email", ""]
@@ -53,7 +56,7 @@ OTHER_SECRETS = f"""
 
 @pytest.fixture(scope="module")
 def other(tmp_path_factory):
-    with magazine.opened(tmp_path_factory.mktemp("other")) as app:
+    with posts_app.opened(tmp_path_factory.mktemp("other")) as app:
         for statement in OTHER_SECRETS.split(";"):
             app.sql(statement)
         yield app
@@ -87,7 +90,7 @@ def test_answers_do_not_depend_on_what_is_withheld(worlds, rule, account):
     rng, totals = random.Random(f"{rule} {account}"), set()
     for _ in range(80 * ROUNDS):
         query = {
-            "filter": filtergen.expression(rng, PRYING, depth=1),
+            "filter": random_filters.expression(rng, PRYING, depth=1),
             "sort": f"{rng.choice(['', '-'])}{rng.choice(SORTS) or 'score'},id",
             "expand": rng.choice(EXPANDS),
             "perPage": "8",

@@ -10,7 +10,7 @@ from urllib.parse import quote_plus, urlsplit
 
 from pcx_worker.access.oauth2.providers import Provider
 from pcx_worker.errors import BadRequestError, OperationError
-from pcx_worker.records.wire import decode_json
+from pcx_worker.values.wire import decode_json
 
 if TYPE_CHECKING:
     import ssl

@@ -8,8 +8,8 @@ from urllib.parse import urlencode
 
 from pcx_worker.records.auth_options import OAuth2Provider
 from pcx_worker.records.collection import Collection
-from pcx_worker.records.values import random_string, to_text_list
 from pcx_worker.settings import environment
+from pcx_worker.values.convert import random_string, to_text_list
 
 GOOGLE = "google"
 SCOPE = "openid email profile"

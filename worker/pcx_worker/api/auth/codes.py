@@ -5,21 +5,23 @@ from collections import deque
 from datetime import UTC, datetime
 
 from pcx_worker.access.disabled import is_disabled
-from pcx_worker.access.windows import Windows, client_key
+from pcx_worker.access.windows import Windows
 from pcx_worker.api.auth.forms import Form, auth_collection, claim_writing, read_email, validate
 from pcx_worker.app import App
-from pcx_worker.auth import checks, notices, otp
+from pcx_worker.auth import notices, otp
 from pcx_worker.auth.responses import refuse_disabled, respond_with_token
 from pcx_worker.auth.throttle import mail_allowance
 from pcx_worker.errors import BadRequestError, ForbiddenError, TooManyRequestsError
 from pcx_worker.mail.message import Message, as_addresses
 from pcx_worker.mail.sending import outbox
-from pcx_worker.records import passwords
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.record import Record
-from pcx_worker.records.values import to_date
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.hooks import OTPLoginEvent, OTPRequestEvent
+from pcx_worker.settings import checks
+from pcx_worker.values import passwords
+from pcx_worker.values.convert import to_date
+from pcx_worker.values.networks import client_key
 
 MAX_LIVE_CODES = 10
 MAX_TRIES = 5

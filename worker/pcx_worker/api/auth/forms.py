@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from pcx_worker.auth import checks
 from pcx_worker.errors import BadRequestError, ForbiddenError, NotFoundError, UnauthorizedError
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.record import Record
-from pcx_worker.records.values import to_text
 from pcx_worker.routing.event import RequestEvent
+from pcx_worker.settings import checks
+from pcx_worker.values.convert import to_text
 
 UNREADABLE = "An error occurred while loading the submitted data."
 INVALID = "An error occurred while validating the submitted data."

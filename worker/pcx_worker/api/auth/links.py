@@ -15,18 +15,19 @@ from pcx_worker.api.auth.forms import (
 )
 from pcx_worker.api.auth.password import PASSWORDS_OFF
 from pcx_worker.app import App
-from pcx_worker.auth import checks, notices
+from pcx_worker.auth import notices
 from pcx_worker.auth.throttle import failed_logins, mail_allowance, password_allowance
 from pcx_worker.errors import BadRequestError, OperationError, TooManyRequestsError
 from pcx_worker.events import Hook
 from pcx_worker.mail.sending import outbox
-from pcx_worker.records import passwords
 from pcx_worker.records.collection import SUPERUSERS, Collection
 from pcx_worker.records.fields import PasswordField
 from pcx_worker.records.record import Record
 from pcx_worker.records.schema.limits import required, unless
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.hooks import AccountEvent, EmailChangeEvent
+from pcx_worker.settings import checks
+from pcx_worker.values import passwords
 
 RESEND_SECONDS = 120
 EMAIL_CHANGES_PER_HOUR = 10

@@ -6,19 +6,20 @@ from pcx_worker.access.oauth2.identity import identify
 from pcx_worker.access.oauth2.providers import Provider, providers_of
 from pcx_worker.api.auth.forms import UNREADABLE, Form, auth_collection, claim_writing, validate
 from pcx_worker.api.records.writing import create_record
-from pcx_worker.auth import checks, linking
+from pcx_worker.auth import linking
 from pcx_worker.auth.responses import refuse_disabled, respond_with_token
 from pcx_worker.auth.throttle import failed_logins
 from pcx_worker.errors import BadRequestError, ForbiddenError, OperationError
-from pcx_worker.records import passwords
 from pcx_worker.records.collection import SUPERUSERS
 from pcx_worker.records.fields import PasswordField
 from pcx_worker.records.record import Record
 from pcx_worker.records.schema.limits import required, unless
-from pcx_worker.records.values import to_text
-from pcx_worker.records.wire import encode_json
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.hooks import OAuth2LoginEvent
+from pcx_worker.settings import checks
+from pcx_worker.values import passwords
+from pcx_worker.values.convert import to_text
+from pcx_worker.values.wire import encode_json
 
 TOPIC = "@oauth2"
 FAILED = "Failed to authenticate."

@@ -2,16 +2,17 @@
 
 from pcx_worker.api.auth.forms import Form, auth_collection, validate
 from pcx_worker.app import App
-from pcx_worker.auth import checks
 from pcx_worker.auth.responses import respond_with_token
 from pcx_worker.auth.throttle import failed_logins
 from pcx_worker.errors import BadRequestError, ForbiddenError
-from pcx_worker.records import lookup, passwords
+from pcx_worker.records import lookup
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import PasswordField
 from pcx_worker.records.record import Record
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.hooks import PasswordLoginEvent
+from pcx_worker.settings import checks
+from pcx_worker.values import passwords
 
 PASSWORDS_OFF = "The collection is not configured to allow password authentication."
 

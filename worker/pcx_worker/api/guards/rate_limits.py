@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from urllib.parse import unquote
 from weakref import WeakKeyDictionary
 
-from pcx_worker.access.windows import Windows, client_key, is_listed
+from pcx_worker.access.windows import Windows
 from pcx_worker.errors import TooManyRequestsError
 from pcx_worker.records.collection import Collection
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.settings.model import RateLimitRule
+from pcx_worker.values.networks import client_key, is_listed
 
 _counts: WeakKeyDictionary[object, Windows] = WeakKeyDictionary()
 """By app."""

@@ -10,12 +10,12 @@ import msgspec
 from pcx_worker.api.mcp.tools import ApiRequest, Tool
 from pcx_worker.api.traces import REQUEST_ID_HEADER
 from pcx_worker.records.query.paging import CAUSE_HEADER
-from pcx_worker.records.wire import encode_json
 from pcx_worker.routing.dispatch import dispatch
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.messages import Body, FileBody, Request, Response
 from pcx_worker.routing.router import Match, Route
 from pcx_worker.store.errors import ReadOnlyError
+from pcx_worker.values.wire import encode_json
 
 _TRANSPORT_HEADERS = ("content-", "transfer-encoding", "accept-encoding", "origin", "mcp-")
 _MORE_HITS = "There are more hits than these."

@@ -11,7 +11,6 @@ from pcx_worker.api.mcp.protocol import Message, RpcError
 from pcx_worker.config.model import ContextConfig
 from pcx_worker.errors import ApiError, ForbiddenError, UnauthorizedError
 from pcx_worker.pages.info import app_name
-from pcx_worker.records.wire import encode_json
 from pcx_worker.routing.actions import Action
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.guards import require_auth
@@ -19,6 +18,7 @@ from pcx_worker.routing.messages import Request
 from pcx_worker.routing.router import ANY_METHOD, Middleware
 from pcx_worker.runtime import Runtime
 from pcx_worker.store.errors import ReadOnlyError
+from pcx_worker.values.wire import encode_json
 
 PATH = "/mcp"
 MAX_BODY_BYTES = 4 << 20

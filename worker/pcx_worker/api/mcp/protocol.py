@@ -13,7 +13,7 @@ from typing import Any
 
 from msgspec import DecodeError, Struct, field, json
 
-from pcx_worker.records.wire import decode_json
+from pcx_worker.values.wire import decode_json
 
 STATELESS_REVISION = "2026-07-28"
 HANDSHAKE_REVISIONS = ("2025-11-25", "2025-06-18", "2025-03-26")

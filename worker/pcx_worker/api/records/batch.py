@@ -20,16 +20,16 @@ from pcx_worker.errors import (
     ValidationError,
 )
 from pcx_worker.files.upload import File
-from pcx_worker.records import passwords
 from pcx_worker.records.fields import PasswordField
 from pcx_worker.records.schema import limits
-from pcx_worker.records.values import to_text
-from pcx_worker.records.wire import encode_json
 from pcx_worker.routing.dispatch import as_api_error
 from pcx_worker.routing.event import Exchange, RequestEvent
 from pcx_worker.routing.hooks import BatchItem, BatchRequestEvent
 from pcx_worker.routing.messages import Body, Request
 from pcx_worker.routing.payload import Payload
+from pcx_worker.values import passwords
+from pcx_worker.values.convert import to_text
+from pcx_worker.values.wire import encode_json
 
 DEFAULT_BODY_SIZE = 128 * 1024 * 1024
 DEFAULT_SECONDS = 3

@@ -8,8 +8,8 @@ from pcx_worker.records.fields import FileField
 from pcx_worker.records.fields.base import blank
 from pcx_worker.records.record import Record
 from pcx_worker.records.request_info import RequestInfo
-from pcx_worker.records.values import to_text, to_text_list
 from pcx_worker.routing.event import RequestEvent
+from pcx_worker.values.convert import to_text, to_text_list
 
 
 def load(event: RequestEvent, record: Record) -> None:

@@ -18,10 +18,10 @@ from pcx_worker.js.engine.vm import Function
 from pcx_worker.log import log
 from pcx_worker.records.record import Record
 from pcx_worker.records.schema import changes
-from pcx_worker.records.wire import decode_json
 from pcx_worker.settings.model import Settings
 from pcx_worker.settings.validation import validate_settings
 from pcx_worker.store.sql import quote
+from pcx_worker.values.wire import decode_json
 
 
 def _delete_all(table: str) -> Any:

@@ -13,7 +13,7 @@ from pcx_worker.js.stdlib.times import parse_date_time
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import Field
 from pcx_worker.records.indexes import parse_index
-from pcx_worker.records.wire import decode_json
+from pcx_worker.values.wire import decode_json
 
 if TYPE_CHECKING:
     from pcx_worker.app import App

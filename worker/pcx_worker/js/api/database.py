@@ -12,7 +12,7 @@ from pcx_worker.js.stdlib.models import DynamicModel, ModelArray
 from pcx_worker.js.stdlib.sql import Expression, joined, prepare, quote_name
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.record import Record
-from pcx_worker.records.values import to_text
+from pcx_worker.values.convert import to_text
 
 Row = dict[str, Any]
 _ALIAS = re.compile(r"(.+?)(?:\s+as\s+|\s+)([\w.-]+)", re.IGNORECASE | re.DOTALL)

@@ -27,7 +27,6 @@ from pcx_worker.mail.hooks import MailerEvent
 from pcx_worker.records.hooks import CollectionEvent, RecordEnrichEvent
 from pcx_worker.records.query.paging import Page
 from pcx_worker.records.record import Record
-from pcx_worker.records.wire import decode_json
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.hooks import (
     BatchItem,
@@ -37,6 +36,7 @@ from pcx_worker.routing.hooks import (
     RecordsListRequestEvent,
     SchemaRequestEvent,
 )
+from pcx_worker.values.wire import decode_json
 
 READ_ONLY = None
 # Attributes of the worker's events and of their parts, with the type that a script may assign.

@@ -13,8 +13,8 @@ from pcx_worker.js.stdlib.times import parse_date_time
 from pcx_worker.log import log
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import FIELD_TYPES, DateField, Field, field_from_json
-from pcx_worker.records.values import to_date
-from pcx_worker.records.wire import decode_json
+from pcx_worker.values.convert import to_date
+from pcx_worker.values.wire import decode_json
 
 
 def field_json(data: Any) -> Any:

@@ -11,7 +11,7 @@ from pcx_worker.js.engine.containers import Map
 from pcx_worker.js.engine.host import Host
 from pcx_worker.js.stdlib.data import read_all, to_string
 from pcx_worker.js.stdlib.web import canonical_header, parse_set_cookie
-from pcx_worker.records.wire import decode_json
+from pcx_worker.values.wire import decode_json
 
 if TYPE_CHECKING:
     import ssl

@@ -12,7 +12,6 @@ from pcx_worker.js.api.collection import cached_view
 from pcx_worker.js.engine.host import Host, View, live, names, view_of
 from pcx_worker.js.stdlib.data import RawJson, cast_text, plain, to_string, unmarshal
 from pcx_worker.js.stdlib.times import DateTime, parse_date_time
-from pcx_worker.records import values
 from pcx_worker.records.fields import (
     AutodateField,
     DateField,
@@ -23,7 +22,8 @@ from pcx_worker.records.fields import (
     PasswordField,
 )
 from pcx_worker.records.record import Record
-from pcx_worker.records.wire import decode_json, encode_stored, to_plain
+from pcx_worker.values import convert
+from pcx_worker.values.wire import decode_json, encode_stored, to_plain
 
 
 @dataclass(eq=False)
@@ -50,7 +50,7 @@ class PasswordValue(Host):
 def shown(field: Field, column: Any) -> object:
     """Converts a stored column to the Go type of its field."""
     if isinstance(field, JSONField):
-        return RawJson(b"" if column is None else values.to_text(column).encode())
+        return RawJson(b"" if column is None else convert.to_text(column).encode())
     value = field.read(column)
     if isinstance(field, DateField | AutodateField):
         return parse_date_time(value)
@@ -132,10 +132,10 @@ class RecordView(View[Record]):
         return cast_text(value) or ""
 
     def get_bool(self, key: str) -> bool:
-        return values.to_bool(self.get(key))
+        return convert.to_bool(self.get(key))
 
     def get_float(self, key: str) -> float:
-        return values.to_number(self.get(key))
+        return convert.to_number(self.get(key))
 
     def get_int(self, key: str) -> int:
         number = self.get_float(key)
@@ -151,7 +151,7 @@ class RecordView(View[Record]):
         return GeoPoint(**GeoPointField().read(plain(self.get(key))))
 
     def get_string_slice(self, key: str) -> list[str]:
-        return values.to_text_list(plain(self.get(key)))
+        return convert.to_text_list(plain(self.get(key)))
 
     def get_unsaved_files(self, key: str) -> list[File]:
         return self.target.unsaved_files(key.removesuffix(":unsaved"))

@@ -12,9 +12,9 @@ from pcx_worker.js.stdlib.web import Cookie, Headers, Url, parse_cookies
 from pcx_worker.records.fields import AutodateField, DateField, FileField, GeoPointField, JSONField
 from pcx_worker.records.record import Record
 from pcx_worker.records.request_info import RequestInfo
-from pcx_worker.records.values import to_text
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.hooks import RecordRequestEvent
+from pcx_worker.values.convert import to_text
 
 
 class RecordBody(Map):

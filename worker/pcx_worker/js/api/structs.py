@@ -17,9 +17,9 @@ from pcx_worker.js.engine.errors import ArgumentError
 from pcx_worker.js.engine.host import View, boxed, live, names, view_of
 from pcx_worker.js.stdlib.data import plain, to_string
 from pcx_worker.js.stdlib.times import Duration
-from pcx_worker.records import structs, values
 from pcx_worker.records.auth_options import MFA, OTP, OAuth2, OAuth2Provider, TokenOptions
 from pcx_worker.settings.model import Settings
+from pcx_worker.values import convert, structs
 
 S = TypeVar("S", bound=Struct)
 
@@ -39,7 +39,7 @@ def convert_for_field(value: Any, hint: Any, old: Any = None) -> Any:
         items = converter(list[Any])(plain(value) if not isinstance(value, list) else value)
         return [convert_for_field(item, choices[0]) for item in items]
     if float in choices and value is not None:
-        return values.to_number(to_number(value))
+        return convert.to_number(to_number(value))
     return None if value is None and NoneType in choices else converter(hint)(plain(value))
 
 

@@ -10,8 +10,8 @@ from pcx_worker.js.engine.binary import as_bytes, as_text
 from pcx_worker.js.engine.containers import Indexed
 from pcx_worker.js.engine.host import Host, as_host, names
 from pcx_worker.js.engine.vm import Function
-from pcx_worker.records.values import to_text
-from pcx_worker.records.wire import decode_json, encode_stored
+from pcx_worker.values.convert import to_text
+from pcx_worker.values.wire import decode_json, encode_stored
 
 DEFAULT_READ_LIMIT = 32 * 1024 * 1024
 

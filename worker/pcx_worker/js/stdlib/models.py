@@ -11,8 +11,8 @@ from pcx_worker.js.engine.containers import Map, Slice
 from pcx_worker.js.engine.errors import ArgumentError
 from pcx_worker.js.engine.host import UNDEFINED, Host, boxed, live
 from pcx_worker.js.stdlib.data import plain
-from pcx_worker.records.values import to_text
-from pcx_worker.records.wire import decode_json, encode_stored
+from pcx_worker.values.convert import to_text
+from pcx_worker.values.wire import decode_json, encode_stored
 
 _GO_TYPES = {
     int: "int64",

@@ -12,8 +12,8 @@ from pcx_worker.errors import OperationError
 from pcx_worker.js.engine.binary import as_bytes, as_text
 from pcx_worker.js.engine.host import Host
 from pcx_worker.js.stdlib.data import plain
-from pcx_worker.records import patterns
-from pcx_worker.records.values import random_string
+from pcx_worker.values import patterns
+from pcx_worker.values.convert import random_string
 
 NONCE_BYTES = 12
 

@@ -10,8 +10,8 @@ from pcx_worker.errors import OperationError
 from pcx_worker.js.engine.host import Host, names
 from pcx_worker.js.stdlib.data import RawJson, cast_text
 from pcx_worker.js.stdlib.times import Stamp, Time
-from pcx_worker.records.values import to_date
 from pcx_worker.store.sql import quote
+from pcx_worker.values.convert import to_date
 
 _PLACEHOLDER = re.compile(r"\{:(\w+)\}")
 _QUOTED = re.compile(r"\{\{([\w\-. ]+)\}\}|\[\[([\w\-. ]+)\]\]")

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any
 
 from pcx_worker.js.engine.host import Host, View, names, view_of
-from pcx_worker.records.values import to_date, to_datetime
+from pcx_worker.values.convert import to_date, to_datetime
 
 ZERO = datetime.min.replace(tzinfo=UTC)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

@@ -9,8 +9,8 @@ from typing import Any, ClassVar, Literal
 import msgspec
 
 from pcx_worker.errors import FieldError
-from pcx_worker.records.values import to_text, to_text_list
-from pcx_worker.records.wire import encode_stored
+from pcx_worker.values.convert import to_text, to_text_list
+from pcx_worker.values.wire import encode_stored
 
 Modifier = Literal["append", "prepend", "remove", "autogenerate"]
 TEXT_COLUMN = "TEXT DEFAULT '' NOT NULL"

@@ -5,7 +5,7 @@ from typing import Any
 from pcx_worker.errors import FieldError
 from pcx_worker.files.upload import File
 from pcx_worker.records.fields.base import ListField
-from pcx_worker.records.values import to_text_list
+from pcx_worker.values.convert import to_text_list
 
 DEFAULT_FILE_SIZE = 5 * 1024 * 1024
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from pcx_worker.errors import FieldError
 from pcx_worker.records.fields.base import Field, Modifier
-from pcx_worker.records.values import to_bool, to_date, to_number
+from pcx_worker.values.convert import to_bool, to_date, to_number
 
 
 def not_whole() -> FieldError:

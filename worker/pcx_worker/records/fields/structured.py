@@ -5,8 +5,8 @@ from typing import Any
 
 from pcx_worker.errors import FieldError
 from pcx_worker.records.fields.base import Field, blank
-from pcx_worker.records.values import to_number, to_text
-from pcx_worker.records.wire import decode_json, encode_stored
+from pcx_worker.values.convert import to_number, to_text
+from pcx_worker.values.wire import decode_json, encode_stored
 
 DEFAULT_JSON_SIZE = 1024 * 1024
 

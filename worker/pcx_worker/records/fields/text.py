@@ -5,9 +5,9 @@ from typing import Any
 import msgspec
 
 from pcx_worker.errors import FieldError
-from pcx_worker.records import formats, patterns
 from pcx_worker.records.fields.base import TEXT_COLUMN, Field, Modifier, blank
-from pcx_worker.records.values import to_text
+from pcx_worker.values import formats, patterns
+from pcx_worker.values.convert import to_text
 
 DEFAULT_TEXT_LENGTH = 5000
 DEFAULT_EDITOR_SIZE = 5 * 1024 * 1024

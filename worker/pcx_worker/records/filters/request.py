@@ -9,7 +9,7 @@ from pcx_worker.records.fields import Field
 from pcx_worker.records.filters.macros import timestamp
 from pcx_worker.records.filters.syntax import FilterError
 from pcx_worker.records.filters.values import Inputs, Reader, Scalar, as_text
-from pcx_worker.records.wire import encode_stored
+from pcx_worker.values.wire import encode_stored
 
 AUTH_VALUES = frozenset(
     {"id", "collectionId", "collectionName", "email", "emailVisibility", "verified"}

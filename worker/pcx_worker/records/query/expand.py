@@ -18,8 +18,8 @@ from pcx_worker.records.query.access import permitted, rule_for
 from pcx_worker.records.query.paging import refusal
 from pcx_worker.records.record import Record
 from pcx_worker.records.request_info import RequestInfo
-from pcx_worker.records.wire import encode_json, encode_stored
 from pcx_worker.store.sql import quote
+from pcx_worker.values.wire import encode_json, encode_stored
 
 MAX_EXPAND_LENGTH = 3500
 MAX_BACK_RELATED = 1000

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pcx_worker.records.query.paging import TRUE_WORDS, Page, refusal
-from pcx_worker.records.wire import to_plain
+from pcx_worker.values.wire import to_plain
 
 _ITEM = re.compile(r"""((?:[^,('"`]|\([^()]*\))*)(?:,|\Z)""")
 _EXCERPT = re.compile(r"\s*excerpt[( ]+0*([1-9][0-9]{0,17})(?:[, ]+(\w+))?[, )]*")

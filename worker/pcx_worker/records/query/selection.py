@@ -16,8 +16,8 @@ from pcx_worker.records.filters.syntax import FilterError
 from pcx_worker.records.filters.values import Inputs
 from pcx_worker.records.record import Record
 from pcx_worker.records.request_info import RequestInfo
-from pcx_worker.records.wire import encode_stored
 from pcx_worker.store.sql import quote
+from pcx_worker.values.wire import encode_stored
 
 
 class Selection:

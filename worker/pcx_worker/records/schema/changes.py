@@ -19,8 +19,8 @@ from pcx_worker.records.indexes import parse_index
 from pcx_worker.records.repository import Repository
 from pcx_worker.records.schema import tables
 from pcx_worker.records.schema.checks import check_collection, invalid_view_query
-from pcx_worker.records.values import now, random_string, to_date, to_number
 from pcx_worker.store.sql import quote
+from pcx_worker.values.convert import now, random_string, to_date, to_number
 
 
 def resolve_relation_names(repo: Repository, collection: Collection) -> None:

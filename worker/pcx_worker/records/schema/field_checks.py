@@ -4,13 +4,14 @@ from typing import Any
 
 from pcx_worker.errors import FieldError
 from pcx_worker.files.thumbnails import THUMB_SIZE
-from pcx_worker.records import fields, formats, patterns
+from pcx_worker.records import fields
 from pcx_worker.records.catalog import RecordSource
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields.scalar import below, not_whole
 from pcx_worker.records.fields.text import BCRYPT_LENGTH
 from pcx_worker.records.schema import limits
 from pcx_worker.records.schema.limits import Problem, between, found, required, unless
+from pcx_worker.values import formats, patterns
 
 _RESERVED = ("null", "true", "false", "_rowid_", "collectionId", "collectionName", "expand")
 

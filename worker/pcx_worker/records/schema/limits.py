@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sized
 from typing import Any
 
 from pcx_worker.errors import FieldError
-from pcx_worker.records import patterns
 from pcx_worker.records.fields.base import blank
+from pcx_worker.values import patterns
 
 Problem = FieldError | Mapping[str, Any] | None
 LARGEST = 2**53 - 1

@@ -7,11 +7,11 @@ from typing import Any
 from pcx_worker.app import App
 from pcx_worker.errors import BadRequestError, FieldError
 from pcx_worker.records.fields import BoolField, DateField, Field, NumberField
-from pcx_worker.records.values import to_datetime
 from pcx_worker.routing.hooks import RecordRequestEvent
 from pcx_worker.sdk.conventions.integrity import immutable
 from pcx_worker.sdk.conventions.needs import needs
 from pcx_worker.sdk.conventions.writes import Write, before_save, guard, require, stages
+from pcx_worker.values.convert import to_datetime
 
 # Clients often send back a record as they got it.
 _ECHOED_KEYS = frozenset({"collectionId", "collectionName", "expand"})

@@ -7,7 +7,7 @@ from typing import Any
 from pcx_worker.app import App
 from pcx_worker.records.actor import ACCOUNTS, acting_as
 from pcx_worker.records.record import Record
-from pcx_worker.records.values import random_string, to_date
+from pcx_worker.values.convert import random_string, to_date
 
 _ID_LENGTH = 15
 _PASSWORD_LENGTH = 16

@@ -100,7 +100,7 @@ def setup(app):
 """
 
 
-class OpsApp:
+class LifecycleApp:
     """The source folder of the app."""
 
     def __init__(self, folder, **maintenance):
@@ -119,7 +119,7 @@ class OpsApp:
         """The outcome of the first migration, which is run only once in a session."""
         template = tmp_path_factory.getbasetemp() / "ops-template"
         if not template.exists():
-            assert OpsApp(template).run("migrate", "up").returncode == 0
+            assert LifecycleApp(template).run("migrate", "up").returncode == 0
         shutil.copytree(template / "pb_data", data_dir or self.data)
         return self
 

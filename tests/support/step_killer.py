@@ -1,6 +1,6 @@
 """Runs the supervisor, and kills a process just before a given step is journalled.
 
-    python saboteur.py PLAN pcx-supervisor ARGUMENTS...
+    python step_killer.py PLAN pcx-supervisor ARGUMENTS...
 
 PLAN is a JSON file that a test may write at any time: {"before": step, "victim": ...}. It is
 deleted when it has been carried out. The step `clear` is the removal of the journal. The victim is

@@ -123,7 +123,7 @@ def source(**settings):
     return code | {"pocketcontext.json": CONFIG | settings}
 
 
-class Notebook(Worker):
+class FilteredApp(Worker):
     def __init__(self, folder, *flags, files=None, **settings):
         super().__init__(write_app(folder, source(**settings) | (files or {})), *flags)
 

@@ -2,7 +2,7 @@
 
 import json
 
-from support.club import Club
+from support.auth_app import AuthApp
 
 TICKETS = "/api/collections/tickets/records"
 PLAIN = "/api/collections/plain/records"
@@ -60,9 +60,9 @@ def setup(app):
 """
 
 
-def desk_worker(folder):
+def race_worker(folder):
     files = {"pb_migrations/2_desk.py": _MIGRATION, "pb_hooks/desk.py": _HOOKS}
-    return Club(folder, files=files, users={"authAlert": {"enabled": False}})
+    return AuthApp(folder, files=files, users={"authAlert": {"enabled": False}})
 
 
 def meanwhile(statement, *params):

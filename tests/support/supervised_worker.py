@@ -18,7 +18,7 @@ class Refusal(Exception):
         self.code = code
 
 
-class Peer:
+class SupervisedWorker:
     """Use it as a context manager. `hello` is the worker's first event."""
 
     def __init__(self, app, *flags, listener=None):

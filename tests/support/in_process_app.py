@@ -15,7 +15,7 @@ from pcx_worker.records.collection import Collection
 from pcx_worker.store.database import Database
 
 
-class Workspace:
+class InProcessApp:
     def __init__(self, folder):
         folder.mkdir(parents=True, exist_ok=True)
         self.db = Database(folder / "data.db")

@@ -11,7 +11,7 @@ from pathlib import Path
 import httpx
 
 from support.deployment import PATIENCE, Deployment, eventually
-from support.ops_app import OpsApp, columns, log_in, query
+from support.lifecycle_app import LifecycleApp, columns, log_in, query
 from support.traffic import Traffic
 
 # Keeps a migration waiting, in the real run only, until the test lets it go.
@@ -26,7 +26,7 @@ class NotesSite(Deployment):
     def __init__(self, factory, *, data=True, maintenance=(), **keys):
         """`factory` is pytest's `tmp_path_factory`."""
         super().__init__(factory.mktemp("site") / "Zoë's site")
-        self.app = OpsApp(self.source("notes"), **dict(maintenance))
+        self.app = LifecycleApp(self.source("notes"), **dict(maintenance))
         self.pb_data = self.data("notes")
         self.home = self.pb_data.parent
         self._numbers = itertools.count(10)
@@ -103,11 +103,11 @@ class NotesSite(Deployment):
 
 
 class SabotagedSite(NotesSite):
-    """Its supervisor skips rehearsals, and kills on request; see saboteur.py."""
+    """Its supervisor skips rehearsals, and kills on request; see step_killer.py."""
 
     def revive(self):
-        saboteur = Path(__file__).with_name("saboteur.py")
-        return self.serve(prefix=[sys.executable, saboteur, self.root / "plan"])
+        step_killer = Path(__file__).with_name("step_killer.py")
+        return self.serve(prefix=[sys.executable, step_killer, self.root / "plan"])
 
     def interrupt(self, *command, victim, before):
         """The command's outcome, once the app serves again."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import bcrypt
 
-from pcx_worker.records.values import random_string
+from pcx_worker.values.convert import random_string
 
 DEFAULT_COST = 10
 _MAX_BYTES = 72

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import Any
 
-from pcx_worker.records.values import LOWERCASE_ALPHABET, MIXED_ALPHABET, random_string
+from pcx_worker.values.convert import LOWERCASE_ALPHABET, MIXED_ALPHABET, random_string
 
 ID_PATTERN = "^[a-z0-9]+$"
 ID_GENERATOR = "[a-z0-9]{15}"

@@ -71,8 +71,8 @@ class Account:
 class Collection:
     """An auth collection's routes, as called from one client address of its own."""
 
-    def __init__(self, club, name):
-        self.club = club
+    def __init__(self, auth_app, name):
+        self.club = auth_app
         self.name = name
         self.address = new_address()
 
@@ -112,7 +112,7 @@ class Collection:
         return succeeded(self.call("GET", "auth-methods"))["oauth2"]["providers"][0]
 
 
-class Club(Worker):
+class AuthApp(Worker):
     def __init__(self, folder, *flags, users=None, files=None, env=None):
         migration = _MIGRATION.format(
             cost=CHEAPEST_COST, users=users or {}, email=SUPERUSER, password=PASSWORD

@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import Any
 
-from pcx_worker.records.wire import decode_json
+from pcx_worker.values.wire import decode_json
 
 _INTEGER_LIMIT = 2**63
 _TRUE_WORDS = frozenset({"1", "t", "T", "true", "TRUE", "True"})

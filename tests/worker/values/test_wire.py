@@ -3,7 +3,7 @@ from dataclasses import dataclass
 import msgspec
 import pytest
 
-from pcx_worker.records.wire import decode_json, encode_json, encode_stored, to_plain
+from pcx_worker.values.wire import decode_json, encode_json, encode_stored, to_plain
 
 SECRET = "not-for-clients-" * 3
 

@@ -63,7 +63,7 @@ NOTES = "/api/collections/notes/records"
 HOOKED = "/api/collections/hooked/records"
 
 
-def notebook_worker(folder):
+def records_worker(folder):
     return Worker(write_app(folder, {"pb_migrations/1_a.py": MIGRATION, "pb_hooks/a.py": HOOKS}))
 
 

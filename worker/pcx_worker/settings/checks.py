@@ -7,8 +7,8 @@ from collections.abc import Container, Mapping
 from typing import Any
 
 from pcx_worker.errors import FieldError
-from pcx_worker.records import formats
 from pcx_worker.records.schema import limits
+from pcx_worker.values import formats
 
 Result = FieldError | None
 

@@ -1,6 +1,6 @@
 """Seeded random filters and sorts over the magazine's posts."""
 
-from support.magazine import DATES, KINDS, LABELS, WORDS, key
+from support.posts_app import DATES, KINDS, LABELS, WORDS, key
 
 OPERATORS = ["=", "=", "=", "!=", "!=", "~", "!~", "<", "<=", ">", ">="]
 

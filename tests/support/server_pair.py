@@ -23,7 +23,7 @@ _GENERATED = [
 ]
 
 
-class Twins:
+class ServerPair:
     def __init__(self, pocketbase, pcx):
         self.pocketbase = pocketbase
         self.pcx = pcx
@@ -57,7 +57,7 @@ def twins(folder, scratch, tokens=None):
     """`folder` holds a pb_data with a superuser (`add_superuser`), and is left untouched."""
     theirs, ours = (shutil.copytree(folder, scratch / name) for name in ("pocketbase", "pcx"))
     with serving(POCKETBASE, theirs, tokens) as first, serving(PCX_WORKER, ours, tokens) as second:
-        yield Twins(first, second)
+        yield ServerPair(first, second)
 
 
 def differences(theirs, ours, ignore=(), where=""):

@@ -1,0 +1,1 @@
+"""Values as the API spells them: conversions, JSON, formats, patterns and passwords."""
