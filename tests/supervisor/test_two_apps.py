@@ -15,6 +15,7 @@ import psutil
 import pytest
 
 from pcx_supervisor.control.metrics import SERIES
+from support import faulty_routes
 from support.deployment import PATIENCE, REPOSITORY, Deployment, eventually, free_ports, is_gone
 
 ORGANIZATIONS = "/api/collections/organizations/records"

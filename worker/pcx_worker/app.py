@@ -14,6 +14,7 @@ from pcx_worker.errors import MissingError
 from pcx_worker.events import Event, Hook, source_of, watched
 from pcx_worker.files.local import LocalStore
 from pcx_worker.files.store import FileStore
+from pcx_worker.history.recorder import History
 from pcx_worker.log import log
 from pcx_worker.mail.hooks import MailHooks
 from pcx_worker.realtime.broker import Broker
@@ -98,7 +99,8 @@ class App:
         self.router = Router()
         self.files: FileStore = LocalStore(data_dir / paths.STORAGE, partial(discard, data_dir))
         self.stages: dict[str, Stages] = {}
-        self.write_listeners: list[WriteListener] = [self.realtime.announce]
+        self.history = History(self)
+        self.write_listeners: list[WriteListener] = [self.history.record, self.realtime.announce]
         self.settings_cache = Cached(db, _effective_settings)
 
     @property
@@ -215,6 +217,10 @@ class App:
     def file_path(self, record: Record, name: str) -> Path:
         """Where one of the record's stored files lies."""
         return self.files.path(attachments.key_of(record, name))
+
+    def keeps_file(self, collection_id: str, record_id: str, name: str) -> bool:
+        """Internal. Whether a file that its record no longer names is still wanted."""
+        return self.history.names_file(collection_id, record_id, name)
 
     def route(
         self,

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import TypeVar
 
 from pcx_worker.activity import Activity
+from pcx_worker.history.change import Change
 from pcx_worker.log import log
 from pcx_worker.store.database import Database
 
@@ -75,7 +76,7 @@ class Cron:
         """Internal. Run a job. A failure is logged, and the job runs again at its next time."""
         try:
             self._db.poll()
-            with Activity(f"job {job.name}"):
+            with Activity(f"job {job.name}"), Change():
                 job.action()
         except Exception:
             log.exception("scheduled job failed", job=job.name)

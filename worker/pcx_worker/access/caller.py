@@ -26,6 +26,8 @@ class Caller(Struct, frozen=True):
     """The account's key when the token was checked. A revocation changes it."""
     kind: str = AUTH
     expires: float = math.inf
+    grant: str = ""
+    """The id of the grant that the token belongs to. Empty for the account's own login."""
 
     def renewed(self, source: RecordSource) -> "Caller | None":
         """The caller with its account as stored now, or None if its access has ended."""

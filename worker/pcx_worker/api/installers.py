@@ -7,6 +7,7 @@ from pcx_worker.api import (
     files,
     guards,
     health,
+    history,
     maintenance,
     mcp,
     reads,
@@ -21,6 +22,6 @@ from pcx_worker.runtime import Runtime
 def install_all(runtime: Runtime) -> None:
     for feature in (
         *(guards, traces, health, auth, records, files, realtime, collections, settings),
-        *(reads, maintenance, mcp, pages),
+        *(reads, history, maintenance, mcp, pages),
     ):
         feature.install(runtime)

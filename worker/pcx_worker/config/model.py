@@ -108,6 +108,12 @@ class MaintenanceConfig(Section, frozen=True, kw_only=True):
     wait_ms: Annotated[int, Between(0, 3_600_000, zero_is_default=False)] = 30_000
 
 
+class HistoryConfig(Section, frozen=True, kw_only=True):
+    keep_days: Annotated[int, Between(1, 36_500, zero_is_default=False)] = 90
+    share_values: bool = False
+    undo_creates: list[str] = field(default_factory=list)
+
+
 class ContextConfig(Section, frozen=True, kw_only=True, dict=True):
     auth_collection: str
     tables: dict[str, list[str]]
@@ -118,6 +124,7 @@ class ContextConfig(Section, frozen=True, kw_only=True, dict=True):
     search: SearchConfig | None = None
     tracing: TracingConfig = TracingConfig()
     maintenance: MaintenanceConfig = MaintenanceConfig()
+    history: HistoryConfig = HistoryConfig()
     hook_variables: list[HookVariable] | None = None
     server_set_fields: dict[str, list[str]] | None = None
 

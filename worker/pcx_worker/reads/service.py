@@ -70,6 +70,10 @@ class ReadService:
                 self._searches = shared.SharedSearch(db, config, upkeep, slots)
 
     @property
+    def exposure(self) -> Exposure:
+        return self._exposures.current()
+
+    @property
     def has_search(self) -> bool:
         return self._searches is not None
 

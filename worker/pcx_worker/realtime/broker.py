@@ -11,7 +11,7 @@ from pcx_worker.records.query.access import find_visible
 from pcx_worker.records.query.listing import matches_filter
 from pcx_worker.records.query.present import enrich, pick_fields
 from pcx_worker.records.record import Record
-from pcx_worker.records.repository import Repository
+from pcx_worker.records.repository import Repository, RowWrite
 from pcx_worker.records.request_info import RequestInfo
 from pcx_worker.store.transaction import Transaction
 from pcx_worker.values.wire import encode_json
@@ -54,13 +54,14 @@ class Broker:
             raise ApiError(503, "Too many realtime topics", headers={"retry-after": "5"})
         client.replace_subscriptions(topics)
 
-    def announce(self, transaction: Transaction, action: str, record: Record) -> None:
+    def announce(self, transaction: Transaction, write: RowWrite) -> None:
         """Internal. Prepare a change's events for the subscribers.
 
         Call it in the transaction: after a row is written, or before it is deleted.
         """
         if not self.clients:
             return
+        action, record = write.action, write.record
         if action == "delete":
             # In a cascade, the rows that a rule refers to may be gone from this transaction.
             with self._repo.db.as_committed():

@@ -7,12 +7,12 @@ from pcx_worker.records.fields.base import blank
 from pcx_worker.records.query import find
 from pcx_worker.records.record import Record
 
-_ACCOUNT_TABLES = ("_otps", "_mfas", "_authOrigins", "_externalAuths")
+ACCOUNT_TABLES = ("_otps", "_mfas", "_authOrigins", "_externalAuths")
 
 
 def check_owner(source: RecordSource, row: Record) -> None:
     """Raise ValidationError unless a code, link or login origin belongs to an account."""
-    if row.collection.name not in _ACCOUNT_TABLES:
+    if row.collection.name not in ACCOUNT_TABLES:
         return
     collection_id, name = row["collectionRef"], "collectionRef"
     collection = source.collections.get(collection_id)
@@ -33,13 +33,12 @@ def check_owner(source: RecordSource, row: Record) -> None:
     raise ValidationError({name: error})
 
 
-def before_save(source: RecordSource, account: Record) -> None:
+def before_save(source: RecordSource, account: Record, stored: Record | None) -> None:
     if account.is_superuser:
         account.set("verified", True)
     if account.is_new:
         _require_unique_id(source, account)
         return
-    stored = lookup.by_id(source, account.collection, account.stored_id)
     if stored is None:
         return
 
@@ -65,11 +64,11 @@ def before_save(source: RecordSource, account: Record) -> None:
 def before_delete(source: RecordSource, account: Record) -> None:
     if account.is_superuser and find.count_records(source, account.collection) == 1:
         raise BadRequestError("You can't delete the only existing superuser.")
-    _delete_rows(source, account, *_ACCOUNT_TABLES)
+    _delete_rows(source, account, *ACCOUNT_TABLES)
 
 
 def forget_collection(source: RecordSource, collection_id: str) -> None:
-    for table in _ACCOUNT_TABLES:
+    for table in ACCOUNT_TABLES:
         raw_sql.run(source.db, f"DELETE FROM {table} WHERE collectionRef = ?", [collection_id])
 
 

@@ -39,7 +39,9 @@ def uploading(repo: Repository, record: Record) -> Iterator[None]:
     files = [
         file for field in record.collection.shape.files for file in record.unsaved_files(field.name)
     ]
-    withdraw, tidy = _note(repo, record, {file.name for file in files})
+    withdraw, tidy = _note(
+        repo, (record.collection.id, record.stored_id or record.id), {file.name for file in files}
+    )
     if outer := repo.db.current:
         outer.after_rollback(lambda _: tidy())
     try:
@@ -57,15 +59,16 @@ def uploading(repo: Repository, record: Record) -> Iterator[None]:
     repo.db.once_committed(withdraw)
 
 
-def release_replaced(repo: Repository, record: Record) -> None:
-    """Remove the files that the row no longer names, once the transaction commits.
+def release_replaced(repo: Repository, stored: Record) -> None:
+    """Once the transaction commits, remove those of the stored row's files that it has lost."""
+    release(repo, stored.collection.id, stored.id, file_names(stored))
 
-    Call it in the transaction, before the row is updated or deleted.
-    """
-    stored, transaction = lookup.by_id(repo, record.collection, record.stored_id), repo.db.current
-    if stored is None or transaction is None or not (before := _names(stored)):
+
+def release(repo: Repository, collection_id: str, record_id: str, names: set[str]) -> None:
+    """Once the transaction commits, remove those of these files that nothing names."""
+    if not names or (transaction := repo.db.current) is None:
         return
-    withdraw, tidy = _note(repo, stored, before)
+    withdraw, tidy = _note(repo, (collection_id, record_id), names)
     transaction.after_commit(tidy)
     transaction.after_rollback(lambda _: withdraw())
 
@@ -80,9 +83,8 @@ def remove_orphans(repo: Repository, abandoned_notes: Iterable[Path]) -> None:
             path.unlink()
 
 
-def _note(repo: Repository, record: Record, names: set[str]) -> tuple[Step, Step]:
+def _note(repo: Repository, owner: tuple[str, str], names: set[str]) -> tuple[Step, Step]:
     """Write a note of the files. Both steps withdraw it; the second first removes the orphans."""
-    owner = record.collection.id, record.stored_id or record.id
     withdraw = pending.write_note(repo.data_dir, *owner, sorted(names))
 
     def tidy() -> None:
@@ -96,17 +98,18 @@ def _note(repo: Repository, record: Record, names: set[str]) -> tuple[Step, Step
 def _remove_unreferenced(
     repo: Repository, collection_id: str, record_id: str, names: set[str]
 ) -> None:
-    """Delete those of `names` that the committed row lacks. No other code deletes them."""
+    """Delete those of `names` that neither the committed row nor history names."""
     collection = repo.collections.get(collection_id)
     record = lookup.by_id(repo, collection, record_id) if collection else None
-    for name in names - (_names(record) if record else set()):
+    for name in names - (file_names(record) if record else set()):
         with suppress(MissingError):
             key = file_key(collection_id, record_id, name)
-            repo.files.delete(key)
+            if not repo.keeps_file(collection_id, record_id, name):
+                repo.files.delete(key)
             repo.files.delete(thumbnails_key(key))
 
 
-def _names(record: Record) -> set[str]:
+def file_names(record: Record) -> set[str]:
     return {name for field in record.collection.shape.files for name in record.get_list(field.name)}
 
 

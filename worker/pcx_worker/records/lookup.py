@@ -1,6 +1,6 @@
 """Finding records by exact values, with no rule language involved."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import apsw
@@ -8,6 +8,7 @@ import apsw
 from pcx_worker.errors import OperationError
 from pcx_worker.records.catalog import RecordSource
 from pcx_worker.records.collection import Collection
+from pcx_worker.records.fields import RelationField
 from pcx_worker.records.indexes import unique_index_on
 from pcx_worker.records.record import Record
 from pcx_worker.store.sql import quote
@@ -68,3 +69,23 @@ def by_identity(
     clause = f"{quote(name)} = ?{collation} AND {quote(name)} != '' LIMIT 1"
     found = where(source, collection, clause, (value,))
     return found[0] if found else None
+
+
+def referrers(
+    source: RecordSource, target: Record
+) -> Iterator[tuple[Collection, RelationField, str]]:
+    """The collection, field and id of each record that points at `target`."""
+    for collection, field in source.collections.references(target.collection):
+        if collection.is_view:
+            continue
+        table = collection.shape.table
+        column = f"{table}.{quote(field.name)}"
+        points = (
+            f"? IN (SELECT value FROM json_each(iif(json_valid({column}), {column}, '[]')))"
+            if field.multiple
+            else f"{column} = ?"
+        )
+        with source.db.reading() as connection:
+            query = f"SELECT id FROM {table} WHERE {points}"
+            rows = connection.execute(query, (target.stored_id,)).fetchall()
+        yield from ((collection, field, to_text(record_id)) for (record_id,) in rows)

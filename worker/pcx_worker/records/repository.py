@@ -4,15 +4,29 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
+from msgspec import Struct
+
 from pcx_worker.files.store import FileStore
 from pcx_worker.records.catalog import RecordSource
 from pcx_worker.records.hooks import RecordHooks
+from pcx_worker.records.origin import Origin
 from pcx_worker.records.record import Record
 from pcx_worker.records.stages import Stages
 from pcx_worker.store.transaction import Transaction
 
-WriteListener = Callable[[Transaction, str, Record], None]
-"""Called in the transaction with the action: after a row is written, or before it is deleted."""
+
+class RowWrite(Struct, frozen=True):
+    """One row's create, update or delete."""
+
+    action: str
+    record: Record
+    before: Record | None
+    """The row as it was stored, unless it is new."""
+    origin: Origin
+
+
+WriteListener = Callable[[Transaction, RowWrite], None]
+"""Called in the transaction: after a row is written, or before it is deleted."""
 
 
 class Repository(RecordSource, Protocol):
@@ -32,3 +46,6 @@ class Repository(RecordSource, Protocol):
 
     @property
     def write_listeners(self) -> Sequence[WriteListener]: ...
+
+    def keeps_file(self, collection_id: str, record_id: str, name: str) -> bool:
+        """Whether a file that its record no longer names is still wanted."""

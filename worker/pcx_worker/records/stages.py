@@ -61,6 +61,8 @@ class Stages:
     """Given the `RecordRequestEvent` of a client's create or update, before any transaction."""
     extra_keys: set[str] = field(default_factory=set)
     """Keys of a request's body that name no field."""
+    server_set: set[str] = field(default_factory=set)
+    """Fields that a request may not change."""
     before_save: list[Step] = field(default_factory=list)
     guards: list[Step] = field(default_factory=list)
     """Steps that run only for what a client other than a superuser sends to the record API."""

@@ -19,13 +19,14 @@ import apsw
 
 from pcx_worker.errors import FieldError, MissingError, OperationError, ValidationError
 from pcx_worker.events import Handler, watched
-from pcx_worker.records import accounts, attachments, freshness, lookup, raw_sql
+from pcx_worker.records import accounts, attachments, freshness, lookup
 from pcx_worker.records.actor import current_actor
 from pcx_worker.records.explanations import explained
 from pcx_worker.records.fields import FileField, RelationField
 from pcx_worker.records.hooks import RecordErrorEvent, RecordEvent, RecordHooks
+from pcx_worker.records.origin import CASCADE, HOOK, CausedBy, Origin, origin_of
 from pcx_worker.records.record import Record
-from pcx_worker.records.repository import Repository
+from pcx_worker.records.repository import Repository, RowWrite
 from pcx_worker.records.stages import Stages, Write
 from pcx_worker.records.validation import check_fields
 from pcx_worker.store.errors import DurabilityError
@@ -56,7 +57,14 @@ def save(repo: Repository, record: Record, *, checked: bool = True, hooks: bool 
             validate(repo, event.record, hooks=hooks)
 
     stages = repo.stages.get(record.collection.name) if hooks else None
-    _run(event, check, _store, hooks, _StagedSave(stages) if stages else None)
+    origin = origin_of(record)
+    _run(
+        event,
+        check,
+        lambda event: _store(event, origin),
+        hooks,
+        _StagedSave(stages) if stages else None,
+    )
 
 
 def delete(repo: Repository, record: Record, *, hooks: bool = True) -> None:
@@ -64,7 +72,8 @@ def delete(repo: Repository, record: Record, *, hooks: bool = True) -> None:
         if event.record.is_new:
             raise OperationError("a record that was never saved cannot be deleted")
 
-    _run(RecordEvent(repo, record, "delete"), check, lambda event: _remove(event, hooks), hooks)
+    event, origin = RecordEvent(repo, record, "delete"), origin_of(record)
+    _run(event, check, lambda event: _remove(event, origin, hooks), hooks)
 
 
 class _StagedSave:
@@ -130,11 +139,17 @@ def _run(
     def failed(error: BaseException) -> None:
         if action == "create":
             record.stored_id = ""
-        hooks.error.trigger(RecordErrorEvent(repo, record, action, error))
+        with CausedBy(HOOK):
+            hooks.error.trigger(RecordErrorEvent(repo, record, action, error))
+
+    def succeeded() -> None:
+        with CausedBy(HOOK):
+            hooks.success.trigger(event)
 
     stage = watched(staged.around, f"stages of {record.collection.name}") if staged else None
     try:
-        hooks.begin.trigger(event, check_and_execute, stage=stage)
+        with CausedBy(HOOK):
+            hooks.begin.trigger(event, check_and_execute, stage=stage)
     except DurabilityError:
         raise
     except Exception as error:
@@ -143,7 +158,7 @@ def _run(
     if transaction := repo.db.current:
         transaction.after_rollback(failed)
     if hooks.success:
-        repo.db.once_committed(lambda: hooks.success.trigger(event))
+        repo.db.once_committed(succeeded)
 
 
 def _generate_values(record: Record) -> None:
@@ -171,7 +186,7 @@ def _confirm_references(repo: Repository, record: Record) -> None:
     check_fields(repo, record, [each for each, was in found if record.columns[each.name] == was])
 
 
-def _store(event: RecordEvent) -> None:
+def _store(event: RecordEvent, origin: Origin) -> None:
     repo: Repository = event.app
     record = event.record
     shape, creating = record.collection.shape, record.is_new
@@ -183,18 +198,20 @@ def _store(event: RecordEvent) -> None:
         if record.unconfirmed:
             _confirm_references(repo, record)
         _stamp(record)
+        before = None if creating else lookup.by_id(repo, record.collection, record.stored_id)
         if record.collection.is_auth:
-            accounts.before_save(repo, record)
+            accounts.before_save(repo, record, before)
         if creating:
             _execute(transaction.connection, record, shape.insert, list(record.columns.values()))
         else:
-            if shape.files:
-                attachments.release_replaced(repo, record)
+            if before and shape.files:
+                attachments.release_replaced(repo, before)
             _update_row(transaction.connection, record)
         record.stored_id = record.id
         transaction.after_commit(record.note_commit)
+        write = RowWrite(event.action, record, before, origin)
         for listener in repo.write_listeners:
-            listener(transaction, event.action, record)
+            listener(transaction, write)
 
 
 def _stamp(record: Record) -> None:
@@ -229,17 +246,18 @@ def _execute(connection: apsw.Connection, record: Record, sql: str, values: list
         raise OperationError(f"cannot write {record!r}: {error}") from error
 
 
-def _remove(event: RecordEvent, hooks: bool) -> None:
+def _remove(event: RecordEvent, origin: Origin, hooks: bool) -> None:
     repo: Repository = event.app
     record = event.record
     shape = record.collection.shape
     with repo.db.transaction() as transaction:
+        before = lookup.by_id(repo, record.collection, record.stored_id)
         for listener in repo.write_listeners:
-            listener(transaction, "delete", record)
+            listener(transaction, RowWrite("delete", record, before, origin))
         if record.collection.is_auth:
             accounts.before_delete(repo, record)
-        if shape.files:
-            attachments.release_replaced(repo, record)
+        if before and shape.files:
+            attachments.release_replaced(repo, before)
         statement = f"DELETE FROM {shape.table} WHERE id = ?"
         _execute(transaction.connection, record, statement, [record.stored_id])
         cascade = transaction.state.setdefault(_Cascade, _Cascade())
@@ -248,19 +266,10 @@ def _remove(event: RecordEvent, hooks: bool) -> None:
 
 def _release_references(repo: Repository, deleted: Record, hooks: bool) -> None:
     """Delete or unlink the records that point at `deleted`, as their relation fields ask."""
-    for collection, field in repo.collections.references(deleted.collection):
-        if collection.is_view:
-            continue
-        column = f"{collection.shape.table}.{quote(field.name)}"
-        points = (
-            f"? IN (SELECT value FROM json_each(iif(json_valid({column}), {column}, '[]')))"
-            if field.multiple
-            else f"{column} = ?"
-        )
-        query = f"SELECT id FROM {collection.shape.table} WHERE {points}"
-        for row in raw_sql.run(repo.db, query, [deleted.stored_id]):
+    for collection, field, record_id in lookup.referrers(repo, deleted):
+        with CausedBy(CASCADE):
             # An earlier step of the cascade may have changed or deleted it.
-            if (record := lookup.by_id(repo, collection, row["id"])) is None:
+            if (record := lookup.by_id(repo, collection, record_id)) is None:
                 continue
             record.set(f"{field.name}-", deleted.stored_id)
             emptied = not record.get(field.name)

@@ -1,5 +1,7 @@
 """Running one request, from its middleware to its final response, on the calling thread."""
 
+from functools import partial
+
 import apsw
 
 from pcx_worker.app import App
@@ -12,6 +14,7 @@ from pcx_worker.errors import (
     OperationError,
 )
 from pcx_worker.events import run_chain
+from pcx_worker.history.change import HEADER, Change
 from pcx_worker.log import log
 from pcx_worker.routing.event import Exchange, RequestEvent
 from pcx_worker.routing.messages import FileBody, Request, Response
@@ -29,7 +32,10 @@ def dispatch(app: "App", match: Match, request: Request) -> Response:
     exchange = Exchange(app, request, match.route.pattern, action=match.action(request))
     try:
         app.db.poll()
-        run_chain(RequestEvent(exchange), app.router.chain(match.route))
+        with Change(
+            lambda: exchange.caller, partial(exchange.response.headers.__setitem__, HEADER)
+        ):
+            run_chain(RequestEvent(exchange), app.router.chain(match.route))
     except Exception as error:
         _fail(exchange, error)
     finally:

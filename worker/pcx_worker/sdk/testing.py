@@ -34,7 +34,7 @@ _PATIENCE_SECONDS = 120
 _LAUNCHER = """
 import json, sys
 from pcx_worker import cli
-from pcx_worker.records import passwords
+from pcx_worker.values import passwords
 passwords.DEFAULT_COST = 4
 for words in json.loads(sys.argv[1]):
     if status := cli.main(words):

@@ -5,7 +5,7 @@ from typing import Any
 from pcx_worker.access.oauth2.identity import identify
 from pcx_worker.access.oauth2.providers import Provider, providers_of
 from pcx_worker.api.auth.forms import UNREADABLE, Form, auth_collection, claim_writing, validate
-from pcx_worker.api.records.writing import create_record
+from pcx_worker.api.records.writing import write_record
 from pcx_worker.auth import linking
 from pcx_worker.auth.responses import refuse_disabled, respond_with_token
 from pcx_worker.auth.throttle import failed_logins
@@ -16,6 +16,7 @@ from pcx_worker.records.record import Record
 from pcx_worker.records.schema.limits import required, unless
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.hooks import OAuth2LoginEvent
+from pcx_worker.routing.payload import Payload
 from pcx_worker.settings import checks
 from pcx_worker.values import passwords
 from pcx_worker.values.convert import to_text
@@ -112,7 +113,7 @@ def _sign_up(event: OAuth2LoginEvent, provider: Provider, profile: dict[str, Any
     body = profile | event.create_data
     if provider.workspace_domain or not to_text(body.get("email")):
         body["email"] = email
-    return create_record(event, collection, body)
+    return write_record(event, "create", collection, Payload(body))
 
 
 def _caller(event: RequestEvent, collection_id: str) -> Record | None:

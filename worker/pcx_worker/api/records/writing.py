@@ -5,29 +5,39 @@ boundaries are PocketBase's, which apps rely on: the hooks decide what is in a t
 is then judged again when the first transaction begins.
 """
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from typing import Any
 
 from pcx_worker.api.records import submission
 from pcx_worker.api.records.reading import allowed_record, collection_of, require_rule
+from pcx_worker.app import App
 from pcx_worker.auth.throttle import password_allowance
-from pcx_worker.errors import BadRequestError, ConflictError, NotFoundError, OperationError
+from pcx_worker.errors import (
+    ApiError,
+    BadRequestError,
+    ConflictError,
+    NotFoundError,
+    OperationError,
+)
 from pcx_worker.records import freshness
 from pcx_worker.records.actor import acting_as
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import PasswordField
 from pcx_worker.records.filters.syntax import FilterError
+from pcx_worker.records.origin import CausedBy, Intent
 from pcx_worker.records.query.access import can_access, can_access_draft
 from pcx_worker.records.query.present import enrich
 from pcx_worker.records.record import Record
 from pcx_worker.records.request_info import RequestInfo
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.hooks import RecordRequestEvent
-from pcx_worker.routing.messages import Response
+from pcx_worker.routing.messages import Body, Response
 from pcx_worker.routing.payload import Payload
+from pcx_worker.values.wire import encode_json
 
+_METHODS = {"create": "POST", "update": "PATCH", "delete": "DELETE"}
 _FAILURES = {
     "create": "Failed to create record.",
     "update": "Failed to update record.",
@@ -48,19 +58,66 @@ def delete_route(request: RequestEvent) -> None:
     WriteRequest(request, "delete").run()
 
 
-def create_record(request: RequestEvent, collection: Collection, body: dict[str, Any]) -> Record:
-    """Create a record from `body` as the request's caller, without touching its response."""
-    inner = replace(request.request, params={"collection": collection.id}, query_string="")
-    exchange = replace(
-        request.exchange, request=inner, response=Response(), payload=Payload(body), info=None
+def write_record(
+    request: RequestEvent,
+    action: str,
+    collection: Collection,
+    payload: Payload,
+    record_id: str = "",
+    prepare: Callable[[Record], object] | None = None,
+) -> Record:
+    """Make one write as the request's caller, under rules and hooks. Raises ApiError.
+
+    The request's own response is left alone. `prepare` gets the record before the client's values.
+    """
+    path = f"/api/collections/{collection.name}/records{record_id and '/'}{record_id}"
+    inner = replace(
+        request.request,
+        method=_METHODS[action],
+        path=path,
+        query_string="",
+        headers=request.request.headers | {"content-type": "application/json"},
+        body=Body(encode_json(payload.values)),
+        params={"collection": collection.name, "id": record_id},
+        deliver=None,
     )
-    return WriteRequest(RequestEvent(exchange), "create").run()
+    response = Response()
+    exchange = replace(
+        request.exchange, request=inner, response=response, payload=payload, info=None
+    )
+    record = WriteRequest(RequestEvent(exchange), action, answers=False, prepare=prepare).run()
+    if response.status >= 400:  # A hook answered, and did not raise.
+        raise ApiError(response.status)
+    return record
+
+
+class _RollBack(Exception):
+    """Ends a dry run's transaction."""
+
+
+@contextmanager
+def all_or_nothing(app: App, *, dry_run: bool) -> Iterator[None]:
+    """One transaction for several writes. That of a dry run is rolled back at its end."""
+    with suppress(_RollBack), app.transaction():
+        yield
+        if dry_run:
+            raise _RollBack("this was a dry run")
 
 
 class WriteRequest:
     """A client's create, update or delete: its rule, request hooks, write and answer."""
 
-    def __init__(self, request: RequestEvent, action: str, *, in_batch: bool = False) -> None:
+    def __init__(
+        self,
+        request: RequestEvent,
+        action: str,
+        *,
+        in_batch: bool = False,
+        answers: bool = True,
+        prepare: Callable[[Record], object] | None = None,
+    ) -> None:
+        self._answers = answers
+        self._prepare = prepare
         self._request = request
         self._app = request.app
         self._action = action
@@ -99,7 +156,8 @@ class WriteRequest:
             if self._is_plain(body):
                 with self._app.db.transaction():
                     event = self._authorize()
-                    self._write(event)
+                    with CausedBy(_intent(event.record)):
+                        self._write(event)
                 self._answer(event)
             else:
                 event = self._authorize()
@@ -110,7 +168,8 @@ class WriteRequest:
                     if then:
                         then()
 
-                with nullcontext() if is_joined else self._rechecking(event.record, modified):
+                premise = nullcontext() if is_joined else self._rechecking(event.record, modified)
+                with premise, CausedBy(_intent(event.record)):
                     stage = self._run_request_steps if self._stages else None
                     self._request_hook.trigger(event, finish, stage=stage)
         return event.record
@@ -148,6 +207,8 @@ class WriteRequest:
         )
         if record is None:
             raise NotFoundError
+        if self._prepare:
+            self._prepare(record)
         submission.load(request, record)
         info = request.info
         if creating and info.context == "oauth2" and "password" not in info.body:
@@ -221,6 +282,8 @@ class WriteRequest:
             else:
                 event.json(200, event.record)
 
+        if not self._answers:
+            return
         if self._action != "delete":
             enrich(self._app, [event.record], event.info)
         transaction = self._app.db.current
@@ -228,6 +291,10 @@ class WriteRequest:
             transaction.after_commit(send)
         else:
             send()
+
+
+def _intent(record: Record) -> Intent:
+    return Intent(record.collection.id, record.stored_id, frozenset(record.touched))
 
 
 def _modified_fields(request: RequestEvent, collection: Collection) -> set[str]:

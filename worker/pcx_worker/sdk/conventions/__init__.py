@@ -11,7 +11,12 @@ from pcx_worker.sdk.conventions.accounts import (
     drop_accounts,
     verified_account,
 )
-from pcx_worker.sdk.conventions.audit import audit, create_audit_log
+from pcx_worker.sdk.conventions.audit import (
+    add_grant_to_audit_log,
+    audit,
+    create_audit_log,
+    remove_grant_from_audit_log,
+)
 from pcx_worker.sdk.conventions.files import hashed_file, hashed_file_fields
 from pcx_worker.sdk.conventions.integrity import (
     acyclic,
@@ -60,6 +65,7 @@ __all__ = [
     "accounts",
     "acting_as",
     "acyclic",
+    "add_grant_to_audit_log",
     "after_save",
     "allow",
     "amount_field",
@@ -89,6 +95,7 @@ __all__ = [
     "owned",
     "permit",
     "relation_field",
+    "remove_grant_from_audit_log",
     "require",
     "revisions",
     "server_set",

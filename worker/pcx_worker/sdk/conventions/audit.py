@@ -1,10 +1,12 @@
 """The audit log. An entry shares its write's transaction, so neither exists without the other."""
 
 from collections.abc import Callable, Collection
-from typing import Any
 
 from pcx_worker.app import App
 from pcx_worker.events import STAGE_PRIORITY
+from pcx_worker.history.change import current_change
+from pcx_worker.history.entries import changed_fields
+from pcx_worker.history.recorder import AUDIT_LOG
 from pcx_worker.records.actor import current_actor
 from pcx_worker.records.fields import AutodateField, JSONField, NumberField, SelectField, TextField
 from pcx_worker.records.hooks import RecordEvent
@@ -13,7 +15,6 @@ from pcx_worker.sdk.conventions.integrity import append_only
 from pcx_worker.sdk.conventions.schema import account_field, create_collection
 from pcx_worker.sdk.conventions.writes import Write, stages
 
-AUDIT_LOG = "audit_log"
 Scope = Callable[[Record], str]
 
 _ON_THE_ENTRY_ITSELF = frozenset({"id", "revision", "created", "updated", "updated_by"})
@@ -39,6 +40,21 @@ def create_audit_log(app: App) -> None:
     )
 
 
+def add_grant_to_audit_log(app: App) -> None:
+    """Let each entry of `audit_log` name the grant, and so the assistant, that made its write."""
+    log = app.find_collection(AUDIT_LOG)
+    log.add_fields(
+        TextField("grant", help="The assistant's grant. Empty for a person's own login.")
+    )
+    app.save(log)
+
+
+def remove_grant_from_audit_log(app: App) -> None:
+    log = app.find_collection(AUDIT_LOG)
+    log.remove_fields("grant")
+    app.save(log)
+
+
 def audit(
     app: App, *collections: str, scope: Scope | None = None, omit: Collection[str] = ()
 ) -> None:
@@ -48,11 +64,12 @@ def audit(
         append_only(app, AUDIT_LOG)
 
     def log(action: str, record: Record, old: Record | None, new: Record | None) -> None:
-        old_values, new_values = _values(old, omit), _values(new, omit)
-        if old_values is not None and new_values is not None:
-            changed = [name for name in new_values if new_values[name] != old_values[name]]
-            old_values = {name: old_values[name] for name in changed}
-            new_values = {name: new_values[name] for name in changed}
+        fields = [
+            field.name
+            for field in changed_fields(old, new)
+            if not (field.hidden or field.name in omit or field.name in _ON_THE_ENTRY_ITSELF)
+        ]
+        old_values, new_values = (each and {n: each[n] for n in fields} for each in (old, new))
         entry = {
             "action": action,
             "collection": record.collection.name,
@@ -63,6 +80,13 @@ def audit(
             "old_values": old_values,
             "new_values": new_values,
         }
+        change = current_change()
+        if (
+            change
+            and (caller := change.caller())
+            and app.collections.require(AUDIT_LOG).field("grant")
+        ):
+            entry["grant"] = caller.grant
         app.create(AUDIT_LOG, entry)
 
     def log_save(write: Write) -> None:
@@ -78,13 +102,3 @@ def audit(
         # First, so that a write is logged before the writes that follow from it.
         stages(app, name).after_save.insert(0, log_save)
         app.on.record_delete.bind(log_delete, name, priority=STAGE_PRIORITY)
-
-
-def _values(record: Record | None, omit: Collection[str]) -> dict[str, Any] | None:
-    if record is None:
-        return None
-    return {
-        field.name: record[field.name]
-        for field in record.collection.fields
-        if not (field.hidden or field.name in omit or field.name in _ON_THE_ENTRY_ITSELF)
-    }

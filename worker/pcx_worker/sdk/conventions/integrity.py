@@ -8,6 +8,7 @@ from pcx_worker.errors import ForbiddenError
 from pcx_worker.events import STAGE_PRIORITY
 from pcx_worker.records.fields import SelectField
 from pcx_worker.records.hooks import RecordEvent
+from pcx_worker.records.origin import UNDOING
 from pcx_worker.records.record import Record
 from pcx_worker.sdk.conventions.needs import needs
 from pcx_worker.sdk.conventions.writes import Write, before_save, invariant, require
@@ -16,7 +17,9 @@ from pcx_worker.store.sql import quote
 
 def no_deletes(app: App, *collections: str) -> None:
     def refuse(e: RecordEvent) -> None:
-        raise ForbiddenError(f"Records of {e.record.collection.name} are never deleted")
+        if not e.record.get(UNDOING):
+            raise ForbiddenError(f"Records of {e.record.collection.name} are never deleted")
+        e.next()
 
     for name in collections:
         needs(app, name)

@@ -41,6 +41,7 @@ def server_set(app: App, collection: str, *names: str) -> None:
             message = f"The field {name} is set by the server; leave it out"
             require(not e.record.changed(name), name, message)
 
+    stages(app, collection).server_set.update(names)
     stages(app, collection).on_request.append(check)
 
 

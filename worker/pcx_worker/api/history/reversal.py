@@ -1,0 +1,340 @@
+"""Reverses entries of the history, newest first, by ordinary writes of the caller.
+
+Only what was asked for is put back, and hooks derive the rest again. It runs in one transaction,
+and goes on after a conflict so that all of them can be named before that is rolled back.
+"""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from pcx_worker.api.history.visibility import Visibility
+from pcx_worker.api.records.writing import write_record
+from pcx_worker.errors import ApiError, MissingError, OperationError
+from pcx_worker.files.store import file_key
+from pcx_worker.files.upload import File
+from pcx_worker.history import entries
+from pcx_worker.history.change import current_change
+from pcx_worker.history.entries import Entry, Values
+from pcx_worker.records import lookup
+from pcx_worker.records.actor import acting_as
+from pcx_worker.records.collection import Collection
+from pcx_worker.records.fields import AutodateField, Field, FileField, RelationField
+from pcx_worker.records.origin import HOOK, UNDOING, CausedBy, Intent
+from pcx_worker.records.record import Record
+from pcx_worker.routing.dispatch import as_api_error
+from pcx_worker.routing.event import RequestEvent
+from pcx_worker.routing.payload import Payload
+from pcx_worker.values.convert import to_text_list
+
+# By a convention that the JavaScript apps share, a client may not send these.
+_BOOKKEEPING = frozenset({"revision", "created_by", "updated_by"})
+_EXPECTED_REVISION = "expected_revision"
+_NOT_ALLOWED = "You may not change this record now."
+
+
+class _Conflict(Exception):
+    """An entry cannot be reversed."""
+
+    def __init__(self, reason: str, message: str, fields: list[str] | None = None) -> None:
+        self.described = {"reason": reason, "message": message, "fields": fields or []}
+
+
+class Reversal:
+    """One undo in progress."""
+
+    def __init__(self, event: RequestEvent, visibility: Visibility) -> None:
+        self.steps: list[dict[str, Any]] = []
+        """The writes that were made."""
+        self.conflicts: list[dict[str, Any]] = []
+        self._event = event
+        self._app = event.app
+        self._visibility = visibility
+        self._changes: set[str] = set()
+        self._created: dict[tuple[str, str], Entry] = {}
+        self._failed: set[tuple[str, str]] = set()
+
+    def run(self, found: list[Entry]) -> None:
+        self._changes = {entry.change for entry in found}
+        for entry in reversed(found):
+            if entry.action == "create":
+                self._created[entry.collection, entry.record] = entry
+        for entry in _in_reverse(found):
+            key, collection = (entry.collection, entry.record), self._collection(entry)
+            # Its earlier entries would only repeat the record's conflict.
+            if collection is None or key in self._failed:
+                continue
+            try:
+                self._reverse(collection, entry)
+            except _Conflict as conflict:
+                self._failed.add(key)
+                self.conflicts.append(self._place(collection, entry) | conflict.described)
+
+    def _collection(self, entry: Entry) -> Collection | None:
+        return self._app.collections.get(entry.collection)
+
+    def _place(self, collection: Collection, entry: Entry) -> dict[str, Any]:
+        """The app's code may have written rows that the caller must not learn of."""
+        is_known = entry.origin == "request" or self._sees(collection, entry.record)
+        place = {"collection": collection.name, "record": entry.record}
+        return {"change": entry.change} | (place if is_known else dict.fromkeys(place, ""))
+
+    def _sees(self, collection: Collection, record_id: str) -> bool:
+        return bool(self._visibility.rows(collection, [record_id]))
+
+    def _reverse(self, collection: Collection, entry: Entry) -> None:
+        if entry.undone_by and entry.undone_by not in self._changes:
+            raise _Conflict("undone", f"The change {entry.change} has been undone already.")
+        record = self._app.get_record(collection, entry.record)
+        if entry.action == "delete":
+            self._recreate(collection, entry, record)
+        elif record is not None:
+            (self._delete if entry.action == "create" else self._put_back)(record, entry)
+        elif (entry.collection, entry.record) not in self._created:
+            raise self._hiding(collection, entry, _Conflict("deleted", "The record is gone."))
+
+    def _put_back(self, record: Record, entry: Entry) -> None:
+        collection, before, after = record.collection, entry.before, entry.after
+        changed = [field for field in collection.fields if field.id in after]
+        spare = [field for field in changed if self._is_settable(collection, field)]
+        fields = [field for field in spare if field.id in entry.asked.split()]
+        if (entry.collection, entry.record) in self._created:
+            # It is about to be deleted. Until then, only what other rows can run into matters.
+            if not (fields := [each for each in fields if _binds_others(collection, each)]):
+                return
+        elif any(entries.is_secret(collection, field) for field in changed):
+            raise _Conflict("final", "A change of an account's credentials is final.")
+        elif not fields:
+            if set(entry.asked.split()) or any(map(_is_content, changed)):
+                raise _Conflict("final", "The app made this change itself, and it is final.")
+            return
+        self._require_unchanged(record, entry, fields)
+        while True:
+            payload = self._payload(collection, entry, fields, before, record)
+            if not (errors := self._try(entry, "update", collection, payload, retriable=True)):
+                return
+            # Putting back `status` can need the `resolution` that a hook cleared with it.
+            needed = [each for each in spare if each.name in errors.data and each not in fields]
+            if not needed:
+                raise _refused(errors)
+            self._require_unchanged(record, entry, needed)
+            fields = [*fields, *needed]
+
+    def _require_unchanged(self, record: Record, entry: Entry, fields: list[Field]) -> None:
+        after, last_writers = entry.after, dict[str, Entry]()
+        for later in self._by_others(entry):
+            last_writers |= dict.fromkeys(later.after, later)
+        stale = [
+            field.name
+            for field in fields
+            if not entries.is_same(field, record.columns[field.name], after[field.id])
+            or (field.id in last_writers and not last_writers[field.id].is_undo)
+        ]
+        if stale:
+            conflict = _Conflict("changed", f"Changed again since: {', '.join(stale)}.", stale)
+            raise self._hiding(record.collection, entry, conflict)
+
+    def _recreate(self, collection: Collection, entry: Entry, present: Record | None) -> None:
+        if collection.is_auth:
+            raise _Conflict("final", "The deletion of an account is final.")
+        if present:
+            raise _Conflict("changed", "Another record has its id now.", ["id"])
+        before = entry.before
+        fields = [field for field in collection.fields if self._is_settable(collection, field)]
+        payload = self._payload(collection, entry, fields, before, None)
+        payload.values["id"] = entry.record
+
+        def restore_the_rest(record: Record) -> None:
+            for field in collection.fields:
+                is_stamp = isinstance(field, AutodateField) and not field.on_update
+                if field.id in before and (is_stamp or field.hidden) and field not in fields:
+                    record.set_raw(field.name, field.read(before[field.id]))
+
+        self._try(entry, "create", collection, payload, prepare=restore_the_rest)
+
+    def _delete(self, record: Record, entry: Entry) -> None:
+        collection = record.collection
+        dependants = self._dependants(record, entry, set())
+        if collection.name not in self._visibility.settings.undo_creates:
+            if refusal := self._try(entry, "delete", collection, Payload(), retriable=True):
+                is_final = refusal.status == 403
+                final = _Conflict("final", f"A new record of {collection.name} is final.")
+                raise final if is_final else _refused(refusal)
+            return
+        if self._visibility.fields(collection) and not self._sees(collection, record.id):
+            raise _Conflict("refused", _NOT_ALLOWED)
+        with acting_as(self._event.auth):
+            for dependant in dependants:
+                with CausedBy(HOOK):
+                    self._force_delete(dependant)
+            with CausedBy(Intent(collection.id, record.id, frozenset())):
+                self._force_delete(record)
+        self.steps.append(self._place(collection, entry) | {"action": "delete", "values": {}})
+
+    def _dependants(self, record: Record, entry: Entry, seen: set[tuple[str, str]]) -> list[Record]:
+        """The records that go with `record`, deepest first. Nobody else's work may hang on it."""
+        collection = record.collection
+        seen.add((collection.id, record.id))
+        if any(not (each.undone_by or each.is_undo) for each in self._by_others(entry)):
+            conflict = _Conflict("changed", "The record has been changed since it was made.")
+            raise self._hiding(collection, entry, conflict)
+        found = []
+        for source, _, record_id in list(lookup.referrers(self._app, record)):
+            if (source.id, record_id) in seen:
+                continue
+            if (created := self._own_create(source, record_id)) is None:
+                is_known = self._sees(source, record_id)
+                who = f"{source.name} {record_id}" if is_known else "Another record"
+                raise self._hiding(collection, entry, _Conflict("in use", f"{who} points at it."))
+            referrer = self._app.find_record(source, record_id)
+            found += [*self._dependants(referrer, created, seen), referrer]
+        return found
+
+    def _own_create(self, collection: Collection, record_id: str) -> Entry | None:
+        """The entry that made a record, if a hook did so in a change that is gone or is going."""
+        with self._app.db.reading() as connection:
+            clause = "record = ? AND collection = ? AND action = 'create' ORDER BY position DESC"
+            made = list(entries.select(connection, clause, (record_id, collection.id)))[:1]
+        for entry in made:
+            is_going = entry.change in self._changes or entry.undone_by or entry.is_undo
+            if entry.origin == "hook" and is_going:
+                return entry
+        return None
+
+    def _force_delete(self, record: Record) -> None:
+        """Delete past the rule and any hook that refuses. The other hooks still run."""
+        if self._app.get_record(record.collection, record.id) is None:
+            return
+        record.custom[UNDOING] = True
+        writes = self._writes()
+        try:
+            try:
+                self._app.delete(record)
+            except ApiError as refusal:
+                if refusal.status >= 500 or self._writes() != writes:
+                    raise
+                self._app.delete(record, hooks=False)
+        except OperationError as error:
+            raise _Conflict("refused", "The app cannot do without this record.") from error
+
+    def _by_others(self, entry: Entry) -> list[Entry]:
+        """The record's later entries that are no part of this undo."""
+        change = current_change()
+        with self._app.db.reading() as connection:
+            clause = "record = ? AND collection = ? AND +position > ? ORDER BY position"
+            later = entries.select(
+                connection, clause, (entry.record, entry.collection, entry.position)
+            )
+            own = change.id if change else ""
+            return [e for e in later if e.change != own and e.change not in self._changes]
+
+    def _is_settable(self, collection: Collection, field: Field) -> bool:
+        stages = self._app.stages.get(collection.name)
+        return not (
+            isinstance(field, AutodateField)
+            or field.name in ("id", *_BOOKKEEPING, *(stages.server_set if stages else ()))
+            or (field.hidden and not self._event.has_superuser_auth)
+        )
+
+    def _payload(
+        self,
+        collection: Collection,
+        entry: Entry,
+        fields: list[Field],
+        values: Values,
+        record: Record | None,
+    ) -> Payload:
+        payload = Payload()
+        for field in fields:
+            column = values.get(field.id, collection.shape.blank[field.name])
+            payload.values[field.name] = field.read(column)
+            if isinstance(field, FileField):
+                present = record.get_list(field.name) if record else []
+                names = to_text_list(column)
+                payload.values[field.name] = [name for name in names if name in present]
+                lost = [self._former_file(entry, name) for name in names if name not in present]
+                payload.files |= {field.name: lost} if lost else {}
+        stages = self._app.stages.get(collection.name)
+        is_counted = _EXPECTED_REVISION in stages.extra_keys if stages else True
+        if record and is_counted and "revision" in record.columns:
+            payload.values[_EXPECTED_REVISION] = record["revision"]
+        return payload
+
+    def _former_file(self, entry: Entry, name: str) -> File:
+        try:
+            file = File(self._app.files.open(file_key(entry.collection, entry.record, name)), name)
+        except MissingError:
+            raise _Conflict("final", f"The file {name} is no longer kept.") from None
+        self._event.exchange.on_complete.append(file.close)
+        file.name = name
+        return file
+
+    def _try(
+        self,
+        entry: Entry,
+        action: str,
+        collection: Collection,
+        payload: Payload,
+        *,
+        retriable: bool = False,
+        prepare: Callable[[Record], object] | None = None,
+    ) -> ApiError | None:
+        """Make a write. With `retriable`, a refusal that wrote nothing is returned, not raised."""
+        writes, record_id = self._writes(), "" if action == "create" else entry.record
+        values = dict(payload.values)
+        try:
+            write_record(self._event, action, collection, payload, record_id, prepare)
+        except (ApiError, OperationError) as error:
+            refusal = as_api_error(error)
+            if refusal.status >= 500:
+                raise
+            if retriable and self._writes() == writes:
+                return refusal
+            raise _refused(refusal) from error
+        shown = self._visibility.fields(collection) if entry.origin == "request" else []
+        self.steps.append(
+            self._place(collection, entry)
+            | {
+                "action": action,
+                "values": {f.name: values[f.name] for f in shown if f.name in values},
+            }
+        )
+        return None
+
+    def _writes(self) -> int:
+        with self._app.db.reading() as connection:
+            return connection.total_changes()
+
+    def _hiding(self, collection: Collection, entry: Entry, conflict: _Conflict) -> _Conflict:
+        """What has become of a record is told only to those who can see it."""
+        may_know = self._visibility.sees_every_row and self._visibility.fields(collection)
+        is_told = may_know or self._sees(collection, entry.record)
+        return conflict if is_told else _Conflict("refused", _NOT_ALLOWED)
+
+
+def _in_reverse(found: list[Entry]) -> list[Entry]:
+    """Newest first, without the hooks' writes. A deleted record returns before its dependants."""
+    groups: list[list[Entry]] = []
+    for entry in found:
+        if entry.origin in ("request", "code"):
+            groups.append([entry])
+        elif entry.origin == "cascade" and groups and groups[-1][0].action == "delete":
+            groups[-1].append(entry)
+    return [entry for group in reversed(groups) for entry in group]
+
+
+def _refused(refusal: ApiError) -> _Conflict:
+    if refusal.status == 404:
+        return _Conflict("refused", _NOT_ALLOWED)
+    causes = [f"{name}: {error.get('message', '')}" for name, error in refusal.data.items()]
+    return _Conflict("refused", " ".join(causes) or refusal.message, list(refusal.data))
+
+
+def _binds_others(collection: Collection, field: Field) -> bool:
+    """Whether the field points at another row, or is part of a unique key."""
+    unique = " ".join(each for each in collection.indexes if "unique" in each.lower())
+    return isinstance(field, RelationField) or bool(re.search(rf"\b{field.name}\b", unique))
+
+
+def _is_content(field: Field) -> bool:
+    return not (isinstance(field, AutodateField) or field.name in _BOOKKEEPING)

@@ -1,0 +1,1 @@
+"""The history of every record write, which `api/history/` shows and undoes."""
