@@ -67,7 +67,7 @@ def test_every_key_of_apps_toml_is_documented():
 def test_every_key_of_pocketcontext_json_is_documented():
     keys = set(json_keys(inspect.type_info(ContextConfig)))
     assert {"filters", "waitMs"} <= keys
-    assert missing(keys, "pocketcontext-json", "snapshots", "search", "traces") == []
+    assert missing(keys, "pocketcontext-json", "history", "snapshots", "search", "traces") == []
 
 
 @pytest.mark.parametrize(

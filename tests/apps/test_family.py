@@ -9,7 +9,7 @@ import yaml
 
 from pcx_worker import __version__
 from pcx_worker.appcode import entry_point
-from pcx_worker.migrations import apply_pending, revert_last
+from pcx_worker.migrations import apply_pending, migration_files, revert_last
 from pcx_worker.options import Options
 from pcx_worker.reads.leaks import open_rule_warnings
 from pcx_worker.runtime import migration_loader, open_runtime
@@ -95,7 +95,7 @@ def test_an_app_full_of_data_can_be_migrated_down_and_up_again(runtime, monkeypa
     load = migration_loader(app, runtime.options)
     with app.transaction():
         entry_point(migrations.parent / "sample_data.py", "load")(app)
-    assert revert_last(app, migrations, load, 1)
+    assert revert_last(app, migrations, load, len(migration_files(migrations)))
     assert [each.name for each in app.collections.all() if not each.system] == ["users"]
     assert apply_pending(app, migrations, load)
 

@@ -23,7 +23,7 @@ def setup(app: App) -> None:
             return
         issue, project = write.record, write.related("project")
         c.require(not project["archived"], "project", "An archived project takes no new issues")
-        # Issues are never deleted or moved, so the highest number is the last one given out.
+        # Issues never move, and only an undone create frees its number.
         [last] = app.sql("SELECT max(number) AS n FROM issues WHERE project = ?", [project.id])
         issue["number"] = (last["n"] or 0) + 1
         issue["key"] = f"{project['key']}-{issue['number']}"
