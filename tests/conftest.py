@@ -3,6 +3,7 @@ from hypothesis import HealthCheck, settings
 
 from pcx_worker.options import Options
 from pcx_worker.runtime import open_app
+from support.s3 import behind_proxy, serving_s3
 
 # Seeded, and with no deadline, because a loaded machine must not fail a property.
 settings.register_profile(
@@ -26,3 +27,29 @@ def app(options):
     """An app with only the system collections, opened in this process."""
     with open_app(options) as opened:
         yield opened
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "s3_server" in item.fixturenames:
+            item.add_marker("s3")
+
+
+@pytest.fixture(scope="session")
+def s3_server(tmp_path_factory):
+    with serving_s3(tmp_path_factory.mktemp("s3")) as server:
+        yield server
+
+
+@pytest.fixture
+def bucket(s3_server):
+    """An empty bucket."""
+    return s3_server.new_bucket()
+
+
+@pytest.fixture
+def faulty_bucket(bucket):
+    """An empty bucket whose `proxy` can refuse, drop and hang requests."""
+    with behind_proxy(bucket) as proxied:
+        yield proxied
