@@ -41,6 +41,7 @@ class QueryRequest(ReadRequest, kw_only=True):
 class SearchRequest(ReadRequest, kw_only=True):
     index: str = ""
     query: str = ""
+    match: Literal["", "all", "best"] = ""
     limit: int = 0
     scope: str = ""
     offset: int = 0
