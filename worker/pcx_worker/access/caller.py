@@ -17,6 +17,10 @@ VERIFICATION = "verification"
 PASSWORD_RESET = "passwordReset"
 EMAIL_CHANGE = "emailChange"
 
+READ = "read"
+WRITE = "write"
+"""The scope for every write. `write:NAME` is the one for a collection's records."""
+
 
 class Caller(Struct, frozen=True):
     """An account as a token presents it. `tokens.identify` makes one from a token."""
@@ -28,6 +32,16 @@ class Caller(Struct, frozen=True):
     expires: float = math.inf
     grant: str = ""
     """The id of the grant that the token belongs to. Empty for the account's own login."""
+    scopes: tuple[str, ...] = (READ, WRITE)
+    """What the grant allows. Every grant can read."""
+
+    def may_write(self, collection_name: str) -> bool:
+        """Whether the scopes allow writes to the collection. Its rules still judge each one."""
+        return WRITE in self.scopes or f"{WRITE}:{collection_name}" in self.scopes
+
+    @property
+    def may_write_something(self) -> bool:
+        return any(scope != READ for scope in self.scopes)
 
     def renewed(self, source: RecordSource) -> "Caller | None":
         """The caller with its account as stored now, or None if its access has ended."""

@@ -67,4 +67,4 @@ def refusing(route: Route, refusal: Refusal) -> Route:
     def refuse(event: RequestEvent) -> None:
         raise refusal.error()
 
-    return Route(route.method, route.pattern, refuse)
+    return Route(route.method, route.pattern, refuse, action=route.action)

@@ -4,8 +4,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-Kind = Literal["open", "read", "write", "login", "administer", "undeclared"]
-"""`open` touches no record. `write` is of the collection in the path, or of any if it has none."""
+Kind = Literal["open", "read", "write_records", "write", "login", "administer", "undeclared"]
+"""`open` touches no record. `write_records` writes only through `WriteRequest`, which checks the
+scope for each collection. `write` may write anything, as an app's own route does."""
 Pool = Literal["read", "write", "sql", "login", "outbound", "health"]
 
 
@@ -25,7 +26,8 @@ def read(*labels: str) -> Action:
 
 
 def write(*labels: str) -> Action:
-    return Action("write", "write", labels, waits_for_lock=True)
+    """The action of a route that writes records of the collections that the request names."""
+    return Action("write_records", "write", labels, waits_for_lock=True)
 
 
 def login(pool: Pool, *labels: str) -> Action:
@@ -38,6 +40,7 @@ OPEN = Action("open")
 HEALTH = Action("open", "health")
 READ = read()
 QUERY = Action("read", "sql")
-WRITE = write()
+RECORD_WRITES = write()
+WRITE = Action("write", "write", waits_for_lock=True)
 ADMIN_READ = Action("administer")
 ADMIN_WRITE = Action("administer", "write", waits_for_lock=True)

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 from msgspec import structs
 
 from pcx_worker.errors import NotFoundError, StartupError
-from pcx_worker.routing.actions import READ, UNDECLARED, WRITE, Action
+from pcx_worker.routing.actions import OPEN, READ, UNDECLARED, WRITE, Action
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.messages import Request
 
@@ -77,7 +77,7 @@ def _not_found(event: RequestEvent) -> None:
     raise NotFoundError
 
 
-_NO_ROUTE = Route(ANY_METHOD, "/", _not_found)
+_NO_ROUTE = Route(ANY_METHOD, "/", _not_found, action=OPEN)
 
 
 class Router:

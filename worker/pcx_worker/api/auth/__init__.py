@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from pcx_worker.access.scopes import WriteGuard
 from pcx_worker.api.auth import links, methods, oauth2, password, sessions
 from pcx_worker.api.auth.codes import CodeLogin
 from pcx_worker.auth.accounts import DEFAULT_COLLECTION
@@ -24,6 +25,9 @@ def install(runtime: Runtime) -> None:
     environment.current()
     router = runtime.app.router
     app_accounts = runtime.config.auth_collection if runtime.config else DEFAULT_COLLECTION
+    guard = WriteGuard()
+    runtime.app.db.observe(guard)
+    runtime.app.write_listeners.insert(0, guard.check_row)
     codes, mailed = CodeLogin(), links.MailedLinks()
     router.use(Middleware(sessions.load_caller, LOAD_ACCOUNT_PRIORITY, "pbLoadAuthToken"))
     add, login = partial(router.add, body_limit=BODY_LIMIT), actions.login

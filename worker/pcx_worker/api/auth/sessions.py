@@ -7,6 +7,7 @@ from pcx_worker.errors import NotFoundError
 from pcx_worker.records.schema.limits import between
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.hooks import AccountEvent
+from pcx_worker.routing.scoping import continue_in_scope
 from pcx_worker.tracing import span
 
 
@@ -17,7 +18,7 @@ def load_caller(event: RequestEvent) -> None:
             event.exchange.caller = tokens.identify(event.app, token, tokens.AUTH)
     if account := event.auth:
         refuse_unlisted_superuser(event, account)
-    event.next()
+    continue_in_scope(event)
 
 
 def refresh(event: RequestEvent) -> None:

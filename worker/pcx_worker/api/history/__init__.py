@@ -40,6 +40,6 @@ def install(runtime: Runtime) -> None:
         "/api/context/undo",
         undo,
         require_auth(),
-        action=actions.WRITE,
+        action=actions.RECORD_WRITES,
         body_limit=UNDO_BODY_LIMIT,
     )

@@ -107,7 +107,7 @@ def _locked_out(route: Route) -> Route:
     def refuse(_: RequestEvent) -> None:
         raise ReadOnlyError
 
-    return Route(route.method, route.pattern, refuse)
+    return Route(route.method, route.pattern, refuse, action=route.action)
 
 
 def _as_object(response: Response) -> dict[str, Any]:

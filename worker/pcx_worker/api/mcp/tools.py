@@ -119,7 +119,7 @@ class GetRecord(Tool):
 
 
 class _Write(Tool):
-    action = actions.WRITE
+    action = actions.RECORD_WRITES
     hints: ClassVar = {
         400: "Nothing was written. `data` names the fields at fault; if it is empty and the "
         "message names no cause, the app's rules refuse this write for your account.",

@@ -42,4 +42,10 @@ def install(runtime: Runtime) -> None:
         body_limit=write_limit,
     )
     add("DELETE", RECORD, writing.delete_route, action=actions.write("delete"))
-    add("POST", "/api/batch", batch.batch_route, action=actions.WRITE, body_limit=batch_limit)
+    add(
+        "POST",
+        "/api/batch",
+        batch.batch_route,
+        action=actions.RECORD_WRITES,
+        body_limit=batch_limit,
+    )

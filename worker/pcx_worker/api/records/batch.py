@@ -8,6 +8,7 @@ from urllib.parse import unquote
 
 import msgspec
 
+from pcx_worker.access.scopes import ScopeError
 from pcx_worker.api.guards import rate_limits
 from pcx_worker.api.records.writing import WriteRequest
 from pcx_worker.auth.throttle import password_allowance
@@ -185,11 +186,11 @@ class _Batch:
 
 
 def _batch_error(position: int, error: Exception) -> Exception:
-    """Report a client's error by its position in the batch, and a server's error as it is."""
+    """Report a client's error by its position in the batch, and any other as it is."""
     if isinstance(error, RecursionError):
         error = BadRequestError("The hooks of this many requests nest too deep; split the batch.")
     answer = as_api_error(error)
-    if answer.status >= 500 and answer is not error:
+    if isinstance(error, ScopeError) or (answer.status >= 500 and answer is not error):
         return error
     return ValidationError({"requests": {str(position): _RequestFailed(answer)}})
 

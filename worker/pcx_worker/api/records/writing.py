@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from dataclasses import replace
 from typing import Any
 
+from pcx_worker.access.scopes import refuse_credentials, require_write_scope
 from pcx_worker.api.records import submission
 from pcx_worker.api.records.reading import allowed_record, collection_of, require_rule
 from pcx_worker.app import App
@@ -145,6 +146,7 @@ class WriteRequest:
     def run(self, then: Callable[[], None] | None = None) -> Record:
         """Handle the request. `then` runs inside the request hooks, once the record is written."""
         request, collection = self._request, self._collection
+        require_write_scope(request.exchange.caller, collection)
         if collection.is_view:
             raise BadRequestError("Unsupported collection type.")
         body = request.info.body
@@ -210,6 +212,7 @@ class WriteRequest:
         if self._prepare:
             self._prepare(record)
         submission.load(request, record)
+        refuse_credentials(request.exchange.caller, record)
         info = request.info
         if creating and info.context == "oauth2" and "password" not in info.body:
             record.discard_password()

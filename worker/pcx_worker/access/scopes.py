@@ -1,0 +1,110 @@
+"""Scopes: what a grant allows, and the limits that hold while a grant's request runs."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import apsw
+
+from pcx_worker.access.caller import WRITE, Caller
+from pcx_worker.errors import ForbiddenError
+from pcx_worker.records.collection import Collection
+from pcx_worker.records.record import Record
+from pcx_worker.records.repository import RowWrite
+from pcx_worker.store.transaction import Transaction
+
+NO_CREDENTIALS = "A grant cannot add an account or change how one logs in. Use your own login"
+
+
+class ScopeError(ForbiddenError):
+    """A grant does not allow the request. `needed` is the scope that would, if there is one."""
+
+    def __init__(self, message: str, needed: str = "") -> None:
+        challenge = 'Bearer error="insufficient_scope"'
+        if needed:
+            challenge += f', scope="read {needed}"'
+        super().__init__(message, headers={"www-authenticate": challenge})
+        self.data = {"scope": {"code": "insufficient_scope", "message": self.message}}
+
+
+def require_write_scope(caller: Caller | None, collection: Collection) -> None:
+    """Raise ScopeError if the caller's grant does not allow writes to the collection."""
+    if caller is None or not caller.grant:
+        return
+    # These hold the links to other logins, and the mailed codes.
+    if collection.system:
+        raise ScopeError(NO_CREDENTIALS)
+    if not caller.may_write(collection.name):
+        needed = f"{WRITE}:{collection.name}"
+        message = f"This grant cannot write to {collection.name}: it lacks the scope {needed}"
+        raise ScopeError(message, needed)
+
+
+def refuse_credentials(caller: Caller | None, record: Record) -> None:
+    """Raise ScopeError if a grant is about to save a way to log in, which would outgrow it."""
+    if not (caller and caller.grant and record.collection.is_auth):
+        return
+    stored = record.original()
+    names = ("email", "tokenKey", *record.collection.password_auth.identity_fields)
+    if (
+        record.is_new
+        or any(record.new_passwords.values())
+        or any(record.get(name) != stored.get(name) for name in names)
+    ):
+        raise ScopeError(NO_CREDENTIALS)
+
+
+class _Thread(threading.local):
+    caller: Caller | None = None
+    may_write = True
+
+
+_thread = _Thread()
+
+
+@contextmanager
+def confined(caller: Caller, *, may_write: bool) -> Iterator[None]:
+    """Hold all code on this thread, an app's own included, to the caller's grant."""
+    outer = _thread.caller, _thread.may_write
+    _thread.caller, _thread.may_write = caller, may_write
+    try:
+        yield
+    finally:
+        _thread.caller, _thread.may_write = outer
+
+
+def confined_caller() -> Caller | None:
+    """The caller whose grant confines this thread."""
+    return _thread.caller
+
+
+class WriteGuard:
+    """Rolls back what a confined thread may not write. It observes every transaction."""
+
+    def __init__(self) -> None:
+        self._before = 0, 0
+
+    def began(self, connection: apsw.Connection) -> None:
+        if not _thread.may_write:
+            self._before = _changes(connection)
+
+    def committing(self, connection: apsw.Connection) -> None:
+        if not _thread.may_write and _changes(connection) != self._before:
+            raise ScopeError(f"This request writes, and the grant lacks the scope {WRITE}", WRITE)
+
+    def ended(self, connection: apsw.Connection, committed: bool) -> None:
+        return
+
+    def check_row(self, _: Transaction, write: RowWrite) -> None:
+        """Keep an app's routes and hooks from changing how the grant's own account logs in."""
+        caller, record, before = _thread.caller, write.record, write.before
+        if caller is None or before is None or record.id != caller.account.id:
+            return
+        if record.collection.id == caller.account.collection.id and any(
+            record.columns[name] != before.columns[name] for name in ("email", "password")
+        ):
+            raise ScopeError(NO_CREDENTIALS)
+
+
+def _changes(connection: apsw.Connection) -> tuple[int, int]:
+    return connection.total_changes(), connection.execute("PRAGMA schema_version").get
