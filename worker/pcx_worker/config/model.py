@@ -31,6 +31,10 @@ class Between(NamedTuple):
     zero_is_default: bool = True
 
 
+LINES = "a string, or a list of its lines"
+Sql = Annotated[str, LINES]
+
+
 class Section(Struct, rename="camel", frozen=True, kw_only=True):
     """One JSON object of the file."""
 
@@ -48,7 +52,9 @@ class BackgroundConfig(Section, frozen=True, kw_only=True):
 
 
 class SnapshotConfig(Section, frozen=True, kw_only=True):
-    filters: dict[str, str]
+    filters: dict[str, Sql]
+    sets: dict[str, Sql] = field(default_factory=dict)
+    enforce: Literal["", "everywhere"] = ""
     policy_tables: dict[str, list[str]] = field(default_factory=dict)
     timeout_ms: Annotated[int, Between(1, 30_000)] = 30_000
     max_rows: Annotated[int, Between(1, 100_000_000)] = 2_000_000

@@ -10,7 +10,9 @@ from pcx_worker.config.model import (
     SnapshotConfig,
     TracingConfig,
 )
+from pcx_worker.config.sets import Sets
 
+MAX_SETS = 100
 MAX_INDEXES = 16
 MAX_INDEX_COLUMNS = 16
 _IDENTIFIER = re.compile(r"(?!sqlite_)[a-z][a-z0-9_]{0,63}", re.IGNORECASE | re.ASCII)
@@ -70,10 +72,32 @@ def _check_snapshot(config: ContextConfig, snapshot: SnapshotConfig) -> None:
                 f"snapshot.policyTables.{name}",
                 "it is also in tables. Keep it in one place; filters can read both.",
             )
+    _check_sets(snapshot, exposed | {name.lower() for name in snapshot.policy_tables})
     if snapshot.max_concurrent_per_requester > snapshot.max_concurrent:
         raise ConfigError(
             "snapshot.maxConcurrentPerRequester",
             f"it exceeds maxConcurrent. Use a value up to {snapshot.max_concurrent}.",
+        )
+
+
+def _check_sets(snapshot: SnapshotConfig, tables: set[str]) -> None:
+    if len(snapshot.sets) > MAX_SETS:
+        raise ConfigError("snapshot.sets", f"define {MAX_SETS} sets at most.")
+    _check_distinct(list(snapshot.sets), "snapshot.sets")
+    for name in snapshot.sets:
+        key = f"snapshot.sets.{name}"
+        _check_name(name, key)
+        if name.lower() in tables:
+            raise ConfigError(key, f'a table has this name. Call the set "my_{name}", say.')
+    Sets(snapshot.sets)
+
+
+def _check_name(name: str, key: str) -> None:
+    if not _IDENTIFIER.fullmatch(name):
+        raise ConfigError(
+            key,
+            f'"{name}" is not a valid name. Use a letter, then up to 63 letters, '
+            "digits or underscores, not starting with sqlite_.",
         )
 
 
@@ -89,12 +113,7 @@ def _check_search(config: ContextConfig, search: SearchConfig) -> None:
     for alias, index in search.indexes.items():
         key = f"search.indexes.{alias}"
         for name in filter(None, (alias or " ", index.table)):
-            if not _IDENTIFIER.fullmatch(name):
-                raise ConfigError(
-                    key,
-                    f'"{name}" is not a valid name. Use a letter, then up to 63 letters, '
-                    "digits or underscores, not starting with sqlite_.",
-                )
+            _check_name(name, key)
         _check_index_columns(index, key)
         if config.snapshot:
             _check_private_index(index, config.snapshot, key)

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 from msgspec.structs import fields
 
 from pcx_worker.config.errors import ConfigError, suggest
-from pcx_worker.config.model import Between, Section
+from pcx_worker.config.model import LINES, Between, Section
 
 _WANTED = {
     bool: "true or false",
@@ -26,6 +26,9 @@ def convert(value: object, shape: Any, key: str) -> Any:
     origin, arguments = get_origin(shape), get_args(shape)
     if origin is UnionType:
         return convert(value, arguments[0], key)
+    if origin is Annotated and arguments[1] is LINES:
+        lines = convert(value, list[str], key) if type(value) is list else [value]
+        return "\n".join(_expect(line, str, key) for line in lines)
     if origin is Annotated:
         return _within(convert(value, arguments[0], key), arguments[1], key)
     if origin is Literal:

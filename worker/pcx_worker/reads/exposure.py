@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from pcx_worker.config import ConfigError, ContextConfig
+from pcx_worker.config.sets import Sets
 from pcx_worker.log import log
 from pcx_worker.reads.describe import describe_tables
 from pcx_worker.reads.search.definition import SearchIndex, define_index
@@ -78,7 +79,12 @@ def _resolve(schema: StoredSchema, config: ContextConfig, report: Report) -> Exp
     compiler = None
     if snapshot := config.snapshot:
         policy = _shapes(schema, snapshot.policy_tables, "snapshot.policyTables", report)
-        compiler = FilterCompiler(tables | policy, config.tables | snapshot.policy_tables)
+        compiler = FilterCompiler(
+            tables | policy, config.tables | snapshot.policy_tables, Sets(snapshot.sets)
+        )
+        for name in snapshot.sets:
+            with _reporting(report):
+                compiler.compile_set(name)
         for name, table in tables.items():
             with _reporting(report):
                 key = f"snapshot.filters.{name}"

@@ -6,15 +6,17 @@ import apsw
 from msgspec import Struct
 
 from pcx_worker.config import ConfigError
+from pcx_worker.config.sets import Sets
 from pcx_worker.reads.sql import text
 from pcx_worker.reads.sql.messages import Rejected, TableShape
-from pcx_worker.reads.sql.mirror import Mirror
+from pcx_worker.reads.sql.mirror import Mirror, Statement
 from pcx_worker.reads.sql.policy import (
     CLOCK_FUNCTIONS,
     MAX_SQL_BYTES,
     RANDOM_FUNCTIONS,
     TABLE_FUNCTIONS,
 )
+from pcx_worker.sqltext import tokenize
 from pcx_worker.store.sql import quote
 
 REQUESTER = "requester"
@@ -28,6 +30,7 @@ class Filter(Struct, frozen=True):
 
     table: TableShape
     predicate: str
+    """Complete SQL, in parentheses. Each set is written out as an uncorrelated subquery."""
     reads: frozenset[TableShape]
     """The tables that it reads besides the row under test, which may include its own."""
     uses_clock: bool
@@ -42,7 +45,11 @@ class Filter(Struct, frozen=True):
 
 
 class FilterCompiler:
-    def __init__(self, tables: dict[str, TableShape], listed: dict[str, list[str]]) -> None:
+    def __init__(
+        self, tables: dict[str, TableShape], listed: dict[str, list[str]], sets: Sets
+    ) -> None:
+        self._sets = sets
+        self._checked_sets: set[str] = set()
         self._tables = {table.name: table for table in tables.values()}
         self._lost = {
             table.name: {name.lower() for name in listed[key]}
@@ -58,34 +65,65 @@ class FilterCompiler:
         self._mirror = Mirror(bare, MAX_SQL_BYTES)
 
     def compile(self, table: TableShape, predicate: str, key: str) -> Filter:
+        """Checks a condition on the table's row, and writes its sets out as subqueries."""
+        expanded = self._sets.expand(predicate, key)
+        for name in expanded.sets:
+            self.compile_set(name)
         subject = _ROW_UNDER_TEST + table.name
-        enclosed = f"(\n{predicate}\n)"
-        try:
-            _check_text(predicate)
-            statement = self._mirror.vet(
-                f"SELECT 1 FROM {quote(subject)} AS {quote(table.name)} WHERE {enclosed}",
-                {REQUESTER: ""},
-            )
-        except (Rejected, apsw.Error) as error:
-            cause = str(error).replace(_ROW_UNDER_TEST, "").rstrip(".")
-            raise ConfigError(
-                key,
-                f"{cause}{'' if cause.endswith('?') else '.'} Write one predicate over the columns "
-                "in tables and policyTables, with :requester as its only parameter.",
-            ) from None
-        if statement.functions & RANDOM_FUNCTIONS:
-            raise ConfigError(key, "access cannot be random. Remove the random function.")
+        enclosed = f"(\n{expanded.sql}\n)"
+        select = f"SELECT 1 FROM {quote(subject)} AS {quote(table.name)} WHERE {enclosed}"
+        statement = self._vet(select, expanded.sql, key, "predicate")
         reads = statement.indexes.keys() - {subject}
-        # With a column gone, its name could fall through to one of another table.
-        for name in (table.name, *reads):
-            if name not in self._tables or self._lost[name] & text.words(predicate):
-                raise ConfigError(key, f"it needs a part of {name} that is gone. Restore that.")
+        self._require_whole({table.name, *reads}, expanded.sql, key)
         return Filter(
             table,
             enclosed,
             frozenset(self._tables[name] for name in reads),
             bool(statement.functions & CLOCK_FUNCTIONS),
         )
+
+    def compile_set(self, name: str) -> str:
+        """Checks a set, and returns its query with the other sets written out.
+
+        It is checked alone, so none of its names can refer to the row of a filter that uses it.
+        """
+        query = self._sets.query(name)
+        for each in (*query.sets, name):
+            if each not in self._checked_sets:
+                key, sql = f"snapshot.sets.{each}", self._sets.query(each).sql
+                if _first_word(sql) not in ("select", "with", "values"):
+                    raise ConfigError(
+                        key, 'a set is a query. Write "SELECT id FROM ... WHERE ...".'
+                    )
+                statement = self._vet(f"SELECT 1 FROM (\n{sql}\n)", sql, key, "SELECT")
+                self._require_whole(set(statement.indexes), sql, key)
+                self._checked_sets.add(each)
+        return query.sql
+
+    def _vet(self, select: str, written: str, key: str, kind: str) -> Statement:
+        try:
+            _check_text(written)
+            statement = self._mirror.vet(select, {REQUESTER: ""})
+        except (Rejected, apsw.Error) as error:
+            cause = str(error).replace(_ROW_UNDER_TEST, "").rstrip(".")
+            raise ConfigError(
+                key,
+                f"{cause}{'' if cause.endswith('?') else '.'} Write one {kind} over the columns "
+                "in tables and policyTables, with :requester as its only parameter.",
+            ) from None
+        if statement.functions & RANDOM_FUNCTIONS:
+            raise ConfigError(key, "access cannot be random. Remove the random function.")
+        return statement
+
+    def _require_whole(self, tables: set[str], written: str, key: str) -> None:
+        # With a column gone, its name could fall through to one of another table.
+        for name in sorted(tables):
+            if name not in self._tables or self._lost[name] & text.words(written):
+                raise ConfigError(key, f"it needs a part of {name} that is gone. Restore that.")
+
+
+def _first_word(sql: str) -> str:
+    return next((token[0].lower() for token in tokenize(sql) if token.lastgroup != "blank"), "")
 
 
 def _check_text(predicate: str) -> None:
