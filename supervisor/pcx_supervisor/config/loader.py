@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 from pcx_supervisor.config import values
 from pcx_supervisor.config.document import Document, KeyPath
-from pcx_supervisor.config.model import AppConfig, Config, SupervisorConfig, keys_of
+from pcx_supervisor.config.model import AppConfig, Config, Offsite, SupervisorConfig, keys_of
 from pcx_supervisor.errors import ConfigError, SupervisorError
 
 T = TypeVar("T")
@@ -93,7 +93,9 @@ class _Loader:
         wanted = {key: value for key, value in table.items() if only in (None, key)}
         found = self._read(SupervisorConfig, wanted, ("supervisor",))
         found = {"state_dir": self._default_state_dir(), **_valid(found)}
-        return SupervisorConfig(**found)
+        supervisor = self._build(SupervisorConfig, found, ("supervisor",))
+        assert supervisor, "every key has a default"
+        return supervisor
 
     def raise_problems(self) -> None:
         if self._problems:
@@ -127,6 +129,8 @@ class _Loader:
         for name, raw in self._as_table(table, at).items():
             if name not in keys:
                 self._report((*at, name), f"unknown key; {_place_key(name, kind)}")
+            elif raw == "off" and keys[name].metadata.get("optional"):
+                found[name] = None
             elif inner := keys[name].metadata.get("table"):
                 found[name] = self._read(inner, raw, (*at, name))
             else:
@@ -141,7 +145,7 @@ class _Loader:
     def _build(self, kind: type[T], given: dict[str, Any], at: KeyPath) -> T | None:
         arguments, complete = _valid(given), True
         for name, key in keys_of(kind).items():
-            if (inner := key.metadata.get("table")) and name in given:
+            if (inner := key.metadata.get("table")) and given.get(name) is not None:
                 arguments[name] = self._build(inner, given[name], (*at, name))
             elif key.default_factory is dataclasses.MISSING and name not in arguments:
                 complete = False
@@ -185,6 +189,8 @@ class _Loader:
                     ("supervisor", "metrics"),
                     f"port {metrics.port} is also used by apps.{app.name}; choose another",
                 )
+            if app.offsite:
+                self._check_offsite(app, app.offsite, config)
             # The data folder changes owner and mode, and a restore replaces what is in it.
             for name, folder in (("path", app.path), ("state_dir", config.supervisor.state_dir)):
                 if folder.is_relative_to(app.data_dir):
@@ -193,6 +199,20 @@ class _Loader:
                         f"{app.data_dir} contains {name}; name a folder that holds only data,"
                         f' such as "{app.data_dir / "pb_data"}"',
                     )
+
+    def _check_offsite(self, app: AppConfig, offsite: Offsite, config: Config) -> None:
+        at = self._origin(app.name, "offsite")
+        if offsite.url.startswith("s3:") and not (offsite.env_file or offsite.host_role):
+            self._report(
+                at,
+                'the bucket needs credentials; add env_file = "offsite.env", or host_role = true'
+                " to use this host's cloud role",
+            )
+        if offsite.env_file and any(offsite.env_file == a.env_file for a in config.apps.values()):
+            self._report(at, "hooks see an app's env_file; give offsite a file of its own")
+        folder = Path(offsite.url.removeprefix("file://"))
+        if any(map(folder.is_relative_to, (config.supervisor.state_dir, app.data_dir))):
+            self._report(at, f"{folder} would be lost with the data; name a folder on another disk")
 
     def _origin(self, app: str, key: str) -> KeyPath:
         tables, first = self._document.tables, key.partition(".")[0]

@@ -27,7 +27,8 @@ def _key(read: Callable[[object], object], default: object = _REQUIRED, example:
 
 def _table(kind: type, *, optional: bool = False) -> Any:
     return dataclasses.field(
-        default_factory=(lambda: None) if optional else kind, metadata={"table": kind}
+        default_factory=(lambda: None) if optional else kind,
+        metadata={"table": kind, "optional": optional},
     )
 
 
@@ -73,6 +74,24 @@ class Backups:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Offsite:
+    url: str = _key(values.offsite_url, example='"s3://bucket/pcx"')
+    env_file: Path | None = _key(values.path, None)
+    host_role: bool = _key(values.flag, False)
+    continuous: bool = _key(values.flag, False)
+    drill_every: float | None = _key(values.or_off(values.duration), "1d")
+    keep_for: float = _key(values.duration, "14d")
+    max_lag: float = _key(values.duration, "5m")
+    max_buffer: int = _key(values.size, "1GiB")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Alerts:
+    command: tuple[str, ...] | None = _key(values.command, None)
+    webhook: str | None = _key(values.webhook, None)
+
+
+@dataclass(frozen=True, kw_only=True)
 class AppConfig:
     """One `[apps.NAME]` table over `[defaults]`. Paths are absolute, durations in seconds."""
 
@@ -99,6 +118,7 @@ class AppConfig:
     traces: Traces = _table(Traces)
     logs: Logs = _table(Logs)
     backups: Backups = _table(Backups)
+    offsite: Offsite | None = _table(Offsite, optional=True)
 
     @property
     def on_demand(self) -> bool:
@@ -113,6 +133,7 @@ class AppConfig:
 class SupervisorConfig:
     state_dir: Path = _key(values.path)  # The loader supplies the default.
     metrics: Address | None = _key(values.loopback_address, None)
+    alerts: Alerts = _table(Alerts)
 
 
 @dataclass(frozen=True, kw_only=True)

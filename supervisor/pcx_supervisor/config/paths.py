@@ -9,6 +9,7 @@ class StatePaths:
         self.run = root / "run"
         self.control_socket = self.run / "control.sock"
         self.lock_file = self.run / "supervisor.lock"
+        self.alerts = root / "alerts.json"
 
     def create(self) -> None:
         make_traversable(self.root / "apps")
@@ -34,6 +35,7 @@ class AppPaths:
         self.history = root / "history.jsonl"
         self.processes_lock = root / "processes.lock"
         self.backups = root / "backups"
+        self.offsite = root / "offsite"
         self.logs = root / "logs"
         self.worker_log = self.logs / "worker.log"
 

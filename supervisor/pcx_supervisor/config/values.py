@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
+_OFFSITE_URL = re.compile(r"s3://[\w.-]+(/(?!\.+(/|$))[\w.=-]+)*/?|file:///[^\0/][^\0]*")
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _DURATION_PART = r"([0-9]+(?:\.[0-9]+)?) *(ms|s|m|h|d|w) *"
 _BYTES = {"b": 1} | {
@@ -83,6 +84,19 @@ def count(value: object) -> int:
     if not isinstance(value, int) or isinstance(value, bool) or value < 1:
         raise expected("a whole number of 1 or more, without quotes", value)
     return value
+
+
+def flag(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise expected("true or false, without quotes", value)
+    return value
+
+
+def command(value: object) -> tuple[str, ...]:
+    words = value if isinstance(value, list) else []
+    if not words or not all(isinstance(word, str) and "\0" not in word for word in words):
+        raise expected('a program and its arguments, such as ["/usr/local/bin/page-me"]', value)
+    return tuple(words)
 
 
 def one_of(*choices: str) -> Callable[[object], str]:
@@ -159,6 +173,24 @@ def url(value: object) -> str:
     if parts.scheme not in ("http", "https") or not parts.hostname or " " in parts.geturl():
         raise wrong
     return parts.geturl().rstrip("/")
+
+
+def webhook(value: object) -> str:
+    try:
+        url(value)
+    except ValueError:
+        # The address is often a secret, so it is not repeated.
+        raise ValueError('expected a URL such as "https://example.com/hook"') from None
+    return str(value)
+
+
+def offsite_url(value: object) -> str:
+    if isinstance(value, str) and re.match(r"s3://[^/]*@", value):
+        raise ValueError("put the keys in a file, and name that with env_file")
+    if not isinstance(value, str) or not _OFFSITE_URL.fullmatch(value):
+        raise expected('"s3://bucket/folder", or "file:///folder" with three slashes', value)
+    require_encodable(value)
+    return value.rstrip("/")
 
 
 def origins(value: object) -> tuple[str, ...]:

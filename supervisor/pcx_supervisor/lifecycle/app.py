@@ -20,6 +20,7 @@ from pcx_supervisor.config.model import AppConfig, Config
 from pcx_supervisor.config.paths import StatePaths
 from pcx_supervisor.config.values import format_duration
 from pcx_supervisor.errors import SupervisorError, WorkerError
+from pcx_supervisor.lifecycle.data_access import DataAccess
 from pcx_supervisor.lifecycle.machine import Lifecycle
 from pcx_supervisor.lifecycle.states import Event, State
 from pcx_supervisor.logs.history import History
@@ -57,6 +58,10 @@ class SavedState(msgspec.Struct, frozen=True, kw_only=True):
     stopped: bool = False
 
 
+async def _nothing(_: "App") -> None:
+    pass
+
+
 @dataclass(frozen=True)
 class Host:
     """The things that all apps share."""
@@ -68,6 +73,11 @@ class Host:
     recover_upgrade: Callable[["App"], Awaitable[None]]
     migrate_data: Callable[["App", Release], Awaitable[None]]
     schedule_backups: Callable[["App"], Awaitable[None]]
+    keep_offsite: Callable[["App"], Awaitable[None]] = _nothing
+    """Runs beside the app. Once its workers have ended, `close_offsite` makes it return."""
+    close_offsite: Callable[["App"], Awaitable[None]] = _nothing
+    check_offsite: Callable[["App"], Awaitable[None]] = _nothing
+    """Raises if the app must not start, because its newest data is offsite."""
 
 
 class App:
@@ -82,6 +92,7 @@ class App:
         self.log = AppLog(name, self.paths.worker_log, lambda: self.config.logs)
         self.lifecycle = Lifecycle()
         self.saved = SavedState()
+        self.data_access = DataAccess()
         self.listener: socket.socket | None = None
         self.last_worker: Worker | None = None  # The one adopted last, alive or not.
         self.busy_with: str | None = None
@@ -174,6 +185,7 @@ class App:
         finally:
             for stray in self._workers - self._retired - {self.last_worker}:
                 await stray.kill()
+            self.data_access.give_back()
             with trio.CancelScope(shield=True):
                 if self.saved.stopped:
                     await self.lifecycle.interrupt(Event.STOP)

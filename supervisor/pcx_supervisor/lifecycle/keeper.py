@@ -65,6 +65,7 @@ class Keeper:
         app = self.app
         async with trio.open_nursery() as app.nursery:
             app.nursery.start_soon(app.log.run)
+            app.nursery.start_soon(app.host.keep_offsite, app)
             async with trio.open_nursery() as tasks:
                 tasks.start_soon(self._cycle)
                 tasks.start_soon(self._back_up_on_schedule)
@@ -72,6 +73,7 @@ class Keeper:
                 await self._stopping.wait()
                 tasks.cancel_scope.cancel()
             await app.stop_workers()
+            await app.host.close_offsite(app)
             app.nursery.cancel_scope.cancel()
         self._stopped.set()
 

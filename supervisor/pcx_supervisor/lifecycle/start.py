@@ -26,6 +26,7 @@ async def start_app(app: App, *, failed_before: bool) -> Event:
     if app.worker:
         return Event.BOOTED
     app.open_port()
+    await app.host.check_offsite(app)
     release = await _choose_release(app, failed_before)
     if app.config.on_demand and not app.lifecycle.wanted:
         return Event.IDLED

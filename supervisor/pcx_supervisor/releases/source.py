@@ -39,7 +39,7 @@ def app_files(app: AppConfig, state_dir: Path) -> list[SourceFile]:
     if not app.path.is_dir():
         raise SupervisorError(f"{app.path} is not a folder; {MISSING_FOLDER_REMEDY}")
     secret = app.google.client_secret_file if app.google else None
-    private = (app.data_dir, state_dir, app.env_file, secret)
+    private = (app.data_dir, state_dir, app.env_file, secret, app.offsite and app.offsite.env_file)
     files = list_files(app.path, without=[path for path in private if path])
     if user := find_user(app.user):
         root = app.path.resolve()

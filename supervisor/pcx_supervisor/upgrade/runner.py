@@ -116,6 +116,7 @@ class UpgradeRunner:
     async def _back_up(self) -> None:
         folder = Path(self._upgrade.backup or "")
         self._say(f"Backing up to {folder.name}")
+        await self._app.data_access.claim()
         alone = self._old is None
         answer = await _call(
             self._new, "snapshot", self._work_timeout, backup=str(folder), exclusive=alone
