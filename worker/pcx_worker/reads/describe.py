@@ -11,6 +11,19 @@ from pcx_worker.reads.sql.messages import TableShape
 from pcx_worker.reads.tables import StoredSchema
 from pcx_worker.records.fields import Field, RelationField, SelectField
 
+DATE_FIELDS = ("date", "autodate")
+SQL_NOTES = (
+    "The dialect is SQLite, not Postgres.",
+    "Dates are UTC text with a space, such as '2025-06-10 12:00:00.000Z'. Compare them with text "
+    "in that form or with date() and datetime(), never with '2025-06-10T12:00:00Z'. For all of one "
+    "day, compare date(column).",
+    "An unset text, date, select or relation is '', not NULL, and '' is less than every date: "
+    "write due != '' AND due < date('now').",
+    "LIKE and lower() know the case of ASCII letters only. fold() removes case and accents in any "
+    "language: fold(name) LIKE fold('%øster%').",
+    "A column with `multiple` holds a JSON array: read it with json_each().",
+)
+
 
 def describe_tables(tables: Sequence[TableShape], schema: StoredSchema) -> list[dict[str, Any]]:
     described = []
@@ -48,6 +61,7 @@ def _describe_field(
 def describe_settings(config: ContextConfig, aliases: Iterable[str]) -> dict[str, Any]:
     snapshot = config.snapshot
     described: dict[str, Any] = {
+        "notes": SQL_NOTES,
         "permissionModel": "filtered-snapshot" if snapshot else "shared",
         "limits": {
             "timeoutMs": config.timeout_ms,

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from pcx_worker.config import ContextConfig
 from pcx_worker.reads import errors
 from pcx_worker.reads.exposure import Exposure
+from pcx_worker.reads.notices import notice_for
 from pcx_worker.reads.requests import Answer, BadBody, QueryRequest
 from pcx_worker.reads.slots import FairSlots
 from pcx_worker.reads.sql.messages import Job, Location, Rejected, Reply, Rules
@@ -39,7 +40,7 @@ class SharedQueries:
         try:
             generation = self._db.file_generation
             location = _shared_location(generation, self._db.path)
-            job = _job(request, max(deadline - time.monotonic(), 0))
+            job = _job(exposure, request, max(deadline - time.monotonic(), 0))
             reply = self._runners.run(job, exposure.rules, location)
         finally:
             self.slots.leave(account)
@@ -61,7 +62,7 @@ class FilteredQueries:
     def run(self, exposure: Exposure, account: str, request: QueryRequest) -> Answer:
         if request.expected_generation and not self._snapshots.background:
             raise BadBody("expectedGeneration applies only to background snapshots")
-        job = _job(request, self._seconds)
+        job = _job(exposure, request, self._seconds)
         with self._snapshots.slot(account, request) as deadline:
             tables = self._tables_of(job, exposure.rules)
             with self._snapshots.reading(exposure, account, tables, deadline) as info:
@@ -89,13 +90,16 @@ def _shared_location(generation: int, path: Path) -> Location:
     return Location(str(generation), os.fsencode(path), shared=True)
 
 
-def _job(request: QueryRequest, seconds: float) -> Job:
-    csv = request.format == "csv"
-    return Job(request.sql, request.bindings(), seconds, csv=csv, raw=request.raw)
+def _job(exposure: Exposure, request: QueryRequest, seconds: float) -> Job:
+    csv, params = request.format == "csv", request.bindings()
+    notice = notice_for(request.sql, params, exposure.description)
+    return Job(request.sql, params, seconds, csv=csv, raw=request.raw, notice=notice)
 
 
 def _answer(reply: Reply, job: Job, headers: dict[str, str]) -> Answer:
     _check(reply)
+    if job.csv and job.notice:
+        headers = headers | {"x-context-notice": job.notice}
     content_type = "text/csv; charset=utf-8" if job.csv else "application/json"
     return Answer(reply.body, headers, content_type, reply.rows, reply.truncated)
 

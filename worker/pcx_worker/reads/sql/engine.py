@@ -9,7 +9,7 @@ from time import perf_counter
 import apsw
 
 from pcx_worker.reads.sql import results
-from pcx_worker.reads.sql.messages import Job, Location, Params, Rejected, Reply, Rules
+from pcx_worker.reads.sql.messages import Job, Location, Params, Rejected, Reply, Rules, Unparsed
 from pcx_worker.reads.sql.mirror import Mirror, Statement
 from pcx_worker.reads.sql.results import Result, Row, TooLarge
 from pcx_worker.reads.sql.targets import SharedDatabase, SnapshotDatabase, StaleRules
@@ -18,6 +18,7 @@ CACHED_STATEMENTS = 128
 STEPS_BETWEEN_CLOCK_CHECKS = 2000
 MAX_CAUSE_LENGTH = 1000
 _NO_ROOM = (apsw.SQLITE_FULL, apsw.SQLITE_IOERR_WRITE)
+_NO_FUNCTION = re.compile(r"no such function: (\w+)")
 _ADDRESS = re.compile(r"^vtab:[0-9A-Fa-f]+$")
 
 Spans = list[tuple[str, float, float]]
@@ -44,13 +45,13 @@ class Engine:
     def answer(self, job: Job, clock_starts: Callable[[], object]) -> Reply:
         spans: Spans = []
         try:
-            if not job.vet_only and self._target is None:
+            if not (job.vet_only or job.translate) and self._target is None:
                 started = perf_counter()
                 if isinstance(self._open_target(), SnapshotDatabase):
                     spans.append(("snapshot.reader_init", started, perf_counter()))
             clock_starts()
             self._deadline = perf_counter() + job.seconds
-            reply = self._run(job, spans)
+            reply = self._translate(job) if job.translate else self._run(job, spans)
         except Exception as error:
             reply = self._failure(error)
         self._deadline = math.inf
@@ -96,6 +97,35 @@ class Engine:
         spans.append(("response.encode", started, perf_counter()))
         return Reply("ok", body=body, rows=result.rows, truncated=result.truncated)
 
+    def _translate(self, job: Job) -> Reply:
+        """Refuses the statement again, with its SQLite form if the mirror accepts that."""
+        from pcx_worker.reads.sql import postgres
+
+        cause = self._objection(job.sql, job.params)
+        form = postgres.to_sqlite(job.sql)
+        remaining = self._objection(form, job.params) if form else cause
+        message = str(cause)
+        unknown = _NO_FUNCTION.match(message)
+        if unknown and (not remaining or postgres.is_function(unknown[1])):
+            message = unknown[0]  # It is no misspelling, so "did you mean" would mislead.
+        elif unknown:
+            return Reply("rejected", message[:MAX_CAUSE_LENGTH])
+        message = f"{message[:MAX_CAUSE_LENGTH].rstrip('.?')}. The dialect is SQLite"
+        if form and not isinstance(remaining, Unparsed):
+            message += f", where this is written `{form}`"
+            if remaining:
+                message += f". That has another fault: {str(remaining)[:MAX_CAUSE_LENGTH]}"
+        return Reply("rejected", message)
+
+    def _objection(self, sql: str, params: Params) -> Exception | None:
+        try:
+            self._mirror.vet(sql, params)
+        except Rejected as error:
+            return error
+        except (KeyError, apsw.BindingsError) as error:
+            return Rejected(self._cause(error))
+        return None
+
     def _vet(self, sql: str, params: Params) -> Statement:
         statement = self._vetted.pop(sql, None) or self._mirror.vet(sql, params)
         self._vetted[sql] = statement
@@ -138,7 +168,7 @@ class Engine:
             case MemoryError() | apsw.NoMemError():
                 return Reply("rejected", "the statement needs too much memory", retiring=True)
         if cause := self._cause(error):
-            return Reply("rejected", cause[:MAX_CAUSE_LENGTH])
+            return Reply("rejected", cause[:MAX_CAUSE_LENGTH], foreign=isinstance(error, Unparsed))
         return Reply("failed", f"{type(error).__name__}: {error}", retiring=True)
 
     def _cause(self, error: Exception) -> str:

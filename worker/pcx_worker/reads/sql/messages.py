@@ -83,7 +83,11 @@ class Job(Struct):
     raw: bool = False
     suffix: bytes = b""
     """More members for the JSON answer, starting with a comma."""
+    notice: str = ""
+    """Advice on the statement, for the JSON answer."""
     vet_only: bool = False
+    translate: bool = False
+    """Whether to look for the SQLite form of a statement that was refused."""
     rules: Rules | None = None
     """Sent, like `location`, only when the runner does not have it yet."""
     location: Location | None = None
@@ -98,10 +102,16 @@ class Reply(Struct):
     tables: frozenset[str] = frozenset()
     spans: tuple[tuple[str, float, float], ...] = ()
     retiring: bool = False
+    foreign: bool = False
+    """Whether the statement was refused for what may be another dialect of SQL."""
 
 
 class Rejected(Exception):
     """The statement was refused. The text goes to the client."""
+
+
+class Unparsed(Rejected):
+    """SQLite does not know the statement's syntax, or one of its functions."""
 
 
 def send(channel: socket.socket, payload: bytes) -> None:

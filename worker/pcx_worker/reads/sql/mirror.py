@@ -11,7 +11,7 @@ import apsw
 from msgspec import Struct
 
 from pcx_worker.reads.sql import bytecode, text
-from pcx_worker.reads.sql.messages import Params, Rejected, TableShape
+from pcx_worker.reads.sql.messages import Params, Rejected, TableShape, Unparsed
 from pcx_worker.reads.sql.policy import NOT_READ_ONLY, Guard
 from pcx_worker.store.sql import quote
 
@@ -52,12 +52,13 @@ class Mirror:
 
     def vet(self, sql: str, params: Params) -> Statement:
         """Checks a statement. Raises Rejected, or an apsw error for bad bindings or a limit."""
-        sql = text.only_statement(sql)
+        sql = text.with_numbers_bound(text.only_statement(sql))
         try:
             return self._vet(sql, params)
         except (apsw.SQLError, apsw.AuthError, Rejected) as error:
             cause = self._guard.refusal or str(error)
-            raise Rejected(text.with_hint(cause, sql, self._tables)) from None
+            kind = Unparsed if text.may_be_foreign(cause, sql) else Rejected
+            raise kind(text.with_hint(cause, sql, self._tables)) from None
 
     def _vet(self, sql: str, params: Params) -> Statement:
         guard = self._guard

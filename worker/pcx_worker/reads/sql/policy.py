@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import apsw
 
+from pcx_worker.reads.sql.fold import fold_value
 from pcx_worker.reads.sql.messages import TableShape
 
 NOT_READ_ONLY = "statement is not read-only"
@@ -29,7 +30,7 @@ FUNCTIONS = (
         sum total
         abs acos acosh asin asinh atan atan2 atanh ceil ceiling cos cosh degrees exp floor ln log
         log10 log2 mod pi pow power radians round sign sin sinh sqrt tan tanh trunc
-        char concat concat_ws format glob hex instr length like lower ltrim octet_length printf
+        char concat concat_ws fold format glob hex instr length like lower ltrim octet_length printf
         quote replace rtrim substr substring trim unhex unicode unistr unistr_quote upper zeroblob
         coalesce if ifnull iif likelihood likely nullif sqlite_version typeof unlikely
         -> ->> json json_array json_array_insert json_array_length json_error_position json_extract
@@ -54,10 +55,12 @@ _LIMITS = {
 
 
 def harden(connection: apsw.Connection) -> None:
+    """Sets up a connection that runs clients' statements or filters."""
     # Without this, a misspelt "column" would be a string.
     connection.config(apsw.SQLITE_DBCONFIG_DQS_DML, 0)
     # A plan that was checked once must not change with the bound values.
     connection.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)
+    connection.create_scalar_function("fold", fold_value, 1, deterministic=True)
 
 
 class Guard:

@@ -18,6 +18,8 @@ from pcx_worker.reads.sql.messages import Job, Location, Reply, Rules
 IDLE_SECONDS = 60.0
 # A runner keeps its own deadline. This is for one that is slow to start, or frozen.
 SILENCE_SECONDS = 20.0
+TRANSLATION_SECONDS = 3.0
+MAX_TRANSLATED_LENGTH = 4000
 _INHERITED = ("TMPDIR", "SQLITE_TMPDIR", "TZ", "PYTHONHOME", "LD_LIBRARY_PATH", "LANG", "LC_ALL")
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -73,7 +75,16 @@ class RunnerPool:
     def run(self, job: Job, rules: Rules, location: Location | None = None) -> Reply:
         reply = self._attempt(job, rules, location)
         # An idle runner may have been killed since its last job, and reading twice is harmless.
-        return self._attempt(job, rules, location) if reply.outcome == "failed" else reply
+        if reply.outcome == "failed":
+            reply = self._attempt(job, rules, location)
+        if reply.foreign and len(job.sql) <= MAX_TRANSLATED_LENGTH:
+            # A job with its own time, so that a short `timeoutMs` cannot turn the 400 into a 408.
+            advice = self._attempt(
+                Job(job.sql, job.params, TRANSLATION_SECONDS, translate=True), rules, None
+            )
+            if advice.outcome == "rejected" and not advice.retiring:
+                reply.message = advice.message
+        return reply
 
     def retire_all(self) -> None:
         """Return once every present runner has ended. Running queries finish first."""

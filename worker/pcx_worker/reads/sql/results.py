@@ -1,5 +1,6 @@
 """Reads rows up to the limits, and writes them as JSON or CSV."""
 
+import base64
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -38,7 +39,8 @@ class Result:
         self._json_lines: list[bytes] = []
         self._csv_lines: list[bytes] = []
         self._head = b'{"columns":%b,"rows":[' % _encode(statement.columns)
-        self._tail = b'],"truncated":false%b}' % job.suffix
+        notice = b',"notice":%b' % _encode(job.notice) if job.notice else b""
+        self._tail = b'],"truncated":false%b%b}' % (notice, job.suffix)
         self._room = rules.max_bytes - len(self._head) - len(self._tail)
 
     def read(self, source: Iterable[Row]) -> None:
@@ -110,8 +112,9 @@ class Result:
         self.truncated = True
         notice = (
             f"This answer is incomplete because it reached the limit of {limit}; "
-            "filter, aggregate, or page with ORDER BY, LIMIT and OFFSET to get the rest."
-        )
+            "filter, aggregate, or page with ORDER BY, LIMIT and OFFSET to get the rest. "
+            f"{self._job.notice}"
+        ).rstrip()
         self._tail = b'],"truncated":true,"notice":%b%b}' % (_encode(notice), self._job.suffix)
         size = len(self._head) + len(self._tail) + sum(map(len, self._json_lines))
         while size + max(self.rows - 1, 0) > self._rules.max_bytes:
@@ -152,7 +155,8 @@ def _json_number(value: float) -> float:
 
 
 def _csv_line(row: Row, raw: bool) -> bytes:
-    return b",".join([_csv_field(value, raw) for value in row]) + b"\n"
+    # Readers skip an empty line, so a row of one empty value is written in quotes.
+    return (b",".join([_csv_field(value, raw) for value in row]) or b'""') + b"\n"
 
 
 def _csv_field(value: Any, raw: bool) -> bytes:
@@ -160,7 +164,7 @@ def _csv_field(value: Any, raw: bool) -> bytes:
         return b""
     if not isinstance(value, str | bytes):
         return _plain_number(value)
-    field = value.encode() if isinstance(value, str) else value
+    field = value.encode() if isinstance(value, str) else base64.b64encode(value)
     if not raw and _FORMULA.match(field):
         field = b"'" + field
     return b'"%b"' % field.replace(b'"', b'""') if _NEEDS_QUOTES.search(field) else field

@@ -12,6 +12,12 @@ _CURLY_QUOTE = re.compile(r"[\u2018-\u201e]")
 _UNKNOWN = re.compile(
     r'no such (column|table|function): "?(.+?)("? - should this be .*)?', re.DOTALL
 )
+_FOREIGN = re.compile(
+    r"syntax error$|^unrecognized token|^no such function"
+    r"|^no such column: (interval|date|timestamp)$",
+    re.IGNORECASE,
+)
+_DOLLAR_NUMBER = re.compile(r"\$[1-9][0-9]{0,3}")
 _MAX_LISTED = 30
 
 
@@ -59,6 +65,25 @@ def only_statement(sql: str) -> str:
     if start is None:
         raise Rejected("the statement is empty")
     return sql[start:end]
+
+
+def with_numbers_bound(sql: str) -> str:
+    """The text with `?2` for `$2`, where SQLite would bind the wrong value to it.
+
+    To SQLite `$2` is a name, which takes the first value if it comes first.
+    """
+    if "$" not in sql:
+        return sql
+    texts = [token[0] for token in tokenize(sql)]
+    found = list(dict.fromkeys(filter(_DOLLAR_NUMBER.fullmatch, texts)))
+    if found == [f"${number}" for number in range(1, len(found) + 1)]:
+        return sql
+    return "".join(f"?{text[1:]}" if _DOLLAR_NUMBER.fullmatch(text) else text for text in texts)
+
+
+def may_be_foreign(cause: str, sql: str) -> bool:
+    """Whether SQLite's error is one that a statement in another dialect gets."""
+    return bool(_FOREIGN.search(cause)) and not typographic_remedy(sql)
 
 
 def with_hint(cause: str, sql: str, tables: Sequence[TableShape]) -> str:
