@@ -4,6 +4,7 @@ from functools import partial
 
 import apsw
 
+from pcx_worker.access.caller import Caller
 from pcx_worker.app import App
 from pcx_worker.errors import (
     ApiError,
@@ -23,13 +24,15 @@ from pcx_worker.store.errors import DAMAGE, DurabilityError, is_disk_full
 from pcx_worker.values.wire import encode_json
 
 
-def dispatch(app: "App", match: Match, request: Request) -> Response:
-    """Run a request and return its response.
+def dispatch(app: "App", match: Match, request: Request, caller: Caller | None = None) -> Response:
+    """Run a request and return its response. `caller` is for one that another request makes.
 
     Every `Exception` becomes an answer. Any other `BaseException` is the caller's to handle.
     """
     request.params = match.params
-    exchange = Exchange(app, request, match.route.pattern, action=match.action(request))
+    exchange = Exchange(
+        app, request, match.route.pattern, caller=caller, action=match.action(request)
+    )
     try:
         app.db.poll()
         with Change(
