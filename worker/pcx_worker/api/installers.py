@@ -3,6 +3,7 @@
 from pcx_worker import pages
 from pcx_worker.api import (
     auth,
+    bulk,
     collections,
     files,
     guards,
@@ -22,6 +23,6 @@ from pcx_worker.runtime import Runtime
 def install_all(runtime: Runtime) -> None:
     for feature in (
         *(guards, traces, health, auth, records, files, realtime, collections, settings),
-        *(reads, history, maintenance, mcp, pages),
+        *(reads, history, bulk, maintenance, mcp, pages),
     ):
         feature.install(runtime)

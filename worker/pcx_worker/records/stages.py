@@ -63,6 +63,8 @@ class Stages:
     """Keys of a request's body that name no field."""
     server_set: set[str] = field(default_factory=set)
     """Fields that a request may not change."""
+    bookkeeping: set[str] = field(default_factory=set)
+    """Fields and extra keys about the write itself. An update of these alone changes nothing."""
     before_save: list[Step] = field(default_factory=list)
     guards: list[Step] = field(default_factory=list)
     """Steps that run only for what a client other than a superuser sends to the record API."""

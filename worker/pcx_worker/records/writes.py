@@ -82,6 +82,7 @@ class _StagedSave:
     def __init__(self, stages: Stages) -> None:
         self._stages = stages
         self._write: Write
+        self._is_requested = False
 
     def around(self, event: RecordEvent) -> None:
         repo, record, stages = event.app, event.record, self._stages
@@ -89,6 +90,7 @@ class _StagedSave:
         with repo.db.transaction():
             before = None if record.is_new else self._catch_up(repo, record)
             write = self._write = Write(repo, record, before, current_actor())
+            self._is_requested = bool(record.requested)
             is_guarded, record.requested = record.requested == "by a client", ""
             try:
                 for step in stages.before_save:
@@ -104,7 +106,26 @@ class _StagedSave:
     def check_invariants(self, event: RecordEvent) -> None:
         for step in self._stages.invariants:
             step(self._write)
+        if self._is_requested and self._stages.bookkeeping and self._write.before:
+            self._undo_idle_bookkeeping(self._write.record, self._write.before)
         event.next()
+
+    def _undo_idle_bookkeeping(self, record: Record, before: Record) -> None:
+        """Keep the revision and the like if a client's update changes nothing else.
+
+        A hook's own save always counts, since it may be meant to mark the record as touched.
+        """
+        kept, extra_keys = self._stages.bookkeeping, self._stages.extra_keys
+        if (
+            record.new_passwords
+            or any(f"_{key}" in record.custom for key in extra_keys - kept)
+            or any(record[name] != before[name] for name in record.touched - kept)
+        ):
+            return
+        dates = {field.name for field in record.collection.shape.autodates}
+        record.pinned_dates = tuple(dates)
+        for name in kept & record.touched:
+            record.set_column(name, before.columns[name])
 
     @staticmethod
     def _catch_up(repo: Repository, record: Record) -> Record:

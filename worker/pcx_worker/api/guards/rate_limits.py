@@ -24,10 +24,10 @@ def limit_rate(event: RequestEvent) -> None:
     event.next()
 
 
-def count_write(event: RequestEvent, action: str) -> None:
-    """Count a write inside a batch, which passes no middleware. Raises TooManyRequestsError."""
+def count_write(event: RequestEvent, action: str, collection: Collection | None) -> None:
+    """Count one write of a batch or bulk call, as its own request. Raises TooManyRequestsError."""
     if event.app.settings.rate_limits.enabled:
-        _count(event, event.app.collections.get(event.request.params["collection"]), (action,))
+        _count(event, collection, (action,))
 
 
 def _count(event: RequestEvent, collection: Collection | None, actions: tuple[str, ...]) -> None:

@@ -10,6 +10,7 @@ import msgspec
 
 from pcx_worker.access.scopes import ScopeError
 from pcx_worker.api.guards import rate_limits
+from pcx_worker.api.records.strictness import is_strict
 from pcx_worker.api.records.writing import WriteRequest
 from pcx_worker.auth.throttle import password_allowance
 from pcx_worker.errors import (
@@ -64,6 +65,8 @@ def batch_route(request: RequestEvent) -> None:
     if not settings.enabled or settings.max_requests <= 0:
         raise ForbiddenError("Batch requests are not allowed.")
     items = _read_items(request.payload)
+    if is_strict(request.request):
+        _refuse_unknown_keys(request.payload, len(items))
     most = min(settings.max_requests, MAX_REQUESTS)
     problem = limits.required(items) or limits.length(items, 0, most)
     malformed = None if problem else limits.each(items, _item_problems)
@@ -129,7 +132,8 @@ class _Batch:
             try:
                 request, action = self._sub_request(self._event.batch[position])
                 self._done.append(request)
-                rate_limits.count_write(request, action)
+                collection = request.app.collections.get(request.request.params["collection"])
+                rate_limits.count_write(request, action, collection)
                 write = WriteRequest(request, action, in_batch=True)
                 write.run(self._run_rest if write.has_request_hooks else None)
             except Exception as error:
@@ -218,6 +222,19 @@ def _read_items(payload: Payload) -> list[BatchItem]:
             kept = body.get(found[3]) or []
             body[found[3]] = [*(kept if isinstance(kept, list) else [kept]), *files]
     return items
+
+
+def _refuse_unknown_keys(payload: Payload, count: int) -> None:
+    """Refuse what `_read_items` would drop, such as values sent as `data` in place of `body`."""
+    for position, item in enumerate(_item_values(payload.values).get("requests") or []):
+        if unknown := _item_values(item).keys() - {"method", "url", "body", "headers"}:
+            raise BadRequestError(
+                f"Request {position} has the unknown key {min(unknown)[:100]}. "
+                "Use method, url, body and headers"
+            )
+    for key in payload.files:
+        if not (found := _FILE_KEY.fullmatch(key)) or int(found[1] or found[2]) >= count:
+            raise BadRequestError(f"The file {key[:100]} belongs to no request of the batch")
 
 
 def _item_values(values: dict[str, Any]) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 from pcx_worker.access.scopes import refuse_credentials, require_write_scope
-from pcx_worker.api.records import submission
+from pcx_worker.api.records import strictness, submission
 from pcx_worker.api.records.reading import allowed_record, collection_of, require_rule
 from pcx_worker.app import App
 from pcx_worker.auth.throttle import password_allowance
@@ -66,6 +66,8 @@ def write_record(
     payload: Payload,
     record_id: str = "",
     prepare: Callable[[Record], object] | None = None,
+    *,
+    strict: bool = False,
 ) -> Record:
     """Make one write as the request's caller, under rules and hooks. Raises ApiError.
 
@@ -77,7 +79,8 @@ def write_record(
         method=_METHODS[action],
         path=path,
         query_string="",
-        headers=request.request.headers | {"content-type": "application/json"},
+        headers=request.request.headers
+        | {"content-type": "application/json", strictness.HEADER: str(int(strict))},
         body=Body(encode_json(payload.values)),
         params={"collection": collection.name, "id": record_id},
         deliver=None,
@@ -136,6 +139,7 @@ class WriteRequest:
         }[action]
         self._stages = self._app.stages.get(collection.name)
         self._form: submission.AccountForm | None = None
+        self._strict: strictness.StrictWrite | None = None
         self._manages = False
         self._tags = self._collection.name, self._collection.id
 
@@ -149,6 +153,16 @@ class WriteRequest:
         require_write_scope(request.exchange.caller, collection)
         if collection.is_view:
             raise BadRequestError("Unsupported collection type.")
+        if self._action == "delete" or not strictness.is_strict(request.request):
+            return self._run(then)
+        self._strict = strictness.StrictWrite(
+            request, collection, self._rule, has_hooks=self.has_request_hooks
+        )
+        with self._strict.watching():
+            return self._run(then)
+
+    def _run(self, then: Callable[[], None] | None) -> Record:
+        request, collection = self._request, self._collection
         body = request.info.body
         require_rule(request, self._rule)
         modified = _modified_fields(request, collection) if self._action == "update" else set()
@@ -217,6 +231,8 @@ class WriteRequest:
         if creating and info.context == "oauth2" and "password" not in info.body:
             record.discard_password()
         self._manages = self._check_rule(record, info)
+        if self._strict:
+            self._strict.check(record)
         # A batch has counted and hashed its passwords before its transaction.
         if not self._in_batch and any(record.new_passwords.values()):
             password_allowance.spend(request)

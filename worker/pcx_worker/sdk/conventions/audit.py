@@ -90,7 +90,9 @@ def audit(
         app.create(AUDIT_LOG, entry)
 
     def log_save(write: Write) -> None:
-        log("update" if write.before else "create", write.record, write.before, write.record)
+        changed = changed_fields(write.before, write.record)
+        if not all(isinstance(field, AutodateField) for field in changed):
+            log("update" if write.before else "create", write.record, write.before, write.record)
 
     def log_delete(e: RecordEvent) -> None:
         with app.transaction():

@@ -1,22 +1,11 @@
 """Rules for what a client may put in a request body. They do not bind hooks or migrations."""
 
-import difflib
-from collections.abc import Iterable
-from typing import Any
-
 from pcx_worker.app import App
-from pcx_worker.errors import BadRequestError, FieldError
-from pcx_worker.records.fields import BoolField, DateField, Field, NumberField
+from pcx_worker.records.losses import Losses, refuse
 from pcx_worker.routing.hooks import RecordRequestEvent
 from pcx_worker.sdk.conventions.integrity import immutable
 from pcx_worker.sdk.conventions.needs import needs
 from pcx_worker.sdk.conventions.writes import Write, before_save, guard, require, stages
-from pcx_worker.values.convert import to_datetime
-
-# Clients often send back a record as they got it.
-_ECHOED_KEYS = frozenset({"collectionId", "collectionName", "expand"})
-_MOST_ERRORS = 10
-_LONGEST_KEY = 100
 
 
 def strict(app: App, *collections: str) -> None:
@@ -81,50 +70,6 @@ def inherited(app: App, collection: str, *names: str, through: str) -> None:
 
 def _check_body(e: RecordRequestEvent) -> None:
     extra_keys = stages(e.app, e.collection.name).extra_keys
-    fields = {
-        key: field
-        for key, (field, _) in e.collection.shape.setters.items()
-        if e.has_superuser_auth or not field.hidden
-    }
-    errors: dict[str, FieldError] = {}
-    for key, value in {**e.payload.values, **e.payload.files}.items():
-        if key in extra_keys or key in _ECHOED_KEYS:
-            continue
-        if key not in fields:
-            known = {field.name for field in fields.values()} | extra_keys
-            errors[key[:_LONGEST_KEY]] = _unknown(e.collection.name, key[:_LONGEST_KEY], known)
-        elif wanted := _misfit(fields[key], value):
-            errors[key] = FieldError("validation_invalid_value", f"Expected {wanted} for {key}")
-        if len(errors) == _MOST_ERRORS:
-            break
-    if errors:
-        raise BadRequestError(next(iter(errors.values())).message, errors)
-
-
-def _unknown(collection: str, key: str, known: Iterable[str]) -> FieldError:
-    near = difflib.get_close_matches(key, known, n=1)
-    hint = f". Did you mean {near[0]}?" if near else ""
-    return FieldError("validation_unknown_field", f"There is no field {key} in {collection}{hint}")
-
-
-def _misfit(field: Field, value: Any) -> str:
-    """Describes what the field accepts if coercing `value` would lose it, else returns ""."""
-    if value is None or value == "" or field.type in ("json", "geoPoint", "file"):
-        return ""
-    if isinstance(field, DateField):
-        return "" if to_datetime(value) else "a date such as 2026-01-31 or 2026-01-31 09:30:00Z"
-    if isinstance(field, BoolField):
-        return "" if value in (True, False, "true", "false") else "true or false"
-    if isinstance(field, NumberField):
-        return "" if _is_number(field, value) else "a number"
-    listed = field.type in ("select", "relation") and isinstance(value, list)
-    items = value if listed else [value]
-    if any(isinstance(item, list | dict) for item in items):
-        return "text"
-    return "one value" if len(items) > 1 and not field.multiple else ""
-
-
-def _is_number(field: NumberField, value: Any) -> bool:
-    if isinstance(value, str):
-        return field.coerce(value) != 0 or set(value) <= set("0.")
-    return isinstance(value, int | float) and not isinstance(value, bool)
+    losses = Losses(e.collection, extra_keys, trusted=e.has_superuser_auth)
+    given = e.payload.values | e.payload.files
+    refuse(losses.unknown_errors(losses.unknown_keys(given)) | losses.value_errors(given))

@@ -45,6 +45,7 @@ def attribution(app: App, *collections: str) -> None:
     """Fill in `created_by` and `updated_by`."""
     for name in collections:
         server_set(app, name, "created_by", "updated_by")
+        stages(app, name).bookkeeping.add("updated_by")
 
     @before_save(app, *collections)
     def attribute(write: Write) -> None:
@@ -76,6 +77,7 @@ def revisions(app: App, *collections: str, required: bool = True) -> None:
         accept(app, name, _EXPECTED)
         stages(app, name).on_request.append(check_expectation)
         server_set(app, name, "revision")
+        stages(app, name).bookkeeping.update(("revision", _EXPECTED))
 
     @before_save(app, *collections)
     def count(write: Write) -> None:

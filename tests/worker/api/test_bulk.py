@@ -1,0 +1,160 @@
+import itertools
+
+import pytest
+
+from pcx_worker.sdk.testing import refused, start_app  # noqa: F401
+from support.records_app import NOTES, add_note
+from support.worker import ROOT
+
+BULK = "/api/context/bulk"
+_numbers = itertools.count()
+
+
+@pytest.fixture(scope="module")
+def tasks(start_app):  # noqa: F811
+    return start_app(ROOT / "apps/taskcontext")
+
+
+@pytest.fixture(scope="module")
+def ann(tasks):
+    return tasks.account("ann")
+
+
+@pytest.fixture
+def project(ann):
+    return ann.create("projects", key=f"B{next(_numbers)}", name="Bulk")
+
+
+def bulk(client, collection="issues", **body):
+    return client.request("POST", BULK, json={"collection": collection, **body}).json()
+
+
+def counts(answer):
+    return answer["created"], answer["updated"], answer["unchanged"]
+
+
+def issues(ann, project, column):
+    rows = ann.sql(
+        f"SELECT {column} AS v FROM issues WHERE project = ? ORDER BY number", project["id"]
+    )
+    return [row["v"] for row in rows]
+
+
+def filed(ann, project, *titles, **options):
+    return bulk(ann, rows=[{"project": project["key"], "title": t} for t in titles], **options)
+
+
+def test_a_query_updates_many_records_as_one_change_that_can_be_undone(ann, project):
+    assert counts(filed(ann, project, "a", "b", "c")) == (3, 0, 0)
+    sql = (
+        "SELECT id, revision AS expected_revision, 'high' AS priority FROM issues WHERE project = ?"
+    )
+    answer = bulk(ann, sql=sql, params=[project["id"]])
+    assert (counts(answer), issues(ann, project, "priority")) == ((0, 3, 0), ["high"] * 3)
+    again = bulk(ann, sql=sql, params=[project["id"]])
+    assert (counts(again), again["change"]) == ((0, 0, 3), "")
+    ann.call("POST", "/api/context/undo", json={"changes": [answer["change"]]})
+    assert issues(ann, project, "priority") == ["medium"] * 3
+
+
+def test_every_bad_row_is_listed_and_nothing_is_written(ann, project):
+    good = {"project": project["key"], "title": "x"}
+    rows = [
+        good,
+        good | {"due_date": "25.03.2025"},
+        good | {"titel": "y"},
+        good | {"project": "NONE"},
+        good | {"priority": "asap"},
+        {"id": "nosuchrecord123", "title": "z"},
+    ]
+    errors = bulk(ann, rows=rows)["errors"]
+    assert [(each["row"], each["field"]) for each in errors] == [
+        (1, "due_date"), (2, "titel"), (3, "project"), (4, "priority"), (5, "id"),
+    ]  # fmt: skip
+    assert errors[2]["message"] == "No record of projects has the id, key or name 'NONE'."
+    assert issues(ann, project, "id") == []
+
+
+def test_one_stale_revision_stops_all(ann, project):
+    filed(ann, project, "a", "b")
+    ids = issues(ann, project, "id")
+    ann.update("issues", ids[1], title="corrected", expected_revision=1)
+    answer = bulk(ann, rows=[{"id": each, "expected_revision": 1, "title": "c"} for each in ids])
+    assert [(each["row"], each["field"]) for each in answer["errors"]] == [(1, "expected_revision")]
+    assert issues(ann, project, "title") == ["a", "corrected"]
+
+
+def test_a_dry_run_counts_and_writes_nothing(ann, project):
+    answer = filed(ann, project, "a", "b", dryRun=True)
+    assert (counts(answer), answer["change"], issues(ann, project, "id")) == ((2, 0, 0), "", [])
+
+
+def test_a_key_keeps_existing_records_unless_told_to_update(ann, project):
+    rows = [{"key": project["key"], "name": "Renamed"}, {"key": f"{project['key']}X", "name": "N"}]
+    kept = bulk(ann, "projects", rows=rows, key="key")
+    assert (counts(kept), kept["differing"]) == ((1, 0, 1), 1)
+    assert kept["differences"] == [
+        {"row": 0, "id": project["id"], "field": "name", "stored": "Bulk", "given": "Renamed"}
+    ]
+    assert counts(bulk(ann, "projects", rows=rows, key="key", existing="update")) == (0, 1, 1)
+    assert ann.get("projects", project["id"])["name"] == "Renamed"
+
+
+def test_a_key_must_be_given_once_and_find_one_record(ann, project):
+    filed(ann, project, "twin", "twin")
+    errors = filed(ann, project, "a", "a", "twin", key=["project", "title"])["errors"]
+    assert [each["message"] for each in errors] == [
+        "An earlier row has the same key.",
+        "2 records have this key.",
+    ]
+    assert "blank" in filed(ann, project, "", key="title")["message"]
+
+
+def test_relations_are_found_by_name_also_among_earlier_rows(ann, project):
+    name = ann.sql("SELECT name FROM user_directory WHERE id = ?", ann.id)[0]["name"]
+    rows = [
+        {"project": project["key"], "title": "Launch", "type": "epic", "assignee": name},
+        {"project": project["id"], "title": "Step", "parent": f"{project['key']}-1"},
+    ]
+    assert counts(bulk(ann, rows=rows)) == (2, 0, 0)
+    assert issues(ann, project, "parent") == ["", issues(ann, project, "id")[0]]
+    assert issues(ann, project, "assignee") == [ann.id, ""]
+
+
+@pytest.mark.parametrize(
+    ("body", "saying"),
+    [
+        ({}, "either"),
+        ({"rows": [], "sql": "SELECT 1"}, "either"),
+        ({"rows": [{}] * 1001}, "at most 1000"),
+        ({"rows": [], "dry_run": True}, "dry_run"),
+        ({"rows": [], "key": "nothing"}, "no field"),
+        ({"sql": "DELETE FROM issues"}, "rejected"),
+        ({"sql": "SELECT 1 AS title, 2 AS title"}, "same name"),
+    ],
+)
+def test_a_malformed_request_is_told_why(ann, body, saying):
+    with refused(400, saying):
+        ann.call("POST", BULK, json={"collection": "issues", **body})
+
+
+def test_an_update_that_changes_nothing_leaves_no_trace(tasks, ann, project):
+    same = tasks.account("bob").revise(project, name="Bulk")
+    assert same == project == ann.get("projects", project["id"])
+    assert len(ann.sql("SELECT 1 FROM audit_log WHERE record = ?", project["id"])) == 1
+    assert ann.revise(project, name="Other")["revision"] == 2
+
+
+def test_a_key_finds_no_record_of_another_account(owner, stranger):
+    theirs = add_note(stranger, title="plan", n=7)
+    row = {"title": "plan", "owner": owner.record["id"]}
+    body = {"collection": "notes", "rows": [row], "key": "title", "existing": "update"}
+    assert counts(owner.post(BULK, json=body).json()) == (1, 0, 0)
+    body = {"collection": "notes", "rows": [{"id": theirs["id"], "n": 7}]}
+    assert owner.post(BULK, json=body).json()["errors"][0]["field"] == "id"
+    assert stranger.get(f"{NOTES}/{theirs['id']}").json() == theirs
+
+
+def test_a_hidden_field_is_no_key(owner):
+    body = {"collection": "notes", "rows": [{"pin": "1"}], "key": "pin"}
+    assert "no field of notes that you can read" in owner.post(BULK, json=body).json()["message"]
