@@ -391,3 +391,14 @@ def test_a_background_copy_past_its_disk_budget(people):
     meta = settled_status(space)
     assert (meta["lastError"], meta["capturedAt"]) == ("storage_budget", "0001-01-01T00:00:00Z")
     assert space.rows(TOTAL, "bob") == [[1, 80]]
+
+
+def test_discarding_leaves_no_snapshot_and_reads_go_on(people, spill_dir):
+    space = people()
+    add_notes(space, "alice", 1000)
+    assert space.rows("SELECT count(*) FROM notes") == [[1000]]
+    assert space.rows(TOTAL, "bob") == [[1, 80]]
+    space.service.discard_snapshots()
+    assert not list(spill_dir.glob("*/*"))
+    assert not any(space.service._snapshots.cache.usage)
+    assert space.rows("SELECT count(*) FROM notes") == [[1000]]

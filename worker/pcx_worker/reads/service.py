@@ -147,6 +147,12 @@ class ReadService:
         if self._snapshots:
             self._snapshots.cache.disconnect()
 
+    def discard_snapshots(self) -> None:
+        """Return once no snapshot made earlier exists, in memory or on disk."""
+        if self._snapshots:
+            self._snapshots.cache.discard()
+        self._runners.retire_all()
+
     def close(self) -> None:
         self._runners.retire_all()
         if self._snapshots:

@@ -83,6 +83,18 @@ class SnapshotCache:
             ):
                 snapshot.storage.disconnect()
 
+    def discard(self) -> None:
+        """Empties every snapshot, after the builds that are running have ended."""
+        with self._mutex:
+            keys = list(self._entries)
+        for key in keys:
+            with (
+                self.using(key) as snapshot,
+                snapshot.locked(time.monotonic() + _LONGEST_BUILD_SECONDS),
+            ):
+                snapshot.wait_for_readers()
+                snapshot.clear()
+
     def close(self) -> None:
         with self._mutex:
             for key, entry in list(self._entries.items()):

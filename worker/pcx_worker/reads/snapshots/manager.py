@@ -101,6 +101,21 @@ class SnapshotManager:
             finally:
                 snapshot.remove_reader()
 
+    @contextmanager
+    def holding(
+        self, key: Key, wanted: Wanted, deadline: float, step: str
+    ) -> Iterator[tuple[Snapshot, SnapshotInfo]]:
+        """Refreshes a search's snapshot, and keeps it locked for use on its own connection."""
+        with self.cache.using(key) as snapshot, snapshot.locked(deadline):
+            try:
+                self.freshen(snapshot, wanted, step)
+            except errors.OverLimit:
+                if self.background:
+                    raise errors.snapshot_resource_limit() from None
+                raise
+            changed_at = snapshot.held[wanted.selections[-1].name].changed_at
+            yield snapshot, SnapshotInfo(timestamp(changed_at))
+
     def freshen(self, snapshot: Snapshot, wanted: Wanted, step: str) -> None:
         """Refreshes the snapshot if it is out of date. Call it while the snapshot is locked."""
         if snapshot.is_fresh(wanted):

@@ -93,7 +93,7 @@ class Snapshot:
     def refresh(self, wanted: Wanted) -> None:
         """Updates the wanted tables, or leaves no trace if it fails. Call it while `locked`."""
         if self.storage.spilled:
-            self._wait_for_readers()
+            self.wait_for_readers()
         if self._rules is not wanted.rules or self.storage.lost:
             self.clear()
             self._rules = wanted.rules
@@ -197,7 +197,7 @@ class Snapshot:
             )
         )
 
-    def _wait_for_readers(self) -> None:
+    def wait_for_readers(self) -> None:
         with self._reader_left:
             remaining = self.storage.deadline - time.monotonic()
             if not self._reader_left.wait_for(lambda: not self._readers, remaining):
