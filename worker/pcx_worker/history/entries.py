@@ -6,7 +6,7 @@ index is by record. Values are columns, keyed by field id so that they survive a
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import apsw
 from msgspec import Struct
@@ -49,7 +49,7 @@ class Entry(Struct, frozen=True):
     """The collection's id."""
     record: str
     action: str
-    origin: Kind
+    origin: Kind | Literal["erased"]
     asked: str
     """For an update, the ids of the changed fields that no hook set, with spaces between."""
     before_json: str | None
@@ -77,7 +77,8 @@ def append(connection: apsw.Connection, row: Sequence[Any]) -> None:
 
 def select(connection: apsw.Connection, clause: str, params: Any = ()) -> Iterator[Entry]:
     """The entries that `clause`, which is trusted SQL, selects after WHERE."""
-    if connection.table_exists("main", TABLE):
+    # `table_exists` would answer from the schema that this connection saw last.
+    if connection.execute("SELECT 1 FROM sqlite_schema WHERE name = ?", (TABLE,)).get:
         for row in connection.execute(f"SELECT * FROM {TABLE} WHERE {clause}", params):
             yield Entry(*row)
 

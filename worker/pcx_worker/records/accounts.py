@@ -64,6 +64,11 @@ def before_save(source: RecordSource, account: Record, stored: Record | None) ->
 def before_delete(source: RecordSource, account: Record) -> None:
     if account.is_superuser and find.count_records(source, account.collection) == 1:
         raise BadRequestError("You can't delete the only existing superuser.")
+    forget_logins(source, account)
+
+
+def forget_logins(source: RecordSource, account: Record) -> None:
+    """Delete the account's codes, provider links and known origins."""
     _delete_rows(source, account, *ACCOUNT_TABLES)
 
 

@@ -75,3 +75,9 @@ def unique_index_on(statements: list[str], column: str) -> Index | None:
         if index and index.unique and [c.lower() for c in index.columns] == [column.lower()]:
             return index
     return None
+
+
+def is_in_unique_key(statements: list[str], column: str) -> bool:
+    """Whether any unique index names the column, alone, with others or in an expression."""
+    keys = (index.terms for each in statements if (index := parse_index(each)) and index.unique)
+    return any(re.search(rf"\b{column}\b", " ".join(terms), re.IGNORECASE) for terms in keys)

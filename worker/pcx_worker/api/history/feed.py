@@ -138,6 +138,7 @@ class _Reader:
         if not (shows_values if is_deletion else is_known):
             return None
         before, after = entry.before, entry.after
+        shows_values = shows_values and entry.origin != "erased"
         fields = [field for field in readable if field.id in before or field.id in after]
         if entry.action == "update" and not fields:
             return None

@@ -4,10 +4,11 @@ Only what was asked for is put back, and hooks derive the rest again. It runs in
 and goes on after a conflict so that all of them can be named before that is rolled back.
 """
 
-import re
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
+from pcx_worker.access.scopes import ScopeError, require_write_scope
 from pcx_worker.api.history.visibility import Visibility
 from pcx_worker.api.records.writing import write_record
 from pcx_worker.errors import ApiError, MissingError, OperationError
@@ -20,7 +21,10 @@ from pcx_worker.records import lookup
 from pcx_worker.records.actor import acting_as
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import AutodateField, Field, FileField, RelationField
+from pcx_worker.records.filters.syntax import FilterError
+from pcx_worker.records.indexes import is_in_unique_key
 from pcx_worker.records.origin import HOOK, UNDOING, CausedBy, Intent
+from pcx_worker.records.query.access import can_access
 from pcx_worker.records.record import Record
 from pcx_worker.routing.dispatch import as_api_error
 from pcx_worker.routing.event import RequestEvent
@@ -52,6 +56,8 @@ class Reversal:
         self._visibility = visibility
         self._changes: set[str] = set()
         self._created: dict[tuple[str, str], Entry] = {}
+        self._returning: set[str] = set()
+        self._unlinked: list[Entry] = []
         self._failed: set[tuple[str, str]] = set()
 
     def run(self, found: list[Entry]) -> None:
@@ -59,19 +65,31 @@ class Reversal:
         for entry in reversed(found):
             if entry.action == "create":
                 self._created[entry.collection, entry.record] = entry
-        for entry in _in_reverse(found):
-            key, collection = (entry.collection, entry.record), self._collection(entry)
-            # Its earlier entries would only repeat the record's conflict.
-            if collection is None or key in self._failed:
-                continue
-            try:
-                self._reverse(collection, entry)
-            except _Conflict as conflict:
-                self._failed.add(key)
-                self.conflicts.append(self._place(collection, entry) | conflict.described)
+        for group in _groups(found)[::-1]:
+            # A delete's records all return first, and only then the relations among them.
+            deletes = [entry for entry in group if entry.action == "delete"]
+            self._returning = {entry.record for entry in deletes}
+            for entry in deletes:
+                self._guarded(self._reverse, entry)
+            while self._unlinked:
+                self._guarded(self._relink, self._unlinked.pop())
+            for entry in reversed(group):
+                if entry.action != "delete":
+                    self._guarded(self._reverse, entry)
 
-    def _collection(self, entry: Entry) -> Collection | None:
-        return self._app.collections.get(entry.collection)
+    def _guarded(self, step: Callable[[Collection, Entry], None], entry: Entry) -> None:
+        key, collection = (
+            (entry.collection, entry.record),
+            self._app.collections.get(entry.collection),
+        )
+        # Its earlier entries would only repeat the record's conflict.
+        if collection is None or key in self._failed:
+            return
+        try:
+            step(collection, entry)
+        except _Conflict as conflict:
+            self._failed.add(key)
+            self.conflicts.append(self._place(collection, entry) | conflict.described)
 
     def _place(self, collection: Collection, entry: Entry) -> dict[str, Any]:
         """The app's code may have written rows that the caller must not learn of."""
@@ -85,6 +103,8 @@ class Reversal:
     def _reverse(self, collection: Collection, entry: Entry) -> None:
         if entry.undone_by and entry.undone_by not in self._changes:
             raise _Conflict("undone", f"The change {entry.change} has been undone already.")
+        if entry.origin == "erased":
+            raise _Conflict("final", "The record has been erased.")
         record = self._app.get_record(collection, entry.record)
         if entry.action == "delete":
             self._recreate(collection, entry, record)
@@ -108,6 +128,8 @@ class Reversal:
             if set(entry.asked.split()) or any(map(_is_content, changed)):
                 raise _Conflict("final", "The app made this change itself, and it is final.")
             return
+        # Whether the undo went through would tell whether a hidden row has changed.
+        self._require_visible(record)
         self._require_unchanged(record, entry, fields)
         while True:
             payload = self._payload(collection, entry, fields, before, record)
@@ -141,7 +163,15 @@ class Reversal:
             raise _Conflict("changed", "Another record has its id now.", ["id"])
         before = entry.before
         fields = [field for field in collection.fields if self._is_settable(collection, field)]
-        payload = self._payload(collection, entry, fields, before, None)
+        waiting = [
+            field
+            for field in fields
+            if isinstance(field, RelationField)
+            and not self._returning.isdisjoint(to_text_list(before.get(field.id)))
+        ]
+        payload = self._payload(
+            collection, entry, [f for f in fields if f not in waiting], before, None
+        )
         payload.values["id"] = entry.record
 
         def restore_the_rest(record: Record) -> None:
@@ -151,6 +181,16 @@ class Reversal:
                     record.set_raw(field.name, field.read(before[field.id]))
 
         self._try(entry, "create", collection, payload, prepare=restore_the_rest)
+        self._returning.discard(entry.record)
+        self._unlinked += [entry] if waiting else []
+
+    def _relink(self, collection: Collection, entry: Entry) -> None:
+        """Set the relations that had to wait for another record to return."""
+        record = self._app.find_record(collection, entry.record)
+        relations = [each for each in collection.fields if isinstance(each, RelationField)]
+        fields = [each for each in relations if self._is_settable(collection, each)]
+        payload = self._payload(collection, entry, fields, entry.before, record)
+        self._try(entry, "update", collection, payload)
 
     def _delete(self, record: Record, entry: Entry) -> None:
         collection = record.collection
@@ -161,7 +201,9 @@ class Reversal:
                 final = _Conflict("final", f"A new record of {collection.name} is final.")
                 raise final if is_final else _refused(refusal)
             return
-        if self._visibility.fields(collection) and not self._sees(collection, record.id):
+        require_write_scope(self._event.exchange.caller, collection)
+        self._require_visible(record)
+        if not self._could_create(record):
             raise _Conflict("refused", _NOT_ALLOWED)
         with acting_as(self._event.auth):
             for dependant in dependants:
@@ -170,6 +212,21 @@ class Reversal:
             with CausedBy(Intent(collection.id, record.id, frozenset())):
                 self._force_delete(record)
         self.steps.append(self._place(collection, entry) | {"action": "delete", "values": {}})
+
+    def _require_visible(self, record: Record) -> None:
+        """Refuse a row that a filter hides. In a table that nobody reads, rules decide alone."""
+        if self._visibility.fields(record.collection) and not self._sees(
+            record.collection, record.id
+        ):
+            raise _Conflict("refused", _NOT_ALLOWED)
+
+    def _could_create(self, record: Record) -> bool:
+        """Whoever has lost the right to make a record has lost the right to unmake it."""
+        info = replace(self._event.info, body=record.export())
+        try:
+            return can_access(self._app, record, record.collection.create_rule, info)
+        except FilterError:
+            return False
 
     def _dependants(self, record: Record, entry: Entry, seen: set[tuple[str, str]]) -> list[Record]:
         """The records that go with `record`, deepest first. Nobody else's work may hang on it."""
@@ -286,7 +343,7 @@ class Reversal:
             write_record(self._event, action, collection, payload, record_id, prepare)
         except (ApiError, OperationError) as error:
             refusal = as_api_error(error)
-            if refusal.status >= 500:
+            if refusal.status >= 500 or isinstance(error, ScopeError):
                 raise
             if retriable and self._writes() == writes:
                 return refusal
@@ -312,15 +369,15 @@ class Reversal:
         return conflict if is_told else _Conflict("refused", _NOT_ALLOWED)
 
 
-def _in_reverse(found: list[Entry]) -> list[Entry]:
-    """Newest first, without the hooks' writes. A deleted record returns before its dependants."""
+def _groups(found: list[Entry]) -> list[list[Entry]]:
+    """Each write that was asked for, with what its cascade wrote. Those of hooks are left out."""
     groups: list[list[Entry]] = []
     for entry in found:
-        if entry.origin in ("request", "code"):
+        if entry.origin in ("request", "code", "erased"):
             groups.append([entry])
         elif entry.origin == "cascade" and groups and groups[-1][0].action == "delete":
             groups[-1].append(entry)
-    return [entry for group in reversed(groups) for entry in group]
+    return groups
 
 
 def _refused(refusal: ApiError) -> _Conflict:
@@ -332,8 +389,7 @@ def _refused(refusal: ApiError) -> _Conflict:
 
 def _binds_others(collection: Collection, field: Field) -> bool:
     """Whether the field points at another row, or is part of a unique key."""
-    unique = " ".join(each for each in collection.indexes if "unique" in each.lower())
-    return isinstance(field, RelationField) or bool(re.search(rf"\b{field.name}\b", unique))
+    return isinstance(field, RelationField) or is_in_unique_key(collection.indexes, field.name)
 
 
 def _is_content(field: Field) -> bool:
