@@ -23,6 +23,7 @@ from pcx_worker.records.catalog import Catalog
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.hooks import RecordHooks
 from pcx_worker.records.query import find
+from pcx_worker.records.query.policy import AppPolicy
 from pcx_worker.records.record import Record
 from pcx_worker.records.repository import WriteListener
 from pcx_worker.records.schema import changes
@@ -93,6 +94,8 @@ class App:
         self.store: dict[str, Any] = {}
         """Values that hooks share for the life of the process."""
         self.realtime = Broker(self)
+        self.policy = AppPolicy(db)
+        """In a filtered app, answers who sees what."""
         # The rest is internal.
         self.db = db
         self.collections = Catalog(db)

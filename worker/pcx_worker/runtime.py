@@ -1,9 +1,10 @@
 """Opens an app: its database, hooks, migrations and SQL service, in that order."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
+from operator import attrgetter
 from typing import TYPE_CHECKING, Literal
 
 import apsw
@@ -14,6 +15,7 @@ from pcx_worker.app import App, AppEvent
 from pcx_worker.config import ContextConfig, load_config
 from pcx_worker.errors import CommandError, StartupError, blaming
 from pcx_worker.options import Options
+from pcx_worker.records.filters.policy import Policy
 from pcx_worker.settings import environment
 from pcx_worker.store import paths
 from pcx_worker.store.database import Database
@@ -23,6 +25,7 @@ from pcx_worker.store.paths import reserve_released
 if TYPE_CHECKING:
     from quart import Quart
 
+    from pcx_worker.reads.exposure import ExposureCache
     from pcx_worker.reads.service import ReadService
 
 Migrate = Literal["always", "if-empty", "never"]
@@ -69,12 +72,28 @@ def open_app(options: Options, *, create: bool = True, rehearsal: bool = False) 
 
         mirror_lock()
         db.gate.subscribe(mirror_lock)
+        app.policy.current = _policy_on_demand(app, options)
         appcode.load_hooks(app, options.hooks_dir)
         with blaming(options.hooks_dir):
             app.on.bootstrap.trigger(AppEvent(app))
         yield app
         with blaming(options.hooks_dir):
             app.on.terminate.trigger(AppEvent(app))
+
+
+def _policy_on_demand(app: App, options: Options) -> Callable[[], Policy | None]:
+    """The policy for hooks that run with no SQL service: in a migration or a command."""
+
+    @cache
+    def exposures() -> "ExposureCache | None":
+        config = load_config(options.context_config) if options.context_config else None
+        if not (config and config.snapshot):
+            return None
+        from pcx_worker.reads.exposure import ExposureCache
+
+        return ExposureCache(app.db, app.collections, config, migrating=True)
+
+    return lambda: found.current().policy if (found := exposures()) else None
 
 
 def migration_loader(app: App, options: Options) -> migrations.Loader:
@@ -104,6 +123,8 @@ def open_runtime(
 
             reads = ReadService(app.db, app.collections, config)
             closing.callback(reads.close)
+            if config.snapshot:
+                app.policy.current = partial(attrgetter("exposure.policy"), reads)
         with blaming(options.hooks_dir):
             app.on.serve.trigger(AppEvent(app))
         return Runtime(app, options, config, reads, migrated, closing.pop_all())

@@ -12,7 +12,7 @@ from pcx_worker.files import thumbnails
 from pcx_worker.files.upload import File
 from pcx_worker.records import attachments, lookup, views
 from pcx_worker.records.fields import FileField
-from pcx_worker.records.query.access import can_access
+from pcx_worker.records.query.access import can_access, view_rule
 from pcx_worker.records.record import Record
 from pcx_worker.routing import actions
 from pcx_worker.routing.event import RequestEvent
@@ -68,12 +68,15 @@ def _download(request: RequestEvent) -> None:
     holding = (each for each in record.collection.shape.files if name in record.get_list(each.name))
     if (field := next(holding, None)) is None:
         raise NotFoundError
-    if field.protected:
+    if app.policy.protects(record.collection, field):
         holder = tokens.find_by_token(app, request.request.query.get("token", ""), tokens.FILE)
         if holder and is_unlisted_superuser(request, holder):
             holder = None
         info = replace(request.info, auth=holder, context="protectedFile")
-        if not can_access(app, record, record.collection.view_rule, info):
+        table = app.policy.table(record.collection, info)
+        if table and not table.lists(field.name):
+            raise NotFoundError
+        if not can_access(app, record, view_rule(app, record.collection, info), info):
             raise NotFoundError
     key = attachments.key_of(_owner(app, record, field, name), name)
     request.response.headers.pop("x-frame-options", None)
@@ -101,9 +104,8 @@ def _send(event: FileDownloadRequestEvent) -> None:
     content_type = _TYPES_BY_SUFFIX.get(Path(key).suffix, content_type)
     disposition, filename = "inline" if inline else "attachment", quote(name, safe="*+=#")
     headers.setdefault("content-disposition", f'{disposition}; filename="{filename}"')
-    headers.setdefault(
-        "cache-control", f"private, {_CACHED}" if event.file_field.protected else _CACHED
-    )
+    is_protected = app.policy.protects(event.record.collection, event.file_field)
+    headers.setdefault("cache-control", f"private, {_CACHED}" if is_protected else _CACHED)
     headers["content-security-policy"] = CONTENT_POLICY
     headers["x-content-type-options"] = "nosniff"
     if unsaved:

@@ -1,7 +1,7 @@
 """Writes the named sets of `snapshot.sets` out as subqueries, in the SQL that uses them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from pcx_worker.config.errors import ConfigError
@@ -11,6 +11,7 @@ MAX_EXPANDED_LENGTH = 65_536
 # Where SQL takes a subquery. Elsewhere the same word is a column or an alias.
 _TESTS = frozenset({"in", "exists"})
 _SOURCES = frozenset({"from", "join"})
+_HOLD_A_BARE_AND = frozenset({"between", "case"})
 _AFTER_A_TABLE = re.compile(
     r"[,)]|where|group|having|window|order|limit|union|intersect|except|on|using"
     r"|join|natural|left|right|full|inner|cross|"
@@ -75,3 +76,40 @@ class Sets:
                     "Use fewer or shorter sets.",
                 )
         return Expanded(expanded + sql[copied:], tuple(dict.fromkeys(used)))
+
+    def for_one_row(self, predicate: str) -> str:
+        """A checked filter with its sets written out, in a form that suits a test of one row.
+
+        `column IN set` makes SQLite compute the whole set. Where only AND and OR stand above that
+        test, NULL and false mean the same, and so it can be a look-up of the column's value.
+        """
+        tokens = [token for token in tokenize(predicate) if token.lastgroup != "blank"]
+        words = [token[0].lower() for token in tokens]
+        pieces, copied = [], 0
+        for start, end in [] if _HOLD_A_BARE_AND & {*words} else _conditions(words, 0, len(words)):
+            if end - start == 3 and words[start + 1] == "in" and words[end - 1] in self._names:
+                pieces += [
+                    predicate[copied : tokens[start].start()],
+                    f"EXISTS (WITH `the set`(`its value`) AS NOT MATERIALIZED (SELECT * FROM "
+                    f"{words[end - 1]}) SELECT 1 FROM `the set` "
+                    f"WHERE {tokens[start][0]} = `its value`)",
+                ]
+                copied = tokens[end - 1].end()
+        return self.expand("".join([*pieces, predicate[copied:]]), "snapshot.filters").sql
+
+
+def _conditions(words: list[str], start: int, end: int) -> Iterator[tuple[int, int]]:
+    """The spans of the conditions that AND, OR and plain parentheses join."""
+    depth, first, closed = 0, start, start
+    for position in range(start, end + 1):
+        word = words[position] if position < end else "or"
+        if depth == 0 and word in ("and", "or"):
+            is_group = words[first] == "(" and closed == position - 1
+            if is_group and words[first + 1] not in ("select", "with", "values"):
+                yield from _conditions(words, first + 1, position - 1)
+            else:
+                yield first, position
+            first = closed = position + 1
+        depth += (word == "(") - (word == ")")
+        if word == ")" and depth == 0 and closed == first:
+            closed = position

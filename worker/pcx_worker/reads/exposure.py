@@ -11,11 +11,13 @@ from pcx_worker.config import ConfigError, ContextConfig
 from pcx_worker.config.sets import Sets
 from pcx_worker.log import log
 from pcx_worker.reads.describe import describe_tables
+from pcx_worker.reads.policy import build_policy
 from pcx_worker.reads.search.definition import SearchIndex, define_index
 from pcx_worker.reads.snapshots.filters import Filter, FilterCompiler
 from pcx_worker.reads.sql.messages import Rules, TableShape
 from pcx_worker.reads.tables import Report, StoredSchema
 from pcx_worker.records.catalog import Catalog
+from pcx_worker.records.filters.policy import Policy, TablePolicy
 from pcx_worker.store.database import Database
 
 
@@ -27,6 +29,7 @@ class Exposure(Struct, frozen=True):
     description: list[dict[str, Any]]
     filters: dict[str, Filter]
     indexes: dict[str, SearchIndex]
+    policy: Policy | None = None
 
 
 class ExposureCache:
@@ -36,14 +39,18 @@ class ExposureCache:
     the parts that no longer fit are logged and left out.
     """
 
-    def __init__(self, db: Database, catalog: Catalog, config: ContextConfig) -> None:
+    def __init__(
+        self, db: Database, catalog: Catalog, config: ContextConfig, *, migrating: bool = False
+    ) -> None:
+        """While `migrating`, the schema may not fit the config yet, and nothing is reported."""
+        self._later: Report = _ignore if migrating else _warn
         self._db = db
         self._catalog = catalog
         self._config = config
         self._mutex = threading.Lock()
         self._collections: object = catalog.schema()
         try:
-            self._exposure = self._read(_raise)
+            self._exposure = self._read(_ignore if migrating else _raise)
         except ConfigError as error:
             raise error.in_file(config.source) from None
 
@@ -55,7 +62,11 @@ class ExposureCache:
     def reload(self) -> None:
         with self._mutex:
             collections = self._catalog.schema()
-            exposure = self._read(_warn)
+            exposure = self._read(self._later)
+            if (old := self._exposure.policy) and exposure.policy:
+                # A collection that was renamed must not slip out from under the policy.
+                for key in old.tables.keys() - exposure.policy.tables.keys():
+                    exposure.policy.tables[key] = TablePolicy(old.tables[key].columns)
             # Runners and snapshots stay warm for as long as the object stays the same.
             if exposure != self._exposure:
                 self._exposure = exposure
@@ -65,12 +76,13 @@ class ExposureCache:
         with self._db.reading() as connection:
             connection.execute("SAVEPOINT exposure")
             try:
-                return _resolve(StoredSchema(connection), self._config, report)
+                return resolve(StoredSchema(connection), self._config, report)
             finally:
                 connection.execute("RELEASE exposure")
 
 
-def _resolve(schema: StoredSchema, config: ContextConfig, report: Report) -> Exposure:
+def resolve(schema: StoredSchema, config: ContextConfig, report: Report) -> Exposure:
+    """The exposure of one schema. What does not fit it is reported and left out."""
     auth_collection_id = ""
     with _reporting(report):
         auth_collection_id = schema.collection(config.auth_collection, "auth", "authCollection").id
@@ -78,9 +90,9 @@ def _resolve(schema: StoredSchema, config: ContextConfig, report: Report) -> Exp
     filters: dict[str, Filter] = {}
     compiler = None
     if snapshot := config.snapshot:
-        policy = _shapes(schema, snapshot.policy_tables, "snapshot.policyTables", report)
+        hidden = _shapes(schema, snapshot.policy_tables, "snapshot.policyTables", report)
         compiler = FilterCompiler(
-            tables | policy, config.tables | snapshot.policy_tables, Sets(snapshot.sets)
+            tables | hidden, config.tables | snapshot.policy_tables, Sets(snapshot.sets)
         )
         for name in snapshot.sets:
             with _reporting(report):
@@ -90,6 +102,7 @@ def _resolve(schema: StoredSchema, config: ContextConfig, report: Report) -> Exp
                 key = f"snapshot.filters.{name}"
                 filters[table.name] = compiler.compile(table, snapshot.filters[name], key)
         tables = {name: table for name, table in tables.items() if table.name in filters}
+    policy = build_policy(schema, config, auth_collection_id, filters) if snapshot else None
     exposed = tuple(sorted(tables.values(), key=lambda table: table.name))
     indexes = {}
     for alias, index in config.search.indexes.items() if config.search else ():
@@ -101,6 +114,7 @@ def _resolve(schema: StoredSchema, config: ContextConfig, report: Report) -> Exp
         describe_tables(exposed, schema),
         filters,
         indexes,
+        policy,
     )
 
 
@@ -124,6 +138,10 @@ def _reporting(report: Report) -> Iterator[None]:
 
 def _raise(error: ConfigError) -> None:
     raise error
+
+
+def _ignore(error: ConfigError) -> None:
+    return
 
 
 def _warn(error: ConfigError) -> None:

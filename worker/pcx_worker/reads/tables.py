@@ -38,6 +38,11 @@ class StoredSchema:
     def name_of(self, collection_id: str) -> str:
         return next((row[1] for row in self._rows.values() if row[0] == collection_id), "")
 
+    def find(self, name: str) -> Collection | None:
+        """The base collection of that name, if there is one."""
+        row = self._rows.get(name.lower())
+        return self.collection(name, "base", "") if row and row[2:4] == ("base", 0) else None
+
     def collection(self, name: str, kind: str, key: str) -> Collection:
         row = self._rows.get(name.lower())
         if row is None:

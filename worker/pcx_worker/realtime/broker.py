@@ -1,13 +1,14 @@
 """Sends each committed change to the subscribers whose rules allow them to see it."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from time import thread_time, time
 
 from pcx_worker.errors import ApiError, OperationError
 from pcx_worker.log import log
 from pcx_worker.realtime.client import Client, Subscription, weigh_topics
-from pcx_worker.records.query.access import find_visible
+from pcx_worker.records.collection import Collection
+from pcx_worker.records.query.access import find_visible, list_rule, view_rule
 from pcx_worker.records.query.listing import matches_filter
 from pcx_worker.records.query.present import enrich, pick_fields
 from pcx_worker.records.record import Record
@@ -24,6 +25,7 @@ SUBSCRIBER_SECONDS = 2.0
 """Of the writer's CPU time, for one change, for all the streams of one account or guest."""
 
 Delivery = tuple[Client, str, bytes]
+RuleOf = Callable[[Repository, Collection, RequestInfo], str | None]
 
 
 class Broker:
@@ -101,10 +103,10 @@ class Broker:
         collection = self._repo.collections.get(record.collection.id)
         if collection is None:
             return
-        rules: dict[str, str | None] = {}
+        rules: dict[str, RuleOf] = {}
         for key in (collection.name, collection.id):
-            rules[f"{key}/{record.id}"] = collection.view_rule
-            rules[key] = rules[f"{key}/*"] = collection.list_rule
+            rules[f"{key}/{record.id}"] = view_rule
+            rules[key] = rules[f"{key}/*"] = list_rule
         spent: dict[str, float] = defaultdict(float)
         for client in self._live():
             for text, subscription in client.subscriptions.items():
@@ -121,7 +123,7 @@ class Broker:
                     yield client, text, data
 
     def _event(
-        self, client: Client, wanted: Subscription, action: str, record: Record, rule: str | None
+        self, client: Client, wanted: Subscription, action: str, record: Record, rule: RuleOf
     ) -> bytes | None:
         try:
             shown = self._view(client, wanted, record, rule)
@@ -134,14 +136,14 @@ class Broker:
             return None
 
     def _view(
-        self, client: Client, subscription: Subscription, changed: Record, rule: str | None
+        self, client: Client, subscription: Subscription, changed: Record, rule: RuleOf
     ) -> object:
         repo, query = self._repo, subscription.query
         info = RequestInfo(self.current_auth(client), {}, query, subscription.headers)
         info.context = "realtime"
         # The rule and the values come from one read, so a later change cannot slip between them.
         collection = repo.collections.require(changed.collection)
-        record = find_visible(repo, collection, changed.id, rule, info)
+        record = find_visible(repo, collection, changed.id, rule(repo, collection, info), info)
         if record is None or not matches_filter(repo, record, info):
             return None
         enrich(repo, [record], info)

@@ -8,6 +8,7 @@ from msgspec import Struct
 from pcx_worker.errors import MissingError, StartupError
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import RelationField
+from pcx_worker.records.query.policy import AppPolicy
 from pcx_worker.store.cached import Cached
 from pcx_worker.store.database import Database
 from pcx_worker.values.wire import decode_json, encode_stored
@@ -89,7 +90,10 @@ class Catalog:
 
 
 class RecordSource(Protocol):
-    """What reading records needs of an app: its database and its collections."""
+    """What reading records needs of an app: its database, its collections and its policy."""
+
+    @property
+    def policy(self) -> AppPolicy: ...
 
     @property
     def db(self) -> Database: ...

@@ -97,5 +97,9 @@ def _require_related(source: RecordSource, field: RelationField, ids: list[str])
         count = f"SELECT count(*) FROM {target.shape.table} WHERE id {wanted}"
         found = connection.execute(count, (bound,)).get
     if found != len(ids):
-        message = "Failed to find all relation records with the provided ids."
-        raise FieldError("validation_missing_rel_records", message)
+        raise missing_related()
+
+
+def missing_related() -> FieldError:
+    message = "Failed to find all relation records with the provided ids."
+    return FieldError("validation_missing_rel_records", message)

@@ -3,7 +3,7 @@
 from pcx_worker.errors import ForbiddenError, NotFoundError
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.filters.syntax import FilterError
-from pcx_worker.records.query.access import find_visible
+from pcx_worker.records.query.access import find_visible, view_rule
 from pcx_worker.records.query.listing import list_records
 from pcx_worker.records.query.present import enrich
 from pcx_worker.records.record import Record
@@ -48,7 +48,7 @@ def list_route(request: RequestEvent) -> None:
 
 def view_route(request: RequestEvent) -> None:
     app, collection = request.app, collection_of(request)
-    record = allowed_record(request, collection, collection.view_rule)
+    record = allowed_record(request, collection, view_rule(app, collection, request.info))
 
     def answer(event: RecordRequestEvent) -> None:
         enrich(app, [event.record], event.info)

@@ -21,17 +21,20 @@ from pcx_worker.errors import (
     ConflictError,
     NotFoundError,
     OperationError,
+    ValidationError,
 )
 from pcx_worker.records import freshness
 from pcx_worker.records.actor import acting_as
 from pcx_worker.records.collection import Collection
+from pcx_worker.records.explanations import explained
 from pcx_worker.records.fields import PasswordField
 from pcx_worker.records.filters.syntax import FilterError
 from pcx_worker.records.origin import CausedBy, Intent
-from pcx_worker.records.query.access import can_access, can_access_draft
-from pcx_worker.records.query.present import enrich
+from pcx_worker.records.query.access import can_access, can_access_draft, unseen_relations
+from pcx_worker.records.query.present import enrich_written
 from pcx_worker.records.record import Record
 from pcx_worker.records.request_info import RequestInfo
+from pcx_worker.records.validation import missing_related
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.hooks import RecordRequestEvent
 from pcx_worker.routing.messages import Body, Response
@@ -250,10 +253,19 @@ class WriteRequest:
         try:
             if not allows(self._app, record, self._rule, info):
                 raise refusal
+            self._check_relations(record, info)
             may_manage = collection.is_auth and info.auth is not None
             return may_manage and allows(self._app, record, collection.manage_rule or None, info)
         except FilterError as error:
             raise refusal from error
+
+    def _check_relations(self, record: Record, info: RequestInfo) -> None:
+        """Refuse a link to a record that the policy hides, as one to a missing record is."""
+        if unseen := unseen_relations(self._app, record, info):
+            failure = ValidationError(dict.fromkeys(unseen, missing_related()))
+            raise BadRequestError(
+                _FAILURES[self._action], explained(self._app.collections, self._collection, failure)
+            )
 
     def _rechecking(self, record: Record, modified: set[str]) -> AbstractContextManager[None]:
         # Copies, because hooks may change both.
@@ -304,7 +316,7 @@ class WriteRequest:
         if not self._answers:
             return
         if self._action != "delete":
-            enrich(self._app, [event.record], event.info)
+            enrich_written(self._app, event.record, event.info)
         transaction = self._app.db.current
         if transaction and not self._in_batch:
             transaction.after_commit(send)

@@ -16,10 +16,10 @@ from pcx_worker.reads.sql.policy import (
     RANDOM_FUNCTIONS,
     TABLE_FUNCTIONS,
 )
+from pcx_worker.records.filters.policy import REQUESTER as REQUESTER
 from pcx_worker.sqltext import tokenize
 from pcx_worker.store.sql import quote
 
-REQUESTER = "requester"
 _ROW_UNDER_TEST = "row of "
 # Any of these characters would go on the parameter's name.
 _PARAMETER = re.compile(rf":{REQUESTER}(?![\w$(:]|[^\x00-\x7f])")

@@ -21,6 +21,7 @@ from pcx_worker.records.filters.paths import (
     hop_to,
     split_modifier,
 )
+from pcx_worker.records.filters.policy import RULE_NAME, Policy, read_rule
 from pcx_worker.records.filters.syntax import (
     Call,
     Comparison,
@@ -55,6 +56,7 @@ class Statement(Struct, frozen=True):
     has_request: bool
     auth: Collection | None
     aliases: Iterator[str]
+    policy: Policy | None
 
 
 class Compiler:
@@ -73,7 +75,7 @@ class Compiler:
         self._alias = alias
         self._joins = joins
         self._trusted = trusted
-        self._paths = PathResolver(statement.lookup, trusted=trusted)
+        self._paths = PathResolver(statement.lookup, statement.policy, trusted=trusted)
 
     def rule(self, text: str) -> str:
         try:
@@ -159,14 +161,19 @@ class Compiler:
         )
 
     def _listable(self, collection: Collection, alias: str) -> str:
-        if collection.list_rule is None:
+        policy = self._statement.policy
+        table = policy.tables.get(collection.id) if policy else None
+        if (rule := read_rule(table, collection.list_rule)) is None:
             raise FilterError(f'only superusers can filter by the fields of "{collection.name}"')
-        if not collection.list_rule:
-            return TRUE
+        visible = table.admits(collection, alias) if table else TRUE
+        if not rule:
+            return visible
         joins = Joins(self._statement.aliases)
         author = Compiler(self._statement, collection, alias, joins, trusted=True)
-        condition = author.rule(collection.list_rule)
-        return joins.exists(condition) if joins.sql and condition != FALSE else condition
+        condition = author.rule(rule)
+        return all_of(
+            visible, joins.exists(condition) if joins.sql and condition != FALSE else condition
+        )
 
     def _request(self, path: list[str]) -> Operand:
         if path[0] == "auth":
@@ -184,6 +191,9 @@ class Compiler:
         auth = self._statement.auth
         if auth is None:
             return NULL
+        if parts[0] == RULE_NAME and (policy := self._statement.policy):
+            holds = policy.rule_condition(self._collection, parts[1:])
+            return boolean(holds == TRUE) if holds in (TRUE, FALSE) else Operand(holds, Kind.FILLED)
         if len(parts) == 1 and parts[0] in request.AUTH_VALUES:
             return self._parameters.variable(request.auth_value(parts[0]))
         account = self._parameters.variable(request.auth_value("id"))

@@ -9,6 +9,7 @@ from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import Field, ListField, RelationField
 from pcx_worker.records.filters.joins import TRUE, Hop, count_of, items_of
 from pcx_worker.records.filters.operands import Kind, Operand
+from pcx_worker.records.filters.policy import Policy, is_shown
 from pcx_worker.records.filters.syntax import FilterError
 from pcx_worker.records.indexes import unique_index_on
 from pcx_worker.store.sql import quote
@@ -55,7 +56,8 @@ def hop_to(collection: Collection, key: Hashable, on: str = TRUE, **traits: bool
 
 
 class PathResolver:
-    def __init__(self, lookup: Lookup, *, trusted: bool) -> None:
+    def __init__(self, lookup: Lookup, policy: Policy | None, *, trusted: bool) -> None:
+        self._policy = policy
         self._lookup = lookup
         self._trusted = trusted
 
@@ -80,7 +82,11 @@ class PathResolver:
 
     def _field(self, collection: Collection, name: str) -> Field | None:
         field = collection.field(name)
-        return field if field and (self._trusted or not field.hidden) else None
+        return (
+            field
+            if field and (self._trusted or is_shown(self._policy, collection, field))
+            else None
+        )
 
     def _step_forward(self, field: RelationField, hops: list[Hop]) -> Collection:
         target = self._lookup(field.collection_id)
@@ -96,7 +102,7 @@ class PathResolver:
 
     def _step_back(self, collection: Collection, name: str, hops: list[Hop]) -> Collection:
         found = back_relation(self._lookup, collection, name)
-        if found is None or (found[1].hidden and not self._trusted):
+        if found is None or not (self._trusted or is_shown(self._policy, *found)):
             raise UnknownFieldError(f'unknown field "{name}"')
         source, field = found
         column = f"{{this}}.{quote(field.name)}"

@@ -11,7 +11,8 @@ from msgspec import Struct
 from pcx_worker.records.catalog import Schema
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.filters.compiler import Compiler, Statement, parse
-from pcx_worker.records.filters.joins import Joins, all_of
+from pcx_worker.records.filters.joins import TRUE, Joins, all_of
+from pcx_worker.records.filters.policy import REQUESTER, Policy
 from pcx_worker.records.filters.ties import Ties, break_ties
 from pcx_worker.records.filters.values import (
     Inputs,
@@ -38,6 +39,8 @@ class Search(NamedTuple):
     sort: str = ""
     trusted: bool = True
     """Whether `filter` and `sort` may see everything. A rule always may."""
+    one: bool = False
+    """Whether it will be narrowed to one record."""
 
 
 class Plan(Struct, frozen=True):
@@ -47,6 +50,8 @@ class Plan(Struct, frozen=True):
     where: str
     order: str
     """The clauses that follow WHERE in a statement that lists."""
+    filtered: bool
+    """`table` holds only the rows that the policy shows."""
     repeats: bool
     """The joins may yield a record more than once."""
     constants: dict[str, Scalar]
@@ -102,23 +107,26 @@ def _plans_for(*key: object) -> _Plans:
 
 
 def prepare(
-    schema: Schema, collection: Collection, search: Search, inputs: Inputs
+    schema: Schema, collection: Collection, search: Search, inputs: Inputs, policy: Policy | None
 ) -> tuple[Plan, dict[str, Any]]:
     """The plan and its bindings. Raises FilterError."""
     info = inputs.info
     auth_id = info.auth.collection.id if info and info.auth else ""
     # Only a stored collection is known not to change.
     if schema.by_key.get(collection.id) is collection:
-        plans = _plans_for(schema, collection.id, search, auth_id, info is None)
+        plans = _plans_for(schema, collection.id, search, auth_id, info is None, policy)
     else:
         plans = _Plans()
     plan, values = plans.find(inputs)
     if plan is None:
         parameters = Parameters(inputs)
-        plan = _compile(schema, collection, search, parameters, auth_id, info is not None)
+        plan = _compile(schema, collection, search, parameters, auth_id, info is not None, policy)
         plans.add(parameters.readings, plan)
         values = [value for _, value in parameters.readings]
-    return plan, plan.bind(values)
+    bindings = plan.bind(values)
+    if policy and info and info.auth:
+        bindings[REQUESTER] = info.auth.id
+    return plan, bindings
 
 
 def _compile(
@@ -128,6 +136,7 @@ def _compile(
     parameters: Parameters,
     auth_id: str,
     has_request: bool,
+    policy: Policy | None,
 ) -> Plan:
     def lookup(key: str) -> Collection | None:
         # A collection whose rules are being checked is not in the schema yet, or not in this form.
@@ -136,7 +145,9 @@ def _compile(
         return schema.by_key.get(key) or schema.by_key.get(key.lower())
 
     aliases = (f"t{number}" for number in itertools.count(1))
-    statement = Statement(lookup, parameters, has_request, schema.by_key.get(auth_id), aliases)
+    statement = Statement(
+        lookup, parameters, has_request, schema.by_key.get(auth_id), aliases, policy
+    )
     joins = Joins(aliases)
     conditions = []
     # The rule goes first, so that it never inherits a join that was narrowed for the client.
@@ -149,9 +160,13 @@ def _compile(
     joins.places.clear()
     keys = [_sort_key(client, term.strip()) for term in search.sort.split(",") if search.sort]
     ties, grouping = Ties(quote(collection.name), ()), ""
+    shown = policy.tables.get(collection.id) if policy else None
+    filtered = shown is not None and shown.predicate != TRUE
     if not search.trusted:
         resorted = bool(keys or joins.sql)
-        ties = break_ties(lookup, collection, ROW, joined=joins.may_lead, resorted=resorted)
+        # The index that serves a filter, or one on an unlisted column, must not set the order.
+        joined = joins.may_lead or filtered or bool(shown and shown.unlisted(collection))
+        ties = break_ties(lookup, collection, ROW, joined=joined, resorted=resorted)
         grouping = _first_related(collection, joins.places)
     elif collection.is_view:
         # The same rows as a client's list, where the view's LIMIT cuts through a tie.
@@ -160,7 +175,8 @@ def _compile(
     keys += ties.keys
     return Plan(
         columns=", ".join(f"{ROW}.{quote(each.name)}" for each in collection.fields),
-        table=ties.table,
+        table=shown.rows(collection, one=search.one) if shown else ties.table,
+        filtered=filtered,
         joins=joins.sql,
         where=all_of(*conditions, *joins.conditions),
         order=f"{grouping} ORDER BY {', '.join(keys)}" if keys else "",

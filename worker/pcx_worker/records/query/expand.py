@@ -11,10 +11,11 @@ from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import RelationField
 from pcx_worker.records.filters.joins import items_of
 from pcx_worker.records.filters.paths import MAX_RELATION_DEPTH, back_relation
+from pcx_worker.records.filters.policy import is_shown
 from pcx_worker.records.filters.syntax import FilterError
 from pcx_worker.records.filters.ties import break_ties
 from pcx_worker.records.indexes import unique_index_on
-from pcx_worker.records.query.access import permitted, rule_for
+from pcx_worker.records.query.access import permitted, view_rule
 from pcx_worker.records.query.paging import refusal
 from pcx_worker.records.record import Record
 from pcx_worker.records.request_info import RequestInfo
@@ -57,6 +58,7 @@ class Expansion:
         self._info = info and replace(info, context="expand")
         self._on_loaded = on_loaded
         self._sees_hidden = info is None or info.has_superuser_auth
+        self._policy = source.policy.enforced_on(info)
         self._refusable = info is not None and info.method == "GET" and info.context == "default"
         self._expanded = 0
         self._bytes = 0
@@ -109,7 +111,7 @@ class Expansion:
             _attach(record, name, found, many=many)
 
     def _rule(self, target: Collection) -> str:
-        rule = rule_for(self._info, target.view_rule) if self._info else ""
+        rule = view_rule(self._source, target, self._info) if self._info else ""
         if rule is None:
             raise FilterError(f'only superusers can view the records of "{target.name}"')
         return rule
@@ -120,11 +122,11 @@ class Expansion:
         field = collection.field(name)
         if isinstance(field, RelationField):
             target = lookup(field.collection_id)
-            if target and (self._sees_hidden or not field.hidden):
+            if target and (self._sees_hidden or is_shown(self._policy, collection, field)):
                 return target, {each.id: each.get_list(name) for each in records}, field.multiple
         elif found := back_relation(lookup, collection, _OLD_BACK_RELATION.sub(r"\1_via_\2", name)):
             children, field = found
-            if self._sees_hidden or not field.hidden:
+            if self._sees_hidden or is_shown(self._policy, children, field):
                 many = not unique_index_on(children.indexes, field.name)
                 return children, self._back_links(records, children, field), many
         raise FilterError(f'"{collection.name}" has no relation "{name}"')
@@ -134,7 +136,9 @@ class Expansion:
     ) -> Links:
         rule = self._rule(children)
         lookup = self._source.collections.get
-        ties = break_ties(lookup, children, "child", joined=False, resorted=field.multiple)
+        shown = self._source.policy.table(children, self._info)
+        has_secrets = bool(shown and shown.unlisted(children))
+        ties = break_ties(lookup, children, "child", joined=has_secrets, resorted=field.multiple)
         parent, tables = f"child.{quote(field.name)}", f"{ties.table} child"
         if field.multiple:
             parent, tables = "item.value", f"{tables}, {items_of(parent)} item"
@@ -148,7 +152,7 @@ class Expansion:
             ):
                 links.setdefault(parent_id, []).append(child_id)
         for ids in links.values():
-            if rule and len(ids) > MAX_BACK_RELATED:
+            if (rule or shown) and len(ids) > MAX_BACK_RELATED:
                 # Hidden records must not count against the limit: that reveals their number.
                 visible = permitted(self._source, children, ids, rule, self._info).ids()
                 ids[:] = [each for each in ids if each in visible]

@@ -14,7 +14,7 @@ from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import BoolField, TextField
 from pcx_worker.records.filters.plans import Search
 from pcx_worker.records.filters.syntax import FilterError, RuleError
-from pcx_worker.records.query.access import rule_for
+from pcx_worker.records.query.access import list_rule
 from pcx_worker.records.query.deadline import within
 from pcx_worker.records.query.paging import Page, Paging, refusal
 from pcx_worker.records.query.selection import Selection
@@ -33,7 +33,7 @@ SUBSCRIPTION_SECONDS = 0.25
 
 def list_records(source: RecordSource, collection: Collection, info: RequestInfo) -> Page[Record]:
     """One page under the list rule, as the request's query asks. Raises ApiError."""
-    rule = rule_for(info, collection.list_rule)
+    rule = list_rule(source, collection, info)
     if rule is None:
         raise ForbiddenError("Only superusers can perform this action.")
     search = _client_search(info, rule, info.query.get("sort", ""))
@@ -66,7 +66,9 @@ def matches_filter(source: RecordSource, record: Record, info: RequestInfo) -> b
     if not info.query.get("filter"):
         return True
     try:
-        selection = Selection(source, record.collection, _client_search(info, "", ""), info)
+        selection = Selection(
+            source, record.collection, _client_search(info, "", "")._replace(one=True), info
+        )
         with _limited(source, SUBSCRIPTION_SECONDS) as connection:
             return bool(selection.among((record.id,)).read_page(connection, 1, 0))
     except (ApiError, FilterError):

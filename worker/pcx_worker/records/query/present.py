@@ -7,14 +7,14 @@ from pcx_worker.errors import InternalServerError, OperationError
 from pcx_worker.log import log
 from pcx_worker.records.filters.syntax import FilterError, RuleError
 from pcx_worker.records.hooks import RecordEnrichEvent
-from pcx_worker.records.query.access import permitted
+from pcx_worker.records.query.access import can_access, permitted, view_rule
 from pcx_worker.records.query.expand import Expansion, parse_paths
 from pcx_worker.records.query.picking import pick_fields
 from pcx_worker.records.record import Record
 from pcx_worker.records.repository import Repository
 from pcx_worker.records.request_info import RequestInfo
 
-__all__ = ["enrich", "expand_records", "pick_fields"]
+__all__ = ["enrich", "enrich_written", "expand_records", "pick_fields"]
 
 
 def enrich(
@@ -38,6 +38,22 @@ def enrich(
                 log.warning("a view rule is broken", expand=name, error=str(error))
 
     _present(repo, records, info, expand_batch)
+
+
+def enrich_written(repo: Repository, record: Record, info: RequestInfo) -> None:
+    """Prepare the answer to a write. If an enforced policy hides the record, it is only the id."""
+    collection = record.collection
+    try:
+        is_hidden = repo.policy.table(collection, info) and not can_access(
+            repo, record, view_rule(repo, collection, info), info
+        )
+    except FilterError:
+        is_hidden = True
+    if is_hidden:
+        record.hide(*(name for name in collection.shape.names if name != "id"))
+        record.expand, record.export_custom = None, False
+    else:
+        enrich(repo, [record], info)
 
 
 def expand_records(
@@ -76,13 +92,21 @@ def _present(
 
 
 def _reveal(repo: Repository, records: Sequence[Record], info: RequestInfo) -> None:
-    """Show hidden fields to superusers, and a private email to them, its owner and managers."""
+    """Decides which fields show.
+
+    Superusers get the hidden ones. A private email shows to them, its owner and its managers. An
+    enforced policy takes away the columns that it does not list.
+    """
     collection, auth = records[0].collection, info.auth
     if info.has_superuser_auth:
         names = [field.name for field in collection.fields if field.hidden]
         for record in records:
             record.unhide(*names)
             record.show_email = True
+    elif table := repo.policy.table(collection, info):
+        unlisted = table.unlisted(collection)
+        for record in records if unlisted else ():
+            record.hide(*unlisted)
     elif collection.is_auth:
         shown = {auth.id} if auth and auth.collection.id == collection.id else set()
         private = [record.id for record in records if record.id not in shown]

@@ -31,18 +31,26 @@ class Selection:
         info: RequestInfo | None,
         params: Mapping[str, Any] | None = None,
     ) -> None:
-        """Compile the search. Raises FilterError."""
+        """Compile the search. With `info`, an enforced policy narrows it. Raises FilterError."""
         self._db = source.db
         self._collection = collection
+        policy = source.policy.enforced_on(info)
         self._plan, self._bindings = prepare(
-            source.collections.schema(), collection, search, Inputs(info, params)
+            source.collections.schema(), collection, search, Inputs(info, params), policy
         )
         self._where = self._plan.where
 
     @property
     def verdict(self) -> bool | None:
         """True or False if the request alone selects every record or none; otherwise None."""
-        return True if self._where == TRUE else False if self._where == FALSE else None
+        if self._where == FALSE:
+            return False
+        return True if self._where == TRUE and not self._plan.filtered else None
+
+    @property
+    def reads_the_row(self) -> bool:
+        """Whether the search tests any column of the record."""
+        return f"{ROW}." in self._plan.joins + self._where
 
     def among(self, ids: Several[str]) -> "Selection":
         """Narrow to these ids."""
@@ -72,7 +80,12 @@ class Selection:
         return self._exists(self._plan.table)
 
     def would_hold(self, columns: Mapping[str, Any]) -> bool:
-        """Whether a row with these columns would be selected, were it in the table."""
+        """Whether a row with these columns would be selected, were it in the table.
+
+        The policy's filter is not tested: it says what an account sees, not what it may create.
+        """
+        if self._where in (TRUE, FALSE):
+            return self._where == TRUE
         self._bindings.update({f"d{index}": value for index, value in enumerate(columns.values())})
         row = ", ".join(f":d{index} AS {quote(name)}" for index, name in enumerate(columns))
         return self._exists(f"(SELECT {row})")

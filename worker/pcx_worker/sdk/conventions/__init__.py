@@ -31,12 +31,14 @@ from pcx_worker.sdk.conventions.money import amount_field, currencies, currency_
 from pcx_worker.sdk.conventions.requests import accept, inherited, owned, server_set, strict
 from pcx_worker.sdk.conventions.sample import Sample
 from pcx_worker.sdk.conventions.schema import (
+    BY_POLICY,
     SIGNED_IN,
     account_field,
     allow,
     configure,
     create_collection,
     drop_collections,
+    having,
     relation_field,
 )
 from pcx_worker.sdk.conventions.tracking import (
@@ -57,6 +59,7 @@ from pcx_worker.sdk.conventions.writes import (
 )
 
 __all__ = [
+    "BY_POLICY",
     "SIGNED_IN",
     "Sample",
     "Write",
@@ -88,6 +91,7 @@ __all__ = [
     "guard",
     "hashed_file",
     "hashed_file_fields",
+    "having",
     "immutable",
     "inherited",
     "invariant",

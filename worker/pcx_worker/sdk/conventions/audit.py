@@ -58,16 +58,20 @@ def remove_grant_from_audit_log(app: App) -> None:
 def audit(
     app: App, *collections: str, scope: Scope | None = None, omit: Collection[str] = ()
 ) -> None:
-    """Log every create, update and delete. Hidden fields and those in `omit` are left out."""
+    """Log every create, update and delete.
+
+    Left out are hidden fields, those in `omit`, and those that an enforced policy does not list.
+    """
     if not app.store.get(_INSTALLED):
         app.store[_INSTALLED] = True
         append_only(app, AUDIT_LOG)
 
     def log(action: str, record: Record, old: Record | None, new: Record | None) -> None:
+        left_out = {*omit, *_ON_THE_ENTRY_ITSELF, *app.policy.withheld_columns(record.collection)}
         fields = [
             field.name
             for field in changed_fields(old, new)
-            if not (field.hidden or field.name in omit or field.name in _ON_THE_ENTRY_ITSELF)
+            if not (field.hidden or field.name in left_out)
         ]
         old_values, new_values = (each and {n: each[n] for n in fields} for each in (old, new))
         entry = {

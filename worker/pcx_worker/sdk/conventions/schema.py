@@ -9,9 +9,13 @@ from pcx_worker.app import App
 from pcx_worker.records.actor import ACCOUNTS, DIRECTORY
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import Field, RelationField
+from pcx_worker.records.filters.policy import RULE_NAME
 
 SIGNED_IN = f'@request.auth.collectionName = "{ACCOUNTS}"'
 """The API rule that allows every account."""
+
+BY_POLICY = f"@request.auth.{RULE_NAME} = true"
+"""The API rule that leaves a write to the enforced policy. Without one it allows nobody."""
 
 _BATCH_SECONDS = 10
 
@@ -64,6 +68,11 @@ def drop_collections(app: App, *names: str) -> None:
         app.delete(app.find_collection(name))
 
 
+def having(set_name: str) -> str:
+    """The API rule that the account's set is not empty. It needs an enforced policy too."""
+    return f"@request.auth.{RULE_NAME}.{set_name} = true"
+
+
 def allow(
     app: App,
     *collections: str,
@@ -75,6 +84,7 @@ def allow(
     """Replace all the API rules. An action that is not named is left to superusers.
 
     Each rule also demands an account: to a rule, a guest's empty id equals an empty relation.
+    Under an enforced policy, leave `read` out: the table's filter then decides alone.
     """
     for name in collections:
         collection = app.find_collection(name)

@@ -1,0 +1,107 @@
+"""Builds a filtered app's `Policy` from its checked filters, and narrows that of the audit log."""
+
+import re
+
+from pcx_worker.config import ContextConfig
+from pcx_worker.config.sets import Sets
+from pcx_worker.history.recorder import AUDIT_LOG
+from pcx_worker.reads.snapshots.filters import Filter
+from pcx_worker.reads.sql import text
+from pcx_worker.reads.tables import StoredSchema
+from pcx_worker.records.collection import Collection
+from pcx_worker.records.filters.joins import TRUE, all_of
+from pcx_worker.records.filters.policy import Policy, TablePolicy
+from pcx_worker.store.sql import quote
+
+_ALWAYS = re.compile(r"[\s(]*(true|1)[\s)]*", re.IGNORECASE)
+_AUDIT_VALUES = ("old_values", "new_values")
+
+
+def shows_every_row(predicate: str) -> bool:
+    return bool(_ALWAYS.fullmatch(predicate))
+
+
+def build_policy(
+    schema: StoredSchema, config: ContextConfig, auth_collection_id: str, filters: dict[str, Filter]
+) -> Policy:
+    """The policy. With `enforce`, this also narrows the audit log's entry in `filters`.
+
+    A table that has no entry there no longer fits the schema, and shows no rows.
+    """
+    assert config.snapshot
+    snapshot, sets = config.snapshot, Sets(config.snapshot.sets)
+    tables: dict[str, TablePolicy] = {}
+    collections: dict[str, Collection] = {}
+    for name, listed in config.tables.items():
+        if (collection := schema.find(name)) is None:
+            continue
+        collections[collection.name] = collection
+        columns = frozenset({"id", *map(str.lower, listed)})
+        if collection.name not in filters:
+            tables[collection.id] = TablePolicy(columns)
+        elif shows_every_row(predicate := filters[collection.name].predicate):
+            tables[collection.id] = TablePolicy(columns, TRUE, TRUE)
+        else:
+            for_one_row = f"(\n{sets.for_one_row(snapshot.filters[name])}\n)"
+            tables[collection.id] = TablePolicy(columns, predicate, for_one_row)
+    log = collections.pop(AUDIT_LOG, None)
+    if snapshot.enforce and log and log.name in filters and _is_audit_log(log):
+        written = next(sql for name, sql in snapshot.filters.items() if name.lower() == AUDIT_LOG)
+        own, subjects = tables[log.id], [(each, tables[each.id]) for each in collections.values()]
+        shows_values = any(map(own.lists, _AUDIT_VALUES))
+        follows = _record_is_visible(subjects, written, shows_values=shows_values)
+        read = [
+            filters[each.name]
+            for each, table in subjects
+            if each.name in filters and table.predicate != TRUE
+        ]
+        filters[log.name] = filters[log.name].narrowed(
+            Filter(
+                filters[log.name].table,
+                follows,
+                frozenset(table for each in read for table in (each.table, *each.reads)),
+                any(each.uses_clock for each in read),
+            )
+        )
+        tables[log.id] = TablePolicy(
+            own.columns, all_of(own.predicate, follows), all_of(own.for_one_row, follows)
+        )
+    queries = {name: sets.query(name).sql for name in snapshot.sets}
+    return Policy(auth_collection_id, bool(snapshot.enforce), tables, queries)
+
+
+def _is_audit_log(collection: Collection) -> bool:
+    return all(map(collection.field, ("collection", "record", *_AUDIT_VALUES)))
+
+
+def _record_is_visible(
+    subjects: list[tuple[Collection, TablePolicy]], written: str, *, shows_values: bool
+) -> str:
+    """The condition that the account sees what an audit entry is about.
+
+    It looks up each entry's record. A set of all visible records could be far larger than the
+    entries that the log's own filter lets through.
+    """
+    log, cases = quote(AUDIT_LOG), []
+    for collection, table in subjects:
+        visible = table.predicate
+        if visible != TRUE:
+            visible = (
+                f"EXISTS (SELECT 1 FROM {quote(collection.name)} "
+                f"WHERE id = {log}.record AND {visible})"
+            )
+        # New entries leave these out. Older ones may hold them.
+        withheld = (
+            f"json_type({log}.{column}, {_literal(f'$.{name}')}) IS NULL"
+            for name in (table.unlisted(collection) if shows_values else ())
+            for column in _AUDIT_VALUES
+        )
+        cases.append(f"WHEN {_literal(collection.name)} THEN {all_of(visible, *withheld)}")
+    # A collection outside `tables` has no filter, so only the log's own can open it, by its name.
+    named = ", ".join(token[0] for token in text.tokens(written) if token[0].startswith("'"))
+    others = f"{log}.collection IN ({named})"
+    return f"(CASE {log}.collection {' '.join(cases)} ELSE {others} END)" if cases else others
+
+
+def _literal(value: str) -> str:
+    return "'" + value.replace("'", "''") + "'"
