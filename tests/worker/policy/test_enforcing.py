@@ -221,3 +221,11 @@ def test_without_enforce_the_rules_decide_and_those_that_ask_the_policy_are_clos
         ann.records("notes")
     with refused(404):
         ann.update("notes", note["id"], body="x")
+
+
+def test_a_change_in_a_column_that_only_a_set_names_reaches_a_warm_copy(desk, ticket, ann, bob):
+    note = ann.create("notes", ticket=ticket["id"])
+    query = ("SELECT id FROM notes WHERE id = ?", note["id"])
+    assert ann.sql(*query) and not bob.sql(*query)
+    desk.superuser.update("tickets", ticket["id"], customer=bob.id)
+    assert bob.sql(*query) and not ann.sql(*query)

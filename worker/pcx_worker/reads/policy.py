@@ -21,6 +21,18 @@ def shows_every_row(predicate: str) -> bool:
     return bool(_ALWAYS.fullmatch(predicate))
 
 
+def deciding_sql(config: ContextConfig) -> list[str]:
+    """SQL that names every table and column on which a filter depends, whatever the schema."""
+    assert config.snapshot
+    sets, filters = Sets(config.snapshot.sets), config.snapshot.filters
+    conditions = list(filters.values())
+    if config.snapshot.enforce and AUDIT_LOG in map(str.lower, filters):
+        # The audit log's filter reads each of these.
+        conditions = [f"SELECT id FROM {quote(name)} WHERE {sql}" for name, sql in filters.items()]
+    conditions += [index.where for index in config.search.indexes.values()] if config.search else []
+    return [sets.expand(sql, "snapshot.filters").sql for sql in conditions]
+
+
 def build_policy(
     schema: StoredSchema, config: ContextConfig, auth_collection_id: str, filters: dict[str, Filter]
 ) -> Policy:

@@ -11,7 +11,7 @@ from pcx_worker.sdk import TextField
 
 def planned(app, text, **params):
     books = app.collections.require("books")
-    return prepare(app.collections.schema(), books, Search(filter=text), Inputs(None, params))
+    return prepare(app.collections.schema(), books, Search(filter=text), Inputs(None, params), None)
 
 
 def test_values_of_one_shape_share_a_plan_and_are_bound(library):

@@ -17,6 +17,7 @@ from pcx_worker.config import ContextConfig, SnapshotConfig
 from pcx_worker.log import log
 from pcx_worker.reads import errors
 from pcx_worker.reads.exposure import Exposure
+from pcx_worker.reads.policy import deciding_sql
 from pcx_worker.reads.requests import BadBody, ReadRequest
 from pcx_worker.reads.slots import FairSlots
 from pcx_worker.reads.snapshots.cache import Key, SnapshotCache, Usage
@@ -37,10 +38,9 @@ STATUS_WAIT_SECONDS = 0.1
 class SnapshotManager:
     def __init__(self, db: Database, config: ContextConfig, settings: SnapshotConfig) -> None:
         self.background = background = settings.background
-        indexes = config.search.indexes.values() if config.search else ()
         self._journal = Journal(
             [*config.tables, *settings.policy_tables],
-            [*settings.filters.values(), *(index.where for index in indexes)],
+            deciding_sql(config),
         )
         db.observe(self._journal)
         self._folder = SpillFolder()
