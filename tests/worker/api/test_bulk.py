@@ -158,3 +158,30 @@ def test_a_key_finds_no_record_of_another_account(owner, stranger):
 def test_a_hidden_field_is_no_key(owner):
     body = {"collection": "notes", "rows": [{"pin": "1"}], "key": "pin"}
     assert "no field of notes that you can read" in owner.post(BULK, json=body).json()["message"]
+
+
+def test_a_query_may_have_more_rows_than_one_answer(ann, project):
+    sql = (
+        "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ?) "
+        "SELECT ? AS project, 'Issue ' || i AS title FROM n"
+    )
+    assert counts(bulk(ann, sql=sql, params=[501, project["id"]], dryRun=True)) == (501, 0, 0)
+    assert "at most 1000" in bulk(ann, sql=sql, params=[1001, project["id"]])["message"]
+
+
+def test_pages_outlast_other_writes_but_not_a_change_of_their_rows(ann, project):
+    def page(cursor):
+        sql = (
+            "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 600) "
+            "SELECT i, name FROM n, projects WHERE id = ?"
+        )
+        body = {"sql": sql, "params": [project["id"]], "cursor": cursor}
+        return ann.request("POST", "/api/context/query", json=body)
+
+    cursor = page("").headers["x-context-cursor"]
+    changed = ann.revise(project, description="Not in the answer")
+    last = page(cursor)
+    assert [row[0] for row in last.json()["rows"]] == list(range(501, 601))
+    assert "x-context-cursor" not in last.headers
+    ann.revise(changed, name="In the answer")
+    assert (page(cursor).status_code, page("500").status_code) == (409, 400)

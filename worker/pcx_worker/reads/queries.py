@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pcx_worker.config import ContextConfig
+from pcx_worker.errors import ConflictError
 from pcx_worker.reads import errors
 from pcx_worker.reads.exposure import Exposure
 from pcx_worker.reads.notices import notice_for
@@ -20,6 +21,7 @@ from pcx_worker.tracing import record_spans
 if TYPE_CHECKING:
     from pcx_worker.reads.snapshots.manager import SnapshotManager
 
+CURSOR_HEADER = "x-context-cursor"
 SHARED_SLOTS = 4
 REMEMBERED_STATEMENTS = 512
 LONGEST_REMEMBERED = 4096
@@ -93,13 +95,17 @@ def _shared_location(generation: int, path: Path) -> Location:
 def _job(exposure: Exposure, request: QueryRequest, seconds: float) -> Job:
     csv, params = request.format == "csv", request.bindings()
     notice = notice_for(request.sql, params, exposure.description)
-    return Job(request.sql, params, seconds, csv=csv, raw=request.raw, notice=notice)
+    return Job(
+        request.sql, params, seconds, csv=csv, raw=request.raw, notice=notice, cursor=request.cursor
+    )
 
 
 def _answer(reply: Reply, job: Job, headers: dict[str, str]) -> Answer:
     _check(reply)
     if job.csv and job.notice:
         headers = headers | {"x-context-notice": job.notice}
+    if reply.cursor:
+        headers = headers | {CURSOR_HEADER: reply.cursor}
     content_type = "text/csv; charset=utf-8" if job.csv else "application/json"
     return Answer(reply.body, headers, content_type, reply.rows, reply.truncated)
 
@@ -115,6 +121,11 @@ def _check(reply: Reply) -> None:
             raise errors.DeadlinePassed
         case "stale":
             raise errors.SchemaChanged
+        case "changed":
+            raise ConflictError(
+                "The rows of the earlier pages have changed, so the answer would not be as of one "
+                "moment. Start again. A statement that uses the time or random() cannot be paged"
+            )
         case "busy":
             raise errors.DatabaseBusy
         case "failed":

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from pcx_worker.config import suggest
-from pcx_worker.reads.sql.messages import Params
+from pcx_worker.reads.sql.messages import CURSOR_PATTERN, Params
 
 MAX_BODY_BYTES = 65_536
 
@@ -30,6 +30,7 @@ class QueryRequest(ReadRequest, kw_only=True):
     params: list[_Scalar] | dict[str, _Scalar] = []
     format: Literal["", "json", "csv"] = ""
     raw: bool = False
+    cursor: Annotated[str, Meta(pattern=CURSOR_PATTERN)] | None = None
 
     def bindings(self) -> Params:
         """The parameters as SQLite takes them: booleans as numbers, names without `:@$`."""

@@ -32,19 +32,22 @@ def _bulk_route(runtime: Runtime, event: RequestEvent) -> None:
     require_write_scope(event.exchange.caller, collection)
     if collection.is_view:
         raise BadRequestError(f"{collection.name} is a view, which cannot be written")
-    rows = rows_of(runtime, event, wanted)
+    rows, notice = rows_of(runtime, event, wanted)
     with all_or_nothing(event.app, dry_run=wanted.dry_run):
         writer = BulkWriter(event, collection, Visibility(runtime, event.auth), wanted, rows)
         writer.write()
+        extras: dict[str, Any] = {"notice": notice} if notice else {}
+        if wanted.fingerprints:
+            extras["fingerprints"] = writer.fingerprints
         if writer.errors:
-            raise _refusal(writer.errors)
-    event.json(200, writer.summary() | {"change": "" if wanted.dry_run else change.id})
+            raise _refusal(writer.errors, extras)
+    event.json(200, writer.summary() | {"change": "" if wanted.dry_run else change.id} | extras)
 
 
-def _refusal(errors: list[dict[str, Any]]) -> ShapedError:
+def _refusal(errors: list[dict[str, Any]], extras: dict[str, Any]) -> ShapedError:
     first = errors[0]
     place = ", ".join(filter(None, (f"Row {first['row']}", first["field"])))
     message = f"Nothing was written. {place}: {first['message']}"
     if len(errors) > 1:
         message += f" `errors` lists this and {len(errors) - 1} more."
-    return ShapedError(400, {"status": 400, "message": message, "errors": errors})
+    return ShapedError(400, {"status": 400, "message": message, "errors": errors} | extras)

@@ -1,10 +1,11 @@
 """The body of a bulk request, and the rows that it gives or selects."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
 from pcx_worker.errors import BadRequestError
+from pcx_worker.reads.queries import CURSOR_HEADER
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.runtime import Runtime
 from pcx_worker.values.wire import decode_json, encode_json
@@ -23,6 +24,7 @@ class BulkRequest(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
     key: str | list[str] = []
     existing: Literal["keep", "update"] = "keep"
     dry_run: bool = False
+    max_differences: Annotated[int, msgspec.Meta(ge=0)] = 20
     fingerprints: bool = False
 
     @property
@@ -45,20 +47,29 @@ def read_request(event: RequestEvent) -> BulkRequest:
     return wanted
 
 
-def rows_of(runtime: Runtime, event: RequestEvent, wanted: BulkRequest) -> list[Row]:
-    """The request's own rows, or those of its query, which runs as any of the caller's does."""
+def rows_of(runtime: Runtime, event: RequestEvent, wanted: BulkRequest) -> tuple[list[Row], str]:
+    """The request's own rows, or those of its query, which runs as any of the caller's does.
+
+    With them comes the query's notice, which warns of rows that it may have missed.
+    """
     if wanted.rows is not None:
-        return wanted.rows
+        return wanted.rows, ""
     if runtime.reads is None:
         raise BadRequestError('This app has no SQL. Send "rows"')
     query = {"sql": wanted.sql, "params": wanted.params}
     if runtime.reads.has_snapshot_status:
         query["consistency"] = "fresh"
-    answer = runtime.reads.query(event.auth, encode_json(query))
-    page = decode_json(answer.body)
-    columns = page["columns"]
-    if len(set(columns)) < len(columns):
-        raise BadRequestError("Two columns of the query have the same name")
-    if answer.truncated or answer.rows > MAX_ROWS:
-        raise BadRequestError(f"{_TOO_MANY}, and the query has more. Narrow it, or add LIMIT")
-    return [dict(zip(columns, row, strict=True)) for row in page["rows"]]
+    rows: list[Row] = []
+    cursor: str | None = ""
+    # In pages, since one answer has at most `maxRows`.
+    while cursor is not None:
+        answer = runtime.reads.query(event.auth, encode_json(query | {"cursor": cursor}))
+        page, cursor = decode_json(answer.body), answer.headers.get(CURSOR_HEADER)
+        if len(set(page["columns"])) < len(page["columns"]):
+            raise BadRequestError("Two columns of the query have the same name")
+        if answer.truncated and cursor is None:
+            raise BadRequestError("A row of the query is larger than an answer may be")
+        rows += [dict(zip(page["columns"], row, strict=True)) for row in page["rows"]]
+        if len(rows) > MAX_ROWS:
+            raise BadRequestError(f"{_TOO_MANY}, and the query has more. Narrow it, or add LIMIT")
+    return rows, page.get("notice", "")

@@ -27,7 +27,6 @@ from pcx_worker.values.convert import to_text
 
 MAX_SECONDS = 20
 """Other writes wait meanwhile, and the health probe fails a transaction of 30 seconds."""
-MAX_DIFFERENCES = 20
 _LONGEST_VALUE = 100
 _NO_RECORD = "There is no such record that you may update."
 _REFUSED = "The collection's rule does not let you create this record."
@@ -56,7 +55,7 @@ class BulkWriter:
         self._relations = Relations(self._finder, collection, rows)
         self._counts = Counter(created=0, updated=0, unchanged=0)
         self._differences: list[dict[str, Any]] = []
-        self._fingerprints: list[tuple[int, str, str]] = []
+        self.fingerprints: list[tuple[int, str, str]] = []
 
     def write(self) -> None:
         deadline = time.monotonic() + MAX_SECONDS
@@ -77,9 +76,7 @@ class BulkWriter:
         summary: dict[str, Any] = dict(self._counts)
         if self._differences:
             summary["differing"] = len({each["row"] for each in self._differences})
-            summary["differences"] = self._differences[:MAX_DIFFERENCES]
-        if self._wanted.fingerprints:
-            summary["fingerprints"] = self._fingerprints
+            summary["differences"] = self._differences[: self._wanted.max_differences]
         return summary
 
     def _key_field(self, name: str) -> Field:
@@ -117,7 +114,7 @@ class BulkWriter:
                     raise _refusal(names, "An earlier row has the same key")
                 keys[position] = key
         if self._wanted.fingerprints:
-            self._fingerprints += [(row, names, repr(key)) for key, row in first.items()]
+            self.fingerprints += [(row, names, repr(key)) for key, row in first.items()]
         found = self._finder.by_keys(self._collection, self._key, list(keys.values()))
         return dict(zip(keys, found, strict=True))
 
@@ -194,7 +191,7 @@ class BulkWriter:
         )
         if self._wanted.fingerprints:
             found = self._finder.fingerprints(record, values.keys() & self._readable.keys())
-            self._fingerprints += [(position, *each) for each in found]
+            self.fingerprints += [(position, *each) for each in found]
         return record
 
     @contextmanager
@@ -206,12 +203,13 @@ class BulkWriter:
             # These would be the same for every row.
             if isinstance(error, ScopeError) or refusal.status == 429 or refusal.status >= 500:
                 raise
+            facts: dict[str, Any] = {"id": _shortened(row["id"])} if row.get("id") else {}
+            if refusal.status == 409:
+                facts["conflict"] = True
             self.errors += [
-                {
-                    "row": position,
-                    "field": name,
-                    "message": self._relations.not_found(name, row) or message,
-                }
+                {"row": position, "field": name}
+                | {"message": self._relations.not_found(name, row) or message}
+                | facts
                 for name, message in _messages(refusal).items()
             ]
 

@@ -11,6 +11,7 @@ import apsw
 from pcx_worker.reads.sql import results
 from pcx_worker.reads.sql.messages import Job, Location, Params, Rejected, Reply, Rules, Unparsed
 from pcx_worker.reads.sql.mirror import Mirror, Statement
+from pcx_worker.reads.sql.paging import AnswerChanged, Page
 from pcx_worker.reads.sql.results import Result, Row, TooLarge
 from pcx_worker.reads.sql.targets import SharedDatabase, SnapshotDatabase, StaleRules
 
@@ -80,22 +81,26 @@ class Engine:
         if job.vet_only:
             return Reply("ok", tables=frozenset(() if statement.explains else statement.indexes))
         result = Result(statement, self._rules, job)
+        page = None if job.cursor is None else Page(job.cursor)
+
+        def read(rows: Iterable[Row]) -> None:
+            result.read(page.rows(rows) if page else rows)
+
         if statement.explains:
             with closing(self._mirror.connection.execute(statement.sql, job.params)) as plan:
-                result.read(_without_addresses(plan))
+                read(_without_addresses(plan))
         else:
             try:
-                self._read(statement, job.params, result.read, spans)
+                self._read(statement, job.params, read, spans)
             except UnicodeDecodeError:
                 result = Result(statement, self._rules, job)
                 tagged = self._vet(results.as_bytes(statement), job.params)
-                self._read(
-                    tagged, job.params, lambda rows: result.read(results.from_bytes(rows)), spans
-                )
+                self._read(tagged, job.params, lambda rows: read(results.from_bytes(rows)), spans)
         started = perf_counter()
         body = result.encoded()
         spans.append(("response.encode", started, perf_counter()))
-        return Reply("ok", body=body, rows=result.rows, truncated=result.truncated)
+        cursor = page.cursor_after(result.rows) if page and result.truncated else ""
+        return Reply("ok", body=body, rows=result.rows, truncated=result.truncated, cursor=cursor)
 
     def _translate(self, job: Job) -> Reply:
         """Refuses the statement again, with its SQLite form if the mirror accepts that."""
@@ -158,6 +163,8 @@ class Engine:
         match error:
             case apsw.InterruptError():
                 return Reply("timeout")
+            case AnswerChanged():
+                return Reply("changed")
             case TooLarge():
                 return Reply("too_large")
             case StaleRules():

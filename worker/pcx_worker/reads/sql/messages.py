@@ -9,8 +9,9 @@ from pcx_worker.store.sql import quote
 
 Value = int | float | str | None
 Params = list[Value] | dict[str, Value]
-Outcome = Literal["ok", "rejected", "too_large", "timeout", "stale", "busy", "failed"]
+Outcome = Literal["ok", "rejected", "too_large", "timeout", "stale", "busy", "changed", "failed"]
 
+CURSOR_PATTERN = r"\A(|[0-9]{1,12}-[0-9a-f]{32})\Z"
 _LENGTH_BYTES = 4
 
 
@@ -85,6 +86,8 @@ class Job(Struct):
     """More members for the JSON answer, starting with a comma."""
     notice: str = ""
     """Advice on the statement, for the JSON answer."""
+    cursor: str | None = None
+    """Where the page starts, if the answer is read in pages."""
     vet_only: bool = False
     translate: bool = False
     """Whether to look for the SQLite form of a statement that was refused."""
@@ -99,6 +102,7 @@ class Reply(Struct):
     body: bytes = b""
     rows: int = 0
     truncated: bool = False
+    cursor: str = ""
     tables: frozenset[str] = frozenset()
     spans: tuple[tuple[str, float, float], ...] = ()
     retiring: bool = False
