@@ -107,10 +107,12 @@ class Description(_Message):
 
 
 class Rehearsal(Description, kw_only=True):
-    """What `rehearse` prints. The last three keys come only with `--from`."""
+    """What `rehearse` prints. The keys after `losses` come only with `--from`."""
 
     migrations: list[str]
     pause_seconds: float
+    losses: list[str] = []
+    revocations: list[str] = []
     unknown_migrations: list[str] = []
     changes: dict[str, dict[str, int]] = {}
     problem: str | None = None

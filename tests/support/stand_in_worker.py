@@ -113,6 +113,7 @@ def main():
         sys.exit("the stand-in cannot stand by")
     control = socket.socket(fileno=int(flag("--controlFd")))
     listener = socket.socket(fileno=int(flag("--listenFd")))
+    listener.settimeout(86_400)  # The supervisor may have made it non-blocking.
     boot(control, fault)
     threading.Thread(target=serve, args=(listener,), daemon=True).start()
     for line in control.makefile("rb"):

@@ -3,6 +3,7 @@
 import os
 import time
 from contextlib import suppress
+from datetime import datetime
 from itertools import count
 from pathlib import Path
 
@@ -16,6 +17,8 @@ from pcx_supervisor.processes.unix_user import read_untrusted
 MANIFEST = "manifest.json"
 LATEST = "latest"
 MAX_MANIFEST_BYTES = 64 * 1024
+# How far ahead the clock of the host that made a backup may have been.
+_CLOCK_SKEW_SECONDS = 300
 
 
 class Manifest(msgspec.Struct, rename="camel", frozen=True):
@@ -27,6 +30,8 @@ class Manifest(msgspec.Struct, rename="camel", frozen=True):
     database_bytes: int
     files: int
     file_bytes: int
+    database_created: float | None = None
+    """When its database was first made, in seconds since the epoch."""
 
 
 def read_manifest(folder: Path) -> Manifest | None:
@@ -43,11 +48,31 @@ def finished(backups_dir: Path) -> dict[Path, Manifest]:
     return dict(sorted(found.items(), key=lambda item: item[1].created_at))
 
 
+def latest(backups: dict[Path, Manifest], began_empty_at: float | None) -> Path | None:
+    """Picks the newest backup, of `finished` ones, that is not dated in the future.
+
+    On a new host an app may begin empty, and be backed up, before its backups are copied in. So
+    those of a database that began empty here come after all others.
+    """
+    ranks = {}
+    for folder, manifest in backups.items():
+        with suppress(ValueError):
+            made = datetime.fromisoformat(manifest.created_at).timestamp()
+            began_here = began_empty_at and (manifest.database_created or 0) >= began_empty_at
+            if made <= time.time() + _CLOCK_SKEW_SECONDS:
+                ranks[folder] = (not began_here, made)
+    return max(ranks, key=ranks.__getitem__, default=None)
+
+
 async def find_backup(app: App, name: str) -> Path:
     """Finds a backup by its id, by the absolute path of its folder, or as `latest`."""
     backups_dir = await app.backups_dir()
     if name == LATEST and (known := await trio.to_thread.run_sync(finished, backups_dir)):
-        return list(known)[-1]
+        if newest := latest(known, app.saved.began_empty_at):
+            return newest
+        raise SupervisorError(
+            f"every backup of {app.name} is dated in the future; check the clock, or name one"
+        )
     if (backups_dir / name / MANIFEST).is_file():
         return backups_dir / name
     raise SupervisorError(

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pcx_supervisor import __version__
-from pcx_supervisor.cli import account, init, logs, remote
+from pcx_supervisor.cli import account, init, logs, remote, renaming
 from pcx_supervisor.config.loader import find_config, load_config
 
 Handler = Callable[[argparse.Namespace], int | None]
@@ -51,12 +51,17 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "DIR": {"type": Path, "help": "the folder to create"},
     "[DIR]": {"nargs": "?", "type": Path, "default": "pcx-demo", "help": "default: pcx-demo"},
     "NAME": {"help": "lower-case letters, digits and hyphens"},
+    "OLD": {"help": "the app's name so far"},
+    "NEW": {"help": "its new name"},
     "BACKUP": {"help": "an id from `backups`, or the path of a backup's folder"},
     "ACTION": {"choices": ACCOUNT_ACTIONS, "help": " | ".join(ACCOUNT_ACTIONS)},
     "[EMAIL]": {"nargs": "?", "help": "the account; not needed for `list`"},
     "--json": {"action": "store_true", "help": "print JSON"},
     "--dry-run": {"action": "store_true", "help": "show what would change, and change nothing"},
-    "--force": {"action": "store_true", "help": "go on even if writes would wait too long"},
+    "--force": {
+        "action": "store_true",
+        "help": "go on even if writes would wait too long, or migrations do not match",
+    },
     "-y --yes": {"action": "store_true", "help": "do not ask before discarding data"},
     "-f --follow": {"action": "store_true", "help": "keep printing new lines"},
     "-n --lines": {"type": _whole_number, "default": 100, "metavar": "N", "help": "default: 100"},
@@ -83,6 +88,8 @@ COMMANDS: list[tuple[str, Handler, str, tuple[str, ...]]] = [
     ("check", _check, "find mistakes in the configuration and the apps", ("[APP]",)),
     ("run", _run, "run the apps until SIGTERM or Ctrl-C", ()),
     ("reload", remote.forward, "apply an edited configuration", ("--dry-run",)),
+    ("rename", renaming.rename, "rename an app, with its data and backups", ("OLD", "NEW")),
+    ("remove", renaming.remove, "stop an app and move its data aside", ("APP", "-y --yes")),
     ("status", remote.status, "show how the apps are doing", ("[APP]", "--json")),
     ("logs", logs.logs, "print an app's log", ("APP", "-f --follow", "-n --lines")),
     (

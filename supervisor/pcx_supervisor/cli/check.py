@@ -1,5 +1,6 @@
 """The `check` command, which finds mistakes before a start. It touches no app's data."""
 
+import contextlib
 import os
 import tempfile
 from argparse import Namespace
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import trio
 
-from pcx_supervisor import protocol
+from pcx_supervisor import durable, protocol
 from pcx_supervisor.cli.printing import coloured, printable
 from pcx_supervisor.config.loader import find_config, load_config, unknown_app
 from pcx_supervisor.config.model import AppConfig, Config
@@ -17,11 +18,13 @@ from pcx_supervisor.config.paths import StatePaths
 from pcx_supervisor.control.client import is_running
 from pcx_supervisor.errors import EXIT_FAILED, SupervisorError, WorkerError, explain
 from pcx_supervisor.lifecycle import preflight
+from pcx_supervisor.lifecycle.app import SavedState
+from pcx_supervisor.lifecycle.former import renaming_problem
 from pcx_supervisor.processes import limits
 from pcx_supervisor.processes.oneshot import run_once
 from pcx_supervisor.processes.ports import why_unavailable
 from pcx_supervisor.processes.unix_user import allow_traversal, find_user, make_private_folder
-from pcx_supervisor.releases import source
+from pcx_supervisor.releases import migrations, source
 from pcx_supervisor.releases.program import (
     Program,
     Programs,
@@ -68,6 +71,7 @@ async def _check_apps(config: Config, found: dict[str, _Findings]) -> None:
         try:
             if not findings.errors:
                 findings.warnings += preflight.find_warnings(config, app.name)
+                findings.errors += _conflicts_with_state(config, app)
                 async with cores:
                     program = await programs.describe(find_worker(app), app)
                     await _ask_worker(config, app, program, findings)
@@ -82,6 +86,19 @@ async def _check_apps(config: Config, found: dict[str, _Findings]) -> None:
             nursery.start_soon(check_app, config.apps[name], findings)
     for name, findings in found.items():
         _print(name, findings)
+
+
+def _conflicts_with_state(config: Config, app: AppConfig) -> list[str]:
+    """Compares the app with what has run here, if this account may read the state folder."""
+    problems: list[str] = []
+    paths = StatePaths(config.supervisor.state_dir).app(app.name)
+    with contextlib.suppress(PermissionError):
+        saved = durable.read_json(paths.state_file, SavedState)
+        if saved and saved.proven and saved.release:
+            altered = migrations.altered_migrations(paths.releases / saved.release, app.path)
+            problems += [f"{problem}; {migrations.REMEDY}" for problem in altered]
+        problems += filter(None, [renaming_problem(config, app.name)])
+    return problems
 
 
 def _check_pin(app: AppConfig, program: Program, findings: _Findings) -> None:

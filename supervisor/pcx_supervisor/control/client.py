@@ -20,7 +20,7 @@ def request(socket_file: Path, command: str, *, yes: bool = False, **arguments: 
                 if "say" in reply:
                     print(reply["say"], flush=True)
                 elif "ask" in reply:
-                    _send(connection, {"yes": yes or _ask(reply["ask"])})
+                    _send(connection, {"yes": yes or confirm(reply["ask"])})
                 elif "error" in reply:
                     raise SupervisorError(reply["error"])
                 else:
@@ -63,7 +63,7 @@ def _send(connection: socket.socket, message: dict[str, object]) -> None:
     connection.sendall(json.dumps(message).encode() + b"\n")
 
 
-def _ask(question: str) -> bool:
+def confirm(question: str) -> bool:
     print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
     answer = sys.stdin.readline() if sys.stdin else ""
     if not answer.endswith("\n") or not sys.stdin.isatty():

@@ -27,7 +27,9 @@ async def start(app: App, reporter: Reporter, *, allow_empty: bool = False) -> N
             reporter.say(f"{app.name} is already running")
             return
         anew = allow_empty and not database_bytes(app.config.data_dir)
-        app.save(stopped=False, proven=app.saved.proven and not anew)
+        if anew:
+            app.save(proven=False, began_empty_at=None)
+        app.save(stopped=False)
         await _wake(app)
     await await_start(app, reporter)
 
@@ -99,8 +101,13 @@ async def upgrade_app(
     async with _operation(app, "upgrade --dry-run" if dry_run else "upgrade"):
         if dry_run or _has_had_data(app) or not await _replace_unused_release(app):
             await upgrade.upgrade(app, reporter, dry_run=dry_run, force=force)
-            return
-        reporter.say(f"{app.name} has no data to migrate; it has release {app.saved.release} now")
+            if dry_run or app.state is not State.BACKOFF:
+                return
+            # The release that had gone may be back, under the same id.
+            await _wake(app)
+        else:
+            release = app.saved.release
+            reporter.say(f"{app.name} has no data to migrate; it has release {release} now")
     await await_start(app, reporter)
 
 

@@ -16,7 +16,7 @@ import trio
 from pcx_supervisor import __version__, backups, upgrade
 from pcx_supervisor.config.model import Config
 from pcx_supervisor.config.paths import StatePaths
-from pcx_supervisor.control import commands, server, status
+from pcx_supervisor.control import commands, renaming, server, status
 from pcx_supervisor.control.reload import reload
 from pcx_supervisor.errors import SupervisorError, explain
 from pcx_supervisor.lifecycle.app import App, Host
@@ -42,6 +42,11 @@ _APP_COMMANDS: dict[str, Callable[..., Awaitable[Any]]] = {
     "restore": commands.restore,
     "backup": commands.back_up,
     "backups": commands.list_backups,
+}
+# Each of these is followed by a reload.
+_FLEET_COMMANDS: dict[str, Callable[..., Awaitable[None]]] = {
+    "rename": renaming.rename,
+    "remove": renaming.remove,
 }
 # A command that outlasts this at shutdown is cut short, and the next start recovers from that.
 _COMMAND_GRACE = 20
@@ -123,6 +128,10 @@ class _Daemon:
     async def _handle(self, command: str, arguments: dict[str, Any], reporter: Reporter) -> Any:
         if command == "reload":
             return await self._reload(reporter, **arguments)
+        if command in _FLEET_COMMANDS:
+            async with self._reloading:
+                await _FLEET_COMMANDS[command](self._fleet, reporter, **arguments)
+            return await self._reload(reporter, quiet=True)
         name = arguments.pop("app", None)
         if command == "status":
             apps = self._fleet if name is None else [self._fleet.find(name)]
@@ -132,13 +141,15 @@ class _Daemon:
             raise SupervisorError(f"the running supervisor, {__version__}, has no `{command}`")
         return await _APP_COMMANDS[command](self._fleet.find(name), reporter, **arguments)
 
-    async def _reload(self, reporter: Reporter, *, dry_run: bool = False) -> None:
+    async def _reload(
+        self, reporter: Reporter, *, dry_run: bool = False, quiet: bool = False
+    ) -> None:
         async with self._reloading:
             metrics = self._fleet.config.supervisor.metrics
             if not dry_run:
                 self._systemd.reloading()
             try:
-                await reload(self._fleet, reporter, dry_run=dry_run)
+                await reload(self._fleet, reporter, dry_run=dry_run, quiet=quiet)
             finally:
                 if not dry_run:
                     self._systemd.ready(self._summary())

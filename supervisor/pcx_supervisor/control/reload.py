@@ -16,6 +16,7 @@ from pcx_supervisor.errors import ConfigError, SupervisorError, explain
 from pcx_supervisor.lifecycle import preflight
 from pcx_supervisor.lifecycle.app import App
 from pcx_supervisor.lifecycle.fleet import Fleet
+from pcx_supervisor.lifecycle.former import renaming_problem
 from pcx_supervisor.lifecycle.states import Event, State
 from pcx_supervisor.logs.reporter import Reporter
 from pcx_supervisor.processes.ports import why_unavailable
@@ -45,30 +46,39 @@ class Change:
         return f"{self.app}: {changed}{self.effect}{waits}"
 
 
-async def reload(fleet: Fleet, reporter: Reporter, *, dry_run: bool = False) -> None:
+async def reload(
+    fleet: Fleet, reporter: Reporter, *, dry_run: bool = False, quiet: bool = False
+) -> None:
+    """Applies the file. With `quiet`, it does not say so when nothing has changed."""
     try:
         config = await trio.to_thread.run_sync(load_config, fleet.config.file)
-        changes = _plan(fleet, config)
-        _validate(fleet, config, changes)
+        changes = plan_changes(fleet, config)
     except ConfigError as error:
         raise ConfigError(*error.problems, "nothing was changed") from None
     for change in changes:
         reporter.say(str(change))
     if config.supervisor.metrics != fleet.config.supervisor.metrics:
         reporter.say(f"metrics: {config.supervisor.metrics or 'off'}")
-    elif not changes:
+    elif not changes and not quiet:
         reporter.say("nothing has changed")
     if not dry_run:
         await _Reload(fleet, config, reporter).apply(changes)
 
 
-def _plan(fleet: Fleet, config: Config) -> list[Change]:
+def plan_changes(fleet: Fleet, config: Config, *, refuse_renamed: bool = True) -> list[Change]:
+    """Lists what the configuration changes. Raises ConfigError if it cannot be applied."""
     changes = [Change(app.name, Effect.REMOVE) for app in fleet if app.name not in config.apps]
     for name, new in config.apps.items():
         if name not in fleet.keepers:
             changes.append(Change(name, Effect.ADD))
         elif change := _compare(fleet.find(name), new):
             changes.append(change)
+    problems = _find_problems(fleet, config, changes)
+    if refuse_renamed:
+        added = (change.app for change in changes if change.effect is Effect.ADD)
+        problems += filter(None, (renaming_problem(config, name) for name in added))
+    if problems:
+        raise ConfigError(*problems)
     return changes
 
 
@@ -91,7 +101,7 @@ def _environment_of(app: AppConfig) -> dict[str, str] | None:
     return None
 
 
-def _validate(fleet: Fleet, config: Config, changes: list[Change]) -> None:
+def _find_problems(fleet: Fleet, config: Config, changes: list[Change]) -> list[str]:
     problems = []
     if config.supervisor.state_dir != fleet.config.supervisor.state_dir:
         problems.append(f"{config.file}: supervisor.state_dir: restart the supervisor to change it")
@@ -104,10 +114,9 @@ def _validate(fleet: Fleet, config: Config, changes: list[Change]) -> None:
         problems += preflight.find_problems(config, change.app, source=source)
         address = config.apps[change.app].listen
         wanted = (new or "listen" in change.keys) and not any(map(address.overlaps, ours))
-        if wanted and (taken := why_unavailable(address)):
+        if wanted and not fleet.host.ports.holds(address) and (taken := why_unavailable(address)):
             problems.append(f"{config.locate(change.app, 'listen')}: {taken}")
-    if problems:
-        raise ConfigError(*problems)
+    return problems
 
 
 @dataclass
@@ -123,6 +132,7 @@ class _Reload:
         for app in self.fleet:
             if app.name not in changed:
                 app.file_config = self.config  # Its line numbers may have moved.
+        self.fleet.host.ports.close_inherited(but={app.listen for app in self.config.apps.values()})
         # Ports and folders are all given up before any is taken, so that apps may swap them.
         await self._for_each(changes, self._give_up)
         await self._for_each(changes, self._take_up)
@@ -188,4 +198,5 @@ class _Reload:
 
     def _configure(self, app: App, config: Config) -> None:
         app.file_config = config
+        app.save_place()
         self.fleet.keepers[app.name].reschedule_backups()

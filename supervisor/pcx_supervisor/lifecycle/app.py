@@ -56,6 +56,11 @@ class SavedState(msgspec.Struct, frozen=True, kw_only=True):
     # the app never starts without its data.
     proven: bool = False
     stopped: bool = False
+    # Its source folder and port, by which it is recognised under another name.
+    source: str | None = None
+    port: int | None = None
+    # When its first start found no database. One made since then was made here, from nothing.
+    began_empty_at: float | None = None
 
 
 async def _nothing(_: "App") -> None:
@@ -125,7 +130,24 @@ class App:
 
     @property
     def release(self) -> Release | None:
-        return self.releases.load(self.saved.release) if self.saved.release else None
+        if not self.saved.release:
+            return None
+        try:
+            return self.releases.load(self.saved.release)
+        except SupervisorError as error:
+            raise SupervisorError(f"{error}; {self._upgrade_remedy}") from None
+
+    @property
+    def intact_release(self) -> Release | None:
+        """The release, unless its folder or its worker has gone."""
+        with contextlib.suppress(SupervisorError):
+            if (release := self.release) and release.worker.exists():
+                return release
+        return None
+
+    @property
+    def _upgrade_remedy(self) -> str:
+        return f"run `pcx-supervisor upgrade {self.name}` to use the source and configured worker"
 
     async def open(self) -> None:
         """Loads the saved state and waits for the previous supervisor's processes to end, once."""
@@ -210,8 +232,13 @@ class App:
         """Describes the release's worker as it is now; it may have been reinstalled in place."""
         return await self.host.programs.describe(release.worker, self.config)
 
-    def set_release(self, release: Release, previous: str | None) -> None:
-        self.save(release=release.id, previous_release=previous, proven=True)
+    def set_release(self, release_id: str, previous: str | None) -> None:
+        self.save(release=release_id, previous_release=previous, proven=True)
+
+    def save_place(self) -> None:
+        if self._opened:
+            with contextlib.suppress(OSError):  # A full disk must not stop a start.
+                self.save(source=str(self.config.path), port=self.config.listen.port)
 
     async def prune_releases(self, protect: Collection[str] = ()) -> None:
         in_use = {worker.release_id for worker in self._workers if worker.alive}
@@ -228,7 +255,7 @@ class App:
             arguments += ["--origins", ",".join(self.config.origins)]
         launch = await self._launch(release, *arguments)
         worker = Worker(release.id, launch, self.log.write, self._memory_watcher)
-        await self.nursery.start(worker.run, self.open_port())
+        await self.nursery.start(worker.run, await self.open_port())
         self._workers = {other for other in self._workers if other.alive} | {worker}
         self._retired &= self._workers
         try:
@@ -282,6 +309,7 @@ class App:
         It may run for as long as it makes progress. One that runs the app's code, which could loop
         for ever, needs `seconds`.
         """
+        self._require_worker(release)
         launch = await self._launch(release, *arguments)
         if seconds is None:
             timer = limits.stall(stall_timeout(self.config))
@@ -299,8 +327,8 @@ class App:
 
     # The port
 
-    def open_port(self) -> socket.socket:
-        self.listener = self.listener or self.host.ports.open(self.config.listen)
+    async def open_port(self) -> socket.socket:
+        self.listener = self.listener or await self.host.ports.open(self.config.listen)
         return self.listener
 
     def close_port(self) -> None:
@@ -308,12 +336,15 @@ class App:
             self.host.ports.close(self.listener)
             self.listener = None
 
-    async def _check_worker(self, release: Release) -> None:
+    def _require_worker(self, release: Release) -> None:
         if not release.worker.exists():
             raise SupervisorError(
                 f"{release.worker}, the worker of release {release.id}, is gone; put it back, or"
-                f" run `pcx-supervisor upgrade {self.name}` to move to the configured worker"
+                f" {self._upgrade_remedy}"
             )
+
+    async def _check_worker(self, release: Release) -> None:
+        self._require_worker(release)
         if self.config.version_pin == "enforce":
             enforce_pin(release.pin, await self.installed_program(release))
 

@@ -15,7 +15,7 @@ class Fleet:
     def __init__(self, config: Config, host: Host, nursery: trio.Nursery) -> None:
         self.config = config
         self.keepers: dict[str, Keeper] = {}
-        self._host = host
+        self.host = host
         self._nursery = nursery
 
     def __iter__(self) -> Iterator[App]:
@@ -29,16 +29,19 @@ class Fleet:
         raise SupervisorError(f"{unknown_app(name, self.keepers)} (a new app needs `reload`)")
 
     async def add(self, name: str) -> App:
-        keeper = Keeper(App(name, self.config, self._host))
+        keeper = Keeper(App(name, self.config, self.host))
         await self._nursery.start(keeper.run)
         self.keepers[name] = keeper
         return keeper.app
 
-    async def remove(self, name: str) -> None:
+    async def remove(self, name: str, *, keep_port: bool = False) -> None:
         """Stops an app and closes its port. Its data, releases and backups stay on disk."""
         keeper = self.keepers.pop(name)
         await keeper.shut_down()
-        keeper.app.close_port()
+        if keep_port and keeper.app.listener:
+            self.host.ports.keep(keeper.app.listener)
+        else:
+            keeper.app.close_port()
 
     async def shut_down(self) -> None:
         async with trio.open_nursery() as nursery:

@@ -10,6 +10,7 @@ from pcx_supervisor.config.values import format_duration
 from pcx_supervisor.errors import SupervisorError, explain
 from pcx_supervisor.lifecycle.app import App
 from pcx_supervisor.lifecycle.health import HealthMonitor
+from pcx_supervisor.lifecycle.outage import refuse_while_down
 from pcx_supervisor.lifecycle.start import start_app
 from pcx_supervisor.lifecycle.states import Event, State
 from pcx_supervisor.logs.logger import log
@@ -68,6 +69,7 @@ class Keeper:
             app.nursery.start_soon(app.host.keep_offsite, app)
             async with trio.open_nursery() as tasks:
                 tasks.start_soon(self._cycle)
+                tasks.start_soon(refuse_while_down, app)
                 tasks.start_soon(self._back_up_on_schedule)
                 task_status.started()
                 await self._stopping.wait()
@@ -152,7 +154,7 @@ class Keeper:
 
     async def _wait_for_connection(self) -> Event:
         # Only waits: the connection stays in the queue for the worker to accept.
-        await trio.lowlevel.wait_readable(self.app.open_port())
+        await trio.lowlevel.wait_readable(await self.app.open_port())
         self.app.lifecycle.wanted = True
         return Event.CONNECTION
 

@@ -1,23 +1,27 @@
 """Starts an app: recovers it, chooses its release and brings up a worker."""
 
 import contextlib
+import time
 
 import trio
 
 from pcx_supervisor.errors import SupervisorError, WorkerError
 from pcx_supervisor.lifecycle import preflight
 from pcx_supervisor.lifecycle.app import App
+from pcx_supervisor.lifecycle.former import renaming_problem
 from pcx_supervisor.lifecycle.states import Event
+from pcx_supervisor.processes.timeouts import database_bytes
 from pcx_supervisor.releases.store import Release
 
 
 async def start_app(app: App, *, failed_before: bool) -> Event:
     """Does the work of the `starting` state. Raises with the cause if the app cannot start."""
     await app.open()
+    app.save_place()
     # Before anything slow, so that connections queue. A failure is reported further down.
     if not app.saved.stopped:
         with contextlib.suppress(SupervisorError):
-            app.open_port()
+            await app.open_port()
     if app.needs_recovery:
         async with app.operation("recovery", background=True):
             await app.recover_interrupted()
@@ -25,7 +29,7 @@ async def start_app(app: App, *, failed_before: bool) -> Event:
         return Event.STOP
     if app.worker:
         return Event.BOOTED
-    app.open_port()
+    await app.open_port()
     await app.host.check_offsite(app)
     release = await _choose_release(app, failed_before)
     if app.config.on_demand and not app.lifecycle.wanted:
@@ -39,12 +43,16 @@ async def _choose_release(app: App, failed_before: bool) -> Release:
     problems = await trio.to_thread.run_sync(
         lambda: preflight.find_problems(app.file_config, app.name, source=restage)
     )
+    if not app.saved.proven and (renamed := renaming_problem(app.file_config, app.name)):
+        problems.append(renamed)
     if problems:
         raise SupervisorError("; ".join(problems))
     if not restage and (release := app.release):
         return release
     async with app.operation("staging", background=True):
         release = await app.stage()
+        if not app.saved.release and not database_bytes(app.config.data_dir):
+            app.save(began_empty_at=time.time())
         app.save(release=release.id)
         await app.prune_releases()
     return release

@@ -3,12 +3,17 @@
 import errno
 import socket
 
+import trio
+
 from pcx_supervisor.config.values import Address
 from pcx_supervisor.errors import SupervisorError
 from pcx_supervisor.processes.systemd import Systemd
 
 # The kernel lowers this to its own maximum (net.core.somaxconn).
 BACKLOG = 4096
+# systemd closes its copy of a socket some time after it is told to.
+_RELEASE_SECONDS = 5
+_RETRY_SECONDS = 0.02
 
 _REMEDIES = {
     errno.EADDRINUSE: "stop the program that uses it, or choose another port",
@@ -42,20 +47,41 @@ class Ports:
     def __init__(self, systemd: Systemd) -> None:
         self._systemd = systemd
         self._inherited = {_address_of(found): found for found in systemd.inherited_sockets()}
+        self._released_by: dict[Address, float] = {}
 
-    def open(self, address: Address) -> socket.socket:
+    async def open(self, address: Address) -> socket.socket:
+        while self._is_releasing(address) and why_unavailable(address):
+            await trio.sleep(_RETRY_SECONDS)
         listener = self._inherited.pop(address, None) or listen_on(address)
         self._systemd.store(_store_name(address), listener)
         return listener
 
     def close(self, listener: socket.socket) -> None:
         """Gives the port up for good. At shutdown, ports are left in the store instead."""
-        self._systemd.forget(_store_name(_address_of(listener)))
+        address = _address_of(listener)
+        self._systemd.forget(_store_name(address))
         listener.close()
+        if self._systemd.present:
+            self._released_by[address] = trio.current_time() + _RELEASE_SECONDS
+
+    def keep(self, listener: socket.socket) -> None:
+        """Keeps the port, with its queued connections, for the next `open`."""
+        self._inherited[_address_of(listener)] = listener
+
+    def holds(self, address: Address) -> bool:
+        """Whether the port, which no app has, may be taken only because it was ours."""
+        return address in self._inherited or self._is_releasing(address)
 
     def close_inherited(self, *, but: set[Address]) -> None:
         for address in self._inherited.keys() - but:
             self.close(self._inherited.pop(address))
+
+    def _is_releasing(self, address: Address) -> bool:
+        now = trio.current_time()
+        return address not in self._inherited and any(
+            address.overlaps(released) and now < deadline
+            for released, deadline in self._released_by.items()
+        )
 
 
 def _address_of(listener: socket.socket) -> Address:

@@ -19,6 +19,10 @@ class Systemd:
         address = os.environ.get("NOTIFY_SOCKET", "")
         self._address = "\0" + address[1:] if address.startswith("@") else address
 
+    @property
+    def present(self) -> bool:
+        return bool(self._address)
+
     def ready(self, status: str) -> None:
         self._notify("READY=1", f"STATUS={status}")
 

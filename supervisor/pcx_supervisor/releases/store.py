@@ -16,6 +16,7 @@ from typing import Literal
 import msgspec
 
 from pcx_supervisor import durable
+from pcx_supervisor.config.paths import make_traversable
 from pcx_supervisor.errors import SupervisorError
 from pcx_supervisor.releases import source
 from pcx_supervisor.releases.program import Program, read_pin
@@ -69,6 +70,7 @@ class Releases:
         if self._exists(release_id):
             os.utime(self._manifest_file(release_id))
             return self.load(release_id)
+        make_traversable(self._folder)
         draft = Path(tempfile.mkdtemp(prefix=".draft-", dir=self._folder))
         try:
             copy_files(files, draft, sync=True)
@@ -96,8 +98,8 @@ class Releases:
         for manifest in manifests[keep:]:
             if manifest.stem not in protect:
                 manifest.unlink()
-        for folder in self._folder.iterdir():
-            if folder.is_dir() and not self._exists(folder.name):
+        for folder in self._folder.glob("*/"):
+            if not self._exists(folder.name):
                 shutil.rmtree(folder, ignore_errors=True)
 
     def _exists(self, release_id: str) -> bool:

@@ -6,6 +6,6 @@ recovery.py ends whatever a failure or a crash cut short.
 """
 
 from pcx_supervisor.upgrade.commands import restart, restore, rollback, upgrade
-from pcx_supervisor.upgrade.recovery import recover
+from pcx_supervisor.upgrade.recovery import clean_up, is_unfinished, recover
 
-__all__ = ["recover", "restart", "restore", "rollback", "upgrade"]
+__all__ = ["clean_up", "is_unfinished", "recover", "restart", "restore", "rollback", "upgrade"]

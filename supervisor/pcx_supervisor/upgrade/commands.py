@@ -12,6 +12,7 @@ from pcx_supervisor.errors import SupervisorError, WorkerError, explain
 from pcx_supervisor.lifecycle.app import App
 from pcx_supervisor.logs.reporter import Reporter
 from pcx_supervisor.processes.timeouts import database_bytes, work_timeout
+from pcx_supervisor.releases import migrations
 from pcx_supervisor.releases.store import Release
 from pcx_supervisor.upgrade import recovery
 from pcx_supervisor.upgrade.journal import Journal, Kind, RollbackPoint, Upgrade
@@ -48,17 +49,19 @@ async def upgrade(
 ) -> None:
     """Moves the app to `release`, or else to its source folder and the configured worker."""
     await recovery.clean_up(app)
-    current, new = app.release, release or await app.stage()
+    new = release or await app.stage()
+    current = _release_on_disk(app)
     if not app.saved.proven and not database_bytes(app.config.data_dir):
         reporter.say(f"{app.name} has no data yet, so its first start takes the source as it is.")
         return
-    same = current is not None and current.id == new.id
+    same = app.saved.release == new.id
     if same and app.worker:
         reporter.say(f"{app.name} already runs release {new.id}; there is nothing to upgrade.")
         return
     try:
-        rehearsal = await _rehearse(app, reporter, new)
+        rehearsal = await _rehearse_upgrade(app, reporter, current, new, force=force)
         await _preview(app, reporter, current or new, rehearsal)
+        _say_all(reporter, _harm_lines(rehearsal))
         if dry_run:
             reporter.say("This was a dry run: nothing was changed.")
             return
@@ -66,12 +69,16 @@ async def upgrade(
             reporter.say(f"{app.name} already has release {new.id}; there is nothing to upgrade.")
             return
         wait_ms = _check_pause(app, rehearsal, force=force)
+        if rehearsal.losses:
+            await reporter.confirm(
+                f"Upgrade {app.name}, and lose data or make it invalid? It is backed up first."
+            )
     finally:
         await app.prune_releases({new.id})
     backup = await new_backup(app, "upgrade")
     points = Journal(app.paths.root).points()
-    if current and not same and app.saved.proven:
-        points = [*points, RollbackPoint(current.id, backup.name)][-MAX_ROLLBACK_POINTS:]
+    if app.saved.release and not same and app.saved.proven:
+        points = [*points, RollbackPoint(app.saved.release, backup.name)][-MAX_ROLLBACK_POINTS:]
     planned = _plan(app, "upgrade", new, backup, points)
     await _carry_out(app, reporter, planned, f"upgraded to release {new.id}", wait_ms)
 
@@ -99,7 +106,7 @@ async def rollback(app: App, reporter: Reporter, *, force: bool = False) -> None
 async def restore(app: App, reporter: Reporter, backup: str, *, force: bool = False) -> None:
     await recovery.clean_up(app)
     source = await find_backup(app, backup)
-    release = (app.saved.proven and app.release) or await app.stage()
+    release = (app.saved.proven and app.intact_release) or await app.stage()
     wait_ms = await _confirm_restore(app, reporter, release, source, force=force, same_code=True)
     points = Journal(app.paths.root).points()
     planned = _plan(app, "restore", release, await new_backup(app, "restore"), points, source)
@@ -123,6 +130,37 @@ def _plan(
         data_dir=str(app.config.data_dir.resolve()),
         points=points,
     )
+
+
+def _release_on_disk(app: App) -> Release | None:
+    with suppress(SupervisorError):
+        return app.release
+    return None
+
+
+async def _rehearse_upgrade(
+    app: App, reporter: Reporter, current: Release | None, new: Release, *, force: bool
+) -> protocol.Rehearsal:
+    """Rehearses `new`, and refuses it if it alters a migration that was applied."""
+
+    async def altered(pending: Iterable[str] = ()) -> list[str]:
+        if not (current and app.saved.proven):
+            return []
+        compare = migrations.altered_migrations
+        return await trio.to_thread.run_sync(compare, current.folder, new.folder, set(pending))
+
+    try:
+        rehearsal = await _rehearse(app, reporter, new)
+    except SupervisorError:
+        _say_all(reporter, await altered())  # This may be the cause.
+        raise
+    problems = await altered(rehearsal.migrations)
+    if problems and not force:
+        raise SupervisorError(
+            f"{'; '.join(problems)}; {migrations.REMEDY}, or use --force\nNothing was changed."
+        )
+    _say_all(reporter, problems)
+    return rehearsal
 
 
 async def _rehearse(
@@ -194,6 +232,7 @@ async def _confirm_restore(
             _say_all(reporter, _migration_lines(rehearsal.migrations))
         wait_ms = _check_pause(app, rehearsal, force=force)
         _say_all(reporter, _loss_lines(source.name, rehearsal))
+        _say_all(reporter, _harm_lines(rehearsal))
         await reporter.confirm(f"Replace the data of {app.name}? It is saved as a backup first.")
     except SupervisorError:
         await app.run_command(release, protocol.END_BACKUP, "drop", "--json")
@@ -279,6 +318,16 @@ def _loss_lines(backup: str, rehearsal: protocol.Rehearsal) -> Iterator[str]:
         for collection, counts in rehearsal.changes.items():
             summary = ", ".join(f"{count} {verb}" for verb, count in counts.items() if count)
             yield f"  {collection}: {summary}"
+
+
+def _harm_lines(rehearsal: protocol.Rehearsal) -> Iterator[str]:
+    for title, lines in (
+        ("The migrations lose data, or make it invalid:", rehearsal.losses),
+        ("Access that was taken away since then does not come back:", rehearsal.revocations),
+    ):
+        if lines:
+            yield title
+            yield from (f"  {line}" for line in lines)
 
 
 def _fact(name: str, detail: str) -> str:

@@ -5,6 +5,7 @@ from pathlib import Path
 import trio
 
 from pcx_supervisor import protocol
+from pcx_supervisor.config.paths import AppPaths
 from pcx_supervisor.errors import SupervisorError, explain
 from pcx_supervisor.lifecycle.app import App
 from pcx_supervisor.upgrade.journal import Journal, Upgrade
@@ -33,6 +34,10 @@ async def recover(app: App) -> None:
     )
 
 
+def is_unfinished(paths: AppPaths) -> bool:
+    return Journal(paths.root).read() is not None
+
+
 async def clean_up(app: App) -> None:
     """Takes the last step of the previous upgrade, if that is still to do."""
     if upgrade := Journal(app.paths.root).read():
@@ -44,7 +49,7 @@ async def clean_up(app: App) -> None:
 def commit(app: App, upgrade: Upgrade) -> None:
     previous = upgrade.points[-1].release if upgrade.points else None
     Journal(app.paths.root).set_points(upgrade.points)
-    app.set_release(app.releases.load(upgrade.new_release), previous=previous)
+    app.set_release(upgrade.new_release, previous=previous)
 
 
 async def undo(app: App, upgrade: Upgrade) -> None:
@@ -77,8 +82,20 @@ async def finish(app: App, upgrade: Upgrade) -> protocol.EndBackupResult:
 async def _end_backup(
     app: App, upgrade: Upgrade, how: str, *options: str
 ) -> protocol.EndBackupResult:
-    # The new release's worker began the backup, so it knows the format.
-    release = app.releases.load(upgrade.new_release)
     backup = [upgrade.backup] if upgrade.backup else []
-    printed = await app.run_command(release, protocol.END_BACKUP, how, *backup, "--json", *options)
+    command = [protocol.END_BACKUP, how, *backup, "--json", *options]
+    release = None
+    try:
+        # The new release's worker began the backup, so it knows the format.
+        release = app.releases.load(upgrade.new_release)
+        printed = await app.run_command(release, *command)
+    except SupervisorError as error:
+        # That release or its worker may have gone, and must not hold up its own replacement.
+        try:
+            current = await app.stage()
+        except (SupervisorError, OSError):
+            raise error from None
+        if release and current.worker == release.worker:
+            raise
+        printed = await app.run_command(current, *command)
     return protocol.read(protocol.EndBackupResult, printed)

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -26,7 +27,7 @@ os.execv(sys.argv[2], sys.argv[2:])
 class Manager:
     def __init__(self, path):
         self.env = {"NOTIFY_SOCKET": str(path), "WATCHDOG_USEC": "300000"}
-        self.heard, self.store = [], {}
+        self.heard, self.store, self.delay = [], {}, 0
         self.socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
         self.socket.bind(str(path))
 
@@ -34,6 +35,7 @@ class Manager:
         while (received := socket.recv_fds(self.socket, 4096, 1))[0] != b"end":
             fields = dict(line.split("=", 1) for line in received[0].decode().split("\n"))
             if "FDNAME" in fields and fields["FDNAME"] in self.store:
+                time.sleep(self.delay)
                 os.close(self.store.pop(fields["FDNAME"]))
             if "FDSTORE" in fields:
                 self.store[fields["FDNAME"]] = received[1][0]
@@ -89,6 +91,19 @@ def test_a_connection_made_between_two_supervisors_is_served(manager, site, how)
         site.launch(env=manager.env, prefix=prefix, pass_fds=[stored])
         os.close(stored)
         assert client.recv(100).startswith(b"HTTP/1.0 200")
+
+
+def test_a_port_that_systemd_is_slow_to_close_goes_to_another_app_without_a_failure(manager, site):
+    for name in ("left", "right"):
+        site.add_stand_in(name, env={"WHO": name})
+    site.launch(env=manager.env)
+    eventually(lambda: len(manager.store) == 2 and manager.count("READY"))
+    manager.delay = 0.3
+    left, right = site.apps["left"], site.apps["right"]
+    left["listen"], right["listen"] = right["listen"], left["listen"]
+    site.save()
+    site.do("reload")
+    assert [site.get(name)["env"]["WHO"] for name in ("left", "right")] == ["left", "right"]
 
 
 def settings_of(unit):
