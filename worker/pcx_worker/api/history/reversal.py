@@ -187,7 +187,9 @@ class Reversal:
     def _relink(self, collection: Collection, entry: Entry) -> None:
         """Set the relations that had to wait for another record to return."""
         record = self._app.find_record(collection, entry.record)
-        relations = [each for each in collection.fields if isinstance(each, RelationField)]
+        relations: list[Field] = [
+            each for each in collection.fields if isinstance(each, RelationField)
+        ]
         fields = [each for each in relations if self._is_settable(collection, each)]
         payload = self._payload(collection, entry, fields, entry.before, record)
         self._try(entry, "update", collection, payload)
