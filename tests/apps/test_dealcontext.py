@@ -165,3 +165,11 @@ def test_an_update_cannot_clear_what_a_new_row_needs(served, ann, open_deal):
         ann.revise(qualified, deal="")
     served.superuser.delete("deals", deal)
     assert ann.update("notes", note["id"], body="Still editable")
+
+
+def test_an_attachment_needs_a_subject_and_takes_its_files_name(ann):
+    quote = ("Quote 7.txt", b"1,200")
+    with refused(400):
+        ann.upload("attachments", file=quote)
+    firm = ann.create("organizations", name="Sample Quoted Ltd")
+    assert ann.upload("attachments", organization=firm["id"], file=quote)["title"] == "Quote 7.txt"

@@ -196,3 +196,14 @@ def test_an_account_cannot_take_a_colleagues_name(bob):
 def test_an_update_cannot_blank_a_choice_that_has_a_default(ann, file, name):
     with refused(400, name):
         ann.revise(file(), **{name: ""})
+
+
+def test_an_attachment_is_named_measured_and_kept_from_guests(served, ann, file):
+    made = ann.upload("attachments", issue=file()["id"], file=("Журнал.txt", b"crash"))
+    assert (made["title"], made["size_bytes"]) == ("Журнал.txt", 5)
+    path = f"/api/files/attachments/{made['id']}/{made['file']}"
+    token = ann.call("POST", "/api/files/token")["token"]
+    assert ann.request("GET", path, params={"token": token}).content == b"crash"
+    assert served.guest.request("GET", path).status_code == 404
+    with refused(400):
+        ann.revise(made, issue=file()["id"])

@@ -3,7 +3,7 @@
 from pcx_worker.sdk import App, now
 from pcx_worker.sdk import conventions as c
 
-HISTORY = ("activities", "notes", "messages")
+HISTORY = ("activities", "notes", "messages", "attachments")
 SUBJECTS = ("deal", "person", "organization")
 LEADS = ("outreach_links", "enquiries")
 TABLES = ("organizations", "people", "pipelines", "stages", "deals", *HISTORY, *LEADS)
@@ -21,6 +21,12 @@ def setup(app: App) -> None:
     c.immutable(app, "stages", "pipeline")
     c.immutable(app, "enquiries", "name", "email", "company", "message")
     c.server_set(app, "activities", "completed_at")
+    c.hashed_file(app, "attachments")
+
+    @c.before_save(app, "attachments")
+    def name_after_the_file(write: c.Write) -> None:
+        for upload in write.record.unsaved_files("file"):
+            write.record["title"] = write.record["title"] or upload.original_name[:300]
 
     @c.before_save(app, "deals", "activities", "outreach_links")
     def default_to_the_creator(write: c.Write) -> None:

@@ -8,14 +8,23 @@ PARENT_TYPES = {"epic": (), "task": ("epic",), "bug": ("epic",), "subtask": ("ta
 
 def setup(app: App) -> None:
     c.accounts(app)
-    c.tracked(app, "projects", "issues", "issue_links", "comments", "issue_references")
+    c.tracked(
+        app, "projects", "issues", "issue_links", "comments", "issue_references", "attachments"
+    )
     c.immutable(app, "projects", "key")
     c.immutable(app, "issues", "project")
     c.immutable(app, "issue_links", "source", "target", "kind")
     c.immutable(app, "comments", "issue")
+    c.immutable(app, "attachments", "issue")
+    c.hashed_file(app, "attachments")
     c.defaults(app, "issues", type="task", status="todo", priority="medium")
     c.server_set(app, "issues", "key", "number", "resolved_at")
     c.acyclic(app, "issues", "parent")
+
+    @c.before_save(app, "attachments")
+    def name_after_the_file(write: c.Write) -> None:
+        for upload in write.record.unsaved_files("file"):
+            write.record["title"] = write.record["title"] or upload.original_name[:300]
 
     @c.invariant(app, "issues")
     def number_new_issues(write: c.Write) -> None:

@@ -12,6 +12,7 @@ from pcx_worker.store.gate import WriteGate
 
 THUMB_SIZE = r"(\d+)x(\d+)([tbf]?)"
 DEFAULT_SIZE = "100x100"
+PREVIEW_SIZE = "1568x1568f"
 IMAGE_TYPES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
 MAX_SOURCE_PIXELS = 50_000_000
 MAX_SIDE = 4096
@@ -56,6 +57,22 @@ def find_thumbnail(
         # It was deleted meanwhile, and nothing else would remove its thumbnail.
         files.delete(thumbnails_key(original))
     return key
+
+
+def make_preview(original: bytes, max_bytes: int) -> bytes:
+    """The image as a JPEG, scaled until it is that small. Raises as `make_thumbnail` does."""
+    from PIL import Image
+
+    with _decoding:
+        scaled = make_thumbnail(io.BytesIO(original), PREVIEW_SIZE)
+    with Image.open(io.BytesIO(scaled)) as opened:
+        image = Image.new("RGB", opened.size, "white")
+        image.paste(opened, mask=opened.convert("RGBA"))
+    while True:
+        image.save(output := io.BytesIO(), "JPEG", quality=70)
+        if output.tell() <= max_bytes:
+            return output.getvalue()
+        image.thumbnail((side := max(image.size) * 4 // 5, side))
 
 
 def make_thumbnail(original: IO[bytes], size: str) -> bytes:

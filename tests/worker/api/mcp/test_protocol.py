@@ -4,6 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from support.filtered_app import source
+from support.worker import Worker, write_app
+
 META = {
     "io.modelcontextprotocol/protocolVersion": "2026-07-28",
     "io.modelcontextprotocol/clientCapabilities": {},
@@ -43,6 +46,22 @@ def test_a_foreign_origin_is_refused(filtered_app, alice):
     assert [status("https://other.example.com"), status("null"), status("")] == [403] * 3
 
 
+def test_the_host_header_does_not_make_an_origin_the_apps_own(alice):
+    headers = {"Origin": "http://other.example.com", "Host": "other.example.com"}
+    assert alice.post("/mcp", json=message("ping"), headers=headers).status_code == 403
+
+
+def test_the_public_url_is_the_apps_own_origin(tmp_path):
+    folder = write_app(tmp_path, source())
+    with Worker(folder, env={"BASE_URL": "https://Notes.example.com:443"}) as app:
+
+        def status(origin):
+            return app.guest.post("/mcp", json={}, headers={"Origin": origin}).status_code
+
+        assert status("https://notes.example.com") == 401
+        assert [status("http://notes.example.com"), status(app.url)] == [403, 403]
+
+
 def test_there_is_no_stream_and_no_session(alice):
     assert {alice.request(method, "/mcp").status_code for method in ("GET", "DELETE")} == {405}
     notification = alice.post(
@@ -74,8 +93,8 @@ def test_an_unknown_revision_or_method_is_named(alice):
     response = stateless(alice, "tools/list", {"MCP-Protocol-Version": "2099-01-01"}, future)
     assert refusal(response) == (400, -32022)
     assert "2026-07-28" in response.json()["error"]["data"]["supported"]
-    assert refusal(stateless(alice, "prompts/list")) == (404, -32601)
-    assert refusal(alice.post("/mcp", json=message("prompts/list"))) == (200, -32601)
+    assert refusal(stateless(alice, "sampling/list")) == (404, -32601)
+    assert refusal(alice.post("/mcp", json=message("sampling/list"))) == (200, -32601)
 
 
 @pytest.mark.parametrize(
@@ -84,7 +103,38 @@ def test_an_unknown_revision_or_method_is_named(alice):
     ids=["empty", "binary", "deep", "array", "no version"],
 )
 def test_a_malformed_message_is_refused(alice, body, code):
-    assert refusal(alice.post("/mcp", content=body)) == (400, code)
+    response = alice.post("/mcp", content=body)
+    assert refusal(response) == (400, code)
+    assert "id" not in response.json()
+
+
+def test_a_slash_after_the_path_changes_nothing(filtered_app, alice):
+    assert alice.post("/mcp/", json=message("ping")).json()["result"] == {}
+    assert "Bearer" in filtered_app.guest.post("/mcp/", json={}).headers["www-authenticate"]
+    foreign = {"Origin": "https://other.example.com"}
+    assert alice.post("/mcp/", json=message("ping"), headers=foreign).status_code == 403
+
+
+def test_the_revision_that_has_batches_gets_them(filtered_app, alice):
+    def call(number, name, **arguments):
+        return message("tools/call", name=name, arguments=arguments) | {"id": number}
+
+    notification = {"jsonrpc": "2.0", "method": "notifications/initialized"}
+    write = call(1, "create_record", collection="notes", data={"title": "Once"})
+    read = call(2, "query", sql="SELECT title FROM notes")
+    with filtered_app.locked():
+        refused, empty = alice.post("/mcp", json=[write, read]).json()
+    assert (refused["result"]["isError"], empty["result"]["structuredContent"]["rows"]) == (
+        True,
+        [],
+    )
+    made, found, bad = alice.post("/mcp", json=[write, notification, read, 5]).json()
+    assert (made["id"], found["result"]["structuredContent"]["rows"]) == (1, [["Once"]])
+    assert bad.keys() == {"jsonrpc", "error"}
+    assert alice.post("/mcp", json=[notification]).status_code == 202
+    assert refusal(alice.post("/mcp", json=[read] * 21)) == (400, -32600)
+    later = {"MCP-Protocol-Version": "2025-06-18"}
+    assert refusal(alice.post("/mcp", json=[read], headers=later)) == (400, -32600)
 
 
 def test_arguments_past_a_limit_are_refused(alice):
@@ -104,7 +154,13 @@ ARGUMENTS = {
     "search": ["index", "query", "limit"],
     "get_record": ["collection", "id", "expand"],
     "create_record": ["collection", "data"],
-    "batch": ["requests"],
+    "batch": ["requests", "records"],
+    "bulk": ["collection", "rows", "key"],
+    "schema": ["table"],
+    "changes": ["since", "after", "limit"],
+    "undo": ["changes", "since"],
+    "upload_file": ["collection", "filename", "base64"],
+    "read_file": ["collection", "id", "filename"],
 }
 
 

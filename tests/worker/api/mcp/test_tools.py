@@ -1,57 +1,13 @@
 """The tools, through the official client, in both revisions."""
 
 import json
-from contextlib import asynccontextmanager
 
-import httpx2
 import pytest
 import trio
-from mcp import Client, MCPError
-from mcp.client.streamable_http import streamable_http_client
+from mcp import MCPError
 
 from support.filtered_app import MAX_ROWS, create, create_notes, rows
-
-MODES = {"2025-11-25": "legacy", "2026-07-28": "auto"}
-
-
-@pytest.fixture(params=MODES)
-def revision(request):
-    return request.param
-
-
-@pytest.fixture
-def connect(filtered_app, revision):
-    @asynccontextmanager
-    async def connect(account, responses=None, **headers):
-        async def keep(response):
-            responses.append(response)
-
-        http = httpx2.AsyncClient(
-            headers={"Authorization": f"Bearer {account.token}", **headers},
-            event_hooks={"response": [] if responses is None else [keep]},
-            timeout=90,
-            trust_env=False,
-            verify=False,
-        )
-        transport = streamable_http_client(f"{filtered_app.url}/mcp", http_client=http)
-        async with http, Client(transport, mode=MODES[revision]) as client:
-            assert client.protocol_version == revision
-            yield client
-
-    return connect
-
-
-async def use(client, tool, **arguments):
-    result = await client.call_tool(tool, arguments)
-    assert not result.is_error, result
-    assert json.loads(result.content[0].text) == result.structured_content
-    return result.structured_content
-
-
-async def failure(client, tool, **arguments):
-    result = await client.call_tool(tool, arguments)
-    assert result.is_error, result
-    return json.loads(result.content[0].text)
+from support.tool_calls import failure, use
 
 
 async def test_the_tools_are_described_and_the_readers_marked(connect, alice):
@@ -62,8 +18,11 @@ async def test_the_tools_are_described_and_the_readers_marked(connect, alice):
         assert alice.id in client.instructions
     readers = [tool.name for tool in tools if tool.annotations.read_only_hint]
     writers = [tool.name for tool in tools if not tool.annotations.read_only_hint]
-    assert readers == ["schema", "query", "search", "get_record"]
-    assert writers == ["create_record", "update_record", "delete_record", "batch"]
+    assert readers == ["schema", "query", "search", "get_record", "read_file", "changes"]
+    assert writers == [
+        *("create_record", "update_record", "delete_record"),
+        *("batch", "bulk", "upload_file", "undo"),
+    ]
     assert all(tool.description and tool.input_schema["type"] == "object" for tool in tools)
 
 
@@ -195,3 +154,35 @@ async def test_under_the_lock_reads_go_on_and_a_write_waits(filtered_app, connec
             nursery.start_soon(write, client, "Late")
             assert (await use(client, "query", sql="SELECT title FROM notes"))["rows"] == []
     assert rows(alice, "SELECT title FROM notes") == [["Late"]]
+
+
+async def test_the_skill_is_a_resource_and_a_prompt_and_its_rules_are_instructions(connect, alice):
+    async with connect(alice) as client:
+        (resource,) = (await client.list_resources()).resources
+        (content,) = (await client.read_resource(resource.uri)).contents
+        assert content.text.startswith("---\nname: notes")
+        (prompt,) = (await client.list_prompts()).prompts
+        (said,) = (await client.get_prompt(prompt.name)).messages
+        assert 'pcx sql "SELECT title' in said.content.text
+        assert (await client.list_resource_templates()).resource_templates == []
+        with pytest.raises(MCPError, match="skill://notes"):
+            await client.read_resource("skill://../pocketcontext.json")
+        essentials = "Each account has its own notes.\n\nRules:\n- A note needs a title."
+        assert client.instructions.endswith(essentials)
+
+
+async def test_a_bulk_edit_is_one_change_that_the_model_can_undo(connect, alice):
+    titles = [{"title": f"Note {number}"} for number in range(100)]
+    edit = "SELECT id, revision AS expected_revision, ? AS stars FROM notes"
+    async with connect(alice) as client:
+        assert (await use(client, "bulk", collection="notes", rows=titles))["created"] == 100
+        bad = await failure(client, "bulk", collection="notes", sql=edit, params=[9])
+        assert bad["errors"][0]["field"] == "stars"
+        done = await use(client, "bulk", collection="notes", sql=edit, params=[3])
+        assert (done["updated"], len(json.dumps(done)) < 1000) == (100, True)
+        (last,) = (await use(client, "changes", order="newest", limit=1))["items"]
+        assert (last["change"], last["after"]["stars"]) == (done["change"], 3)
+        await use(client, "undo", changes=done["change"])
+        note = await use(client, "create_record", collection="notes", data={"title": "Oops"})
+        await use(client, "undo", changes=[note["@change"]])
+    assert rows(alice, "SELECT count(*), sum(stars) FROM notes") == [[100, 0]]

@@ -11,18 +11,22 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from msgspec import DecodeError, Struct, field, json
+from msgspec import DecodeError, Raw, Struct, field, json
 
 from pcx_worker.values.wire import decode_json
 
 STATELESS_REVISION = "2026-07-28"
 HANDSHAKE_REVISIONS = ("2025-11-25", "2025-06-18", "2025-03-26")
 REVISIONS = (STATELESS_REVISION, *HANDSHAKE_REVISIONS)
+BATCH_REVISION = "2025-03-26"
+"""The only one in which a request may hold an array of messages."""
+MAX_BATCH_MESSAGES = 20
 
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
 METHOD_NOT_FOUND = -32601
 INVALID_PARAMS = -32602
+RESOURCE_NOT_FOUND = -32002
 HEADER_MISMATCH = -32020
 UNSUPPORTED_REVISION = -32022
 
@@ -30,6 +34,7 @@ SERVER_INFO_KEY = "io.modelcontextprotocol/serverInfo"
 _REVISION_KEY = "io.modelcontextprotocol/protocolVersion"
 _CAPABILITIES_KEY = "io.modelcontextprotocol/clientCapabilities"
 _REVISION_HEADER = "mcp-protocol-version"
+_NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
 _ENCODED_HEADER = re.compile(r"=\?base64\?(.*)\?=")
 
 
@@ -41,6 +46,12 @@ class RpcError(Exception):
         self.status = status
         self.body = {"code": code, "message": message} | ({} if data is None else {"data": data})
 
+    def reply(self, message: object) -> dict[str, Any]:
+        """The reply to a message. MCP allows no null id, so one that cannot be read is left out."""
+        known = message.get("id") if isinstance(message, dict) else None
+        addressed = {"id": known} if type(known) in (str, int) else {}
+        return {"jsonrpc": "2.0", **addressed, "error": self.body}
+
 
 class Message(Struct, frozen=True):
     """A JSON-RPC request or notification."""
@@ -51,13 +62,24 @@ class Message(Struct, frozen=True):
     params: dict[str, Any]
 
 
-def parse_message(body: bytes) -> Message:
+def parse_body(body: bytes, headers: Mapping[str, str]) -> Any:
+    """One message, or a list of them, not yet checked."""
     try:
-        message = decode_json(body)
+        given = decode_json(body)
     except ValueError as error:
         raise RpcError(PARSE_ERROR, f"The body is not JSON: {error}") from error
+    if isinstance(given, list):
+        # That revision has no header, so a request without one is taken to be of it.
+        if headers.get(_REVISION_HEADER, BATCH_REVISION) != BATCH_REVISION:
+            raise RpcError(INVALID_REQUEST, "In this revision, send one message per request")
+        if not 0 < len(given) <= MAX_BATCH_MESSAGES:
+            raise RpcError(INVALID_REQUEST, f"A batch holds 1 to {MAX_BATCH_MESSAGES} messages")
+    return given
+
+
+def read_message(message: object) -> Message:
     if not isinstance(message, dict) or message.get("jsonrpc") != "2.0":
-        raise RpcError(INVALID_REQUEST, "Send one JSON-RPC 2.0 object per request")
+        raise RpcError(INVALID_REQUEST, "A message must be a JSON-RPC 2.0 object")
     method, params = message.get("method"), message.get("params")
     if not isinstance(method, str):
         raise RpcError(INVALID_REQUEST, "The method must be a string")
@@ -80,8 +102,8 @@ def check_revision(message: Message, headers: Mapping[str, str]) -> bool:
     if missing := [key for key in (_REVISION_KEY, _CAPABILITIES_KEY) if meta.get(key) is None]:
         raise RpcError(INVALID_PARAMS, f"params._meta must hold {' and '.join(missing)}")
     mirrored = {_REVISION_HEADER: meta[_REVISION_KEY], "mcp-method": message.method}
-    if message.method == "tools/call":
-        mirrored["mcp-name"] = message.params.get("name")
+    if key := _NAMED_BY.get(message.method):
+        mirrored["mcp-name"] = message.params.get(key)
     for name, value in mirrored.items():
         if _header_text(headers.get(name)) != value:
             raise RpcError(
@@ -112,9 +134,15 @@ class _Call(Struct):
     params: _Params = field(default_factory=_Params)
 
 
-def tool_called(body: bytes) -> str:
-    """The name in a message's params, read without building the rest. Empty if it has none."""
+def tools_called(body: bytes) -> list[str]:
+    """The name in each message's params, read without building the rest."""
     try:
-        return json.decode(body, type=_Call).params.name
+        is_batch = body.lstrip().startswith(b"[")
+        messages = json.decode(body, type=list[Raw])[:MAX_BATCH_MESSAGES] if is_batch else [body]
     except (ValueError, DecodeError, RecursionError):
-        return ""
+        return []
+    names = []
+    for message in messages:
+        with suppress(ValueError, DecodeError, RecursionError):
+            names.append(json.decode(message, type=_Call).params.name)
+    return names
