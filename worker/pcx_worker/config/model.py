@@ -67,9 +67,15 @@ class SnapshotConfig(Section, frozen=True, kw_only=True):
     background: BackgroundConfig | None = None
 
 
+class SeriesConfig(Section, frozen=True, kw_only=True):
+    within: str
+    order: str
+
+
 class ScopeConfig(Section, frozen=True, kw_only=True):
     collection: str
     field: str
+    series: SeriesConfig | None = None
 
 
 class GenerationConfig(Section, frozen=True, kw_only=True):
@@ -85,18 +91,21 @@ class IndexConfig(Section, frozen=True, kw_only=True):
     weights: list[Annotated[float, Between(0, 100, zero_is_default=False)]] = field(
         default_factory=list
     )
+    language: str = "english"
     table: str = ""
     scope: ScopeConfig | None = None
     generation: GenerationConfig | None = None
     isolation: Literal["", "private"] = ""
     members: Literal["", "all", "visible"] = ""
     where: str = ""
+    unscoped_where: str = ""
+    group_by: str = ""
     snapshot_scope_where: str = ""
 
 
 class SearchConfig(Section, frozen=True, kw_only=True):
     indexes: dict[str, IndexConfig]
-    max_index_bytes: Annotated[int, Between(KIB, 64 * MIB)] = 8 * MIB
+    max_index_bytes: Annotated[int, Between(KIB, 2 * GIB)] = 64 * MIB
     cache_bytes: Annotated[int, Between(KIB, GIB)] = 64 * MIB
 
 

@@ -104,11 +104,6 @@ def _check_name(name: str, key: str) -> None:
 def _check_search(config: ContextConfig, search: SearchConfig) -> None:
     if not 1 <= len(search.indexes) <= MAX_INDEXES:
         raise ConfigError("search.indexes", f"define from 1 to {MAX_INDEXES} indexes.")
-    if search.cache_bytes < search.max_index_bytes:
-        raise ConfigError(
-            "search.cacheBytes",
-            f"it is below maxIndexBytes. Use at least {search.max_index_bytes}.",
-        )
     _check_distinct(list(search.indexes), "search.indexes")
     for alias, index in search.indexes.items():
         key = f"search.indexes.{alias}"
@@ -138,6 +133,9 @@ def _check_shared_index(index: IndexConfig, key: str) -> None:
         "isolation": index.isolation,
         "members": index.members,
         "where": index.where,
+        "unscopedWhere": index.unscoped_where,
+        "groupBy": index.group_by,
+        "scope.series": index.scope and index.scope.series,
         "snapshotScopeWhere": index.snapshot_scope_where,
     }
     for name, value in private_keys.items():
@@ -156,8 +154,9 @@ def _check_private_index(index: IndexConfig, snapshot: SnapshotConfig, key: str)
     for name, value in {"table": index.table, "generation": index.generation}.items():
         if value:
             raise ConfigError(f"{key}.{name}", "a private index has none. Remove the key.")
-    if index.members and not index.scope:
-        raise ConfigError(f"{key}.members", "it needs a scope. Add one, or remove the key.")
+    for name, text in {"members": index.members, "unscopedWhere": index.unscoped_where}.items():
+        if text and not index.scope:
+            raise ConfigError(f"{key}.{name}", "it needs a scope. Add one, or remove the key.")
     if index.snapshot_scope_where and not (index.scope and snapshot.background):
         raise ConfigError(
             f"{key}.snapshotScopeWhere", "it needs scope and snapshot.background. Remove the key."

@@ -29,7 +29,8 @@ def deciding_sql(config: ContextConfig) -> list[str]:
     if config.snapshot.enforce and AUDIT_LOG in map(str.lower, filters):
         # The audit log's filter reads each of these.
         conditions = [f"SELECT id FROM {quote(name)} WHERE {sql}" for name, sql in filters.items()]
-    conditions += [index.where for index in config.search.indexes.values()] if config.search else []
+    for index in config.search.indexes.values() if config.search else ():
+        conditions += index.where, index.unscoped_where
     return [sets.expand(sql, "snapshot.filters").sql for sql in conditions]
 
 

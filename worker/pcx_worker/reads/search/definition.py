@@ -8,14 +8,15 @@ import msgspec
 from msgspec import Struct
 
 from pcx_worker.config import ConfigError, IndexConfig
+from pcx_worker.reads.search import fulltext, words
 from pcx_worker.reads.snapshots.filters import Filter, FilterCompiler
-from pcx_worker.reads.sql.messages import TableShape
+from pcx_worker.reads.sql.messages import ColumnShape, TableShape
 from pcx_worker.reads.tables import StoredSchema, readable_field
-from pcx_worker.store.sql import quote
 
 MAX_QUERY_BYTES = 4096
 MAX_TERMS = 16
 MAX_WORDS_IN_TERM = 32
+MAX_BEST_WORDS = 32
 MAX_OFFSET = 10_000
 DEFAULT_LIMIT = 20
 MAX_LIMIT = 100
@@ -31,25 +32,15 @@ class SearchIndex(Struct, frozen=True):
     """`id`, then the indexed columns."""
     field_ids: tuple[str, ...]
     scope: TableShape | None
-    """`id`, then the field that lists the members."""
+    """`id`, then the field that lists the members, then the two that define its series."""
     where: Filter | None
+    unscoped_where: Filter | None
+    group: ColumnShape | None
     fingerprint: bytes
 
     @property
     def key(self) -> str:
         return f"search.indexes.{self.alias}"
-
-    def text_of(self, row: str) -> str:
-        """SQL that lists the values of an index entry, read from the row called `row`."""
-        return ", ".join(f"{row}.{quote(column.name)}" for column in self.table.columns)
-
-    def fts_columns(self) -> str:
-        # Positional names, since FTS5 reserves some that a field may have.
-        return ", ".join(("record_id", *(f"c{n}" for n in range(len(self.config.columns)))))
-
-    def fts_module(self) -> str:
-        columns = self.fts_columns().replace("record_id", "record_id UNINDEXED")
-        return f"fts5({columns}, tokenize='unicode61 remove_diacritics 2')"
 
     def generation(self, *facts: object) -> str:
         return hashlib.sha256(self.fingerprint + repr(facts).encode()).hexdigest()
@@ -64,25 +55,34 @@ def define_index(
     compiler: FilterCompiler | None,
 ) -> SearchIndex:
     key = f"search.indexes.{alias}"
+    if config.language not in (known := words.languages()):
+        raise ConfigError(f"{key}.language", f"it has no stemmer. Use one of: {', '.join(known)}.")
     table = _exposed_part(exposed, config.collection, config.columns, key)
-    scope = where = None
+    scope = where = unscoped = group = None
     if config.scope:
-        scope = _exposed_part(
-            exposed, config.scope.collection, [config.scope.field], f"{key}.scope"
-        )
+        series = config.scope.series
+        fields = [config.scope.field, *((series.within, series.order) if series else ())]
+        scope = _exposed_part(exposed, config.scope.collection, fields, f"{key}.scope")
+    if config.group_by:
+        _, group = _exposed_part(exposed, table.name, [config.group_by], f"{key}.groupBy").columns
     if config.generation:
         collection = schema.collection(config.generation.collection, "base", f"{key}.generation")
         readable_field(collection, config.generation.field, f"{key}.generation")
     if compiler and config.where:
         where = compiler.compile(filters[table.name].table, config.where, f"{key}.where")
+    if compiler and config.unscoped_where:
+        unscoped = compiler.compile(
+            filters[table.name].table, config.unscoped_where, f"{key}.unscopedWhere"
+        )
     if compiler and scope and config.snapshot_scope_where:
         scopes = filters[scope.name].table
         compiler.compile(scopes, config.snapshot_scope_where, f"{key}.snapshotScopeWhere")
     collection = schema.collection(table.name, "base", key)
     ids = {field.name.lower(): field.id for field in collection.fields}
     field_ids = (collection.id, *(ids[name.lower()] for name in config.columns))
-    fingerprint = hashlib.sha256(msgspec.json.encode((alias, config))).digest()
-    return SearchIndex(alias, config, table, field_ids, scope, where, fingerprint)
+    facts = alias, config, fulltext.version(config.language)
+    fingerprint = hashlib.sha256(msgspec.json.encode(facts)).digest()
+    return SearchIndex(alias, config, table, field_ids, scope, where, unscoped, group, fingerprint)
 
 
 def _exposed_part(

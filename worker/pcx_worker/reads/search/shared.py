@@ -46,12 +46,12 @@ class SharedSearch:
                 try:
                     members, generation = _scope(connection, search)
                     search.check_generation(generation)
-                    hits = search.hits(connection, "main", table, members)
+                    results = search.run(connection, table, members)
                 finally:
                     connection.set_progress_handler(None, id=self)
         except (ConfigError, ValueError, *DAMAGE) as error:
             raise errors.index_unavailable(request.index, error) from None
-        return search.answer(hits, generation, {})
+        return search.answer(results, generation, {})
 
 
 def _scope(connection: apsw.Connection, search: Search) -> tuple[frozenset[str] | None, str]:

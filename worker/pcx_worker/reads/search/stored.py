@@ -4,24 +4,53 @@ Triggers only note the ids of changed records, and the server then indexes those
 program is noticed, and no trigger names a column that a migration might drop.
 """
 
-import apsw
+from contextlib import closing
+from typing import Self
 
+import apsw
+import msgspec
+from msgspec import Struct
+
+from pcx_worker.reads.search import fulltext
 from pcx_worker.reads.search.definition import SearchIndex
+from pcx_worker.reads.search.fulltext import FullText, as_blobs
 from pcx_worker.store.sql import quote
 
-FORMAT_VERSION = 1
 DAMAGE = (apsw.SQLError, apsw.CorruptError)
 """The errors that an index raises after another program has dropped or altered a part of it."""
 _PREFIX = "_pcx_search"
 _REGISTRY = f"{_PREFIX}_indexes"
 _PENDING = f"{_PREFIX}_pending"
-_ROWS = f"{_PREFIX}_rows"
+_FORMAT_1_ROWS = f"{_PREFIX}_rows"
 _EVENTS = {"insert": ("new",), "update": ("old", "new"), "delete": ("old",)}
 
 
-def table_name(alias: str) -> str:
-    # The suffix keeps one alias from naming a shadow table of another.
-    return f"{_PREFIX}_{alias}_fts"
+class Layout(Struct, frozen=True):
+    """What an index was built from, and how. As JSON it is the index's signature."""
+
+    version: str
+    alias: str
+    language: str
+    source: str
+    columns: tuple[str, ...]
+    field_ids: tuple[str, ...]
+
+    @classmethod
+    def of(cls, index: SearchIndex) -> Self:
+        language, table = index.config.language, index.table
+        columns = tuple(column.name for column in table.columns[1:])
+        version = fulltext.version(language)
+        return cls(version, index.alias, language, table.name, columns, index.field_ids)
+
+    @property
+    def signature(self) -> str:
+        return msgspec.json.encode(self).decode()
+
+    @property
+    def fulltext(self) -> FullText:
+        names = _name(self.alias, "fts"), _name(self.alias, "text")
+        columns = tuple(f"c{number}" for number in range(len(self.columns)))
+        return FullText("main", *names, "id", columns, self.language)
 
 
 def registered(connection: apsw.Connection) -> dict[str, str]:
@@ -31,27 +60,44 @@ def registered(connection: apsw.Connection) -> dict[str, str]:
     return dict(connection.execute(f"SELECT alias, signature FROM {_REGISTRY}"))
 
 
-def signature(index: SearchIndex) -> str:
-    return " ".join((f"v{FORMAT_VERSION}", *index.field_ids))
+def purge_deleted_text(connection: apsw.Connection) -> None:
+    """Leaves no trace of deleted or replaced text in any shared index.
+
+    Call it in a write transaction, after the records have changed, with `secure_delete` on. An
+    index that is damaged or of another version is dropped, and the next search builds it again.
+    """
+    for alias, signature in registered(connection).items():
+        try:
+            layout = msgspec.json.decode(signature, type=Layout)
+            if layout.version == fulltext.version(layout.language):
+                note_strays(connection, layout)
+                catch_up(connection, layout)
+                name = layout.fulltext.name
+                connection.execute(f"INSERT INTO {name} ({name}) VALUES ('optimize')")
+                continue
+        except (msgspec.DecodeError, *DAMAGE):
+            pass
+        drop(connection, alias)
 
 
 def is_intact(connection: apsw.Connection, index: SearchIndex) -> bool:
     """Whether the index was built from these fields, and still has all its triggers."""
-    if registered(connection).get(index.alias) != signature(index):
+    if registered(connection).get(index.alias) != Layout.of(index).signature:
         return False
     triggers = connection.execute(
         "SELECT count(*) FROM sqlite_schema WHERE type = 'trigger' AND name IN (?, ?, ?) "
         "AND tbl_name = ? COLLATE NOCASE",
-        (*(_trigger_name(index.alias, event) for event in _EVENTS), index.table.name),
+        (*(_name(index.alias, event) for event in _EVENTS), index.table.name),
     ).get
     return bool(triggers == len(_EVENTS))
 
 
-def is_readable(connection: apsw.Connection, alias: str) -> bool:
-    fts = table_name(alias)
+def is_readable(connection: apsw.Connection, index: SearchIndex) -> bool:
+    table = Layout.of(index).fulltext
     try:
         connection.execute(
-            f"SELECT 1 FROM {_PENDING}, {_ROWS} LIMIT 1; SELECT 1 FROM {fts}('a') LIMIT 1"
+            f"SELECT 1 FROM {_PENDING}, {table.text}, {table.terms} LIMIT 1;"
+            f"SELECT 1 FROM {table.table}('a') LIMIT 1"
         ).fetchall()
     except DAMAGE:
         return False
@@ -66,16 +112,16 @@ def is_behind(connection: apsw.Connection, alias: str) -> bool:
 
 def has_strays(connection: apsw.Connection, index: SearchIndex) -> bool:
     """Whether entries and records differ in number. REPLACE deletes without firing a trigger."""
-    entries = f"SELECT count(*) FROM {_ROWS} WHERE alias = ?"
+    entries = f"SELECT count(*) FROM {_name(index.alias, 'text')}"
     records = f"SELECT count(*) FROM {quote(index.table.name)}"
-    return bool(connection.execute(f"SELECT ({entries}) != ({records})", (index.alias,)).get)
+    return bool(connection.execute(f"SELECT ({entries}) != ({records})").get)
 
 
-def note_strays(connection: apsw.Connection, index: SearchIndex) -> None:
+def note_strays(connection: apsw.Connection, layout: Layout) -> None:
     connection.execute(
-        f"INSERT OR IGNORE INTO {_PENDING} SELECT alias, id FROM {_ROWS} "
-        f"WHERE alias = ? AND id NOT IN (SELECT id FROM {quote(index.table.name)})",
-        (index.alias,),
+        f"INSERT OR IGNORE INTO {_PENDING} SELECT ?, id FROM {layout.fulltext.text} "
+        f"WHERE id NOT IN (SELECT id FROM {quote(layout.source)})",
+        (layout.alias,),
     )
 
 
@@ -84,27 +130,27 @@ def differs(connection: apsw.Connection, index: SearchIndex) -> bool:
 
     A change of schema can rewrite a column without firing a trigger.
     """
-    unmatched = (
-        f"SELECT 1 FROM {quote(index.table.name)} p WHERE NOT EXISTS ({_same_text(index)}) LIMIT 1"
-    )
-    return bool(connection.execute(unmatched, {"alias": index.alias}).get)
+    same = _same_text(Layout.of(index))
+    unmatched = f"SELECT 1 FROM {quote(index.table.name)} p WHERE NOT EXISTS ({same}) LIMIT 1"
+    return bool(connection.execute(unmatched).get)
 
 
 def build(connection: apsw.Connection, index: SearchIndex) -> None:
-    alias, source = index.alias, quote(index.table.name)
+    layout = Layout.of(index)
+    alias, source, table = layout.alias, quote(layout.source), layout.fulltext
     drop(connection, alias)
+    table.create(connection)
     connection.execute(
         f"""
         CREATE TABLE IF NOT EXISTS {_REGISTRY} (alias TEXT PRIMARY KEY, signature TEXT NOT NULL);
         CREATE TABLE IF NOT EXISTS {_PENDING} (alias TEXT, id TEXT, PRIMARY KEY (alias, id))
             WITHOUT ROWID;
-        CREATE TABLE IF NOT EXISTS {_ROWS} (
-            entry INTEGER PRIMARY KEY, alias TEXT, id TEXT, UNIQUE (alias, id));
-        CREATE VIRTUAL TABLE {table_name(alias)} USING {index.fts_module()};
+        CREATE TABLE {table.text} (
+            entry INTEGER PRIMARY KEY, id TEXT UNIQUE, {", ".join(table.text_columns)});
         INSERT INTO {_REGISTRY} VALUES (:alias, :signature);
         INSERT INTO {_PENDING} SELECT :alias, id FROM {source};
         """,
-        {"alias": alias, "signature": signature(index)},
+        {"alias": alias, "signature": layout.signature},
     )
     for event, rows in _EVENTS.items():
         notes = "".join(
@@ -112,49 +158,55 @@ def build(connection: apsw.Connection, index: SearchIndex) -> None:
             for row in rows
         )
         connection.execute(
-            f"CREATE TRIGGER {_trigger_name(alias, event)} AFTER {event} ON {source} "
-            f"BEGIN {notes} END"
+            f"CREATE TRIGGER {_name(alias, event)} AFTER {event} ON {source} BEGIN {notes} END"
         )
-    catch_up(connection, index)
+    catch_up(connection, layout)
 
 
-def catch_up(connection: apsw.Connection, index: SearchIndex) -> None:
+def catch_up(connection: apsw.Connection, layout: Layout) -> None:
     """Index the noted records. One whose text is the same is left alone."""
-    fts, source = table_name(index.alias), quote(index.table.name)
-    noted = f"SELECT id FROM {_PENDING} WHERE alias = :alias"
-    entries = f"SELECT entry FROM {_ROWS} WHERE alias = :alias AND id IN ({noted})"
-    connection.execute(
-        f"""
-        DELETE FROM {_PENDING} AS p WHERE alias = :alias AND EXISTS ({_same_text(index)});
-        DELETE FROM {fts} WHERE rowid IN ({entries});
-        DELETE FROM {_ROWS} WHERE entry IN ({entries});
-        INSERT INTO {_ROWS} (alias, id) SELECT :alias, id FROM {source} WHERE id IN ({noted});
-        INSERT INTO {fts} (rowid, {index.fts_columns()}) SELECT entry, {index.text_of("s")}
-            FROM {_ROWS} r CROSS JOIN {source} s ON s.id = r.id WHERE entry IN ({entries});
-        DELETE FROM {_PENDING} WHERE alias = :alias;
-        """,
-        {"alias": index.alias},
+    table, alias = layout.fulltext, {"alias": layout.alias}
+    noted = f"id IN (SELECT id FROM {_PENDING} WHERE alias = :alias)"
+    entries = (
+        f"SELECT entry, {as_blobs(table.text_columns)} FROM {table.text} "
+        f"WHERE entry IN (SELECT entry FROM {table.text} WHERE {noted}) ORDER BY entry"
     )
+    connection.execute(
+        f"DELETE FROM {_PENDING} AS p WHERE alias = :alias AND EXISTS ({_same_text(layout)})", alias
+    )
+    with closing(connection.execute(entries, alias)) as rows:
+        table.remove(connection, rows)
+    connection.execute(
+        f"DELETE FROM {table.text} WHERE {noted};"
+        f"INSERT INTO {table.text} SELECT NULL, id, {', '.join(map(quote, layout.columns))} "
+        f"FROM {quote(layout.source)} WHERE {noted}",
+        alias,
+    )
+    with closing(connection.execute(entries, alias)) as rows:
+        table.add(connection, rows)
+    connection.execute(f"DELETE FROM {_PENDING} WHERE alias = :alias", alias)
 
 
 def drop(connection: apsw.Connection, alias: str) -> None:
     for event in _EVENTS:
-        connection.execute(f"DROP TRIGGER IF EXISTS {quote(_trigger_name(alias, event))}")
-    connection.execute(f"DROP TABLE IF EXISTS {quote(table_name(alias))}")
-    for table in (_REGISTRY, _PENDING, _ROWS):
+        connection.execute(f"DROP TRIGGER IF EXISTS {quote(_name(alias, event))}")
+    for part in ("fts_terms", "fts", "text"):
+        connection.execute(f"DROP TABLE IF EXISTS {quote(_name(alias, part))}")
+    for table in (_REGISTRY, _PENDING, _FORMAT_1_ROWS):
         if connection.table_exists("main", table):
             connection.execute(f"DELETE FROM {table} WHERE alias = ?", (alias,))
 
 
-def _same_text(index: SearchIndex) -> str:
+def _same_text(layout: Layout) -> str:
     """Selects a row if the record `p.id` is indexed as it now reads."""
-    stored = ", ".join(f"f.{name}" for name in index.fts_columns().split(", "))
+    stored = ", ".join(f"t.{name}" for name in layout.fulltext.text_columns)
+    current = ", ".join(f"s.{quote(name)}" for name in layout.columns)
     return (
-        f"SELECT 1 FROM {_ROWS} r CROSS JOIN {table_name(index.alias)} f "
-        f"CROSS JOIN {quote(index.table.name)} s WHERE r.alias = :alias AND r.id = p.id "
-        f"AND f.rowid = r.entry AND s.id = p.id AND ({stored}) IS ({index.text_of('s')})"
+        f"SELECT 1 FROM {layout.fulltext.text} t CROSS JOIN {quote(layout.source)} s "
+        f"WHERE t.id = p.id AND s.id = p.id AND ({stored}) IS ({current})"
     )
 
 
-def _trigger_name(alias: str, event: str) -> str:
-    return f"{_PREFIX}_{alias}_{event}"
+def _name(alias: str, part: str) -> str:
+    # The suffix keeps one alias from naming a shadow table of another.
+    return f"{_PREFIX}_{alias}_{part}"

@@ -8,6 +8,7 @@ import apsw
 from pcx_worker.config import ConfigError
 from pcx_worker.reads.search import stored
 from pcx_worker.reads.search.definition import MAX_ID_BYTES, SearchIndex
+from pcx_worker.reads.search.fulltext import FullText
 from pcx_worker.reads.tables import schema_version
 from pcx_worker.store.database import Database
 from pcx_worker.store.errors import ReadOnlyError
@@ -50,8 +51,8 @@ class IndexUpkeep:
                 else:
                     self._bring_up_to_date(index, starting=True)
 
-    def ready(self, index: SearchIndex) -> str:
-        """The name of the FTS5 table. Raises ConfigError if an app's own is broken."""
+    def ready(self, index: SearchIndex) -> FullText:
+        """The index's FTS5 table. Raises ConfigError if an app's own is broken."""
         alias, by_app = index.alias, index.alias in self._by_app
         state = index, self._db.poll(), self._commits if by_app else self._relevant_commits
         if self._verified.get(alias) != state:
@@ -62,7 +63,7 @@ class IndexUpkeep:
                     else:
                         self._bring_up_to_date(index)
                     self._verified[alias] = state
-        return index.config.table if by_app else stored.table_name(alias)
+        return _own_table(index) if by_app else stored.Layout.of(index).fulltext
 
     def began(self, connection: apsw.Connection) -> None:
         self._relevant = False
@@ -72,8 +73,10 @@ class IndexUpkeep:
             try:
                 if stored.is_behind(connection, alias):
                     self._relevant = True
-                    with connection:
-                        stored.catch_up(connection, index)
+                    # A worker of another version may have rebuilt it in its own format.
+                    if stored.is_intact(connection, index):
+                        with connection:
+                            stored.catch_up(connection, stored.Layout.of(index))
             except stored.DAMAGE:
                 # A broken index must not fail the write. The ids stay noted for its repair.
                 self._verified.pop(alias, None)
@@ -96,8 +99,8 @@ class IndexUpkeep:
         with self._db.transaction() as transaction:
             connection = transaction.connection
             if present := _is_present(connection, index, starting):
-                stored.note_strays(connection, index)
-                stored.catch_up(connection, index)
+                stored.note_strays(connection, stored.Layout.of(index))
+                stored.catch_up(connection, stored.Layout.of(index))
             if not (present and self._agrees(connection, index, starting)):
                 stored.build(connection, index)
 
@@ -140,7 +143,14 @@ class IndexUpkeep:
             )
 
 
+def _own_table(index: SearchIndex) -> FullText:
+    config = index.config
+    columns = tuple(f"c{number + 1}" for number in range(len(config.columns)))
+    content = f"{config.table}_content"
+    return FullText("main", config.table, content, "c0", columns, config.language, analyzed=False)
+
+
 def _is_present(connection: apsw.Connection, index: SearchIndex, starting: bool) -> bool:
     """Whether the index exists. Only a start looks for damage, which fails searches till then."""
-    damaged = starting and not stored.is_readable(connection, index.alias)
+    damaged = starting and not stored.is_readable(connection, index)
     return not damaged and stored.is_intact(connection, index)

@@ -50,6 +50,7 @@ class Snapshot:
         self._db = db
         self._journal = journal
         self._rules: Rules | None = None
+        self._bindings: Bindings = {}
         self._lock = threading.Lock()
         self._readers = 0
         self._reader_left = threading.Condition()
@@ -79,6 +80,8 @@ class Snapshot:
         # The status route asks without the lock, while a refresh may replace `held`.
         epoch, tables = self._db.poll(), self.held
         if self._rules is not wanted.rules or self.storage.lost:
+            return False
+        if self._bindings != wanted.bindings:
             return False
         for selection in wanted.selections:
             held = tables.get(selection.name)
@@ -147,7 +150,7 @@ class Snapshot:
                 changed.add(selection.name)
             else:
                 after = replace(before, epoch=epoch, sequence=sequence)
-                everything = selection.follows in changed or self._may_see_other_rows(
+                everything = self._bindings != wanted.bindings or self._may_see_other_rows(
                     selection, before, epoch_now
                 )
                 if growth := self._catch_up(connection, selection, wanted, before, everything):
@@ -160,7 +163,7 @@ class Snapshot:
         if changed:
             self.storage.publish(reshaped=len(held) > len(self.held))
             self.derived = None
-        self.held = held
+        self.held, self._bindings = held, wanted.bindings
 
     def _build(self, connection: apsw.Connection, selection: Selection, wanted: Wanted) -> Amount:
         amount = selection.measure(connection, wanted.bindings)

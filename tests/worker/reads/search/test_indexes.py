@@ -4,6 +4,7 @@ import tracemalloc
 import pytest
 
 from pcx_worker.errors import StartupError
+from pcx_worker.reads.search.stored import purge_deleted_text
 from support.in_process_app import failure
 
 TABLES = {"pages": ["id", "owner", "title", "body"], "issues": ["id", "owner", "manifest"]}
@@ -87,8 +88,9 @@ def test_the_shared_index_is_written_in_the_writes_transaction_and_hidden_from_s
     shared(wiki)
     wiki.write("UPDATE pages SET body = 'coffee' WHERE id = 'p1'")
     table = "_pcx_search_pages_fts"
-    assert wiki.app.sql(f"SELECT record_id FROM {table}('coffee')") == [{"record_id": "p1"}]
-    for suffix in ("", "_data", "_idx", "_content", "_docsize", "_config"):
+    assert wiki.app.sql(f"SELECT count(*) AS n FROM {table}('coffee')") == [{"n": 1}]
+    assert failure(wiki.ask, "SELECT * FROM _pcx_search_pages_text").status == 400
+    for suffix in ("", "_data", "_idx", "_terms", "_docsize", "_config"):
         assert failure(wiki.ask, f"SELECT * FROM {table}{suffix}").status == 400
     schema = wiki.service.schema(wiki.account("alice"))
     assert (schema["search"]["indexes"], schema["search"]["limits"]["maxTerms"]) == (["pages"], 16)
@@ -123,7 +125,7 @@ def test_the_shared_index_notices_a_column_that_was_made_anew(wiki, restart):
 def test_a_record_with_countless_matches_and_a_term_of_countless_words(wiki, start):
     wiki.write("UPDATE pages SET body = ? WHERE id = 'p1'", ("Log: " + "échec, " * 100_000,))
     (hit,) = start(wiki).search("echec")["hits"]
-    assert hit["excerpt"] == " … " + ", ".join(["échec"] * 32) + " … "
+    assert hit["excerpt"] == "Log: " + ", ".join(["échec"] * 31) + " … "
     assert wiki.found("échec-" * 500) == ["p1"]
 
 
@@ -131,7 +133,7 @@ def test_a_record_with_countless_matches_and_a_term_of_countless_words(wiki, sta
     "damage",
     [
         "DROP TABLE _pcx_search_pages_fts",
-        "DROP TABLE _pcx_search_rows",
+        "DROP TABLE _pcx_search_pages_text",
         "UPDATE _pcx_search_pages_fts_data SET block = x'ffffffffffffffff' WHERE id = 10",
     ],
 )
@@ -148,6 +150,7 @@ def test_a_damaged_index_fails_searches_but_no_write_and_a_start_repairs_it(wiki
 def test_an_apps_own_table_is_used_and_checked(wiki, bad_id):
     wiki.write(f"{OWN_TABLE}; INSERT INTO pages_fts VALUES ('p1', 'own', 'words')")
     assert shared(wiki, table="pages_fts").found("words") == ["p1"]
+    assert wiki.search("any word", match="best")["hits"][0]["excerpt"] == "words"
     wiki.write("INSERT INTO pages_fts VALUES (?, 'other', '')", (bad_id,))
     assert failure(wiki.search, "words").status == 503
     with pytest.raises(StartupError, match="a record_id is not text"):
@@ -159,10 +162,34 @@ def test_an_apps_own_table_is_used_and_checked(wiki, bad_id):
         shared(wiki, table="pages_fts")
 
 
+@pytest.mark.parametrize("signature", ["signature", "'v1 a b'"])
+def test_purging_leaves_no_trace_of_deleted_text_in_the_file(wiki, signature):
+    wiki.write("PRAGMA secure_delete = ON")
+    shared(wiki)
+    wiki.write("UPDATE pages SET body = 'xylophones' WHERE id = 'p1'")
+    assert wiki.found("xylophones") == ["p1"]
+    with wiki.db.transaction() as transaction:
+        wiki.write(
+            f"DELETE FROM pages WHERE id = 'p1';"
+            f"UPDATE _pcx_search_indexes SET signature = {signature}"
+        )
+        purge_deleted_text(transaction.connection)
+    with wiki.db.reading() as connection:
+        assert b"xylophon" not in connection.serialize("main")
+    assert wiki.found("tea") == ["p2", "p3"]
+
+
+def test_a_change_of_language_rebuilds_the_index(wiki):
+    wiki.write("UPDATE pages SET body = 'le fatture pagate' WHERE id = 'p1'")
+    assert shared(wiki).found("pagando", match="best") == []
+    assert shared(wiki, language="italian").found("pagando", match="best") == ["p1"]
+
+
 def test_bad_requests(wiki):
     shared(wiki)
     for keys in (
         {"extra": 1},
+        {"match": "any"},
         {"limit": -1},
         {"limit": 101},
         {"limit": "1"},
@@ -183,7 +210,9 @@ def test_bad_requests(wiki):
 def test_an_answer_is_never_cut_by_bytes(wiki):
     wiki.write("UPDATE pages SET body = ? WHERE id = 'p1'", ("long " + "x" * 1800,))
     shared(wiki, top={"maxBytes": 1024})
-    assert failure(wiki.search, "long").export()["code"] == "result_limit"
+    error = failure(wiki.search, "long").export()
+    assert error["code"] == "result_limit"
+    assert "1024 bytes (maxBytes" in error["message"]
 
 
 @pytest.mark.parametrize(
@@ -250,7 +279,8 @@ def test_one_accounts_text_past_the_limit_fails_only_that_account(wiki):
     assert wiki.found("ran") == ["p1"]
     wiki.write("UPDATE pages SET body = ? WHERE id = 'p2'", ("word " * 300,))
     error = failure(wiki.search, "tea")
-    assert error.export() == {"message": "Authorized search content exceeds configured limits"}
+    assert error.status == 413
+    assert "1024 bytes of text in one index. Raise search.maxIndexBytes" in str(error.export())
     assert wiki.found("tea", "bob") == ["p3"]
 
 
