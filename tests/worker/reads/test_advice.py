@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from pcx_worker.errors import StartupError
 from support.in_process_app import InProcessApp, failure
 
 NOON = "2025-06-10 12:00:00.000Z"
@@ -18,7 +19,7 @@ def desk(request, tmp_path_factory):
     space = InProcessApp(tmp_path_factory.mktemp("desk"))
     space.collection("tasks", "name, due:date, secret:hidden")
     space.insert("tasks", "id, name, due", [("a", "Øster", NOON), ("b", "Łódź", ""), ("c", "", "")])
-    filters = {"snapshot": {"filters": {"tasks": "fold(id) != ''"}}}
+    filters = {"snapshot": {"filters": {"tasks": "1"}}}
     yield space.start(
         {"tasks": ["id", "name", "due"]}, **filters if request.param == "filtered" else {}
     )
@@ -128,6 +129,12 @@ def test_fold_ignores_case_and_accents_but_not_vowel_signs(desk):
     for pair in (*same, ("Łódź", "lodz"), ("Cafe\u0301", "CAFÉ"), ("दाल", "दिल")):
         assert desk.rows("SELECT fold(?) = fold(?)", params=pair) == [[int(pair[0] != "दाल")]]
     assert desk.rows("SELECT fold(NULL), fold(5), fold('É%_')") == [[None, 5, "e%_"]]
+
+
+def test_a_filter_cannot_use_fold(space):
+    space.collection("tasks", "name")
+    with pytest.raises(StartupError, match="cannot depend on fold"):
+        space.start({"tasks": []}, snapshot={"filters": {"tasks": "fold(name) = :requester"}})
 
 
 def test_csv_keeps_empty_rows_and_stays_utf8(desk):

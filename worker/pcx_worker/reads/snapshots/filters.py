@@ -113,6 +113,9 @@ class FilterCompiler:
             ) from None
         if statement.functions & RANDOM_FUNCTIONS:
             raise ConfigError(key, "access cannot be random. Remove the random function.")
+        # Filters also run on connections that lack it, and it varies with Unicode's version.
+        if "fold" in statement.functions:
+            raise ConfigError(key, "access cannot depend on fold(). Compare ids, or use lower().")
         return statement
 
     def _require_whole(self, tables: set[str], written: str, key: str) -> None:

@@ -60,7 +60,6 @@ def harden(connection: apsw.Connection) -> None:
     connection.config(apsw.SQLITE_DBCONFIG_DQS_DML, 0)
     # A plan that was checked once must not change with the bound values.
     connection.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)
-    connection.create_scalar_function("fold", fold_value, 1, deterministic=True)
 
 
 class Guard:
@@ -78,6 +77,7 @@ class Guard:
         self._limits = _LIMITS | {apsw.SQLITE_LIMIT_LENGTH: max_value_bytes}
         self._original = {name: connection.limit(name, to) for name, to in self._limits.items()}
         harden(connection)
+        connection.create_scalar_function("fold", fold_value, 1, deterministic=True)
         connection.drop_modules(TABLE_FUNCTIONS)
         connection.authorizer = self._authorize
 
