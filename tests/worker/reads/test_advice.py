@@ -134,7 +134,7 @@ def test_fold_ignores_case_and_accents_but_not_vowel_signs(desk):
 def test_a_filter_cannot_use_fold(space):
     space.collection("tasks", "name")
     with pytest.raises(StartupError, match="cannot depend on fold"):
-        space.start({"tasks": []}, snapshot={"filters": {"tasks": "fold(name) = :requester"}})
+        space.start({"tasks": ["name"]}, snapshot={"filters": {"tasks": "fold(name) = :requester"}})
 
 
 def test_csv_keeps_empty_rows_and_stays_utf8(desk):

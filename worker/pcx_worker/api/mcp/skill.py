@@ -76,7 +76,7 @@ def instructions(config: ContextConfig, caller: Caller, skills: list[Skill]) -> 
     """Some clients keep only the first 2,000 characters, so the app's own text comes last."""
     sentences = [_HABITS, *_rights(caller)]
     for name, index in config.search.indexes.items() if config.search else ():
-        if index.scope and index.scope.collection in config.tables:
+        if index.scope and index.scope.collection in config.tables and not index.unscoped_where:
             table = index.scope.collection
             sentences.append(f"To search `{name}`, give the id of a row of `{table}` as `scope`.")
     sentences += [f"The resource {skill.uri} has worked examples." for skill in skills]
