@@ -2,11 +2,15 @@
 
 import json
 import math
+import re
 import sys
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 from pcx_client.errors import UsageError
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def text_argument(argument: str) -> str:
@@ -46,6 +50,12 @@ def fields_argument(argument: str) -> dict[str, Any]:
     if not isinstance(fields, dict):
         raise UsageError('the fields must be a JSON object, such as {"title": "Hello"}')
     return fields
+
+
+def moment_ago(age: str) -> datetime | None:
+    """The moment that an age such as `12h` means, or None if the text is no age."""
+    match = re.fullmatch(r"([0-9]{1,5})([smhd])", age)
+    return match and datetime.now(UTC) - timedelta(seconds=int(match[1]) * _SECONDS[match[2]])
 
 
 def _decode(data: bytes, source: str) -> str:

@@ -33,6 +33,10 @@ class UsageError(CommandError):
     exit_status = Exit.USAGE
 
 
+class ConflictError(CommandError):
+    exit_status = Exit.CONFLICT
+
+
 class HttpError(CommandError):
     """The server answered with an error. `body` is its JSON object, or empty."""
 

@@ -23,6 +23,7 @@ from pcx_client.errors import CommandError, HttpError, UsageError
 TIMEOUT_SECONDS = 120
 BUSY_RETRIES = 3
 QUERY_PATH = "/api/context/query"
+SEARCH_PATH = "/api/context/search"
 RESULT_KEYS = ("columns", "rows", "truncated")
 SCHEMA_PATH = "/api/context/schema"
 _FOREIGN_ANSWER = "the answer is not what was asked for; is this the URL of a pcx app?"
@@ -87,6 +88,11 @@ class Server:
             raise CommandError("the token is not a login token; run `pcx login`")
         return claims
 
+    @property
+    def expiry(self) -> str:
+        """When the token says that it expires."""
+        return time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(self.claims.get("exp", 0)))
+
     def call(self, method: str, path: str, body: Any = None, *, keys: Sequence[str] = ()) -> Any:
         return self.send(method, path, body).json(*keys)
 
@@ -128,7 +134,7 @@ class Server:
         except URLError as error:
             raise CommandError(f"cannot reach {self.url}: {error.reason}") from None
         except (HTTPException, ConnectionError, TimeoutError) as error:
-            changes = method != "GET" and not path.startswith("/api/context/")
+            changes = method != "GET" and path not in (QUERY_PATH, SEARCH_PATH)
             advice = "; check whether the change was made before you repeat it" if changes else ""
             raise CommandError(f"no whole answer from {self.url} ({error!r}){advice}") from None
 
@@ -142,6 +148,8 @@ class Server:
 
     def _build(self, method: str, path: str, body: Any) -> urllib.request.Request:
         headers = {"User-Agent": "pcx", **(self._observer.headers if self._observer else {})}
+        if method != "GET":
+            headers["X-Context-Strict"] = "1"  # A value is stored as it is meant, or refused.
         if self.token:
             headers["Authorization"] = self.token
         data: Iterable[bytes] | bytes | None = None

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import pytest
 
 from pcx_client.cli import main
+from pcx_worker.sdk.testing import start_app  # noqa: F401
 from support.filtered_app import FilteredApp
 from support.mailbox import mailbox
 from support.worker import ROOT, Worker
@@ -71,5 +72,20 @@ def alice(filtered_app, home, monkeypatch):
     """A new account, which `pcx` runs as."""
     account = filtered_app.newcomer()
     monkeypatch.setenv("PCX_URL", filtered_app.url)
+    monkeypatch.setenv("PCX_TOKEN", account.token)
+    return account
+
+
+@pytest.fixture(scope="module")
+def tasks(start_app):  # noqa: F811
+    app = start_app(ROOT / "apps/taskcontext")
+    return app, app.account("ann")
+
+
+@pytest.fixture
+def ann(tasks, home, monkeypatch):
+    """An account of taskcontext, which `pcx` runs as."""
+    app, account = tasks
+    monkeypatch.setenv("PCX_URL", app.url)
     monkeypatch.setenv("PCX_TOKEN", account.token)
     return account

@@ -1,19 +1,16 @@
-"""The commands login, logout, whoami and mcp-config."""
+"""The commands login, logout and whoami."""
 
 import os
-import re
 import shlex
 import sys
 from argparse import Namespace
-from datetime import UTC, datetime
 from typing import Any
-from urllib.parse import urlsplit
 
 from pcx_client import logins, session
 from pcx_client.arguments import input_line
 from pcx_client.commands import Commands
 from pcx_client.errors import CommandError, UsageError
-from pcx_client.output import print_json, print_record, say
+from pcx_client.output import print_record, say
 from pcx_client.server import Server, api_path, is_loopback
 
 
@@ -29,9 +26,6 @@ def register(commands: Commands) -> None:
     parser.add_argument("--no-browser", action="store_true", help="only print Google's address")
     commands.add("logout", logout)
     commands.add("whoami", whoami)
-    parser = commands.add("mcp-config", mcp_config)
-    parser.add_argument("--name", help="the server's name in the config (default: the app's)")
-    parser.add_argument("--token-env", metavar="VAR", help="print ${VAR} in place of the token")
 
 
 def login(args: Namespace) -> None:
@@ -81,22 +75,7 @@ def whoami(args: Namespace) -> None:
     server = session.connect(args)
     record = session.refresh(server)["record"]
     identity = {key: record.get(key, "") for key in ("id", "email", "name", "collectionName")}
-    print_record({"url": server.url, **identity, "expires": _expiry(server)}, args.format)
-
-
-def mcp_config(args: Namespace) -> None:
-    """Print the config that connects an MCP client to the app."""
-    url = session.chosen_url(args)
-    if args.token_env:
-        token = f"${{{args.token_env}}}"
-    else:
-        server = session.connect(args)
-        token = server.token
-        say(f"This config holds your token, valid until {_expiry(server)}. Keep it private.")
-    title = session.app_info(url).get("name") or urlsplit(url).netloc
-    name = args.name or re.sub(r"[^a-z0-9]+", "-", title.lower()).strip("-") or "pcx"
-    entry: dict[str, Any] = {"type": "http", "url": f"{url}/mcp"}
-    print_json({"mcpServers": {name: entry | {"headers": {"Authorization": f"Bearer {token}"}}}})
+    print_record({"url": server.url, **identity, "expires": server.expiry}, args.format)
 
 
 def _request_code(server: Server, collection: str, email: str) -> str:
@@ -117,10 +96,6 @@ def _log_in_with_code(server: Server, collection: str, otp_id: str) -> dict[str,
     proof = {"otpId": otp_id, "password": code}
     answer: dict[str, Any] = server.call("POST", path, proof, keys=session.SESSION_KEYS)
     return answer
-
-
-def _expiry(server: Server) -> str:
-    return datetime.fromtimestamp(server.claims.get("exp", 0), UTC).strftime("%Y-%m-%d %H:%M UTC")
 
 
 def _ask_email() -> str:

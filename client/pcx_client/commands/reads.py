@@ -1,18 +1,20 @@
 """The commands schema, sql and search."""
 
 import re
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 from typing import Any
 
 from pcx_client import session
 from pcx_client.arguments import json_argument, parse_json, text_argument
 from pcx_client.commands import Commands
-from pcx_client.errors import Exit, UsageError
+from pcx_client.errors import Exit, HttpError, UsageError
 from pcx_client.output import print_bytes, print_json, print_rows, say
-from pcx_client.server import QUERY_PATH, RESULT_KEYS, SCHEMA_PATH
+from pcx_client.paging import notice_of, print_whole_answer
+from pcx_client.server import QUERY_PATH, RESULT_KEYS, SCHEMA_PATH, SEARCH_PATH
 
 _NAMED_PARAM = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
+_NO_MATCH_KEY = re.compile("unknown (key|field)|invalid (search|request)", re.IGNORECASE)
 _TRUNCATED = "The answer is incomplete. Aggregate, filter, or page with ORDER BY and LIMIT."
 
 
@@ -21,6 +23,26 @@ def register(commands: Commands) -> None:
 
     parser = commands.add("sql", sql, aliases=["query"])
     parser.add_argument("statement", help="one SELECT, @FILE, or - for standard input")
+    add_params(parser)
+    parser.add_argument("--all", action="store_true", help="read every row, as of one moment")
+    parser.add_argument("--raw", action="store_true", help="leave formulas in CSV as they are")
+    parser.add_argument("--allow-truncated", action="store_true", help="exit 0 even if truncated")
+
+    parser = commands.add("search", search)
+    parser.add_argument("index")
+    parser.add_argument("text", nargs="+")
+    parser.add_argument(
+        "--match",
+        choices=["best", "all"],
+        help="best (default) ranks by any of the words and forgives typos; all needs every word",
+    )
+    parser.add_argument("--scope", metavar="ID", help="the record that a scoped index needs")
+    parser.add_argument("--limit", type=int)
+    parser.add_argument("--offset", type=int)
+    parser.add_argument("--generation", help="from the first page; --offset needs it")
+
+
+def add_params(parser: ArgumentParser) -> None:
     params = parser.add_mutually_exclusive_group()
     params.add_argument(
         "--param",
@@ -30,26 +52,25 @@ def register(commands: Commands) -> None:
         help="bind the next ? or :NAME; a JSON number, true, false or null binds as such",
     )
     params.add_argument("--params", metavar="JSON", help="all bound values: an array or object")
-    parser.add_argument("--raw", action="store_true", help="leave formulas in CSV as they are")
-    parser.add_argument("--allow-truncated", action="store_true", help="exit 0 even if truncated")
 
-    parser = commands.add("search", search)
-    parser.add_argument("index")
-    parser.add_argument("text", nargs="+")
-    parser.add_argument("--scope", metavar="ID", help="the record that a scoped index needs")
-    parser.add_argument("--limit", type=int)
-    parser.add_argument("--offset", type=int)
-    parser.add_argument("--generation", help="from the first page; --offset needs it")
+
+def bound_params(args: Namespace) -> Any:
+    """The values of the options that `add_params` adds."""
+    return json_argument(args.params) if args.params else _bound_values(args.param)
+
+
+def table_named(schema: dict[str, Any], name: str) -> dict[str, Any]:
+    tables: dict[str, dict[str, Any]] = {table["name"]: table for table in schema["tables"]}
+    if name not in tables:
+        raise UsageError(f"there is no table {name}; the tables are {', '.join(tables)}")
+    return tables[name]
 
 
 def schema(args: Namespace) -> None:
     """List the tables and columns that SQL can read."""
     answer = session.connect(args).call("GET", SCHEMA_PATH, keys=["tables"])
     if args.table:
-        names = ", ".join(table["name"] for table in answer["tables"])
-        answer["tables"] = [table for table in answer["tables"] if table["name"] == args.table]
-        if not answer["tables"]:
-            raise UsageError(f"there is no table {args.table}; the tables are {names}")
+        answer["tables"] = [table_named(answer, args.table)]
     if args.format == "json":
         print_json(answer)
     elif args.format == "csv":
@@ -66,10 +87,13 @@ def schema(args: Namespace) -> None:
 def sql(args: Namespace) -> Exit:
     """Run one read-only SQL statement."""
     body: dict[str, Any] = {"sql": text_argument(args.statement)}
-    if params := json_argument(args.params) if args.params else _bound_values(args.param):
+    if params := bound_params(args):
         body["params"] = params
     if args.format == "csv":
         body |= {"format": "csv", "raw": True} if args.raw else {"format": "csv"}
+    if args.all:
+        print_whole_answer(session.connect(args), body, args.format)
+        return Exit.OK
     reply = session.connect(args).read(QUERY_PATH, body)
     result = {} if args.format == "csv" else reply.json(*RESULT_KEYS)
     if args.format == "csv":
@@ -80,8 +104,10 @@ def sql(args: Namespace) -> Exit:
         print_rows(result["columns"], result["rows"], "table")
         say(f"{len(result['rows'])} row{'' if len(result['rows']) == 1 else 's'}")
     if reply.headers.get("X-Context-Truncated") != "true":
+        if args.format != "json" and (notice := notice_of(reply, result)):
+            say(f"pcx: {notice}")
         return Exit.OK
-    say(f"pcx: TRUNCATED: {result.get('notice', _TRUNCATED)}")
+    say(f"pcx: TRUNCATED: {result.get('notice', _TRUNCATED)} --all reads every row.")
     return Exit.OK if args.allow_truncated else Exit.TRUNCATED
 
 
@@ -96,12 +122,22 @@ def search(args: Namespace) -> None:
         "expectedGeneration": args.generation,
     }
     given = {key: value for key, value in body.items() if value is not None}
-    result = session.connect(args).read("/api/context/search", given).json("hits", "hasMore")
+    server = session.connect(args)
+    try:
+        reply = server.read(SEARCH_PATH, given | {"match": args.match or "best"})
+    except HttpError as error:
+        # An older server knows only `all`, and refuses the key.
+        if args.match == "best" or not (error.status == 400 and _NO_MATCH_KEY.search(str(error))):
+            raise
+        reply = server.read(SEARCH_PATH, given)
+    result = reply.json("hits", "hasMore")
     if args.format == "json":
         print_json(result)
     else:
         hits = [[hit["id"], float(f"{hit['score']:.4g}"), hit["excerpt"]] for hit in result["hits"]]
         print_rows(["id", "score", "excerpt"], hits, args.format)
+    if notice := result.get("notice"):
+        say(f"pcx: {notice}")
     if result["hasMore"]:
         advice = "raise --limit or add words"
         if generation := result.get("generation"):

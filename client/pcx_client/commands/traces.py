@@ -1,14 +1,14 @@
 """The commands traces upload and traces report."""
 
 import os
-import re
 from argparse import ArgumentTypeError, Namespace
 from dataclasses import asdict
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from itertools import chain
 from pathlib import Path
 
 from pcx_client import session
+from pcx_client.arguments import moment_ago
 from pcx_client.commands import Commands
 from pcx_client.errors import Exit, UsageError
 from pcx_client.output import print_json, print_record, print_rows, say
@@ -18,7 +18,6 @@ from pcx_client.traces.spools import SpoolReader
 from pcx_client.traces.upload import Uploader
 
 _SPOOL_HELP = "a spool file, read with its rotated files, or a folder of them"
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def register(commands: Commands) -> None:
@@ -85,9 +84,9 @@ def show_report(args: Namespace) -> None:
 
 
 def _age(text: str) -> datetime:
-    if not (match := re.fullmatch(r"([0-9]{1,5})([smhd])", text)):
+    if (moment := moment_ago(text)) is None:
         raise ArgumentTypeError("give a number and a unit, such as 30m, 12h or 7d")
-    return datetime.now(UTC) - timedelta(seconds=int(match[1]) * _SECONDS[match[2]])
+    return moment
 
 
 def _positive(text: str) -> int:

@@ -1,0 +1,244 @@
+import io
+import itertools
+import json
+import os
+import signal
+from datetime import datetime
+
+import openpyxl
+import pytest
+
+from pcx_client.errors import CommandError, UsageError
+from pcx_client.importing import transfer
+from pcx_client.importing.columns import Fields, read_rows
+from pcx_client.importing.tables import read_table
+
+FIELDS = [
+    {"name": "name", "field": "text"},
+    {"name": "amount", "field": "number"},
+    {"name": "due_date", "field": "date"},
+    {"name": "paid", "field": "bool"},
+    {"name": "tags", "field": "select", "multiple": True, "values": ["in_stock", "new"]},
+]
+CLEAN = [
+    {"name": "José", "amount": 1200.5, "due_date": "2026-03-25 00:00:00.000Z", "paid": True},
+    {"name": "Zoë, Jr", "amount": -1234, "due_date": "2026-04-03 00:00:00.000Z", "paid": False},
+]
+_numbers = itertools.count()
+
+
+def read(content, encoding="", mapped=(), **chosen):
+    fields = Fields("bills", FIELDS, mapped)
+    content = content.encode() if isinstance(content, str) else content
+    table = read_table(content, fields.is_heading, encoding, "")
+    rows, problems = read_rows(table, fields.of_columns(table), chosen)
+    return list(rows.values()), problems
+
+
+def workbook(*rows, **formats):
+    book = openpyxl.Workbook()
+    book.active.append(["Read me first"])
+    sheet = book.create_sheet("Data")
+    for row in rows:
+        sheet.append(row)
+    for cell, number_format in formats.items():
+        sheet[cell].number_format = number_format
+    book.save(saved := io.BytesIO())
+    return saved.getvalue()
+
+
+GERMAN = (
+    "Rechnungen;;;\r\n\r\nName;Amount;Due Date;PAID\r\n"
+    "José;1.200,50;25.03.2026;ja\r\n;;;\r\nZoë, Jr;-1.234;03.04.2026;nein\r\n"
+)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'name,amount,due_date,paid\nJosé,1200.5,2026-03-25,true\n"Zoë, Jr",-1234,2026-04-03,0',
+        'name, amount, due-date, paid,\rJosé ,"$1,200.50",3/25/26,Yes,\r'
+        '"Zoë, Jr" ,"(1,234)",4/3/26,No,',
+        GERMAN.encode("cp1252"),
+        GERMAN.encode("utf-8-sig"),
+        GERMAN.replace(";", "\t").encode("utf-16"),
+        "sep=|\nname|amount|due_date|paid\nJosé|1\u202f200,5|25 Mar 2026|x\n"
+        "Zoë, Jr|−1'234|April 3, 2026|n",
+        "\n\n".join(map(json.dumps, CLEAN)),
+        json.dumps(CLEAN, indent=2),
+        workbook(
+            ["Bills"],
+            [],
+            ["Name", "Amount", "Due date", "Paid"],
+            ["José", "1.200,5", datetime(2026, 3, 25), True],
+            ["Zoë, Jr", -1234, datetime(2026, 4, 3), "no"],
+        ),
+    ],
+    ids=["clean", "us", "cp1252", "bom", "utf16", "pipes", "jsonl", "json", "xlsx"],
+)
+def test_a_file_as_people_save_it_gives_the_same_rows(content):
+    assert read(content) == (CLEAN, [])
+
+
+@pytest.mark.parametrize(
+    ("column", "cell", "flag", "chosen", "value"),
+    [
+        ("Due Date", "03/04/2026", "--dates", {"date": "mdy"}, "2026-03-04 00:00:00.000Z"),
+        ("Amount", "1.234", "--decimal", {"number": "comma"}, 1234),
+    ],
+)
+def test_an_ambiguous_column_is_named_with_its_flag(column, cell, flag, chosen, value):
+    content = f"name;{column}\nx;{cell}\n"
+    _, [problem] = read(content)
+    assert (problem.row, problem.field, flag in problem.message) == (2, column, True)
+    assert list(read(content, **chosen)[0][0].values()) == ["x", value]
+
+
+@pytest.mark.parametrize(
+    ("column", "cell"),
+    [
+        *(("amount", cell) for cell in ("n/a", "12%", "1,2,3", "-", "12 kg")),
+        *(
+            ("due_date", cell)
+            for cell in ("March 2026", "31/02/2026", "46000", "3 May 2026 9:00 CET")
+        ),
+        ("paid", "maybe"),
+    ],
+)
+def test_a_cell_that_means_nothing_certain_is_a_bad_row(column, cell):
+    rows, problems = read(f'name;{column}\n"two\nlines";\n\nx;{cell}\n')
+    assert (len(rows), [each[:2] for each in problems]) == (1, [(5, column)])
+
+
+def test_a_workbook_keeps_what_its_cells_show():
+    rows, problems = read(
+        workbook(["name", "amount"], [7, 1], ["a", "#N/A"], ["b", "=1+1"], A2="000")
+    )
+    assert (rows, [each.row for each in problems]) == ([{"name": "007", "amount": 1}], [3, 4])
+
+
+def test_a_number_is_no_date_and_a_comment_is_no_json():
+    assert "as dates" in read(workbook(["name", "due_date"], ["a", 46106]))[1][0].message
+    assert [each.row for each in read('// export\n{"name": "a"}')[1]] == [1]
+
+
+def test_choices_and_guarded_text_are_understood():
+    assert read("name,tags\n'+39 02,In Stock; NEW")[0] == [
+        {"name": "+39 02", "tags": ["in_stock", "new"]}
+    ]
+
+
+def test_what_would_lose_values_stops_the_import():
+    with pytest.raises(UsageError, match=r"amout \(did you mean amount"):
+        read("name,amout\nx,1")
+    assert read("name,amout,b\nx,1,2", mapped=["Amout=amount", "b="])[0] == [
+        {"name": "x", "amount": 1}
+    ]
+    with pytest.raises(UsageError, match="line 2: a quote is never closed"):
+        read('name,amount\n"x,1\ny,2\n')
+    assert "more cells" in read("name,amount\nx,1,5")[1][0].message
+    assert "a total" in read("name,amount\nx,１\nTotal,1")[1][0].message
+    russian = "name\nИван Петров\nОльга\n".encode("cp1251")
+    with pytest.raises(UsageError, match="--encoding"):
+        read(russian)
+    assert read(russian, "cp1251")[0][1] == {"name": "Ольга"}
+
+
+@pytest.fixture
+def small_calls(monkeypatch):
+    monkeypatch.setattr(transfer, "MAX_ROWS", 3)
+
+
+@pytest.fixture
+def projects(ann, home):
+    """Writes a file of projects with these names, and gives their keys a prefix of their own."""
+    prefix = f"I{next(_numbers)}X"
+
+    def write(*names, keys=()):
+        lines = [
+            f"{prefix}{key},{name}" for key, name in zip(keys or range(99), names, strict=False)
+        ]
+        (home / "p.csv").write_text("\n".join(["Key,Name", *lines]))
+        return "import", "projects", "p.csv"
+
+    def stored():
+        rows = ann.sql("SELECT name FROM projects WHERE key LIKE ? ORDER BY key", f"{prefix}%")
+        return "".join(row["name"] for row in rows)
+
+    write.stored, write.prefix = stored, prefix
+    return write
+
+
+def test_a_second_run_keeps_a_correction_unless_told_to_update(pcx, ann, projects, small_calls):
+    command = (*projects(*"abcde"), "--key", "KEY")
+    assert (pcx(*command, "--dry-run").json["created"], projects.stored()) == (5, "")
+    assert pcx(*command).json["created"] == 5
+    [last] = ann.records("projects", filter=f"key = '{projects.prefix}4'")
+    ann.revise(last, name="E")
+    again = pcx(*command).json
+    assert (again["unchanged"], again["changes"], projects.stored()) == (5, [], "abcdE")
+    assert again["differences"] == [
+        {"line": 6, "id": last["id"], "field": "name", "stored": "E", "given": "e"}
+    ]
+    assert (pcx(*command, "--update").json["updated"], projects.stored()) == (1, "abcde")
+
+
+def test_every_call_is_checked_before_any_is_written(pcx, projects, small_calls):
+    said = pcx(*projects(*"abcd", "", "f", "", keys=[0, 1, 2, 3, 4, 1, 6]), status=1).err
+    assert "lines 6, 8: name: Cannot be blank." in said
+    assert "line 7: key: line 3 has the same" in said
+    assert projects.stored() == ""
+
+
+def test_a_row_can_name_one_of_an_earlier_call(pcx, ann, projects, small_calls):
+    pcx(*projects("p"))
+    key, top = f"{projects.prefix}0", f"Top {projects.prefix}"
+    lines = [f"{key},{top},Epic,", *(f"{key},Step {n},Task,{top}" for n in range(4))]
+    content = "\n".join(["project,title,type,parent", *lines]).encode()
+    assert pcx("import", "issues", "-", "--dry-run", stdin=content).json["created"] == 5
+    pcx("import", "issues", "-", stdin=content)
+    below = "SELECT 1 FROM issues c JOIN issues p ON p.id = c.parent WHERE p.title = ?"
+    assert len(ann.sql(below, top)) == 4
+
+
+def during_the_first_write(monkeypatch, happen):
+    send, pending = transfer.call_bulk, [happen]
+
+    def call(server, body):
+        answer = send(server, body)
+        if not body.get("dryRun") and pending:
+            pending.pop()()
+        return answer
+
+    monkeypatch.setattr(transfer, "call_bulk", call)
+
+
+def test_an_interruption_says_what_was_written(pcx, projects, small_calls, monkeypatch):
+    during_the_first_write(monkeypatch, lambda: os.kill(os.getpid(), signal.SIGINT))
+    said = pcx(*projects(*"abcde"), status=130).err
+    assert "Lines 2-4 were written: 3 created" in said
+    assert "Lines 5-6 were not written." in said
+    assert projects.stored() == "abc"
+    pcx(*said.rpartition("pcx ")[2].split())
+    assert projects.stored() == ""
+
+
+def test_a_lost_answer_is_not_called_a_failure(pcx, projects, small_calls, monkeypatch):
+    def lose():
+        raise CommandError("no whole answer")
+
+    during_the_first_write(monkeypatch, lose)
+    command = (*projects(*"abcde"), "--key", "key")
+    assert "Lines 2-4 got no answer" in pcx(*command, status=1).err
+    assert (pcx(*command).json["created"], projects.stored()) == (2, "abcde")
+
+
+def test_a_clash_after_the_check_stops_at_a_known_line(
+    pcx, ann, projects, small_calls, monkeypatch
+):
+    key = f"{projects.prefix}4"
+    during_the_first_write(monkeypatch, lambda: ann.create("projects", key=key, name="!"))
+    said = pcx(*projects(*"abcde"), status=1).err
+    assert "Lines 5-6 were not written." in said
+    assert "line 6: key: Value must be unique." in said
+    assert projects.stored() == "abc!"
