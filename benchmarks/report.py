@@ -1,5 +1,24 @@
 """One way for every benchmark to print a figure beside its target."""
 
+import time
+from collections.abc import Callable
+
+import psutil
+
+
+def processor_ms(pid: int, action: Callable[[], object]) -> float:
+    """The processor time that a process and its children use during the action. Linux only."""
+    process = psutil.Process(pid)
+
+    def used() -> float:
+        # This is the number of a process's own clock, which is finer than psutil's figures.
+        clocks = ((~each.pid << 3) | 2 for each in (process, *process.children()))
+        return sum(map(time.clock_gettime, clocks))
+
+    before = used()
+    action()
+    return (used() - before) * 1000
+
 
 def heading(title: str) -> None:
     print(f"\n{title}\n{'-' * len(title)}", flush=True)

@@ -20,6 +20,7 @@ from pcx_worker.settings import environment
 from pcx_worker.store import paths
 from pcx_worker.store.database import Database
 from pcx_worker.store.errors import is_disk_full
+from pcx_worker.store.outside import CommandNotes
 from pcx_worker.store.paths import reserve_released
 
 if TYPE_CHECKING:
@@ -46,7 +47,9 @@ class Runtime:
 
 
 @contextmanager
-def open_app(options: Options, *, create: bool = True, rehearsal: bool = False) -> Iterator[App]:
+def open_app(
+    options: Options, *, create: bool = True, rehearsal: bool = False, serving: bool = False
+) -> Iterator[App]:
     """Open the database, load the hooks and bootstrap them. No migration is applied."""
     path = options.data_dir / paths.DATABASE
     if not create and not (path.is_file() and path.stat().st_size):
@@ -59,6 +62,8 @@ def open_app(options: Options, *, create: bool = True, rehearsal: bool = False) 
             closing.enter_context(reserve_released(options.data_dir))
             db = Database(path)
             closing.callback(db.close)
+            if not serving:
+                db.observe(CommandNotes())
             app = App(options.data_dir, db, rehearsal=rehearsal)
             if not system_tables.is_initialised(app):
                 system_tables.initialise(app)
@@ -107,7 +112,7 @@ def open_runtime(
     config = load_config(options.context_config) if options.context_config else None
     with ExitStack() as closing:
         app = closing.enter_context(
-            open_app(options, create=migrate != "never", rehearsal=rehearsal)
+            open_app(options, create=migrate != "never", rehearsal=rehearsal, serving=True)
         )
         pending = migrations.pending_files(app, options.migrations_dir)
         if pending and not (migrate == "always" or (migrate == "if-empty" and _is_unused(app))):

@@ -234,7 +234,7 @@ def test_a_flushed_answer_arrives_while_its_handler_goes_on(desk, mail):
         return [*outcome(answer), str(letter["subject"]), smtp.body_of(letter).strip()]
 
     assert on_both(desk, enquire) == [200, {"earlier": 0}, "Enquiry", "Hello"]
-    desk.same("POST", "/enquiry", json={"message": "x" * 1000}, status=413)
+    desk.same("POST", "/enquiry", json={"message": "x" * 1000}, status=413, ignore=["message"])
 
 
 @pytest.mark.parametrize(

@@ -84,7 +84,7 @@ def test_a_body_is_bound_the_same(shop, body):
 
 def test_raw_bodies_uploads_and_body_limits(shop):
     shop.same("POST", "/raw", content="é" * 10, status=200)
-    shop.same("POST", "/raw", content="x" * 21, status=413)
+    shop.same("POST", "/raw", content="x" * 21, status=413, ignore=["message"])
     shop.same("POST", "/upload", files={"file": ("a b.txt", b"hi")}, data={"note": "n"}, status=200)
     shop.same("POST", "/upload", files={"other": ("a.txt", b"hi")}, status=400)
 

@@ -31,7 +31,9 @@ def test_a_body_past_the_limit_is_refused_and_the_client_gets_to_read_why(superv
             "/size", content=content, headers={"Origin": "https://a.example"}
         )
         assert answer.status_code == 413
-        assert answer.json()["message"] == "Request entity too large."
+        assert answer.json()["message"] == (
+            "Request entity too large: more than 1000000 bytes (the route's body limit)."
+        )
         assert "access-control-allow-origin" in answer.headers
         assert answer.headers["connection"] == "close"
 

@@ -8,8 +8,9 @@ from datetime import datetime
 import pytest
 
 from pcx_worker.errors import StartupError
-from pcx_worker.reads.snapshots.storage import PREFIX
+from pcx_worker.reads.snapshots.folder import PREFIX
 from pcx_worker.tracing.recorder import Recording
+from support.deployment import eventually
 from support.in_process_app import failure
 
 PAY_FILTER = """
@@ -176,8 +177,14 @@ def test_a_filter_that_reads_the_clock_is_never_reused(people):
     assert space.rows("SELECT person FROM pay") == []
 
 
-@pytest.mark.parametrize("limit", [{"maxRows": 3}, {"maxBytes": 1024}])
-def test_past_a_limit_the_answer_is_413_whatever_came_before(people, limit):
+@pytest.mark.parametrize(
+    ("limit", "named"),
+    [
+        ({"maxRows": 3}, "more than 3 rows (snapshot.maxRows)"),
+        ({"maxBytes": 1024}, "more than 1024 bytes (snapshot.maxBytes)"),
+    ],
+)
+def test_past_a_limit_the_answer_is_413_whatever_came_before(people, limit, named):
     space = people(**limit)
     both = "SELECT 1 FROM pay, notes LIMIT 1"
     add_notes(space, "alice", 1, size=480)
@@ -186,7 +193,9 @@ def test_past_a_limit_the_answer_is_413_whatever_came_before(people, limit):
     for _ in range(2):
         error = failure(space.ask, both)
         assert error.status == 413
-        assert error.export() == {"message": "Authorized snapshot exceeds configured limits"}
+        assert error.export() == {
+            "message": f"Authorized snapshot exceeds configured limits: {named}"
+        }
         assert space.rows(TOTAL) == [[2, 180]]
         assert space.rows("SELECT count(*) FROM notes") == [[2]]
     assert space.rows(both, "bob") == []
@@ -211,8 +220,8 @@ def test_a_large_copy_moves_to_a_private_file_that_closing_removes(people, spill
 
 def test_a_start_sweeps_what_a_crash_left_but_not_a_running_workers_files(people, spill_dir):
     code = (
-        "from pcx_worker.reads.snapshots.storage import SpillFolder\n"
-        "print(SpillFolder().new_file(b'rows'), flush=True); input()"
+        "from pcx_worker.reads.snapshots.folder import Path, SpillFolder\n"
+        "print(SpillFolder(Path('data.db')).new_file(b'rows'), flush=True); input()"
     )
     with subprocess.Popen(
         [sys.executable, "-c", code],
@@ -278,6 +287,21 @@ def test_an_account_past_its_share_gets_429_and_others_are_served(people):
     assert [error.status for error in errors] == [408, 429, 429, 429]
     assert errors[-1].headers == {"retry-after": "1"}
     assert space.rows(TOTAL) == [[2, 180]]
+
+
+def test_a_warm_read_does_not_wait_for_builds(people):
+    slow = f"CASE WHEN :requester = 'alice' THEN 1 ELSE ({ENDLESS}) + salary END"
+    space = people(slow, maxConcurrent=1)
+    assert space.rows(TOTAL) == [[4, 1230]]
+    manager = space.service._snapshots
+    with ThreadPoolExecutor(1) as threads:
+        build = threads.submit(failure, space.ask, TOTAL, "bob")
+        eventually(lambda: manager.metrics()["coldBuilds"] == 2)
+        space.write("UPDATE pay SET salary = 0 WHERE person = 'david'")
+        assert space.rows(TOTAL) == [[4, 330]]
+        assert not build.done()
+        manager.cache.close()
+        assert build.result().status == 408
 
 
 def test_a_filter_that_fails_or_never_ends_gives_no_rows(people):

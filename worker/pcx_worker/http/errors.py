@@ -61,10 +61,22 @@ class Refused(Exception):
 
 
 @cache
-def refusing(route: Route, refusal: Refusal) -> Route:
+def refusing(route: Route, refusal: Refusal, body_limit: int) -> Route:
     """Make a route that refuses in place of `route`, so that middleware sees the refusal."""
 
     def refuse(event: RequestEvent) -> None:
+        if refusal is Refusal.TOO_LARGE:
+            raise _too_large(route, body_limit)
         raise refusal.error()
 
     return Route(route.method, route.pattern, refuse, action=route.action)
+
+
+def _too_large(route: Route, limit: int) -> ApiError:
+    if route.custom:
+        setting = "the route's body limit"
+    elif route.pattern == "/api/batch":
+        setting = "batch.maxBodySize"
+    else:
+        setting = "it grows with the fields' maxSize" if callable(route.body_limit) else "fixed"
+    return ApiError(413, f"Request entity too large: more than {limit} bytes ({setting})")

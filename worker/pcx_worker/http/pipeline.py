@@ -144,7 +144,7 @@ class Pipeline:
         if refusal is Refusal.OVERLOADED:
             self.shed += 1
         elif self.relay is None:
-            stand_in = Match(refusing(match.route, refusal), match.params)
+            stand_in = Match(refusing(match.route, refusal, match.body_limit), match.params)
             try:
                 return await self.pools["read"].run(
                     "refusal", partial(self._dispatch_refusal, stand_in, request)

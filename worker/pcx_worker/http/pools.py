@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 # Threads start on demand. Writers mostly wait for the write connection or a shared fsync. SQL
 # threads only wait: the SQL service takes accounts in turn, and so must see every query.
-POOL_THREADS = {"read": 8, "sql": 128, "write": 16, "login": 4, "outbound": 16, "health": 2}
+POOL_THREADS = {"read": 8, "sql": 512, "write": 16, "login": 4, "outbound": 16, "health": 2}
 MAX_QUEUED = 1024
 # Work that has queued this long is refused: its client has probably given up.
 MAX_QUEUE_SECONDS = 10.0

@@ -62,6 +62,8 @@ def run_service(
 
     try:
         trio.run(main)
+        if runtime.reads and not runtime.app.rehearsal:
+            runtime.reads.leave_snapshots()
     finally:
         # A terminate hook that writes behind a closed gate fails at once, and does not wait.
         with WriteTicket("the shutdown"):

@@ -16,6 +16,8 @@ from pcx_worker.lifecycle.control import ControlChannel, Message
 from pcx_worker.lifecycle.service import Service
 from pcx_worker.store.process_locks import ServerLock
 
+# How long `hand_over` waits for the reads that still use a snapshot.
+LAST_READS_SECONDS = 1.0
 # How long `yield` waits for reads that began on the real file, before the migration may start.
 OLD_READS_SECONDS = 0.25
 # Forwarded writes arrive just before `activate`. They wait for it even if `waitMs` is 0.
@@ -159,7 +161,14 @@ class Supervised:
         _require(self._stepped_aside, "`hand_over` comes after `yield`")
         _require(request.relay is not None, "`hand_over` needs `relay`")
         assert request.relay is not None
+        reads = self._service.runtime.reads
+        if reads:
+            await trio.to_thread.run_sync(reads.announce_leaving)
         await self._service.hand_over(request.relay)
+        if reads:
+            # Writes are paused until the answer, so slow reads finish after it.
+            with trio.move_on_after(LAST_READS_SECONDS):
+                await trio.to_thread.run_sync(reads.leave_snapshots, abandon_on_cancel=True)
         return {"cronMinute": self._service.scheduler.minute}
 
     async def _activate(self, request: _Request) -> None:

@@ -20,7 +20,11 @@ class DeadlinePassed(Exception):
 
 
 class OverLimit(Exception):
-    """The account's rows do not fit the configured limits."""
+    """The account's rows do not fit the configured limits. The text names the one they pass."""
+
+
+class NoRoom(Exception):
+    """The disk of the temporary folder is full, with no idle snapshot left to evict."""
 
 
 class SchemaChanged(Exception):
@@ -51,8 +55,9 @@ def search_rejected(cause: str) -> ApiError:
     return BadRequestError("Search request rejected", detail)
 
 
-def result_too_large() -> ApiError:
-    return coded(413, "result_limit", "Result exceeds the response size limit")
+def result_too_large(max_bytes: int) -> ApiError:
+    message = f"Result exceeds the response size limit of {max_bytes} bytes (maxBytes)"
+    return coded(413, "result_limit", message)
 
 
 def snapshot_resource_limit() -> ApiError:
@@ -80,7 +85,10 @@ class ErrorMessages(Struct, frozen=True):
             case DeadlinePassed() | apsw.InterruptError():
                 return plain(408, self.deadline)
             case OverLimit():
-                return plain(413, self.over_limit)
+                return plain(413, f"{self.over_limit}: {error}")
+            case NoRoom():
+                message = "The server's temporary folder (TMPDIR) has no room for the snapshot"
+                return coded(503, "snapshot_resource_limit", message)
             case DatabaseBusy() | SchemaChanged() | apsw.BusyError() | apsw.LockedError():
                 return ShapedError(503, {"message": self.busy}, headers=_RETRY)
         log.exception(self.internal)

@@ -49,7 +49,7 @@ class SharedQueries:
         if generation != self._db.file_generation:
             self._runners.retire_all()
             raise errors.SchemaChanged
-        return _answer(reply, job, {})
+        return _answer(reply, job, exposure.rules, {})
 
 
 class FilteredQueries:
@@ -66,21 +66,25 @@ class FilteredQueries:
             raise BadBody("expectedGeneration applies only to background snapshots")
         job = _job(exposure, request, self._seconds)
         with self._snapshots.slot(account, request) as deadline:
-            tables = self._tables_of(job, exposure.rules)
+            tables = self._tables_of(job, exposure.rules, account, deadline)
             with self._snapshots.reading(exposure, account, tables, deadline) as info:
                 info.check(request.at_least, request.expected_generation)
                 job.suffix = info.json_suffix()
-                reply = self._runners.run(job, exposure.rules, info.location)
-        return _answer(reply, job, info.headers())
+                with self._snapshots.running(account, deadline):
+                    reply = self._runners.run(job, exposure.rules, info.location)
+        return _answer(reply, job, exposure.rules, info.headers())
 
-    def _tables_of(self, job: Job, rules: Rules) -> frozenset[str]:
+    def _tables_of(self, job: Job, rules: Rules, account: str, deadline: float) -> frozenset[str]:
         known_rules, known = self._known
         if known_rules is not rules or len(known) > REMEMBERED_STATEMENTS:
             _, known = self._known = rules, {}
         if (tables := known.get(job.sql)) is None:
-            reply = self._runners.run(Job(job.sql, job.params, job.seconds, vet_only=True), rules)
+            with self._snapshots.running(account, deadline):
+                reply = self._runners.run(
+                    Job(job.sql, job.params, job.seconds, vet_only=True), rules
+                )
             if reply.outcome != "ok":
-                _check(reply)
+                _check(reply, rules)
             tables = reply.tables
             if len(job.sql) <= LONGEST_REMEMBERED:
                 known[job.sql] = tables
@@ -100,8 +104,8 @@ def _job(exposure: Exposure, request: QueryRequest, seconds: float) -> Job:
     )
 
 
-def _answer(reply: Reply, job: Job, headers: dict[str, str]) -> Answer:
-    _check(reply)
+def _answer(reply: Reply, job: Job, rules: Rules, headers: dict[str, str]) -> Answer:
+    _check(reply, rules)
     if job.csv and job.notice:
         headers = headers | {"x-context-notice": job.notice}
     if reply.cursor:
@@ -110,13 +114,13 @@ def _answer(reply: Reply, job: Job, headers: dict[str, str]) -> Answer:
     return Answer(reply.body, headers, content_type, reply.rows, reply.truncated)
 
 
-def _check(reply: Reply) -> None:
+def _check(reply: Reply, rules: Rules) -> None:
     record_spans(reply.spans)
     match reply.outcome:
         case "rejected":
             raise Rejected(reply.message)
         case "too_large":
-            raise errors.result_too_large()
+            raise errors.result_too_large(rules.max_bytes)
         case "timeout":
             raise errors.DeadlinePassed
         case "stale":

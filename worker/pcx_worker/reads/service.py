@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -22,7 +23,9 @@ from pcx_worker.reads.sql.pool import RunnerPool
 from pcx_worker.records.catalog import Catalog
 from pcx_worker.records.record import Record
 from pcx_worker.sqltext import redact
+from pcx_worker.store import outside
 from pcx_worker.store.database import Database
+from pcx_worker.store.errors import ReadOnlyError
 from pcx_worker.tracing import annotate
 
 if TYPE_CHECKING:
@@ -39,6 +42,8 @@ class ReadService:
 
     def __init__(self, db: Database, catalog: Catalog, config: ContextConfig) -> None:
         self._config = config
+        if config.snapshot:
+            _ask_for_notes(db)
         self._exposures = ExposureCache(db, catalog, config)
         words = (apsw.keywords, FUNCTIONS, TABLE_FUNCTIONS, config.tables, *config.tables.values())
         self._vocabulary = frozenset(word.lower() for word in chain(*words))
@@ -145,13 +150,23 @@ class ReadService:
         """Return once nothing here has the database file open. The next request reopens it."""
         self._runners.retire_all()
         if self._snapshots:
-            self._snapshots.cache.disconnect()
+            self._snapshots.disconnect()
 
     def discard_snapshots(self) -> None:
         """Return once no snapshot made earlier exists, in memory or on disk."""
         if self._snapshots:
-            self._snapshots.cache.discard()
+            self._snapshots.discard()
         self._runners.retire_all()
+
+    def announce_leaving(self) -> None:
+        """Make the next worker wait for `leave_snapshots`, rather than build its own."""
+        if self._snapshots:
+            self._snapshots.announce_leaving()
+
+    def leave_snapshots(self) -> None:
+        """Leave the snapshots on disk for the next worker."""
+        if self._snapshots:
+            self._snapshots.leave()
 
     def close(self) -> None:
         self._runners.retire_all()
@@ -192,3 +207,12 @@ class ReadService:
             "sqlBytes": len(request.sql.encode()),
             "sql": redact(request.sql[:LOGGED_SQL_LENGTH], only_words),
         }
+
+
+def _ask_for_notes(db: Database) -> None:
+    with db.reading() as connection:
+        if connection.table_exists("main", outside.NOTES):
+            return
+    # Under the maintenance lock this waits for the next start.
+    with suppress(ReadOnlyError), db.transaction() as transaction:
+        outside.ask_for_notes(transaction.connection)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pcx_worker.reads.errors import DeadlinePassed, too_many
 
 MAX_IN_FLIGHT_PER_ACCOUNT = 64
+POLL_SECONDS = 0.005
 
 
 @dataclass(eq=False, slots=True)
@@ -20,11 +21,12 @@ class _Waiter:
 class FairSlots:
     """A semaphore that serves first the waiting account with the fewest running reads."""
 
-    def __init__(self, what: str, slots: int, per_account: int = 0) -> None:
+    def __init__(self, what: str, slots: int, per_account: int = 0, share: int = 0) -> None:
+        """An account past `per_account` is refused. One past `share` waits."""
         self._what = what
         self._free = slots
         # One slot is always left for somebody else.
-        self._share = per_account or max(1, slots - 1)
+        self._share = per_account or share or max(1, slots - 1)
         self._max_in_flight = per_account or MAX_IN_FLIGHT_PER_ACCOUNT
         self._mutex = threading.Lock()
         self._in_flight: dict[str, int] = {}
@@ -72,6 +74,11 @@ class FairSlots:
                 self._waiters.remove(chosen)
                 self._start(chosen.account)
                 chosen.granted.release()
+
+    def wait_until_idle(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while self._in_flight and time.monotonic() < deadline:
+            time.sleep(POLL_SECONDS)
 
     def _start(self, account: str) -> None:
         self._free -= 1

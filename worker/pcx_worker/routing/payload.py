@@ -70,7 +70,7 @@ def read_payload(request: Request, data_dir: Path) -> Payload:
 
 def _require_room(count: int, most: int, what: str) -> None:
     if count > most:
-        raise ApiError(413, f"The request has more than {most} {what}")
+        raise ApiError(413, f"The request has more than {most} {what} (a fixed limit)")
 
 
 def _limit_values(texts: Iterable[bytes]) -> None:
@@ -132,7 +132,8 @@ def _multipart_events(request: Request, content_type: str) -> Iterator[object]:
             while not isinstance(event := decoder.next_event(), Epilogue | NeedData):
                 yield event
     except RequestEntityTooLarge as error:
-        raise ApiError(413, "Request entity too large") from error
+        cause = f"more than {MAX_FORM_PARTS} parts, or {16 * _CHUNK} bytes of a part's headers"
+        raise ApiError(413, f"The form is too large: {cause} (fixed limits)") from error
 
 
 def _form_values(pairs: list[tuple[str, str]]) -> dict[str, Any]:

@@ -35,6 +35,8 @@ class Checkpointer:
             self.close()
             raise
         self._pages = 0
+        self.commits = 0
+        """The writer's commits that changed a page. SQLite counts no others."""
         self._tolerated_bytes = 0
         writer.set_wal_hook(self._note_commit)
 
@@ -52,6 +54,10 @@ class Checkpointer:
             elif pages >= CHECKPOINT_PAGES:
                 self._connection.wal_checkpoint()
 
+    def try_to_empty(self) -> None:
+        with suppress(apsw.Error):
+            self._connection.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+
     def close(self) -> None:
         self._connection.close(force=True)
 
@@ -67,4 +73,5 @@ class Checkpointer:
     def _note_commit(self, writer: apsw.Connection, schema: str, pages: int) -> int:
         if schema == "main":
             self._pages = pages
+            self.commits += 1
         return apsw.SQLITE_OK

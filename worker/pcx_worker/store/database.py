@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from pcx_worker.store.checkpoints import WAL_SIZE_LIMIT, Checkpointer
 from pcx_worker.store.durability import WalSync
 from pcx_worker.store.errors import NO_ROOM, DurabilityError, ReadOnlyError
 from pcx_worker.store.gate import WriteGate
+from pcx_worker.store.outside import ChangedRows, CommitLedger, close_unused_descriptors
 from pcx_worker.store.transaction import Observer, Transaction
 from pcx_worker.tracing import span
 
@@ -43,6 +44,8 @@ class Database:
         self._writing = False
         self._writer = _open_writer(path)
         self._data_version = self._read_data_version()
+        self._ledger = CommitLedger(path, self._writer)
+        self._watchers: list[Callable[[ChangedRows | None], object]] = []
         self._wal = WalSync(path)
         self._checkpointer = Checkpointer(self._writer)
         self._home = path
@@ -58,6 +61,30 @@ class Database:
     def observe(self, observer: Observer) -> None:
         with self._lease:
             self._observers.append(observer)
+
+    def watch_outside(self, watcher: Callable[[ChangedRows | None], object]) -> None:
+        """Report from `poll` the rows that other processes change, or None for any rows."""
+        self.poll()
+        with self._boundary:
+            self._watchers.append(watcher)
+
+    def stamp(self, *, closing: bool = False) -> str:
+        """A text that stays the same, also across processes, only while the content does.
+
+        It is "" if there is none. With `closing`, it also outlasts `close`.
+        """
+        with self._lease:
+            if closing and not self._writer.readonly("main"):
+                self._checkpointer.try_to_empty()
+            return self._ledger.stamp() if self.path == self._home else ""
+
+    def size(self) -> int:
+        """The bytes of the database, with what is still in its log."""
+        with self.reading() as connection:
+            size: int = connection.execute(
+                "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+            ).get
+        return size
 
     def connect_read_only(self) -> apsw.Connection:
         return _open_reader(self.path)
@@ -177,15 +204,22 @@ class Database:
             self._wal.close()
             self._checkpointer.close()
             self._writer.close(force=True)
+        close_unused_descriptors()
 
     def _switch(self, path: Path, writer: apsw.Connection) -> None:
-        previous, self._writer = self._writer, writer
+        same_file = path == self.path and _inode_of(path) == self._inode
+        version = writer.execute("PRAGMA data_version").get
+        if same_file:
+            self._notice_outside_commits()
+        previous, self._writer, self._data_version = self._writer, writer, version
         self.path, self._inode = path, _inode_of(path)
         self.file_generation += 1
         self.epoch += 1
         self._close_readers()
         previous.close(force=True)
-        self._data_version = self._read_data_version()
+        if not same_file:
+            self._ledger = CommitLedger(path, writer)
+            self._report([None])
 
     def _take_reader(self) -> tuple[int, apsw.Connection]:
         generation = self.file_generation
@@ -229,8 +263,11 @@ class Database:
         for observer in self._observers:
             observer.committing(self._writer)
         with self._boundary:
+            commits = self._checkpointer.commits
             self._writer.execute("COMMIT")
             self._writing = False
+            if self._checkpointer.commits > commits:
+                self._ledger.count_own_commit()
         return self._wal.note_commit()
 
     def _end(self, committed: bool) -> None:
@@ -250,7 +287,15 @@ class Database:
             version = -1
         if version != self._data_version or version < 0:
             self._data_version = version
-            self.epoch += 1
+            notes = self._ledger.explain(self._writer)
+            if notes != []:
+                self.epoch += 1
+                self._report(notes or [None])
+
+    def _report(self, commits: Sequence[ChangedRows | None]) -> None:
+        for watcher in self._watchers:
+            for rows in commits:
+                watcher(rows)
 
     def _read_data_version(self) -> int:
         version: int = self._writer.execute("PRAGMA data_version").get

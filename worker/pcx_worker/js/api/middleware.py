@@ -87,7 +87,8 @@ class Apis(Host):
     def body_limit(self, most: int) -> Link:
         def check(event: RequestEvent) -> None:
             if 0 < most < event.request.body.size:
-                raise ApiError(413, "Request entity too large")
+                cause = f"more than {most} bytes (the route's body limit)"
+                raise ApiError(413, f"Request entity too large: {cause}")
             event.next()
 
         return Link(check, BODY_LIMIT_PRIORITY, "pbBodyLimit", most)

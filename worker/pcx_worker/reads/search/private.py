@@ -23,8 +23,8 @@ from pcx_worker.reads.snapshots.cache import Key
 from pcx_worker.reads.snapshots.filters import REQUESTER, Filter
 from pcx_worker.reads.snapshots.info import SnapshotInfo
 from pcx_worker.reads.snapshots.manager import UNLIMITED, SnapshotManager
-from pcx_worker.reads.snapshots.selection import Amount, Selection
-from pcx_worker.reads.snapshots.snapshot import Wanted
+from pcx_worker.reads.snapshots.selection import Selection
+from pcx_worker.reads.snapshots.snapshot import Limit, Wanted
 from pcx_worker.reads.sql.messages import TableShape
 from pcx_worker.tracing import span
 
@@ -55,7 +55,7 @@ class PrivateSearch:
         self._config = config
         self._limit, self._max_index_bytes = UNLIMITED, UNLIMITED.bytes
         if not snapshots.background:
-            self._limit = Amount(UNLIMITED.rows, config.snapshot.max_bytes)
+            self._limit = Limit(UNLIMITED.rows, config.snapshot.max_bytes)
             self._max_index_bytes = config.search.max_index_bytes
         self._step = "search.snapshot" if snapshots.background else "search.private"
         self._plans: tuple[Exposure | None, dict[tuple[str, bool], _Plan]] = None, {}

@@ -1,16 +1,23 @@
 """The facts about a snapshot that go into an answer and its headers."""
 
+import threading
+import time
+from collections import OrderedDict
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from pcx_worker.reads import errors
+from pcx_worker.reads.snapshots.cache import Key
+from pcx_worker.reads.snapshots.selection import Amount
+from pcx_worker.reads.snapshots.snapshot import Snapshot, Wanted
 from pcx_worker.reads.sql.messages import Location
 
 NEVER = "0001-01-01T00:00:00Z"
+MAX_SIGHTINGS = 10_000
 _MIRRORED = {
     "generation": "generation",
     "stale": "stale",
@@ -54,6 +61,44 @@ class SnapshotInfo:
             if key in _MIRRORED:
                 headers[f"x-context-snapshot-{_MIRRORED[key]}"] = str(value).lower()
         return headers
+
+
+class Sighting(NamedTuple):
+    amounts: tuple[Amount, ...]
+    changed_at: int
+    """When the account first got this content, in nanoseconds."""
+
+
+class Sightings:
+    """What each account last got, for each set of tables that it has read.
+
+    Times come from here and not from the snapshot, whose history is that of other accounts too.
+    """
+
+    def __init__(self) -> None:
+        self._mutex = threading.Lock()
+        self._seen: OrderedDict[tuple[Key, tuple[str, ...]], Sighting] = OrderedDict()
+
+    def note(self, key: Key, snapshot: Snapshot, wanted: Wanted) -> Sighting:
+        """Records the wanted content of a fresh snapshot."""
+        amounts = tuple(snapshot.held[name].amount for name in wanted.names)
+        with self._mutex:
+            seen = self._seen.pop((key, wanted.names), None)
+            if seen is None or seen.amounts != amounts:
+                seen = Sighting(amounts, time.time_ns())
+            self._seen[key, wanted.names] = seen
+            if len(self._seen) > MAX_SIGHTINGS:
+                self._seen.popitem(last=False)
+        return seen
+
+    def is_last(self, key: Key, snapshot: Snapshot, wanted: Wanted) -> bool:
+        """Whether the account has already got this content. The snapshot need not be locked."""
+        held, seen = snapshot.held, self.last(key, wanted)
+        amounts = tuple(held[name].amount for name in wanted.names if name in held)
+        return seen is not None and seen.amounts == amounts
+
+    def last(self, key: Key, wanted: Wanted) -> Sighting | None:
+        return self._seen.get((key, wanted.names))
 
 
 @lru_cache(maxsize=256)

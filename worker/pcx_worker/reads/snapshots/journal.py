@@ -1,20 +1,22 @@
-"""Records which rows this process's transactions changed, triggers and cascades included.
+"""Records which rows each commit changed, triggers and cascades included.
 
 A transaction's changes are published before its COMMIT; `finished` advances after. A reader that
 notes `finished`, opens its read transaction, and then asks what changed, hears of every commit
 that it can see. It may also hear of one that it cannot see yet, and will hear of that one again.
+Other processes' commits are heard of only in `Database.poll`, so a reader calls that first.
 """
 
 import re
 import threading
 from collections import deque
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import apsw
 
 from pcx_worker.reads.sql import text
 from pcx_worker.reads.tables import schema_version
+from pcx_worker.store.outside import ChangedRows, add_rowids, expire_statements
 
 # Past this many rows of one table, comparing the whole table is as cheap as remembering them.
 MAX_REMEMBERED_ROWS = 10_000
@@ -41,6 +43,11 @@ class _History:
         while self.remembered > MAX_REMEMBERED_ROWS:
             self.forgotten, oldest = self.entries.popleft()
             self.remembered -= len(oldest)
+
+    def forget(self, sequence: int) -> None:
+        self.latest = self.latest_deciding = self.forgotten = sequence
+        self.entries.clear()
+        self.remembered = 0
 
 
 class Journal:
@@ -80,13 +87,22 @@ class Journal:
                 rowids.update(changed)
         return rowids
 
+    def frozen(self) -> "Journal":
+        """A copy that hears of no later commit."""
+        frozen = Journal((), [])
+        with self._mutex:
+            frozen.finished = self._published
+            frozen._histories = {
+                table: replace(history, entries=history.entries.copy())
+                for table, history in self._histories.items()
+            }
+        return frozen
+
     def began(self, connection: apsw.Connection) -> None:
         if connection is not self._connection:
             self._connection = connection
             connection.preupdate_hook(self._row_changing, id=self)
-            # Expires cached statements: a DELETE prepared without the hook skips it.
-            authorizer, connection.authorizer = connection.authorizer, lambda *_: apsw.SQLITE_OK
-            connection.authorizer = authorizer
+            expire_statements(connection)
         version = schema_version(connection)
         if version != self._schema_version:
             self._schema_version = version
@@ -112,13 +128,23 @@ class Journal:
             for table, rowids in self._rowids.items():
                 self._histories[table].add(sequence, rowids, table in self._deciding)
             for history in self._histories.values() if reshaped else ():
-                history.latest = history.latest_deciding = history.forgotten = sequence
-                history.entries.clear()
-                history.remembered = 0
+                history.forget(sequence)
 
     def ended(self, connection: apsw.Connection, committed: bool) -> None:
         self._rowids, self._deciding = {}, set()
-        self.finished = self._published
+        with self._mutex:
+            self.finished = self._published
+
+    def committed_outside(self, rows: ChangedRows | None) -> None:
+        """Records another process's commit. With None, it may have changed any row."""
+        with self._mutex:
+            self._published = sequence = self._published + 1
+            for table, history in self._histories.items():
+                if rows is None:
+                    history.forget(sequence)
+                elif table in rows:
+                    history.add(sequence, rows[table], deciding=True)
+            self.finished = sequence
 
     def _row_changing(self, change: apsw.PreUpdate) -> None:
         table = change.table_name.lower()
@@ -126,10 +152,7 @@ class Journal:
             return
         rowids = self._rowids.setdefault(table, set())
         if len(rowids) <= MAX_REMEMBERED_ROWS:
-            if change.opcode != apsw.SQLITE_INSERT:
-                rowids.add(change.rowid)
-            if change.opcode != apsw.SQLITE_DELETE:
-                rowids.add(change.rowid_new)
+            add_rowids(rowids, change)
         if table not in self._deciding and self._decides(change, self._deciding_positions[table]):
             self._deciding.add(table)
 

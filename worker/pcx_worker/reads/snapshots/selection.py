@@ -4,24 +4,36 @@ The statements run on a connection that has the database as `main` and the snaps
 Rows keep their rowid, so their order does not depend on when each was copied.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+import hashlib
+import secrets
+import zlib
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple, Protocol
 
 import apsw
+import msgspec
 
+from pcx_worker.reads.snapshots.analysis import Bindings, Group, KeySet, Term, analyse
 from pcx_worker.reads.snapshots.filters import Filter
 from pcx_worker.reads.sql.messages import TableShape
 from pcx_worker.store.sql import quote
 from pcx_worker.tracing import span
 
-# Roughly the quotes and the comma that a value takes in JSON.
-_BYTES_PER_VALUE = 3
-Bindings = Mapping[str, Any]
+# Each value counts three bytes more, roughly for the quotes and the comma that it takes in JSON.
+_SEPARATOR = "'\x1f,\x1f'"
+MAX_CHECKSUMMED_ROWS = 5000
+_COLUMNS_PER_CALL = 50
 
 
 class Amount(NamedTuple):
     rows: int = 0
     bytes: int = 0
+    checksum: int = 0
+    """The sum of the rows' checksums. In a large table it starts from a random number instead."""
+
+    def plus(self, other: "Amount", sign: int = 1) -> "Amount":
+        return Amount(*(ours + sign * theirs for ours, theirs in zip(self, other, strict=True)))
 
 
 class Companion(Protocol):
@@ -55,30 +67,24 @@ class Selection:
         source: Filter,
         shape: TableShape | None = None,
         *,
-        setup: Sequence[str] = (),
         companion: Companion | None = None,
-        follows: str = "",
-        counted: bool = True,
     ) -> None:
-        """`shape` is the table in the snapshot, by default the exposed table itself.
-
-        `setup` runs once it exists. A change of the snapshot's table `follows` re-tests every row.
-        """
+        """`shape` is the table in the snapshot, by default the exposed table itself."""
         self.shape = shape = shape or source.table
         self.name = shape.name
         self.source = source
-        self.follows = follows
-        self.counted = counted
-        """Whether it counts towards the limits."""
         self.own_table = source.table.name.lower()
         self.other_tables = tuple(table.name.lower() for table in source.reads)
-        self._setup = setup
         self._companion = companion
         origin, held = f"main.{quote(source.table.name)}", f"copy.{quote(shape.name)}"
         names = [quote(column.name) for column in shape.columns]
         columns = shape.column_list()
-        size = " + ".join(f"ifnull(octet_length({name}), 0)" for name in names)
-        size += f" + {_BYTES_PER_VALUE * len(names)}"
+        values = [f"{name}, {_SEPARATOR}" for name in names]
+        joined = " || ".join(
+            f"concat({', '.join(values[start : start + _COLUMNS_PER_CALL])})"
+            for start in range(0, len(values), _COLUMNS_PER_CALL)
+        )
+        content = f"_rowid_, CAST({joined} AS BLOB)"
         same = " AND ".join(f"{name} IS `held row`.{name} COLLATE BINARY" for name in names)
         listed = "_rowid_ IN (SELECT value FROM json_each(:rowids)) AND"
         insert = f"INSERT INTO {held} (_rowid_, {columns}) SELECT _rowid_, {columns} FROM {origin}"
@@ -88,32 +94,76 @@ class Selection:
         )
         absent = f"_rowid_ NOT IN (SELECT _rowid_ FROM {held}) AND {source.predicate}"
         visible = _in_order(origin, source.predicate)
-        measure = f"SELECT count(*), ifnull(sum({size}), 0) FROM"
+        self._origin = origin
+        size = " + ".join(f"ifnull(octet_length({name}), 0)" for name in names)
+        measure = f"SELECT count(*), ifnull(sum({size} + {3 * len(names)}), 0) FROM"
         self._measure_source = f"{measure} {origin} WHERE {visible}"
         self._measure_held = f"{measure} {held}"
+        self._contents = f"SELECT {content} FROM {held}"
         self._fill = f"{insert} WHERE {visible}"
         find = f"SELECT json_group_array(_rowid_) FROM {held} AS `held row` WHERE"
-        self._remove = f"DELETE FROM {held} WHERE {listed} 1 RETURNING _rowid_, {size}"
+        self._remove = f"DELETE FROM {held} WHERE {listed} 1 RETURNING {content}"
         self._compare_all = (
             f"{find} {outdated}",
-            f"{insert} WHERE {_in_order(origin, absent)} RETURNING _rowid_, {size}",
+            f"{insert} WHERE {_in_order(origin, absent)} RETURNING {content}",
         )
         self._compare_listed = (
             f"{find} {listed} {outdated}",
-            f"{insert} NOT INDEXED WHERE {listed} {absent} RETURNING _rowid_, {size}",
+            f"{insert} NOT INDEXED WHERE {listed} {absent} RETURNING {content}",
         )
+
+    @cached_property
+    def terms(self) -> Group | Term:
+        return analyse(self.source)
+
+    @cached_property
+    def definition(self) -> str:
+        """A digest of all that decides the table's content, besides the data and the account."""
+        reads = sorted((table.name, table.columns) for table in self.source.reads)
+        companion = self._companion.definition if self._companion else ""
+        facts = self.shape, self.source.table, self.source.predicate, reads, companion
+        return hashlib.sha256(msgspec.json.encode(facts)).hexdigest()
 
     def measure(self, connection: apsw.Connection, bindings: Bindings) -> Amount:
         """The rows and bytes that `build` would copy."""
         return Amount(*connection.execute(self._measure_source, bindings).get)
 
-    def measure_held(self, connection: apsw.Connection) -> Amount:
-        return Amount(*connection.execute(self._measure_held).get)
+    def measure_built(self, connection: apsw.Connection, expected: Amount) -> Amount:
+        """The amount of a new table, with its checksum."""
+        if expected.rows <= MAX_CHECKSUMMED_ROWS:
+            return _total(connection.execute(self._contents))
+        if self.source.uses_clock:
+            expected = Amount(*connection.execute(self._measure_held).get)
+        # Reading every value would double the cost of the build.
+        return expected._replace(checksum=secrets.randbits(60))
+
+    def rows_with(
+        self, connection: apsw.Connection, sets: list[KeySet], at_most: int = -1
+    ) -> set[int]:
+        """The rowids in the source that have one of these keys, up to `at_most` for each set."""
+        rowids: set[int] = set()
+        for each in sets:
+            column = quote(each.column)
+            test = f"{column} IN (SELECT value FROM json_each(?))"
+            if each.negated:
+                # NULL is "not in" an empty set, and in no other.
+                test += f" OR {column} IS NULL"
+            listed = connection.execute(
+                f"SELECT json_group_array(id) FROM "
+                f"(SELECT _rowid_ AS id FROM {self._origin} WHERE {test} LIMIT ?)",
+                (msgspec.json.encode(each.keys).decode(), at_most),
+            ).get
+            rowids.update(msgspec.json.decode(listed))
+        return rowids
+
+    def drop(self, connection: apsw.Connection) -> None:
+        if self._companion:
+            self._companion.drop(connection)
+        connection.execute(f"DROP TABLE copy.{quote(self.name)}", can_cache=False)
 
     def build(self, connection: apsw.Connection, bindings: Bindings) -> None:
         with span("snapshot.copy"):
-            for statement in (self.shape.create("copy"), *self._setup):
-                connection.execute(statement, can_cache=False)
+            connection.execute(self.shape.create("copy"), can_cache=False)
             connection.execute(self._fill, bindings, can_cache=False)
         with span("snapshot.indexes"):
             for index in self.shape.indexes:
@@ -131,13 +181,12 @@ class Selection:
         outdated = connection.execute(find, bindings).get
         if self._companion and outdated != "[]":
             self._companion.removing(connection, outdated)
-        removed, _ = _total(connection.execute(self._remove, {"rowids": outdated}))
-        added, new = _total(connection.execute(add, bindings))
+        removed = _total(connection.execute(self._remove, {"rowids": outdated}))
+        new: list[int] = []
+        added = _total(connection.execute(add, bindings), new)
         if self._companion and new:
             self._companion.added(connection, str(new))
-        if not (removed.rows or added.rows):
-            return None
-        return Amount(added.rows - removed.rows, added.bytes - removed.bytes)
+        return added.plus(removed, -1) if removed.rows or added.rows else None
 
 
 def _in_order(table: str, condition: str) -> str:
@@ -145,9 +194,12 @@ def _in_order(table: str, condition: str) -> str:
     return f"_rowid_ IN (SELECT _rowid_ FROM {table} WHERE {condition} ORDER BY +_rowid_)"
 
 
-def _total(sizes: apsw.Cursor) -> tuple[Amount, list[int]]:
-    rowids, total = [], 0
-    for rowid, size in sizes:
-        rowids.append(rowid)
-        total += size
-    return Amount(len(rowids), total), rowids
+def _total(contents: Iterable[tuple[int, bytes]], rowids: list[int] | None = None) -> Amount:
+    rows = size = checksum = 0
+    for rowid, content in contents:
+        rows += 1
+        size += len(content)
+        checksum += zlib.crc32(content, rowid)
+        if rowids is not None:
+            rowids.append(rowid)
+    return Amount(rows, size, checksum)
