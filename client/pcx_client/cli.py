@@ -7,7 +7,18 @@ from argparse import SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Sequence
 
 from pcx_client import __version__
-from pcx_client.commands import Handler, account, bulk, files, history, mcp, reads, records, traces
+from pcx_client.commands import (
+    Handler,
+    account,
+    bulk,
+    files,
+    grants,
+    history,
+    mcp,
+    reads,
+    records,
+    traces,
+)
 from pcx_client.errors import CommandError, Exit
 from pcx_client.output import say
 from pcx_client.traces.capture import Capture
@@ -45,7 +56,7 @@ def build_parser() -> ArgumentParser:
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     _add_common_options(parser)
     commands = _Commands(parser)
-    for module in (account, mcp, reads, records, bulk, history, files, traces):
+    for module in (account, mcp, reads, records, bulk, history, files, grants, traces):
         module.register(commands)
     return parser
 

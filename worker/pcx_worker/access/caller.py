@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 
 from msgspec import Struct, structs
 
@@ -34,6 +35,8 @@ class Caller(Struct, frozen=True):
     """The id of the grant that the token belongs to. Empty for the account's own login."""
     scopes: tuple[str, ...] = (READ, WRITE)
     """What the grant allows. Every grant can read."""
+    is_revoked: Callable[[], bool] = lambda: False
+    """Asks whether the grant has ended since."""
 
     def may_write(self, collection_name: str) -> bool:
         """Whether the scopes allow writes to the collection. Its rules still judge each one."""
@@ -45,7 +48,7 @@ class Caller(Struct, frozen=True):
 
     def renewed(self, source: RecordSource) -> "Caller | None":
         """The caller with its account as stored now, or None if its access has ended."""
-        if self.expires <= time.time():
+        if self.expires <= time.time() or self.is_revoked():
             return None
         account = find_account(source, self.account.collection.id, self.account.id)
         if (

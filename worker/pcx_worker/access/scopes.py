@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 import apsw
 
@@ -13,7 +13,9 @@ from pcx_worker.records.record import Record
 from pcx_worker.records.repository import RowWrite
 from pcx_worker.store.transaction import Transaction
 
-NO_CREDENTIALS = "A grant cannot add an account or change how one logs in. Use your own login"
+NO_CREDENTIALS = (
+    "A grant cannot add an account, delete its own, or change a login. Use your own login"
+)
 
 
 class ScopeError(ForbiddenError):
@@ -63,7 +65,7 @@ _thread = _Thread()
 
 
 @contextmanager
-def confined(caller: Caller, *, may_write: bool) -> Iterator[None]:
+def confined(caller: Caller | None, *, may_write: bool) -> Iterator[None]:
     """Hold all code on this thread, an app's own included, to the caller's grant."""
     outer = _thread.caller, _thread.may_write
     _thread.caller, _thread.may_write = caller, may_write
@@ -71,6 +73,11 @@ def confined(caller: Caller, *, may_write: bool) -> Iterator[None]:
         yield
     finally:
         _thread.caller, _thread.may_write = outer
+
+
+def unconfined() -> AbstractContextManager[None]:
+    """Lift the limits for the server's own upkeep, such as repairing an index for a search."""
+    return confined(None, may_write=True)
 
 
 def confined_caller() -> Caller | None:
@@ -100,7 +107,9 @@ class WriteGuard:
         caller, record, before = _thread.caller, write.record, write.before
         if caller is None or before is None or record.id != caller.account.id:
             return
-        if record.collection.id == caller.account.collection.id and any(
+        if record.collection.id != caller.account.collection.id:
+            return
+        if write.action == "delete" or any(
             record.columns[name] != before.columns[name] for name in ("email", "password")
         ):
             raise ScopeError(NO_CREDENTIALS)

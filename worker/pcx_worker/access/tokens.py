@@ -15,12 +15,16 @@ from pcx_worker.access.caller import (
     token_options,
 )
 from pcx_worker.access.disabled import is_disabled
+from pcx_worker.access.scopes import ScopeError, confined_caller
 from pcx_worker.errors import OperationError
 from pcx_worker.records.catalog import RecordSource
 from pcx_worker.records.record import Record
 
 __all__ = ["AUTH", "EMAIL_CHANGE", "FILE", "PASSWORD_RESET", "VERIFICATION"]
 
+GRANT = "grant"
+GRANT_FILE = "grantFile"
+"""The types of a grant's tokens. `identify` refuses them, as PocketBase does: see grants.py."""
 MAX_TOKEN_LENGTH = 4096
 MAX_REMEMBERED = 10_000
 _KINDS = (AUTH, FILE, VERIFICATION, PASSWORD_RESET, EMAIL_CHANGE)
@@ -43,7 +47,19 @@ def static_token(record: Record, seconds: int = 0) -> str:
 
 
 def file_token(record: Record) -> str:
+    """A token for protected files. One that a grant obtains ends with the grant."""
+    caller = confined_caller()
+    if caller and (record.collection.id, record.id) == (
+        caller.account.collection.id,
+        caller.account.id,
+    ):
+        claims = _claims(record, FILE, 0) | {"type": GRANT_FILE, "grant": caller.grant}
+        return _sign(claims, signing_key(record, FILE) + caller.grant)
     return _issue(record, FILE)
+
+
+def is_file_token_of(token: str, account: Record, grant_id: str) -> bool:
+    return _is_signed(token, signing_key(account, FILE) + grant_id)
 
 
 def verification_token(record: Record) -> str:
@@ -88,13 +104,23 @@ def unverified_claims(token: str) -> dict[str, Any]:
 
 
 def _issue(record: Record, kind: str, seconds: int = 0, **extra: object) -> str:
-    import jwt
+    # A verification token is the only one that opens nothing.
+    if confined_caller() and kind != VERIFICATION:
+        raise ScopeError("A grant cannot obtain another token. Use the account's own login")
+    return _sign(_claims(record, kind, seconds) | extra, signing_key(record, kind))
 
+
+def _claims(record: Record, kind: str, seconds: int) -> dict[str, object]:
     if not record.collection.is_auth:
         raise OperationError(f"{record.collection.name} is not an auth collection")
     expires = int(time.time()) + (seconds if seconds > 0 else token_options(record, kind).duration)
-    claims = {"collectionId": record.collection.id, "exp": expires, "id": record.id, "type": kind}
-    return jwt.encode(dict(sorted((claims | extra).items())), signing_key(record, kind), "HS256")
+    return {"collectionId": record.collection.id, "exp": expires, "id": record.id, "type": kind}
+
+
+def _sign(claims: dict[str, object], key: str) -> str:
+    import jwt
+
+    return jwt.encode(dict(sorted(claims.items())), key, "HS256")
 
 
 def _check(source: RecordSource, token: str) -> Caller | None:

@@ -6,6 +6,7 @@ from pcx_worker.api import (
     bulk,
     collections,
     files,
+    grants,
     guards,
     health,
     history,
@@ -17,12 +18,13 @@ from pcx_worker.api import (
     settings,
     traces,
 )
+from pcx_worker.api.oauth import views as oauth
 from pcx_worker.runtime import Runtime
 
 
 def install_all(runtime: Runtime) -> None:
     for feature in (
         *(guards, traces, health, auth, records, files, realtime, collections, settings),
-        *(reads, history, bulk, maintenance, mcp, pages),
+        *(reads, history, bulk, maintenance, mcp, grants, oauth, pages),
     ):
         feature.install(runtime)

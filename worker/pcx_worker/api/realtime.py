@@ -27,6 +27,8 @@ MAX_SUBSCRIPTION_LENGTH = 2500
 # The client then reconnects, and the hooks that guard its topics run again.
 STREAM_SECONDS = 30 * 60
 KEEP_ALIVE_SECONDS = 25
+# Another process may revoke a grant, so an idle stream has to ask. Each event asks too.
+GRANT_CHECK_SECONDS = 1
 
 
 def install(runtime: Runtime) -> None:
@@ -83,9 +85,20 @@ async def _chunks(
                 yield b"".join(_frame(client, message) for message in messages)
             continue
         with trio.move_on_after(KEEP_ALIVE_SECONDS) as waiting:
-            await arrived.wait()
+            await _wait(client, arrived)
         if waiting.cancelled_caught:
             yield b":\n\n"
+
+
+async def _wait(client: Client, arrived: trio.Event) -> None:
+    """Wait for a message, and drop the client if its grant is revoked meanwhile."""
+    while not arrived.is_set() and (caller := client.caller) and caller.grant:
+        with trio.move_on_after(GRANT_CHECK_SECONDS):
+            await arrived.wait()
+            return
+        if await trio.to_thread.run_sync(caller.is_revoked):
+            client.drop()
+    await arrived.wait()
 
 
 def _pass_hooks(connection: RealtimeConnectRequestEvent, messages: list[Message]) -> list[Message]:
@@ -134,6 +147,7 @@ def _subscribe(request: RequestEvent) -> None:
     def apply(event: RealtimeSubscribeRequestEvent) -> None:
         app.realtime.subscribe(client, event.subscriptions)
         client.caller = event.exchange.caller
+        client.wake()
         event.no_content()
 
     event = RealtimeSubscribeRequestEvent(request, client, wanted)

@@ -121,5 +121,6 @@ class _Tracer:
             sql=cap_sql(sql) if sql and self._settings.capture_sql and consented else None,
             redact=self._settings.capture_sql == "redacted",
             recording=recording,
+            grant_id=exchange.caller.grant if exchange.caller else "",
         )
         self._deliver(trace, account)

@@ -7,7 +7,8 @@ from pcx_worker.access import tokens
 from pcx_worker.access.disabled import is_disabled, set_disabled
 from pcx_worker.app import App
 from pcx_worker.auth import otp
-from pcx_worker.errors import StartupError, ValidationError
+from pcx_worker.auth.grants import grants_of
+from pcx_worker.errors import BadRequestError, StartupError, ValidationError
 from pcx_worker.records.fields import PasswordField
 from pcx_worker.records.record import Record
 from pcx_worker.values import formats
@@ -35,6 +36,7 @@ class Accounts:
         if collection is None or not collection.is_auth:
             raise AccountError("not_found", f"the app has no auth collection {collection_name}")
         self._app = app
+        self._grants = grants_of(app)
         self.collection = collection
 
     def get(self, email: str) -> Record | None:
@@ -86,11 +88,27 @@ class Accounts:
             raise AccountError("bad_request", f"cannot save {record['email']}: {error}") from None
 
     def issue_token(self, record: Record, seconds: int) -> Description:
-        if is_disabled(self._app, record):
-            raise AccountError("bad_request", f"{record['email']} is disabled; enable it first")
+        self._require_enabled(record)
         token = tokens.static_token(record, seconds)
         expires = datetime.fromtimestamp(tokens.unverified_claims(token)["exp"], UTC)
         return {"token": token, "expires": f"{expires:%Y-%m-%dT%H:%M:%SZ}"}
+
+    def issue_grant(
+        self, record: Record, label: str, scopes: list[str], seconds: int
+    ) -> Description:
+        self._require_enabled(record)
+        try:
+            made = self._grants.create_with_token(record, label, scopes, seconds)
+        except BadRequestError as error:
+            raise AccountError("bad_request", error.message) from None
+        return {"grant": made["id"]} | {key: made[key] for key in ("token", "expires", "scopes")}
+
+    def revoke_grant(self, record: Record, grant_id: str) -> Description:
+        for grant in self._grants.of(record):
+            if grant.id == grant_id:
+                self._grants.revoke(grant, "by the operator")
+                return {"grant": grant.id}
+        raise AccountError("not_found", f"{record['email']} has no grant {grant_id!r}")
 
     def issue_code(self, record: Record) -> tuple[str, str]:
         """The id of a new one-time code, and the code."""
@@ -111,6 +129,10 @@ class Accounts:
     def enable(self, record: Record) -> None:
         if is_disabled(self._app, record):
             set_disabled(self._app, record, False)
+
+    def _require_enabled(self, record: Record) -> None:
+        if is_disabled(self._app, record):
+            raise AccountError("bad_request", f"{record['email']} is disabled; enable it first")
 
 
 def _utf8(argument: str, what: str) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
+from pcx_worker.auth.grants import grants_of
 from pcx_worker.errors import ApiError, OperationError, StartupError
 from pcx_worker.options import Options
 
@@ -21,7 +22,8 @@ MAX_TOKEN_SECONDS = 100 * TOKEN_SECONDS
 _ACCOUNT_ACTIONS = {
     "add": ("create an account", "Added"),
     "token": ("print a long-lived token", ""),
-    "revoke": ("void an account's tokens", "Voided the tokens of"),
+    "grants": ("list the grants of one account, or of all", ""),
+    "revoke": ("void an account's tokens and grants, or one grant", "Voided the tokens of"),
     "disable": ("keep an account out, and void its tokens", "Disabled"),
     "enable": ("let a disabled account in again", "Enabled"),
     "list": ("list the accounts", ""),
@@ -34,7 +36,7 @@ def register(subparsers: Any) -> None:
         parser = actions.add_parser(name, help=meaning)
         parser.set_defaults(run=_run_account)
         if name != "list":
-            parser.add_argument("email")
+            parser.add_argument("email", nargs="?" if name == "grants" else None)
         parser.add_argument("--superuser", action="store_true", help="work on the superusers")
         parser.add_argument("--json", action="store_true", help="print one line of JSON")
     add, token = actions.choices["add"], actions.choices["token"]
@@ -43,6 +45,11 @@ def register(subparsers: Any) -> None:
     token.add_argument(
         "--duration", type=int, default=TOKEN_SECONDS, metavar="SECONDS", help="default: a year"
     )
+    token.add_argument("--label", help="make a grant with this name; needs --scope")
+    token.add_argument(
+        "--scope", action="extend", nargs="+", help="read, write or write:COLLECTION"
+    )
+    actions.choices["revoke"].add_argument("--grant", metavar="ID", help="end only this grant")
 
     actions = _command(subparsers, "superuser", "manage superusers, as PocketBase's command does")
     for name, meaning, run, *words in (
@@ -114,7 +121,12 @@ def _act(options: Options, arguments: argparse.Namespace) -> dict[str, Any]:
     if action == "token" and not 0 < arguments.duration <= MAX_TOKEN_SECONDS:
         raise AccountError("bad_request", f"--duration must be from 1 to {MAX_TOKEN_SECONDS}")
     given = _read_password() if action == "add" and arguments.password_stdin else ""
-    writes, create = action not in ("list", "token"), action == "add" and arguments.superuser
+    if action == "token" and (arguments.label is None) != (arguments.scope is None):
+        raise AccountError("bad_request", "a grant needs both --label and --scope")
+    one_grant = action == "revoke" and arguments.grant is not None
+    # Grants are kept outside the gate, so the maintenance lock does not hold them up.
+    writes = action not in ("list", "token", "grants") and not one_grant
+    create = action == "add" and arguments.superuser
     with _opened(options, writes=writes, create=create) as app:
         if action == "add" and not create and pending_files(app, options.migrations_dir):
             raise AccountError(
@@ -127,7 +139,15 @@ def _act(options: Options, arguments: argparse.Namespace) -> dict[str, Any]:
             password = given or accounts.generate_password()
             record = accounts.add(arguments.email, password, arguments.name)
             return accounts.describe(record) | ({} if given else {"password": password})
+        if action == "grants":
+            owner = None if arguments.email is None else accounts.require(arguments.email)
+            return {"grants": grants_of(app).describe_all(owner)}
         record = accounts.require(arguments.email)
+        if one_grant:
+            return accounts.describe(record) | accounts.revoke_grant(record, arguments.grant)
+        if action == "token" and arguments.scope:
+            terms = arguments.label, arguments.scope, arguments.duration
+            return accounts.describe(record) | accounts.issue_grant(record, *terms)
         if action == "token":
             return accounts.describe(record) | accounts.issue_token(record, arguments.duration)
         change = {"revoke": accounts.revoke, "disable": accounts.disable, "enable": accounts.enable}
@@ -153,6 +173,10 @@ def _read_password() -> str:
 def _as_text(action: str, result: dict[str, Any]) -> str:
     if action == "token":
         return str(result["token"])
+    if action == "grants":
+        return "\n".join(map(_grant_line, result["grants"])) or "There are no grants."
+    if "grant" in result:
+        return f"Revoked the grant {result['grant']} of {result['email']}."
     if action == "list":
         rows = [
             (
@@ -167,6 +191,11 @@ def _as_text(action: str, result: dict[str, Any]) -> str:
         return "\n".join(lines) or f"{result['collection']} has no accounts."
     done = f"{_ACCOUNT_ACTIONS[action][1]} {result['email']} in {result['collection']}."
     return f"{done}\nPassword: {result['password']}" if "password" in result else done
+
+
+def _grant_line(grant: dict[str, Any]) -> str:
+    scopes, used = ",".join(grant["scopes"]), grant["lastUsed"] or "never used"
+    return _printable("  ".join((grant["id"], grant["email"], scopes, used, grant["label"])))
 
 
 def _printable(text: str) -> str:

@@ -24,5 +24,6 @@ async def page() -> tuple[str, dict[str, str]]:
 
 @blueprint.get("/auth.css", defaults={"name": "auth.css", "mimetype": "text/css"})
 @blueprint.get("/auth.js", defaults={"name": "auth.js", "mimetype": "text/javascript"})
+@blueprint.get("/consent.js", defaults={"name": "consent.js", "mimetype": "text/javascript"})
 def asset(name: str, mimetype: str) -> tuple[bytes, dict[str, str]]:
     return (_ASSETS / name).read_bytes(), HEADERS | {"content-type": f"{mimetype}; charset=utf-8"}

@@ -17,11 +17,15 @@ def app_name(app: App) -> str:
     return "pcx" if name in ("", _UNNAMED) else name
 
 
+def sends_mail(app: App) -> bool:
+    return can_send(app) or bool(app.on.mailer_record_otp_send)
+
+
 def send_info(config: ContextConfig, event: RequestEvent) -> None:
     info: dict[str, Any] = {
         "name": app_name(event.app),
         "authCollection": config.auth_collection,
-        "sendsMail": can_send(event.app) or bool(event.app.on.mailer_record_otp_send),
+        "sendsMail": sends_mail(event.app),
     }
     if event.auth and event.auth.collection.name == config.auth_collection:
         info["tables"] = {

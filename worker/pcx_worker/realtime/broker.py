@@ -81,7 +81,7 @@ class Broker:
         clients, now = list(self.clients.values()), time()
         for client in clients:
             # It then reconnects with the token that it has by now.
-            if client.caller and client.caller.expires <= now:
+            if (caller := client.caller) and (caller.expires <= now or caller.is_revoked()):
                 client.drop()
         return [client for client in clients if not client.dropped]
 

@@ -5,6 +5,7 @@ from functools import partial
 import apsw
 
 from pcx_worker.access.caller import Caller
+from pcx_worker.access.scopes import ScopeError
 from pcx_worker.app import App
 from pcx_worker.errors import (
     ApiError,
@@ -69,11 +70,15 @@ def _fail(exchange: Exchange, error: Exception) -> None:
     answer = as_api_error(error)
     response = exchange.response
     where = {"method": exchange.request.method, "route": exchange.pattern}
+    if exchange.caller and exchange.caller.grant:
+        where["grant"] = exchange.caller.grant
     cause = error.__cause__ if error is answer else error
     if answer.status >= 500 and error is not answer:
         log.exception("request failed", **where)
     elif response.written:
         log.warning("error after the answer", error=str(error), **where)
+    elif isinstance(error, ScopeError):
+        log.warning("request out of scope", error=str(error), **where)
     elif isinstance(cause, OperationError) and not answer.data and answer.status != 404:
         log.warning("request refused", status=answer.status, error=str(cause), **where)
     # The work behind an answer is committed, so a later error must not invite a retry.

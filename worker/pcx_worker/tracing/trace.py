@@ -40,6 +40,7 @@ class _Line(msgspec.Struct, gc=False, omit_defaults=True):
     spans: list[_Step]
     correlation_id: str | None = None
     sql: str | None = None
+    grant_id: str | None = None
 
 
 class Trace(msgspec.Struct, gc=False):
@@ -57,6 +58,7 @@ class Trace(msgspec.Struct, gc=False):
     sql: str | None
     redact: bool
     recording: Recording
+    grant_id: str = ""
 
     @property
     def approximate_bytes(self) -> int:
@@ -90,6 +92,7 @@ class Trace(msgspec.Struct, gc=False):
                 spans=steps,
                 correlation_id=self.correlation_id or None,
                 sql=self._kept_sql(),
+                grant_id=self.grant_id or None,
             )
         )
 

@@ -30,7 +30,8 @@ def refusal(response):
 def test_only_the_apps_own_accounts_get_in(filtered_app, alice):
     for stranger in (filtered_app.guest, filtered_app.client("Bearer not-a-token")):
         response = stranger.post("/mcp", json=message("ping"))
-        assert (response.status_code, response.headers["www-authenticate"]) == (401, "Bearer")
+        assert response.status_code == 401
+        assert response.headers["www-authenticate"].startswith("Bearer ")
     in_address = filtered_app.guest.post(
         "/mcp", params={"token": alice.token}, json=message("ping")
     )

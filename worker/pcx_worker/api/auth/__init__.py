@@ -46,7 +46,8 @@ def install(runtime: Runtime) -> None:
             partial(oauth2.log_in, app_accounts),
             login("outbound", "authWithOAuth2", "auth"),
         ),
-        "auth-refresh": (sessions.refresh, login("read", "authRefresh")),
+        # A grant may ask whom it stands for. It gets its own token back.
+        "auth-refresh": (sessions.refresh, actions.read("authRefresh")),
         "request-otp": (codes.request, login("login", "requestOTP")),
         "auth-with-otp": (codes.log_in, login("login", "authWithOTP", "auth")),
         "request-verification": (mailed.request_verification, login("read", "requestVerification")),

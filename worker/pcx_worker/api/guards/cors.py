@@ -8,7 +8,7 @@ from pcx_worker.routing.event import RequestEvent
 ALLOWED_METHODS = "GET,HEAD,PUT,PATCH,POST,DELETE"
 PREFLIGHT_CACHE_SECONDS = 600
 MAX_ORIGIN_LENGTH = 270
-_EXPOSED_PREFIXES = ("x-context-", "x-query-error", "retry-after")
+_EXPOSED_PREFIXES = ("x-context-", "x-query-error", "retry-after", "www-authenticate")
 
 
 class CorsPolicy:

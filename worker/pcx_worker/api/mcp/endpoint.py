@@ -4,11 +4,13 @@ import re
 from contextlib import nullcontext
 from typing import Any
 
+from pcx_worker.access.scopes import ScopeError
 from pcx_worker.api.guards.cors import CorsPolicy
 from pcx_worker.api.mcp import protocol
 from pcx_worker.api.mcp.api import Api
 from pcx_worker.api.mcp.methods import TOOLS, Methods
 from pcx_worker.api.mcp.protocol import RpcError
+from pcx_worker.api.oauth.protocol import challenge
 from pcx_worker.config.model import ContextConfig
 from pcx_worker.errors import ApiError, ForbiddenError, UnauthorizedError
 from pcx_worker.routing.actions import Action, Pool
@@ -70,7 +72,11 @@ class _Endpoint:
         try:
             event.next()
         except UnauthorizedError:
-            event.response.headers["www-authenticate"] = "Bearer"
+            event.response.headers["www-authenticate"] = challenge(event.request)
+            raise
+        except ScopeError as error:
+            refusal = error.headers["www-authenticate"]
+            error.headers = {"www-authenticate": challenge(event.request, refusal)}
             raise
         except ReadOnlyError:
             if event.app.db.gate.turned_away or not event.auth:

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import apsw
 
+from pcx_worker.access.scopes import unconfined
 from pcx_worker.config import ConfigError
 from pcx_worker.reads.search import stored
 from pcx_worker.reads.search.definition import MAX_ID_BYTES, SearchIndex
@@ -96,7 +97,7 @@ class IndexUpkeep:
                 and self._agrees(connection, index, starting)
             ):
                 return
-        with self._db.transaction() as transaction:
+        with unconfined(), self._db.transaction() as transaction:
             connection = transaction.connection
             if present := _is_present(connection, index, starting):
                 stored.note_strays(connection, stored.Layout.of(index))

@@ -1,0 +1,183 @@
+"""Connecting by URL: the official MCP client's own OAuth flow, with the consent in a browser."""
+
+from concurrent.futures import ThreadPoolExecutor
+from queue import Queue
+from urllib.parse import urlencode
+
+import httpx2
+import pytest
+import trio
+from mcp import Client
+from mcp.client.auth import AuthorizationCodeResult, OAuthClientProvider
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.auth import OAuthClientMetadata
+from playwright.sync_api import expect
+
+from support.filtered_app import rows
+from support.grants import GRANTS, Assistant, query_of
+from support.mailbox import mailbox
+from support.oidc import oidc_provider
+from support.worker import ROOT, Worker
+
+MODES = {"2025-11-25": "legacy", "2026-07-28": "auto"}
+PATIENCE_SECONDS = 60
+
+
+class Storage:
+    tokens = client = None
+
+    async def get_tokens(self):
+        return self.tokens
+
+    async def set_tokens(self, tokens):
+        self.tokens = tokens
+
+    async def get_client_info(self):
+        return self.client
+
+    async def set_client_info(self, client):
+        self.client = client
+
+
+def callback_of(worker):
+    """Any page on loopback will do as the client's: only its address is read."""
+    return f"{worker.url}/api/health"
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def sign_in(page, account):
+    page.get_by_label("Email").fill(account.email)
+    page.get_by_label("Password").fill(account.password)
+    press(page, "Sign in")
+
+
+def answer_at(page, worker):
+    page.wait_for_url(f"{callback_of(worker)}?*")
+    return query_of(page.url)
+
+
+def open_consent(page, worker, name="Assistant", **changes):
+    assistant = Assistant(worker.guest, client_name=name, redirect_uris=[callback_of(worker)])
+    query = urlencode(assistant.request(redirect_uri=None, **changes))
+    page.goto(f"{worker.url}/oauth/authorize?{query}")
+    return assistant
+
+
+def allow(page, worker, assistant):
+    press(page, "Allow")
+    return assistant.redeem(answer_at(page, worker)["code"], redirect_uri=None).json()["scope"]
+
+
+@pytest.mark.parametrize("revision", MODES)
+def test_the_official_client_connects_by_url_and_refreshes(page, filtered_app, revision):
+    alice, storage, links, answers = filtered_app.newcomer(), Storage(), Queue(), Queue()
+    url = f"{filtered_app.url}/mcp"
+
+    async def show(link):
+        links.put(link)
+
+    async def await_answer():
+        return AuthorizationCodeResult(**answers.get(timeout=PATIENCE_SECONDS))
+
+    async def work():
+        metadata = OAuthClientMetadata(
+            client_name="Official client", redirect_uris=[callback_of(filtered_app)]
+        )
+        auth = OAuthClientProvider(url, metadata, storage, show, await_answer)
+        http = httpx2.AsyncClient(auth=auth, timeout=90, trust_env=False, verify=False)
+        transport = streamable_http_client(url, http_client=http)
+        async with http, Client(transport, mode=MODES[revision]) as client:
+            assert client.protocol_version == revision
+            first, auth.context.token_expiry_time = storage.tokens, 1
+            writes = ("notes", {"title": "By OAuth"}), ("folders", {"name": "Refused"})
+            results = [
+                await client.call_tool("create_record", {"collection": name, "data": data})
+                for name, data in writes
+            ]
+            assert storage.tokens.refresh_token != first.refresh_token
+            return [result.is_error for result in results]
+
+    with ThreadPoolExecutor(1) as pool:
+        working = pool.submit(trio.run, work)
+        working.add_done_callback(lambda _: links.put("about:blank"))
+        page.goto(links.get(timeout=PATIENCE_SECONDS))
+        assert not working.done(), working.result()
+        expect(page.get_by_role("heading").first).to_have_text(
+            "Connect Official client to Note Book"
+        )
+        sign_in(page, alice)
+        page.get_by_label("some collections").check()
+        page.get_by_label("notes").check()
+        press(page, "Allow")
+        answers.put(answer_at(page, filtered_app))
+        assert working.result(PATIENCE_SECONDS) == [False, True]
+    assert rows(alice, "SELECT title FROM notes") == [["By OAuth"]]
+    (made,) = alice.get(GRANTS).json()["items"]
+    assert (made["label"], made["scopes"]) == ("Official client", ["read", "write:notes"])
+
+
+def test_the_name_is_text_mistakes_show_and_the_person_can_decline(page, filtered_app):
+    alice, name = filtered_app.newcomer(), '<img src=x onerror="alert(1)">{{ 7 * 7 }}'
+    open_consent(page, filtered_app, f"{name}\u202e")
+    expect(page.locator("bdi").first).to_have_text(name)
+    expect(page.locator(".warning")).to_contain_text("a program on this computer")
+    alice.password, right = "wrong-password", alice.password
+    sign_in(page, alice)
+    expect(page.get_by_role("alert")).to_have_text("Failed to authenticate.")
+    alice.password = right
+    sign_in(page, alice)
+    page.get_by_label("some collections").check()
+    press(page, "Allow")
+    expect(page.get_by_role("alert")).to_have_text("Choose at least one collection.")
+    page.get_by_role("link", name="Cancel").click()
+    answer = answer_at(page, filtered_app)
+    assert (answer["error"], answer["iss"]) == ("access_denied", filtered_app.url)
+    assert alice.get(GRANTS).json()["items"] == []
+
+
+def test_someone_signed_in_is_still_asked_and_offered_only_what_was_asked(page, filtered_app):
+    alice = filtered_app.newcomer()
+    page.goto(filtered_app.url)
+    sign_in(page, alice)
+    expect(page.get_by_label("Password")).to_have_count(0)
+    with filtered_app.locked():
+        assistant = open_consent(page, filtered_app, scope="read")
+        expect(page.locator("#account")).to_have_text(alice.email)
+        expect(page.get_by_role("radio")).to_have_count(1)
+        assert allow(page, filtered_app, assistant) == "read"
+
+
+def test_consent_after_signing_in_with_google(page, filtered_app):
+    with oidc_provider() as provider:
+        provider.add_user("ida", email="ida@example.com", name="Ida Sample")
+        filtered_app.allow_google(provider)
+        assistant = open_consent(page, filtered_app)
+        # The provider's own page loads a style sheet from the internet; only its answer matters.
+        page.context.route(
+            f"{provider.url}/**",
+            lambda route: route.fulfill(
+                status=302, headers={"location": provider.consent(route.request.url, "ida")}
+            ),
+            times=1,
+        )
+        press(page, "Continue with Google")
+        page.get_by_label("everything").check()
+        assert allow(page, filtered_app, assistant) == "read write"
+
+
+def test_consent_after_signing_in_with_a_mailed_code(page, tmp_path):
+    app, env = ROOT / "apps/chatcontext", {"PYTHONDONTWRITEBYTECODE": "1"}
+    with (
+        mailbox() as box,
+        Worker(app, data_dir=tmp_path / "pb_data", env=env | box.environment) as chat,
+    ):
+        assistant = open_consent(page, chat)
+        press(page, "Email me a code instead")
+        page.keyboard.insert_text("visitor@example.com")
+        press(page, "Send code")
+        page.get_by_label("Code").fill(box.take_code("visitor@example.com"))
+        press(page, "Sign in")
+        assert allow(page, chat, assistant) == "read"
