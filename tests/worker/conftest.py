@@ -12,3 +12,9 @@ def define(app):
         return name
 
     return save
+
+
+@pytest.fixture
+def without_history(app):
+    """History would keep the files that records lose."""
+    app.write_listeners.remove(app.history.record)

@@ -87,7 +87,7 @@ def test_a_restore_that_is_killed_once_installed_gives_back_rows_and_files(site)
     site.interrupt("restore", "notes", "latest", "--yes", victim="supervisor", before=Step.BOOT)
     assert titles(site.pb_data) == rows
     assert site.client.get(added["url"]).content == b"new"
-    assert not list(site.pb_data.rglob(deleted["attachment"]))
+    assert site.client.get(deleted["url"]).status_code == 404
 
 
 def test_an_app_that_was_stopped_for_its_upgrade_comes_back_after_a_kill(tmp_path_factory):

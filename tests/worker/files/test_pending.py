@@ -11,6 +11,8 @@ HOOK = """
 import os
 
 def setup(app):
+    app.write_listeners.remove(app.history.record)  # It would keep the replaced file.
+
     @app.on.record_create_execute("notes")
     @app.on.record_update_execute("notes")
     @app.on.record_delete_execute("notes")

@@ -36,7 +36,7 @@ def key(app, path):
 
 
 @pytest.fixture
-def stored(app, define):
+def stored(app, define, without_history):
     """The path of an uploaded picture."""
     picture = io.BytesIO()
     Image.effect_noise((200, 200), 50).save(picture, "PNG")

@@ -1,6 +1,5 @@
 """The worker as a standard ASGI app with blueprints, on stock Hypercorn and on its own listener."""
 
-import json
 import socket
 from contextlib import asynccontextmanager
 from functools import partial
@@ -25,6 +24,7 @@ from pcx_worker.pages import blueprints
 from pcx_worker.routing import actions
 from support.deployment import PATIENCE
 from support.lifecycle_app import ADA, NOTES, LifecycleApp, titles
+from support.streams import Stream
 
 forms = quart.Blueprint("forms", __name__, url_prefix="/forms")
 
@@ -104,21 +104,15 @@ async def test_a_write_can_be_read_as_a_record_by_sql_and_as_a_file(worker):
 
 
 async def test_a_realtime_stream_delivers_and_ends_when_its_client_disconnects(worker):
-    async with worker.http.stream("GET", "/api/realtime") as stream:
-        lines = stream.aiter_lines()
+    def listen():
+        # httpx's asynchronous client leaves its generators open when a stream is cut short.
+        options = {"base_url": worker.http.base_url, "headers": worker.http.headers}
+        with httpx.Client(**options, trust_env=False) as http, Stream(http, "notes") as stream:
+            http.post(NOTES, json={"title": "news"})
+            return stream.next()
 
-        async def next_message():
-            while not (line := await anext(lines)).startswith("data:"):
-                pass
-            return json.loads(line.removeprefix("data:"))
-
-        wanted = await next_message() | {"subscriptions": ["notes"]}
-        assert (await worker.http.post("/api/realtime", json=wanted)).status_code == 204
-        await worker.http.post(NOTES, json={"title": "news"})
-        assert (await next_message())["record"]["title"] == "news"
-        await stream.aclose()
-        await until(lambda: not worker.app.realtime.clients)
-        await lines.aclose()
+    assert "news" in str(await trio.to_thread.run_sync(listen))
+    await until(lambda: not worker.app.realtime.clients)
 
 
 async def test_a_waiting_write_is_dropped_when_its_client_disconnects(worker, notes):

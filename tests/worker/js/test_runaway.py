@@ -111,7 +111,7 @@ def test_a_long_migration_or_start_is_not_stopped(start, monkeypatch):
 
 def test_a_call_that_has_just_ended_is_not_stopped():
     runtime = Mock(waiting_for_chain=False)
-    watch = watchdog.Watch(runtime, allowance=1)
+    watch = watchdog.Watch(runtime, time_factor=1)
     with watch:
         watch.used = 2
     watch.inspect(memory=0, cpu_limit=1)

@@ -8,9 +8,8 @@ from pcx_worker.sdk import File, FileField, MissingError, ValidationError
 
 
 @pytest.fixture
-def stored(app, define):
+def stored(app, define, without_history):
     define(FileField("docs", max_select=2, max_size=10))
-    app.write_listeners.remove(app.history.record)  # It would keep the files that are replaced.
     root = app.data_dir / "storage"
     return lambda: sorted(path.read_bytes() for path in root.rglob("*.txt"))
 

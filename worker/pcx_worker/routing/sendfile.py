@@ -48,7 +48,10 @@ def send_content(
     """
     asked, headers = event.request.headers, event.response.headers
     headers.update({"accept-ranges": "bytes", "last-modified": http_date(modified)})
-    since = parse_date(asked.get("if-modified-since"))
+    try:
+        since = parse_date(asked.get("if-modified-since"))
+    except OverflowError:
+        since = None
     age = since.timestamp() - int(modified) if since else -1
     is_same = asked.get("if-range", headers["last-modified"]) == headers["last-modified"]
     wanted = asked.get("range", "") if is_same and size else ""

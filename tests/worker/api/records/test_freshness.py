@@ -75,7 +75,7 @@ def test_an_account_cannot_put_back_what_only_a_manager_may_set(race_app, name, 
     assert not users.stored(ada.id)["verified"]
 
 
-def test_a_write_cannot_keep_a_file_that_another_has_just_removed(app):
+def test_a_write_cannot_keep_a_file_that_another_has_just_removed(app, without_history):
     app.save(Collection("notes", [FileField("docs", max_select=2)]))
     record = app.find_record("notes", app.create("notes", {"docs": File(b"old", "a.txt")}).id)
 
