@@ -4,9 +4,9 @@ import secrets
 import pytest
 
 from pcx_worker.sdk.testing import refused
+from pcx_worker.sdk.visibility import Scene, doors_of
 from support.lock_contract import check_lock
 from support.skills import run_examples
-from support.visibility import Scene, doors_of
 
 DAY = "2026-01-05"
 
@@ -183,10 +183,12 @@ def test_amounts_differ_only_across_currencies_and_with_evidence(finance):
 def test_a_claim_is_ones_own_with_ones_own_receipt(finance, bob):
     with refused(400, "needs its receipt"):
         claim(bob, document="", status="submitted")
-    with refused(400, "own upload"):
+    with refused(400, "validation_missing_rel_records"):
         claim(bob, document=upload(finance)["id"])
+    with refused(400, "own upload"):
+        claim(finance, document=upload(bob)["id"])
     with refused(400, "your own account"):
-        claim(bob, owner=finance.id)
+        claim(finance, owner=bob.id)
     with refused(403, "Only the claimant"):
         finance.revise(claim(bob), amount_minor=1)
 

@@ -5,10 +5,12 @@ from contextlib import closing
 import pytest
 
 from pcx_worker.sdk.testing import Client, refused
+from pcx_worker.sdk.visibility import Scene, doors_of
 from support.lock_contract import check_lock
 from support.mailbox import mailbox
 from support.skills import run_examples
-from support.visibility import Scene, doors_of
+
+MISSING = "validation_missing_rel_records"
 
 
 @pytest.fixture(scope="module")
@@ -62,9 +64,9 @@ def scene(served):
     staff = "admin agent member left"
 
     def see(record, readers, **options):
-        """Its history is for admins who see it, and only in SQL."""
+        """Its history is for admins who see it."""
         auditors = "admin" if "admin" in readers else ""
-        return scene.expect(record, readers, **{"audit": (auditors, "")} | options)
+        return scene.expect(record, readers, **{"audit": auditors} | options)
 
     def see_all_of(message, author, readers):
         see(message, readers, search=("messages", message["body"]))
@@ -102,7 +104,7 @@ def scene(served):
     regretted = say(agent, support)
     withdrawn = attach(agent, regretted)
     agent.revise(regretted, deleted=True)
-    see(withdrawn, "", heard=f"{staff} asker", audit=("admin", ""))
+    see(withdrawn, "", heard=f"{staff} asker", audit="", audit_heard="admin")
     return scene
 
 
@@ -129,7 +131,7 @@ def test_leaving_the_team_closes_every_conversation_at_once(served, ann):
     assert not temp.search("messages", "okapi")
     for table in ("conversations", "messages", "inbox", "memberships"):
         assert temp.sql(f"SELECT id FROM {table}") == temp.records(table) == []
-    with refused(403):
+    with refused(400, MISSING):
         say(temp, private)
 
 
@@ -171,13 +173,18 @@ def test_a_visitor_writes_only_in_the_open_part_of_their_own_thread(ann, visitor
     thread = start(visitor, "support")
     note = say(ann, thread, internal=True)
     for attempt in (
-        lambda: start(visitor, "public"),
-        lambda: start(visitor, "support", visitor=ann.id),
         lambda: say(visitor, start(ann, "public")),
         lambda: say(visitor, {"id": "conversation004"}),
+        lambda: visitor.create("reactions", message=note["id"], emoji="+1"),
+    ):
+        with refused(400, MISSING):
+            attempt()
+    say(ann, thread)
+    for attempt in (
+        lambda: start(visitor, "public"),
+        lambda: start(visitor, "support", visitor=ann.id),
         lambda: say(visitor, thread, internal=True),
         lambda: say(visitor, thread, mentions=[ann.id]),
-        lambda: visitor.create("reactions", message=note["id"], emoji="+1"),
     ):
         with refused(403):
             attempt()
@@ -198,7 +205,7 @@ def test_a_closed_channel_is_silent_but_a_visitor_reopens_a_thread(ann, visitor)
 def test_a_private_channel_is_joined_only_by_invitation(ann, bob, visitor):
     private = start(ann, "private")
     place = {"conversation": private["id"]}
-    with refused(403):
+    with refused(400, MISSING):
         bob.create("memberships", account=bob.id, **place)
     with refused(400, "see this conversation"):
         say(ann, private, mentions=[bob.id])
@@ -212,6 +219,26 @@ def test_a_private_channel_is_joined_only_by_invitation(ann, bob, visitor):
         bob.revise(founder, active=False)
     with refused(400, "cannot be changed"):
         bob.revise(private, kind="public")
+
+
+def test_who_leaves_a_private_channel_is_no_longer_listed_and_can_be_invited_again(ann, bob):
+    private = start(ann, "private", invited=[bob.id])
+    here = f"conversation = '{private['id']}'"
+
+    def members():
+        rows = ann.sql("SELECT account FROM memberships WHERE conversation = ?", private["id"])
+        assert len(ann.records("memberships", filter=here)) == len(rows)
+        return {row["account"] for row in rows}
+
+    with refused(400, "memberships instead"):
+        ann.revise(private, invited=[])
+    bob.revise(*bob.records("memberships", filter=f"{here} && account = '{bob.id}'"), active=False)
+    assert members() == {ann.id}
+    assert ann.get("conversations", private["id"])["invited"] == []
+    ann.create("memberships", conversation=private["id"], account=bob.id)
+    assert members() == {ann.id, bob.id}
+    with refused(400, "unique"):
+        ann.create("memberships", conversation=private["id"], account=bob.id)
 
 
 def test_two_people_have_one_dm_and_nobody_joins_it(ann, bob):

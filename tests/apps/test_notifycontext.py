@@ -5,9 +5,9 @@ from contextlib import closing
 import pytest
 
 from pcx_worker.sdk.testing import refused
+from pcx_worker.sdk.visibility import Scene, doors_of
 from support.lock_contract import check_lock
 from support.skills import run_examples
-from support.visibility import Scene, doors_of
 
 DELIVERIES = "notification_recipients"
 REFERENCES = "notification_references"

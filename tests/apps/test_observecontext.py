@@ -6,9 +6,9 @@ import subprocess
 import pytest
 
 from pcx_worker.sdk.testing import refused
+from pcx_worker.sdk.visibility import Scene, doors_of
 from support.lock_contract import check_lock
 from support.skills import run_examples
-from support.visibility import Scene, doors_of
 from support.worker import BIN, ROOT
 
 SPAN = {"name": "auth", "offset_ms": 1, "duration_ms": 2}

@@ -3,9 +3,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from pcx_worker.sdk.testing import refused
+from pcx_worker.sdk.visibility import Scene, doors_of
 from support.lock_contract import check_lock
 from support.skills import run_examples
-from support.visibility import Scene, doors_of
 
 PAY = {"annual_salary_minor": 100, "currency": "EUR", "effective_on": "2026-01-01"}
 
@@ -27,7 +27,9 @@ def hire(hr, email="", manager=None):
 
 
 def pay_seen_by(account):
-    return {row["employee"] for row in account.sql("SELECT employee FROM compensation")}
+    by_sql = {row["employee"] for row in account.sql("SELECT employee FROM compensation")}
+    assert {row["employee"] for row in account.records("compensation")} == by_sql
+    return by_sql
 
 
 @pytest.fixture(scope="module")
@@ -46,10 +48,10 @@ def scene(served):
     ]:
         employee = see(hr.create("employees", name=name), everyone)
         about = {"employee": staff.setdefault(name, employee["id"])}
-        see(hr.create("compensation", **about, **PAY), pay_readers, rest="")
-        see(hr.create("personal_details", **about, phone="1"), f"hr {name}", rest="")
+        see(hr.create("compensation", **about, **PAY), pay_readers)
+        see(hr.create("personal_details", **about, phone="1"), f"hr {name}")
         note = hr.create("hr_notes", **about, body=f"about{name}")
-        see(note, "hr", rest="", search=("hr_notes", f"about{name}"))
+        see(note, "hr", search=("hr_notes", f"about{name}"))
         see(hr.create("account_links", **about, work_email=f"{name}@example.com"), f"hr {name}")
         if manager:
             see(hr.create("reporting_lines", **about, manager=staff[manager]), "hr")
@@ -113,6 +115,17 @@ def test_access_ends_with_the_line_or_the_address_that_gave_it(served, hr):
         boss.update("account_links", link["id"], employee=report)
     hr.update("account_links", link["id"], work_email="someone.else@example.com")
     assert pay_seen_by(boss) == set()
+
+
+def test_a_manager_who_has_left_sees_only_their_own_pay(served, hr):
+    above, leaver = served.account("above"), served.account("leaver")
+    top = hire(hr, above.email)
+    manager = hire(hr, leaver.email, top)
+    report = hire(hr, manager=manager)
+    assert pay_seen_by(leaver) == {manager, report}
+    hr.update("employees", manager, status="left")
+    assert pay_seen_by(leaver) == {manager}
+    assert pay_seen_by(above) == {top, manager, report}
 
 
 def test_reporting_lines_cannot_loop_even_when_written_at_once(hr):

@@ -3,9 +3,9 @@ import secrets
 import pytest
 
 from pcx_worker.sdk.testing import refused
+from pcx_worker.sdk.visibility import Scene, doors_of
 from support.lock_contract import check_lock
 from support.skills import run_examples
-from support.visibility import Scene, doors_of
 
 
 class Space:
@@ -98,28 +98,28 @@ def test_a_member_who_leaves_loses_the_space_and_its_search_at_once(space, bob):
     space.write(run, space.page("a"), "walrus")
     scope = space.publish(run)["id"]
     assert bob.search("pages", "walrus", scope=scope)
-    left = bob.revise(membership, active=False)
+    assert "space" not in bob.revise(membership, active=False)
     assert not bob.sql("SELECT id FROM page_revisions WHERE space = ?", space.id)
     with refused(404):
         bob.search("pages", "walrus", scope=scope)
     with refused(404):
-        bob.revise(left, active=True)
+        bob.revise(membership | {"revision": 2}, active=True)
 
 
 def test_outsiders_and_readers_write_nothing(space, bob):
     run, page = space.run(), space.page("taken")
 
-    def assert_shut_out():
-        with refused(403):
+    def assert_shut_out(*refusal):
+        with refused(*refusal):
             bob.create("pages", space=space.id, slug="taken")
-        with refused(403):
+        with refused(*refusal):
             bob.create("page_revisions", run=run["id"], page=page["id"], title="x")
-        with refused(403):
+        with refused(*refusal):
             bob.create("space_members", space=space.id, account=bob.id, role="owner")
 
-    assert_shut_out()
+    assert_shut_out(400, "validation_missing_rel_records")
     membership = space.admit(bob, "reader")
-    assert_shut_out()
+    assert_shut_out(403)
     for record, change in [
         (run, {"status": "abandoned"}),
         (membership, {"role": "owner"}),

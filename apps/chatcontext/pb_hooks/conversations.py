@@ -3,8 +3,6 @@
 from pcx_worker.sdk import App, ConflictError, Record, RecordEvent
 from pcx_worker.sdk import conventions as c
 
-from ._access import is_staff, sees
-
 CLOSED_KINDS = ("private", "dm")
 WORKING_ADMIN = "is_admin = true && account.disabled = false"
 
@@ -35,12 +33,15 @@ def guard_the_team(app: App) -> None:
 def guard_conversations(app: App) -> None:
     c.tracked(app, "conversations", scope=lambda conversation: conversation.id)
     c.defaults(app, "conversations", status="open")
-    c.immutable(app, "conversations", "kind", "visitor", "invited")
+    c.immutable(app, "conversations", "kind", "visitor")
+    c.immutable(app, "conversations", "invited", when=lambda old: old["kind"] != "private")
 
     @c.guard(app, "conversations")
     def visitors_only_ask(write: c.Write) -> None:
         conversation = write.record
-        if not is_staff(app, write.actor):
+        if write.before:
+            c.require(not write.changed("invited"), "invited", "Add a row to memberships instead")
+        elif not app.policy.has(write.actor, "staff"):
             c.permit(conversation["kind"] == "support", "A visitor can only open a support thread")
             for_self = conversation["visitor"] in ("", write.actor) and not conversation["assignee"]
             c.permit(for_self, "Only staff choose the visitor or the assignee")
@@ -53,11 +54,11 @@ def guard_conversations(app: App) -> None:
         has_visitor = bool(conversation["visitor"]) == (kind == "support")
         c.require(has_visitor, "visitor", "A support thread, and no other kind, has a visitor")
         if conversation["assignee"] and write.changed("assignee"):
-            fits = kind == "support" and is_staff(app, conversation["assignee"])
+            fits = kind == "support" and app.policy.has(conversation["assignee"], "staff")
             c.require(fits, "assignee", "Only a support thread is assigned, and only to staff")
         if conversation["invited"] and not write.before:
             c.require(kind in CLOSED_KINDS, "invited", "Only a private channel or dm has members")
-            all_staff = all(is_staff(app, each) for each in conversation["invited"])
+            all_staff = all(app.policy.has(each, "staff") for each in conversation["invited"])
             c.require(all_staff, "invited", "Members must be staff")
         if kind == "dm" and not write.before:
             conversation["pair"] = unused_pair(app, founders(write))
@@ -93,8 +94,6 @@ def guard_memberships(app: App) -> None:
     @c.guard(app, "memberships")
     def members_invite(write: c.Write) -> None:
         conversation, membership = write.related("conversation"), write.record
-        inside = is_staff(app, write.actor) and sees(app, write.actor, conversation)
-        c.permit(inside, "Only a member changes the members of a conversation")
         c.permit(conversation["kind"] == "private", "Only a private channel's members can change")
         if not membership["active"] and membership["account"] != write.actor:
             allowed = moderates(app, write.actor, conversation)
@@ -103,9 +102,18 @@ def guard_memberships(app: App) -> None:
     @c.invariant(app, "memberships")
     def staff_only(write: c.Write) -> None:
         if write.record["active"]:
-            c.require(is_staff(app, write.record["account"]), "account", "Members must be staff")
+            c.require(
+                app.policy.has(write.record["account"], "staff"), "account", "Members must be staff"
+            )
+
+    @c.after_save(app, "memberships")
+    def forget_who_left(write: c.Write) -> None:
+        conversation, account = write.related("conversation"), write.record["account"]
+        is_listed = conversation["kind"] == "private" and account in conversation["invited"]
+        if is_listed and not write.record["active"]:
+            conversation["invited-"] = account
+            app.save(conversation)
 
 
 def moderates(app: App, account_id: str, conversation: Record) -> bool:
-    admin = app.find_by("team_members", account=account_id, is_admin=True)
-    return admin is not None or conversation["created_by"] == account_id
+    return app.policy.has(account_id, "admin") or conversation["created_by"] == account_id

@@ -3,8 +3,6 @@
 from pcx_worker.sdk import App
 from pcx_worker.sdk import conventions as c
 
-from ._access import is_staff, sees
-
 PERSONAL = ("read_receipts", "inbox")
 FOLLOWED = ("conversations", "memberships", "messages", "attachments", "reactions")
 
@@ -31,16 +29,13 @@ def setup(app: App) -> None:
 
 
 def guard_writers(app: App) -> None:
-    @c.guard(app, "messages", "attachments", "reactions", "read_receipts")
-    def insiders_only(write: c.Write) -> None:
-        internal = bool(write.record.get("internal"))
-        inside = sees(app, write.actor, write.related("conversation"), internal=internal)
-        c.permit(inside, "You cannot write there")
+    """The policy has refused any write into a conversation that its writer does not see."""
 
     @c.guard(app, "messages")
     def authors_only(write: c.Write) -> None:
-        message, staff = write.record, is_staff(app, write.actor)
+        message, staff = write.record, app.policy.has(write.actor, "staff")
         c.permit(message["author"] == write.actor, "Only its author edits or deletes a message")
+        c.permit(staff or not message["internal"], "Only staff write internal notes")
         c.permit(staff or not message["mentions"], "Only staff mention people")
 
     @c.guard(app, "attachments")
@@ -69,7 +64,7 @@ def guard_messages(app: App) -> None:
             return
         c.require(message["body"].strip(), "body", "A message needs a body")
         for account in newly_mentioned(write):
-            inside = is_staff(app, account) and sees(app, account, conversation)
+            inside = app.policy.has(account, "staff") and app.policy.sees(account, conversation)
             c.require(inside, "mentions", f"Mention staff who see this conversation, not {account}")
         if write.before:
             return

@@ -44,10 +44,3 @@ def setup(app: App) -> None:
         if write.record["action"] and write.changed(*times):
             facts = ("notification", "action", "recipient", "sender")
             app.create("notification_events", {name: write.record[name] for name in facts})
-
-    @c.guard(app, "comments", *ABOUT_ONE)
-    def participants_only(write: c.Write) -> None:
-        notification = write.related("notification")
-        delivery = app.find_by(DELIVERIES, notification=notification.id, recipient=write.actor)
-        takes_part = delivery or notification["sender"] == write.actor
-        c.permit(takes_part, "Only the sender and the recipients take part in a notification")

@@ -24,26 +24,23 @@ def setup(app: App) -> None:
     c.by_address(app, "space_members")
     c.immutable(app, "space_members", "space", "account")
 
-    def role(write: c.Write, space_id: str) -> str:
-        member = app.find_by("space_members", space=space_id, account=write.actor, active=True)
-        return member["role"] if member else ""
-
     @c.guard(app, *EDITED)
     def editors_only(write: c.Write) -> None:
-        edits = role(write, write.record["space"]) in ("owner", "editor")
+        edits = app.policy.has(write.actor, "edited_spaces", write.record["space"])
         c.permit(edits, "Only an editor or owner of the space writes in it")
 
     @c.guard(app, "spaces")
     def owners_rename(write: c.Write) -> None:
         if write.before:
-            c.permit(role(write, write.record.id) == "owner", "Only an owner renames a space")
+            owns = app.policy.has(write.actor, "owned_spaces", write.record.id)
+            c.permit(owns, "Only an owner renames a space")
 
     @c.guard(app, "space_members")
     def owners_manage_members(write: c.Write) -> None:
         member = write.record
         own_row = write.before and member["account"] == write.actor
         leaves = own_row and not member["active"] and not write.changed("role")
-        owns = role(write, member["space"]) == "owner"
+        owns = app.policy.has(write.actor, "owned_spaces", member["space"])
         c.permit(owns or leaves, "Only an owner of the space manages its members")
 
     @c.invariant(app, "space_members")
