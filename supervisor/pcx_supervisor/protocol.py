@@ -118,6 +118,21 @@ class Rehearsal(Description, kw_only=True):
     problem: str | None = None
 
 
+class AccessChange(_Message):
+    email: str
+    table: str
+    gained: int
+    lost: int
+
+
+class AccessComparison(_Message):
+    """What `access --since` prints. It may have had time for only some of the accounts."""
+
+    accounts: int
+    compared: int
+    changes: list[AccessChange]
+
+
 class Backup(_Message):
     id: str
     path: str

@@ -9,9 +9,9 @@ import yaml
 
 from pcx_worker import __version__
 from pcx_worker.appcode import entry_point
+from pcx_worker.cli.inspect import review_policy
 from pcx_worker.migrations import apply_pending, migration_files, revert_last
 from pcx_worker.options import Options
-from pcx_worker.reads.leaks import open_rule_warnings
 from pcx_worker.runtime import migration_loader, open_runtime
 from pcx_worker.sdk import AppEvent, conventions, testing
 from pcx_worker.values import passwords
@@ -71,8 +71,22 @@ def runtime(request, tmp_path_factory):
         yield opened
 
 
-def test_an_app_draws_no_warning_and_exposes_and_explains_each_field(runtime):
-    assert open_rule_warnings(runtime.app.collections, runtime.config) == []
+def test_an_app_draws_no_warning(runtime, monkeypatch):
+    monkeypatch.setattr(passwords, "DEFAULT_COST", 4)
+    with pytest.raises(InterruptedError), runtime.app.transaction():
+        assert review_policy(runtime) == []
+        raise InterruptedError  # The other tests want the app empty.
+
+
+def test_a_filtered_app_is_closed_without_its_policy(runtime):
+    """As on PocketBase, which knows only the rules."""
+    for table in runtime.config.tables if runtime.config.snapshot else ():
+        collection = runtime.app.find_collection(table)
+        assert (collection.list_rule, collection.view_rule) == (None, None), table
+        assert conventions.SIGNED_IN not in (collection.update_rule, collection.delete_rule)
+
+
+def test_an_app_exposes_and_explains_each_field(runtime):
     for table, columns in runtime.config.tables.items():
         fields = [each for each in runtime.app.find_collection(table).fields if not each.hidden]
         assert columns in ([], [each.name for each in fields])

@@ -156,7 +156,7 @@ def test_a_delivery_changes_only_by_its_recipients_actions(ann, bob):
         with refused(400, "Give an action"):
             bob.revise(delivery, **change)
     with refused(400, "set by the server"):
-        bob.revise(delivery, action="read", notification="notification001")
+        bob.revise(delivery, action="read", notification=send(ann, bob.id)["id"])
     acknowledged = bob.revise(delivery, action="acknowledge")
     unread = bob.revise(acknowledged, action="unread")
     assert acknowledged["read_at"] and not unread["read_at"]
@@ -169,11 +169,11 @@ def test_nobody_speaks_for_another_or_joins_uninvited(ann, bob):
     with refused(400, "your own account"):
         send(ann, bob.id, sender=bob.id)
     others = send(ann, ann.id)["id"]
-    with refused(403):
+    with refused(400, "validation_missing_rel_records"):
         bob.create("comments", notification=others, body="x")
-    with refused(403):
+    with refused(400, "validation_missing_rel_records"):
         bob.create("conversation_states", notification=others)
-    with refused(403):
+    with refused(400, "validation_missing_rel_records"):
         bob.create("feedback", notification=others, rating="noise")
     with refused(403):
         bob.create(DELIVERIES, notification="notification001", recipient=bob.id)

@@ -48,13 +48,13 @@ def scene(served):
     ]:
         employee = see(hr.create("employees", name=name), everyone)
         about = {"employee": staff.setdefault(name, employee["id"])}
+        see(hr.create("account_links", **about, work_email=f"{name}@example.com"), f"hr {name}")
+        if manager:
+            see(hr.create("reporting_lines", **about, manager=staff[manager]), "hr")
         see(hr.create("compensation", **about, **PAY), pay_readers)
         see(hr.create("personal_details", **about, phone="1"), f"hr {name}")
         note = hr.create("hr_notes", **about, body=f"about{name}")
         see(note, "hr", search=("hr_notes", f"about{name}"))
-        see(hr.create("account_links", **about, work_email=f"{name}@example.com"), f"hr {name}")
-        if manager:
-            see(hr.create("reporting_lines", **about, manager=staff[manager]), "hr")
     return scene
 
 

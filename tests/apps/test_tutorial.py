@@ -50,7 +50,7 @@ def test_the_tutorial_leads_to_a_filtered_app_upgraded_while_it_runs(tmp_path):
                 reader.start_supervisor()
             else:
                 shown = reader.type(text)
-        assert "ben_sees" in shown
+        assert "ben@example.com" in shown
     finally:
         if reader.supervisor:
             reader.supervisor.terminate()

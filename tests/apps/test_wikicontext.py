@@ -219,9 +219,11 @@ def test_a_passage_must_be_found_in_its_rendition(space, bob):
         space.passage("ship on Fridays", source, rendition=rendition)
     # An outsider gets one answer, whether or not the guess is in the text.
     for guess in ("Tuesdays", "Fridays"):
-        with refused(400, "same source"):
+        with refused(400, "validation_missing_rel_records"):
             Space(bob).passage(guess, rendition=rendition)
-    with refused(403):
+    with refused(400, "same source"):
+        space.passage("Tuesdays", rendition=rendition)
+    with refused(400, "validation_missing_rel_records"):
         Space(bob).rendition(source, "Forged")
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pcx_supervisor import __version__
-from pcx_supervisor.cli import account, init, logs, remote, renaming
+from pcx_supervisor.cli import access, account, init, logs, remote, renaming
 from pcx_supervisor.config.loader import find_config, load_config
 
 Handler = Callable[[argparse.Namespace], int | None]
@@ -70,6 +70,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "metavar": "PORT",
         "help": "number the apps' ports from PORT and not from 8091",
     },
+    "--as": {"metavar": "EMAIL", "help": "only this account, with the sizes of its sets"},
     "--allow-empty": {"action": "store_true", "help": "begin anew if the database has gone"},
     "--superuser": {"action": "store_true", "help": "a superuser, not an ordinary account"},
     "--name": {"help": "the display name of a new account"},
@@ -110,6 +111,7 @@ COMMANDS: list[tuple[str, Handler, str, tuple[str, ...]]] = [
             *("--password-stdin", "--duration", "--json"),
         ),
     ),
+    ("access", access.access, "count the rows that each account sees", ("APP", "--as", "--json")),
     ("lock", remote.forward, "make an app's writes wait", ("APP",)),
     ("unlock", remote.forward, "let an app's writes go on", ("APP",)),
     ("backup", remote.forward, "back an app up while it runs", ("APP",)),

@@ -95,6 +95,15 @@ async def account(
     )
 
 
+async def access(app: App, reporter: Reporter, *, email: str | None = None) -> Any:
+    await _ensure_database(app)
+    only = [] if email is None else [f"--as={email}"]
+    # An upgrade must not change the schema, or replace the data, under the count.
+    async with app.operation("access"):
+        await app.recover_interrupted()
+        return await app.run_command(_release_of(app), "access", "--json", *only)
+
+
 async def upgrade_app(
     app: App, reporter: Reporter, *, dry_run: bool = False, force: bool = False
 ) -> None:

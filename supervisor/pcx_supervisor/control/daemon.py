@@ -37,6 +37,7 @@ _APP_COMMANDS: dict[str, Callable[..., Awaitable[Any]]] = {
     "lock": commands.lock,
     "unlock": commands.unlock,
     "account": commands.account,
+    "access": commands.access,
     "upgrade": commands.upgrade_app,
     "rollback": commands.rollback,
     "restore": commands.restore,

@@ -15,6 +15,7 @@ from pcx_supervisor.processes.timeouts import database_bytes, work_timeout
 from pcx_supervisor.releases import migrations
 from pcx_supervisor.releases.store import Release
 from pcx_supervisor.upgrade import recovery
+from pcx_supervisor.upgrade.access import has_filters, preview_access
 from pcx_supervisor.upgrade.journal import Journal, Kind, RollbackPoint, Upgrade
 from pcx_supervisor.upgrade.runner import UpgradeRunner
 
@@ -60,7 +61,9 @@ async def upgrade(
         return
     try:
         rehearsal = await _rehearse_upgrade(app, reporter, current, new, force=force)
-        await _preview(app, reporter, current or new, rehearsal)
+        before = await _preview(app, reporter, current or new, rehearsal)
+        if dry_run and current and before and (has_filters(before) or has_filters(rehearsal)):
+            await preview_access(app, reporter, current, new)
         _say_all(reporter, _harm_lines(rehearsal))
         if dry_run:
             reporter.say("This was a dry run: nothing was changed.")
@@ -186,7 +189,8 @@ async def _rehearse(
 
 async def _preview(
     app: App, reporter: Reporter, current: Release, after: protocol.Rehearsal
-) -> None:
+) -> protocol.Description | None:
+    """Says what would change. Returns the current release's description, if it gives one."""
     _say_all(reporter, _migration_lines(after.migrations))
     try:
         printed = await app.run_command(current, "describe", "--json")
@@ -194,12 +198,13 @@ async def _preview(
     except (SupervisorError, OSError) as error:
         # Upgrading is the way out of a release that no longer runs.
         reporter.say(f"The current release cannot be described: {explain(error)}")
-        return
+        return None
     _say_all(reporter, _difference_lines("Schema change", before.schema, after.schema))
     _say_all(
         reporter, _difference_lines("Change in what SQL exposes", before.exposure, after.exposure)
     )
     reporter.say(f"Expected pause: {after.pause_seconds:.2f} s")
+    return before
 
 
 def _check_pause(app: App, rehearsal: protocol.Rehearsal, *, force: bool) -> int:

@@ -23,7 +23,7 @@ def site(tmp_path_factory):
             site.add_scaffold(name)
         (site.source("hook") / "pb_hooks/typo.py").write_text("def setup(app):\n    app.nonsense\n")
         edit_config(site, "config", timeoutMS=5)
-        filters = {"notes": "created_by = :requester", "user_directory": "1", "audit_log": "1"}
+        filters = {"notes": "created_by != ''", "user_directory": "1", "audit_log": "1"}
         tables = {table: ["id"] for table in filters} | {"notes": ["id", "created_by"]}
         edit_config(site, "leaky", tables=tables, snapshot={"filters": filters})
         (site.source("script") / "pb_hooks/main.pb.js").write_text(JAVASCRIPT)
@@ -49,7 +49,7 @@ def said_of(site, name):
         ("sound", ["sound: ok"]),
         ("hook", ["error: ", "apps/hook/pb_hooks/typo.py", "nonsense"]),
         ("config", ["error: ", "apps/config/pocketcontext.json", "timeoutMS", "timeoutMs"]),
-        ("leaky", ["warning: notes: listRule is open to every account"]),
+        ("leaky", ["warning: notes: its filter gives every account the same rows"]),
         ("script", ["error: ", "main.pb.js:4", "noSuchMethod"]),
         ("secret", ["error: ", "apps.secret.env_file", "none.env does not exist"]),
         ("pinned", ["warning: POCKETCONTEXT_VERSION is '0.0.1'"]),

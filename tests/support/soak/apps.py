@@ -32,7 +32,7 @@ def deploy(site):
         site,
         "notes",
         tables={"notes": ["id", "title", "revision", "created_by"]},
-        snapshot={"filters": {"notes": "created_by = :requester"}},
+        snapshot={"enforce": "everywhere", "filters": {"notes": "created_by = :requester"}},
     )
     for name in site.apps:
         tracing = {"enabled": True, "service": name, "path": "./pb_data/traces.jsonl"}

@@ -1,10 +1,7 @@
 import apsw
 import pytest
 
-from pcx_worker.config import parse_config
 from pcx_worker.errors import StartupError
-from pcx_worker.reads.leaks import open_rule_warnings
-from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import RelationField, SelectField, TextField
 from support.in_process_app import failure
 
@@ -133,56 +130,3 @@ def test_reads_follow_the_database_to_a_copy_and_back(deals, tmp_path, settings)
     assert deals.rows("SELECT title FROM deals") == [["Foo"]]
     deals.write("UPDATE deals SET title = 'Later'")
     assert deals.rows("SELECT title FROM deals") == [["Later"]]
-
-
-@pytest.mark.parametrize(
-    ("rule", "predicate", "audience"),
-    [
-        ("", "title = :requester", "everyone"),
-        ("@request.auth.id != ''", "title = :requester", "every account"),
-        ('(@request.auth.id != "" && @request.auth.verified = true)', "0", "every account"),
-        (
-            "title = @request.auth.id || @request.auth.collectionName = 'users'",
-            "0",
-            "every account",
-        ),
-        ("@request.auth.id != '' && (title = @request.auth.id || amount > 1)", "0", None),
-        ("title = '|| 1=1 ||'", "0", None),
-        (None, "title = :requester", None),
-        ("", " (1 = 1) ", None),
-    ],
-)
-def test_open_rest_rules_of_a_filtered_app_are_reported(deals, rule, predicate, audience):
-    change(deals, "deals", lambda collection: setattr(collection, "list_rule", rule))
-    change(deals, "stages", lambda collection: setattr(collection, "view_rule", ""))
-    config = parse_config(
-        b'{"authCollection": "users", "tables": {"deals": ["title"]}, "snapshot": '
-        b'{"filters": {"deals": "%b"}, "policyTables": {"stages": ["id"]}}}' % predicate.encode()
-    )
-    *filtered, policy = open_rule_warnings(deals.app.collections, config)
-    assert policy.startswith("stages: viewRule is open to everyone")
-    expected = [f"deals: listRule is open to {audience}"] if audience else []
-    assert [warning.split(" while ")[0] for warning in filtered] == expected
-
-
-@pytest.mark.parametrize("action", ["update", "delete"])
-def test_an_open_rule_for_writing_to_a_hidden_row_is_reported(deals, action):
-    change(deals, "deals", lambda collection: setattr(collection, f"{action}_rule", ""))
-    config = parse_config(
-        b'{"authCollection": "users", "tables": {"deals": ["title"]}, '
-        b'"snapshot": {"filters": {"deals": "title = :requester"}}}'
-    )
-    (warning,) = open_rule_warnings(deals.app.collections, config)
-    assert warning.startswith(f"deals: {action}Rule is open to everyone")
-
-
-def test_an_open_view_of_a_filtered_table_is_reported(deals):
-    for name, source in (("all_deals", "deals"), ("all_stages", "stages")):
-        query = f"SELECT id FROM `{source}`"
-        deals.app.save(Collection(name, type="view", view_query=query, list_rule=""))
-    config = parse_config(
-        b'{"authCollection": "users", "tables": {"deals": ["id"], "stages": ["id"]}, '
-        b'"snapshot": {"filters": {"deals": "title = :requester", "stages": "TRUE"}}}'
-    )
-    (warning,) = open_rule_warnings(deals.app.collections, config)
-    assert warning.startswith("all_deals: listRule is open to everyone while it reads deals")

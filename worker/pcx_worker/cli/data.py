@@ -27,7 +27,7 @@ def register(subparsers: Any) -> None:
         if folder:
             meaning = "where backups are (pb_backups, beside the data folder)"
             parser.add_argument("--backupsDir", type=Path, metavar="PATH", help=meaning)
-        parser.set_defaults(run=partial(_run, action))
+        parser.set_defaults(run=partial(run_action, action))
         return parser
 
     def labels(parser: Any) -> None:
@@ -56,7 +56,7 @@ def register(subparsers: Any) -> None:
     labels(settle)
 
 
-def _run(action: Action, options: Options, arguments: argparse.Namespace) -> int:
+def run_action(action: Action, options: Options, arguments: argparse.Namespace) -> int:
     from pcx_worker.lifecycle.control import exit_with_supervisor
     from pcx_worker.store.errors import describe_failure
 

@@ -1,14 +1,19 @@
-"""The `check` and `sample` commands, which try an app out. Both print JSON."""
+"""The `check`, `sample` and `access` commands, which try an app out. All print JSON."""
 
 import argparse
 import json
 import tempfile
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from pcx_worker.cli.data import Result, run_action
 from pcx_worker.errors import StartupError
 from pcx_worker.options import Options
+
+if TYPE_CHECKING:
+    from pcx_worker.runtime import Runtime
 
 
 def register(subparsers: Any) -> None:
@@ -18,6 +23,16 @@ def register(subparsers: Any) -> None:
     subparsers.add_parser(
         "sample", help="fill an app that has no accounts yet from its sample_data.py"
     ).set_defaults(run=_sample)
+    access = subparsers.add_parser(
+        "access", help="count the rows that each account can see", allow_abbrev=False
+    )
+    access.add_argument("--json", action="store_true", help="print one line of JSON")
+    choice = access.add_mutually_exclusive_group()
+    choice.add_argument("--as", dest="email", metavar="EMAIL", help="only this account")
+    choice.add_argument(
+        "--since", type=Path, metavar="FILE", help="migrate a copy, and compare with this config"
+    )
+    access.set_defaults(run=partial(run_action, _access))
 
 
 def _check(options: Options, _: argparse.Namespace) -> int:
@@ -43,7 +58,6 @@ def _unsupported_javascript(options: Options) -> list[str]:
 def _boot(options: Options, real_data: Path) -> list[str]:
     from pcx_worker.api.installers import install_all
     from pcx_worker.migrations import migration_files
-    from pcx_worker.reads.leaks import open_rule_warnings
     from pcx_worker.runtime import open_runtime
 
     warnings = []
@@ -60,9 +74,53 @@ def _boot(options: Options, real_data: Path) -> list[str]:
     runtime = open_runtime(options, rehearsal=True)
     with runtime.closing:
         install_all(runtime)
-        return warnings + (
-            open_rule_warnings(runtime.app.collections, runtime.config) if runtime.config else []
-        )
+        return warnings + review_policy(runtime)
+
+
+def review_policy(runtime: "Runtime") -> list[str]:
+    """Fills an empty filtered app with its sample data, and returns the warnings on its policy."""
+    from pcx_worker.appcode import entry_point
+    from pcx_worker.errors import blaming
+    from pcx_worker.reads.leaks import policy_warnings
+    from pcx_worker.values import passwords
+
+    app, config, warnings = runtime.app, runtime.config, []
+    if not (config and config.snapshot):
+        return []
+    if (source := _sample_file(runtime.options)).is_file():
+        passwords.DEFAULT_COST = 4  # These passwords protect nothing.
+        try:
+            with blaming(source), app.transaction():
+                entry_point(source, "load")(app)
+        except StartupError as error:
+            warnings.append(f"the policy was checked without sample data: {error}")
+    samples = app.find_all_by(config.auth_collection)
+    values = {"email": "newcomer@pcx.invalid", "verified": True}
+    newcomer = app.new_record(config.auth_collection, values)
+    newcomer.discard_password()
+    app.save(newcomer, validate=False, hooks=False)
+    return warnings + policy_warnings(app, config, newcomer, samples)
+
+
+def _access(options: Options, arguments: argparse.Namespace) -> Result:
+    from pcx_worker.backups.copies import connect
+    from pcx_worker.config import load_config
+    from pcx_worker.reads.audience import Audience, describe_access
+    from pcx_worker.store import paths
+
+    if not options.context_config:
+        raise StartupError("the app has no pocketcontext.json, so only its rules say who sees what")
+    if arguments.since:
+        from pcx_worker.lifecycle.rehearsal import rehearse_access
+
+        return rehearse_access(options, load_config(arguments.since)), ""
+    with connect(options.data_dir / paths.DATABASE) as connection:
+        audience = Audience(connection, load_config(options.context_config))
+        return describe_access(audience, arguments.email), ""
+
+
+def _sample_file(options: Options) -> Path:
+    return options.migrations_dir.parent / "sample_data.py"
 
 
 def _sample(options: Options, _: argparse.Namespace) -> None:
@@ -71,7 +129,7 @@ def _sample(options: Options, _: argparse.Namespace) -> None:
     from pcx_worker.runtime import open_runtime
     from pcx_worker.store.process_locks import writing
 
-    source = options.migrations_dir.parent / "sample_data.py"
+    source = _sample_file(options)
     if not source.is_file():
         raise StartupError(f"the app has no sample data: {source} does not exist")
     with writing(options.data_dir, options.maintenance_wait_ms):

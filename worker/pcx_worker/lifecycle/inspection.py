@@ -63,10 +63,15 @@ def _exposure_facts(
     connection: apsw.Connection, config: ContextConfig
 ) -> Iterator[tuple[str, str]]:
     yield "accounts", config.auth_collection
+    if config.snapshot and config.snapshot.enforce:
+        yield "filters enforced", config.snapshot.enforce
+    for name, query in config.snapshot.sets.items() if config.snapshot else ():
+        yield f"set {name}", " ".join(query.splitlines())
     for table, columns in config.tables.items():
         for column in columns or _columns(connection, table):
             yield f"column {table}.{column}", ""
-        yield f"rows of {table}", config.snapshot.filters[table] if config.snapshot else "all"
+        rows = config.snapshot.filters[table] if config.snapshot else "all"
+        yield f"rows of {table}", " ".join(rows.splitlines())
 
 
 def _columns(connection: apsw.Connection, table: str, schema: str = "main") -> dict[str, str]:

@@ -15,6 +15,7 @@ from pcx_worker.backups.catalog import Backup
 from pcx_worker.backups.making import backup_bytes, remove_folders
 from pcx_worker.backups.space import database_bytes, require_space
 from pcx_worker.backups.upgrade import DataUpgrade
+from pcx_worker.config import ContextConfig
 from pcx_worker.errors import CommandError
 from pcx_worker.http.relay import RELAY_HOST
 from pcx_worker.lifecycle import inspection
@@ -23,6 +24,7 @@ from pcx_worker.lifecycle.probes import check_http
 from pcx_worker.lifecycle.service import Service
 from pcx_worker.migrations import migration_files
 from pcx_worker.options import Options
+from pcx_worker.reads.audience import Audience, compare_access
 from pcx_worker.runtime import Runtime
 from pcx_worker.store import paths
 from pcx_worker.store.retention import files_under
@@ -63,6 +65,30 @@ def rehearse(options: Options, backups_dir: Path, source: Backup | None) -> dict
     except BaseException:
         remove_folders(paths.private(data_dir, paths.INCOMING))
         raise
+    finally:
+        remove_folders(stage)
+
+
+def rehearse_access(options: Options, earlier: ContextConfig) -> dict[str, Any]:
+    """Migrate a copy, and report who gains or loses rows, from what the `earlier` config shows."""
+    stage = paths.private(options.data_dir, paths.REHEARSAL)
+    live, before = options.data_dir / paths.DATABASE, stage / "before.db"
+    storage, after = options.data_dir / paths.STORAGE, stage / paths.DATABASE
+    remove_folders(stage)
+    require_space((options.data_dir, 3 * database_bytes(live)))
+    try:
+        stage.mkdir(mode=0o700)
+        copies.copy_online(live, before)
+        copies.copy_online(before, after)
+        _mirror(storage, stage / paths.STORAGE)
+        _forbid_rewriting(storage.resolve())
+        _cut_off_network()
+        runtime = boot(replace(options, data_dir=stage), "always", rehearsal=True)
+        runtime.closing.close()
+        assert runtime.config
+        with copies.connect(before) as old, copies.connect(after) as new:
+            audiences = Audience(old, earlier), Audience(new, runtime.config)
+            return compare_access(*audiences, same_data=not runtime.migrated)
     finally:
         remove_folders(stage)
 

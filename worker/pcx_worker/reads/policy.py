@@ -58,7 +58,7 @@ def build_policy(
             for_one_row = f"(\n{sets.for_one_row(snapshot.filters[name])}\n)"
             tables[collection.id] = TablePolicy(columns, predicate, for_one_row)
     log = collections.pop(AUDIT_LOG, None)
-    if snapshot.enforce and log and log.name in filters and _is_audit_log(log):
+    if snapshot.enforce and log and log.name in filters and is_audit_log(log):
         written = next(sql for name, sql in snapshot.filters.items() if name.lower() == AUDIT_LOG)
         own, subjects = tables[log.id], [(each, tables[each.id]) for each in collections.values()]
         shows_values = any(map(own.lists, _AUDIT_VALUES))
@@ -83,8 +83,10 @@ def build_policy(
     return Policy(auth_collection_id, bool(snapshot.enforce), tables, queries)
 
 
-def _is_audit_log(collection: Collection) -> bool:
-    return all(map(collection.field, ("collection", "record", *_AUDIT_VALUES)))
+def is_audit_log(collection: Collection) -> bool:
+    return collection.name == AUDIT_LOG and all(
+        map(collection.field, ("collection", "record", *_AUDIT_VALUES))
+    )
 
 
 def _record_is_visible(

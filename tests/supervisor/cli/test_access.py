@@ -1,0 +1,45 @@
+import json
+
+import pytest
+
+from support.deployment import Deployment
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    with Deployment(tmp_path_factory.mktemp("access")) as site:
+        site.add_scaffold("notes")
+        site.launch()
+        for name, count in (("ada", 2), ("ben", 1)):
+            site.do("account", "notes", "add", f"{name}@example.com")
+            token = site.do("account", "notes", "token", f"{name}@example.com").strip()
+            for _ in range(count):
+                site.http("notes", "/api/collections/notes/records", {"title": "x"}, token=token)
+        yield site
+
+
+def test_a_dry_run_says_who_loses_rows_and_access_shows_it_afterwards(site):
+    file = site.source("notes") / "pocketcontext.json"
+    config = json.loads(file.read_text())
+    config["snapshot"]["sets"] = {"mine": "SELECT id FROM notes WHERE created_by = :requester"}
+    config["snapshot"]["filters"]["notes"] = "id IN mine"
+    file.write_text(json.dumps(config))
+    said = site.do("upgrade", "notes", "--dry-run")
+    for table in ("notes", "audit_log"):
+        assert f"  {table}: lost by ben@example.com (2), ada@example.com (1)\n" in said
+    assert "+ set mine: SELECT id" in said
+
+    def notes_seen():
+        report = json.loads(site.do("access", "notes", "--json"))
+        return [account["rows"]["notes"] for account in report["accounts"]]
+
+    assert notes_seen() == [3, 3]
+    site.do("upgrade", "notes")
+    assert notes_seen() == [2, 1]
+    shown = site.do("access", "notes", "--as", "Ben@example.com")
+    assert {"notes 1 3", "mine 1"} <= {" ".join(line.split()) for line in shown.splitlines()}
+
+
+def test_an_unknown_account_is_named(site):
+    ran = site.cli("access", "notes", "--as=-nobody@example.com")
+    assert (ran.status, ran.err) == (1, "error: there is no account -nobody@example.com\n")
