@@ -10,9 +10,11 @@ from msgspec import Struct
 
 from pcx_worker.records.catalog import Schema
 from pcx_worker.records.collection import Collection
+from pcx_worker.records.fields import RelationField
 from pcx_worker.records.filters.compiler import Compiler, Statement, parse
 from pcx_worker.records.filters.joins import TRUE, Joins, all_of
 from pcx_worker.records.filters.policy import REQUESTER, Policy
+from pcx_worker.records.filters.syntax import Comparison, Junction, Name, Value
 from pcx_worker.records.filters.ties import Ties, break_ties
 from pcx_worker.records.filters.values import (
     Inputs,
@@ -23,6 +25,7 @@ from pcx_worker.records.filters.values import (
     like_pattern,
     shape_of,
 )
+from pcx_worker.records.indexes import parse_index
 from pcx_worker.store.sql import quote
 
 ROW = "t0"
@@ -162,6 +165,7 @@ def _compile(
     ties, grouping = Ties(quote(collection.name), ()), ""
     shown = policy.tables.get(collection.id) if policy else None
     filtered = shown is not None and shown.predicate != TRUE
+    are_few = search.one or (filtered and _names_a_parent(collection, search.filter))
     if not search.trusted:
         resorted = bool(keys or joins.sql)
         # The index that serves a filter, or one on an unlisted column, must not set the order.
@@ -175,7 +179,7 @@ def _compile(
     keys += ties.keys
     return Plan(
         columns=", ".join(f"{ROW}.{quote(each.name)}" for each in collection.fields),
-        table=shown.rows(collection, one=search.one) if shown else ties.table,
+        table=shown.rows(collection, one=are_few) if shown else ties.table,
         filtered=filtered,
         joins=joins.sql,
         where=all_of(*conditions, *joins.conditions),
@@ -184,6 +188,24 @@ def _compile(
         constants=parameters.constants,
         patterns=frozenset(parameters.patterns),
     )
+
+
+def _names_a_parent(collection: Collection, text: str) -> bool:
+    """Whether a filter asks for one id, or for one value of an indexed relation.
+
+    That leaves few rows, and looking each up in the policy's sets beats computing the sets.
+    """
+    if not text:
+        return False
+    indexes = filter(None, map(parse_index, collection.indexes))
+    leading = {index.columns[0] for index in indexes if not index.where}
+    keys = {"id", *(name for name in leading if isinstance(collection.field(name), RelationField))}
+    tree = parse(text)
+    for part in tree.parts if isinstance(tree, Junction) and tree.operator == "AND" else (tree,):
+        match part:
+            case Comparison(Name(name), "=", Value(value)) if value and name in keys:
+                return True
+    return False
 
 
 def _first_related(collection: Collection, places: list[str]) -> str:
