@@ -46,7 +46,7 @@ def scene(served):
         ("worker", "lead", "hr chief lead worker"),
         ("peer", "lead", "hr chief lead peer"),
     ]:
-        employee = see(hr.create("employees", name=name), everyone)
+        employee = see(hr.create("employees", name=name), everyone, search=("employees", name))
         about = {"employee": staff.setdefault(name, employee["id"])}
         see(hr.create("account_links", **about, work_email=f"{name}@example.com"), f"hr {name}")
         if manager:

@@ -1,3 +1,4 @@
+import json
 import secrets
 
 import pytest
@@ -199,6 +200,37 @@ def test_of_two_edits_from_one_base_the_second_must_rebase(space, ann):
     assert not ann.search("pages", "narwhal", scope=new["id"])
 
 
+def test_one_search_covers_the_published_text_of_all_ones_spaces(space, ann, bob):
+    def published(place, body, page=None, **values):
+        run = place.run()
+        text = place.write(run, page or place.page("a"), body, **values)
+        place.publish(run)
+        return text
+
+    old, other = published(space, "old okapis"), published(Space(ann), "other okapis")
+    new = published(space, "new okapis", {"id": old["page"]}, base_revision=old["id"])
+    space.write(space.run(), space.page("draft"), "draft okapis")
+    published(Space(bob), "hidden okapis")
+    hits = ann.search("pages", "Where is the okapi?", match="best")
+    assert {hit["id"] for hit in hits} == {new["id"], other["id"]}
+
+
+def test_a_publish_in_a_large_space_stores_only_its_changes(space, ann):
+    first, second = space.run(), space.run()
+    pages = [space.page(f"p{number}") for number in range(101)]
+    manifest = {page["id"]: space.write(first, page, "tapir")["id"] for page in pages}
+    old = space.publish(first)
+    edit = space.write(second, pages[0], "quokka", base_revision=manifest[pages[0]["id"]])
+    new, changes = space.publish(second), {pages[0]["id"]: edit["id"]}
+    [stored] = ann.sql("SELECT manifest, changes FROM publications WHERE id = ?", new["id"])
+    assert stored["manifest"] is None
+    assert stored["changes"] in (changes, json.dumps(changes, separators=(",", ":")))
+    assert new["manifest"] == manifest | changes
+    assert ann.get("publications", old["id"])["manifest"] == manifest
+    assert len(ann.search("pages", "tapir", scope=new["id"], limit=100)) == 100
+    assert not ann.search("pages", "quokka", scope=old["id"])
+
+
 def test_published_content_never_changes(served, space):
     run, page = space.run(), space.page("a")
     text = space.write(run, page, "x")
@@ -227,8 +259,8 @@ def test_a_passage_must_be_found_in_its_rendition(space, bob):
         Space(bob).rendition(source, "Forged")
 
 
-def test_an_assistant_without_the_skill_is_told_what_a_search_scope_is(ann):
+def test_an_assistant_without_the_skill_is_not_sent_looking_for_a_publication(ann):
     hello = {"protocolVersion": "2025-11-25", "capabilities": {}}
     message = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}
     told = ann.call("POST", "/mcp", json=message)["result"]["instructions"]
-    assert "To search `pages`, give the id of a row of `publications`" in told
+    assert "give the id of a row of `publications`" not in told

@@ -1,13 +1,16 @@
-"""Content never changes. Publishing a run checks it, and writes the space's next manifest."""
+"""Content never changes. Publishing a run checks it, and records the pages that it changed."""
 
 import re
 
-from pcx_worker.sdk import App, ConflictError, Record
+from pcx_worker.sdk import App, ConflictError, Record, RecordEnrichEvent
 from pcx_worker.sdk import conventions as c
 
 CONTENT = ("sources", "renditions", "passages", "page_revisions", "citations", "publications")
 # The most that one search scope may list.
 MOST_PAGES = 10_000
+# Up to this many pages, a publication stores its whole manifest as well.
+SMALL_SPACE = 100
+PUBLISHED = "FROM pages WHERE space = ? AND published_revision > ''"
 CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
 MARKER = re.compile(r"\[\^(\d{1,9})\]")
 LINK = re.compile(r"\[\[([^\[\]|\n]+)(?:\|[^\[\]\n]*)?\]\]")
@@ -16,7 +19,7 @@ LINK = re.compile(r"\[\[([^\[\]|\n]+)(?:\|[^\[\]\n]*)?\]\]")
 def setup(app: App) -> None:
     c.strict(app, "pages", *CONTENT)
     c.attribution(app, "pages", *CONTENT)
-    bulky = ("text", "body", "properties", "manifest")
+    bulky = ("text", "body", "properties", "manifest", "changes")
     c.audit(app, "pages", *CONTENT, scope=lambda row: row["space"], omit=bulky)
     c.append_only(app, *CONTENT, "page_links")
     c.no_deletes(app, "pages")
@@ -66,6 +69,12 @@ def setup(app: App) -> None:
         if write.became("status", "published"):
             publish(app, write.record)
 
+    @app.on.record_enrich("publications")
+    def fill_in_manifest(e: RecordEnrichEvent) -> None:
+        if e.record["manifest"] is None:
+            e.record["manifest"] = manifest_of(app, e.record)
+        e.next()
+
 
 def publish(app: App, run: Record) -> None:
     # Of two revisions of a page the later counts, so a mistake does not cost the whole run.
@@ -80,19 +89,29 @@ def publish(app: App, run: Record) -> None:
         check_markers(app, text, prose, slugs[text.id])
         store_links(app, text, prose, slugs[text.id])
     space = [run["space"]]
-    pages = app.sql(
-        "SELECT id, published_revision FROM pages WHERE space = ? AND published_revision != ''",
-        space,
-    )
-    c.require(len(pages) <= MOST_PAGES, "status", f"A space holds at most {MOST_PAGES} pages")
+    if not all(text["base_revision"] for text in texts):
+        [pages] = app.sql(f"SELECT count(*) AS n {PUBLISHED}", space)
+        c.require(pages["n"] <= MOST_PAGES, "status", f"A space holds at most {MOST_PAGES} pages")
     [last] = app.sql("SELECT max(sequence) AS n FROM publications WHERE space = ?", space)
+    few = app.sql(f"SELECT id, published_revision {PUBLISHED} LIMIT {SMALL_SPACE + 1}", space)
+    manifest = {page["id"]: page["published_revision"] for page in few}
     publication = {
         "space": run["space"],
         "run": run.id,
         "sequence": (last["n"] or 0) + 1,
-        "manifest": {page["id"]: page["published_revision"] for page in pages},
+        "changes": {text["page"]: text.id for text in texts},
+        "manifest": manifest if len(manifest) <= SMALL_SPACE else None,
     }
     app.create("publications", publication)
+
+
+def manifest_of(app: App, publication: Record) -> dict[str, str]:
+    rows = app.sql(
+        "SELECT page.key, page.value, max(sequence) FROM publications, json_each(changes) page "
+        "WHERE space = ? AND sequence <= ? GROUP BY page.key",
+        [publication["space"], publication["sequence"]],
+    )
+    return {row["key"]: row["value"] for row in rows}
 
 
 def move_page_to(app: App, text: Record) -> str:

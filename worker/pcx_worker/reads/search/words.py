@@ -139,7 +139,8 @@ def _any_word() -> str:
     letter = rf"[^\W_{_UNSPACED}]"
     # The lookahead spares most words the long list of marks.
     marked = rf"(?=[^\x00-\x7f]){mark}++"
-    return rf"(?:{letter}++(?:{marked}{letter}*+)*+|[^\W_](?:{marked})?+)"
+    plain = rf"{_ASCII_WORD}(?![^\x00-\x7f])"
+    return rf"(?:{plain}|{letter}++(?:{marked}{letter}*+)*+|[^\W_](?:{marked})?+)"
 
 
 def _offset(numbered: tuple[int, int]) -> int:
