@@ -78,7 +78,7 @@ class Search:
             | {key: value for key, value in optional.items() if value}
         )
         if len(body) > self.max_bytes:
-            raise self._too_large()
+            raise errors.result_too_large(self.max_bytes)
         return Answer(body, headers, rows=len(hits), truncated=more)
 
     def _ranked(
@@ -116,7 +116,7 @@ class Search:
         with closing(excerpts(connection, table, column, match, rowids)) as found:
             for rowid, text in found:
                 if (room := room - len(text)) < 0:
-                    raise self._too_large()
+                    raise errors.result_too_large(self.max_bytes)
                 texts[rowid] = text
         return texts
 
@@ -133,14 +133,6 @@ class Search:
         return (
             f'Nothing has all of these words.{guess} Try fewer words, or "match": "best", which '
             "takes any of them and forgives endings and typos."
-        )
-
-    def _too_large(self) -> Exception:
-        return errors.coded(
-            413,
-            "result_limit",
-            f"Result exceeds the response size limit of {self.max_bytes} bytes (maxBytes in "
-            "pocketcontext.json). Ask for fewer hits with limit",
         )
 
 
