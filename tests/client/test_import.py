@@ -8,7 +8,7 @@ from datetime import datetime
 import openpyxl
 import pytest
 
-from pcx_client.errors import CommandError, UsageError
+from pcx_client.errors import CommandError, HttpError, UsageError
 from pcx_client.importing import transfer
 from pcx_client.importing.columns import Fields, read_rows
 from pcx_client.importing.tables import read_table
@@ -199,6 +199,18 @@ def test_a_row_can_name_one_of_an_earlier_call(pcx, ann, projects, small_calls):
     pcx("import", "issues", "-", stdin=content)
     below = "SELECT 1 FROM issues c JOIN issues p ON p.id = c.parent WHERE p.title = ?"
     assert len(ann.sql(below, top)) == 4
+
+
+def test_calls_that_run_out_of_time_are_halved(pcx, projects, monkeypatch):
+    send = transfer.call_bulk
+
+    def slow(server, body):
+        if len(body["rows"]) > (2 if body.get("dryRun") else 1):
+            raise HttpError(400, {"data": {"rows": {"code": "bulk_too_slow"}}})
+        return send(server, body)
+
+    monkeypatch.setattr(transfer, "call_bulk", slow)
+    assert (pcx(*projects(*"abcde")).json["created"], projects.stored()) == (5, "abcde")
 
 
 def during_the_first_write(monkeypatch, happen):

@@ -24,6 +24,10 @@ class Interrupted(CommandError):
     exit_status = Exit.INTERRUPTED
 
 
+class _TooSlow(Exception):
+    """A call ran out of time and wrote nothing. One of fewer rows may do."""
+
+
 class Transfer:
     """One import. Rows go by their lines in the file."""
 
@@ -42,10 +46,18 @@ class Transfer:
         self._request = request
         self._rows = rows
         self._parents = _parents(rows, own_relations)
-        self._calls = list(self._split())
+        self._calls = list(self._split(MAX_ROWS))
 
     def run(self, problems: Sequence[Problem], *, dry_run: bool) -> None:
         """Raises BadRows if there are `problems` or the server finds any, with nothing written."""
+        while True:
+            try:
+                return self._attempt(problems, dry_run=dry_run)
+            except _TooSlow:
+                self.counts, self.differences = Counter(dict.fromkeys(COUNTS, 0)), []
+                self._calls = list(self._split(max(len(own) for own, _ in self._calls) // 2))
+
+    def _attempt(self, problems: Sequence[Problem], *, dry_run: bool) -> None:
         # One call is checked and written whole by itself.
         if dry_run or problems or len(self._calls) > 1:
             try:
@@ -57,14 +69,14 @@ class Transfer:
         if not dry_run:
             self._write()
 
-    def _split(self) -> Iterator[tuple[list[int], list[int]]]:
+    def _split(self, most: int) -> Iterator[tuple[list[int], list[int]]]:
         """Each call's lines, and the earlier lines that they name, which a dry run must repeat."""
         own: list[int] = []
         needed: set[int] = set()
         size = 0
         for line in self._rows:
             more = self._with_ancestors(line) - needed
-            if own and (len(needed) + len(more) > MAX_ROWS or size > MAX_CALL_BYTES):
+            if own and (len(needed) + len(more) > most or size > MAX_CALL_BYTES):
                 yield own, sorted(needed.difference(own))
                 own, needed, size, more = [], set(), 0, self._with_ancestors(line)
             own.append(line)
@@ -83,7 +95,14 @@ class Transfer:
 
     def _send(self, lines: Sequence[int], **options: Any) -> dict[str, Any]:
         rows = [self._rows[line] for line in lines]
-        return call_bulk(self._server, {**self._request, "rows": rows, **options})
+        try:
+            return call_bulk(self._server, {**self._request, "rows": rows, **options})
+        except HttpError as error:
+            code = (error.body.get("data") or {}).get("rows", {}).get("code")
+            can_split = any(len(own) > 1 for own, _ in self._calls) and len(lines) > 1
+            if code == "bulk_too_slow" and can_split:
+                raise _TooSlow from error
+            raise
 
     def _check(self, *, tally: bool) -> list[Problem]:
         problems: list[Problem] = []
@@ -107,11 +126,18 @@ class Transfer:
     def _write(self) -> None:
         done: list[int] = []
         with _progress("Writing", len(self._rows)) as advance, _deferring_signals() as signals:
-            for lines, _ in self._calls:
+            waiting = [lines for lines, _ in self._calls]
+            while waiting:
+                lines = waiting.pop(0)
                 if signals:
                     raise Interrupted(f"interrupted\n{self._state(done)}")
                 try:
                     answer = self._send(lines)
+                except _TooSlow:
+                    if len(self._calls) == 1:
+                        raise  # Its parts must be checked first.
+                    waiting[:0] = lines[: len(lines) // 2], lines[len(lines) // 2 :]
+                    continue
                 except KeyboardInterrupt:
                     raise Interrupted(f"interrupted\n{self._state(done, lines)}") from None
                 except CommandError as error:

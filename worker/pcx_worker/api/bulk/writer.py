@@ -62,10 +62,9 @@ class BulkWriter:
         matches = self._match_keys() if self._key else {}
         for position, row in enumerate(self._rows):
             if time.monotonic() > deadline:
-                raise BadRequestError(
-                    f"Nothing was written: {position} rows took over {MAX_SECONDS} seconds. "
-                    "Send fewer at once"
-                )
+                message = f"Nothing was written: {position} rows took over {MAX_SECONDS} seconds"
+                slow = FieldError("bulk_too_slow", "Send fewer rows at once")
+                raise BadRequestError(message, {"rows": slow})
             if not self._key or position in matches:
                 with self._noting_errors(position, row):
                     values = self._checked(self._relations.resolved(row))
