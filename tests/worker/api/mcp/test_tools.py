@@ -182,6 +182,7 @@ async def test_a_bulk_edit_is_one_change_that_the_model_can_undo(connect, alice)
         assert (done["updated"], len(json.dumps(done)) < 1000) == (100, True)
         (last,) = (await use(client, "changes", order="newest", limit=1))["items"]
         assert (last["change"], last["after"]["stars"]) == (done["change"], 3)
+        assert "own login" in (await failure(client, "undo", since="2026-01-01"))["message"]
         await use(client, "undo", changes=done["change"])
         note = await use(client, "create_record", collection="notes", data={"title": "Oops"})
         await use(client, "undo", changes=[note["@change"]])

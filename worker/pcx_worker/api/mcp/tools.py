@@ -353,6 +353,9 @@ class Undo(Write):
 
     def run(self, api: Api) -> Answer:
         grant = self.grant or (api.caller.grant if self.since else "")
+        if self.since and not grant:
+            problem = "You act through the account's own login, so `since` needs a `grant`."
+            raise ToolError(problem, "List the writes with `changes`, and give their ids.")
         return api.json("POST", "/api/context/undo", msgspec.structs.replace(self, grant=grant))
 
 
