@@ -129,7 +129,7 @@ def measure(name: str, sizes: list[int]) -> None:
         try:
             (worker,) = psutil.Process().children()
             ada = sign_in(app, "ada")
-            row = ada.records(busiest.table)[0]
+            row = ada.sql(f"SELECT * FROM {busiest.table} LIMIT 1")[0]
             actions = requests(app, ada, busiest, row)
             for size in sizes:
                 grow(data / "data.db", busiest.table, row["id"], size)

@@ -213,6 +213,6 @@ def _ask_for_notes(db: Database) -> None:
     with db.reading() as connection:
         if connection.table_exists("main", outside.NOTES):
             return
-    # Under the maintenance lock this waits for the next start.
-    with suppress(ReadOnlyError), db.transaction() as transaction:
+    # Under the maintenance lock, or on a full disk, this waits for the next start.
+    with suppress(ReadOnlyError, apsw.FullError), db.transaction() as transaction:
         outside.ask_for_notes(transaction.connection)

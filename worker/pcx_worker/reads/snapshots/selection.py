@@ -99,6 +99,7 @@ class Selection:
         measure = f"SELECT count(*), ifnull(sum({size} + {3 * len(names)}), 0) FROM"
         self._measure_source = f"{measure} {origin} WHERE {visible}"
         self._measure_held = f"{measure} {held}"
+        self._nth_row = f"SELECT 1 FROM {origin} WHERE {source.predicate} LIMIT 1 OFFSET "
         self._contents = f"SELECT {content} FROM {held}"
         self._fill = f"{insert} WHERE {visible}"
         find = f"SELECT json_group_array(_rowid_) FROM {held} AS `held row` WHERE"
@@ -123,6 +124,9 @@ class Selection:
         companion = self._companion.definition if self._companion else ""
         facts = self.shape, self.source.table, self.source.predicate, reads, companion
         return hashlib.sha256(msgspec.json.encode(facts)).hexdigest()
+
+    def has_more_than(self, connection: apsw.Connection, bindings: Bindings, rows: int) -> bool:
+        return bool(connection.execute(f"{self._nth_row}{rows}", bindings).fetchall())
 
     def measure(self, connection: apsw.Connection, bindings: Bindings) -> Amount:
         """The rows and bytes that `build` would copy."""

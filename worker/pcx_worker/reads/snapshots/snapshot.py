@@ -27,6 +27,8 @@ BEFORE_ALL_COMMITS = -1
 # An interrupted write discards a file that colleagues need, so one that has begun gets this long.
 GRACE_SECONDS = 2.0
 _BYTES_PER_KEY = 120
+# With its entry in the index of ids.
+_LEAST_BYTES_PER_ROW = 50
 
 
 class CopiedTable(Struct, frozen=True):
@@ -298,6 +300,11 @@ class Snapshot:
     ) -> _Step:
         access, before = accesses.of(connection, selection), self.held.get(selection.name)
         if before is None:
+            # Measuring a large table is slow, and would be repeated once there is a file.
+            if not self.storage.spilled and selection.has_more_than(
+                connection, wanted.bindings, SPILL_BYTES // _LEAST_BYTES_PER_ROW
+            ):
+                raise _NeedsAFile
             return _Step(
                 selection, access, None, None, selection.measure(connection, wanted.bindings)
             )

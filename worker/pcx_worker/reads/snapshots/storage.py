@@ -20,7 +20,7 @@ PAGE_BYTES = 4096
 SPILL_BYTES = 512 * 1024
 # Two page caches, the app's schema and prepared statements.
 CONNECTION_BYTES = 3 * 1024 * 1024
-WORKING_CACHE_KIB = 32 * 1024
+WORKING_CACHE_KIB = 8 * 1024
 STEPS_BETWEEN_CLOCK_CHECKS = 50_000
 _BOOKKEEPING_BYTES = 4096
 
@@ -109,7 +109,7 @@ class Storage:
 
     @contextmanager
     def working(self) -> Iterator[None]:
-        """Lends the connection a large cache, so that no page is written twice in one refresh."""
+        """Lends the connection a larger cache, so that a refresh writes few pages twice."""
         connection = self.connect()
         if self._file:
             connection.execute(f"PRAGMA copy.cache_size = -{WORKING_CACHE_KIB}")
