@@ -38,7 +38,7 @@ APPS = {
     "account": Busiest("claims", "title", ("amount_minor", "currency", "spent_on"), edited=False),
     "chat": Busiest("messages", "body", ("conversation",)),
     "deal": Busiest("notes", "body", ("deal",)),
-    "link": Busiest("companies", "name"),
+    "link": Busiest("companies", "universal_name", ("name",), edited=False),
     "notify": Busiest("comments", "body", ("notification",), edited=False),
     "observe": Busiest("operations", "client_key", ("source",), edited=False),
     "people": Busiest("hr_notes", "body", ("employee",)),
@@ -81,9 +81,7 @@ def requests(app: RunningApp, ada: Client, busiest: Busiest, row: dict) -> dict[
 
     def create() -> None:
         fields = {name: row[name] for name in busiest.copied}
-        made.append(
-            ada.create(table, **fields, **{busiest.text: f"New {next(numbers)} {id(made)}"})
-        )
+        made.append(ada.create(table, **fields, **{busiest.text: f"new-{next(numbers)}"}))
 
     found = {
         "SQL: one row": lambda: ada.sql(f"SELECT * FROM {table} WHERE id = ?", row["id"]),

@@ -113,6 +113,8 @@ def serving(messages: int) -> Iterator[Chat]:
         host.launch({"TMPDIR": str(host.root / "tmp")}).wait_for(APP, "ready")
         fill(host.data(APP) / "data.db", messages)
         yield Chat(host, messages)
+        log = (host.data(APP).parent / "logs" / "worker.log").read_text()
+        print(*(line[-600:] for line in log.splitlines() if '"exception"' in line), sep="\n")
 
 
 def costs(chat: Chat) -> None:

@@ -1,9 +1,12 @@
 """Many accounts over fewer snapshots: every answer equals that of a snapshot built from scratch."""
 
+import os
 import random
 import shutil
+import time
 from collections import Counter
 from contextlib import closing
+from pathlib import Path
 
 import apsw
 import pytest
@@ -308,11 +311,25 @@ def test_a_move_that_is_interrupted_discards_the_snapshot(company, spill_dir, mo
     firm.check("ann", ["posts"])
 
 
+def test_a_read_that_outlasts_the_hand_over_keeps_its_file(company):
+    firm = company("late")
+    firm.check("ann", ["posts"])
+    old = firm.space
+    manager, firm.space = old.service._snapshots, InProcessApp(firm.folder)
+    firm.start()
+    with manager.reading(old.service.exposure, "ann", ["posts"], time.monotonic() + 60) as info:
+        old.service.announce_leaving()
+        old.service.leave_snapshots()
+        firm.check("bob", ["posts"])
+        assert Path(os.fsdecode(info.location.path)).stat().st_size
+    old.close()
+
+
 def test_discarding_also_removes_what_an_earlier_worker_left(company, spill_dir):
     firm = company("discard")
     firm.check("ann", ["posts"])
     firm.restart()
-    assert list(spill_dir.glob("*/*.db"))
+    assert list(spill_dir.glob("*/*.kept"))
     firm.space.service.discard_snapshots()
     assert not list(spill_dir.glob("*/*"))
     firm.check("ann", ["posts"])

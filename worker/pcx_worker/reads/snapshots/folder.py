@@ -1,7 +1,8 @@
 """The private temporary folder for snapshots that outgrow memory, and its passing to a successor.
 
-A worker holds a lock on its folder. One that can be locked was left behind: on purpose if it has a
-manifest, which is written last and removed first, and otherwise by a crash.
+A worker holds a lock on its folder until it ends. It offers files by renaming them and then writing
+a manifest, and whoever renames the manifest may take them. A folder with neither a lock nor a
+manifest was left by a crash.
 """
 
 import fcntl
@@ -9,6 +10,7 @@ import hashlib
 import itertools
 import os
 import shutil
+import stat
 import tempfile
 import threading
 import time
@@ -20,6 +22,7 @@ from pcx_worker.store.durability import write_atomically
 PREFIX = "pocketcontext-snapshot-pcx-"
 MANIFEST = "manifest"
 LEAVING = "leaving"
+OFFERED = ".kept"
 KEPT_SECONDS = 24 * 3600
 SUCCESSOR_WAIT_SECONDS = 8.0
 POLL_SECONDS = 0.01
@@ -39,7 +42,7 @@ class SpillFolder:
             for path in Path(tempfile.gettempdir()).glob(f"{PREFIX}*"):
                 if not _is_kept(path):
                     _remove_unless_locked(path)
-                if path.name.startswith(self._prefix) and path.exists():
+                if path.name.startswith(self._prefix) and _is_ours(path):
                     self.predecessors.append(path)
 
     def new_file(self, content: bytes) -> Path:
@@ -61,41 +64,40 @@ class SpillFolder:
             if self._held:
                 (self._held[0] / LEAVING).touch()
 
-    def leave(self, manifest: bytes) -> None:
-        """Gives up the folder and its files to the next worker."""
+    def leave(self, names: list[str], manifest: bytes) -> None:
+        """Offers these files to the next worker. Reads that still run keep the other files."""
         with self._mutex:
-            if not self._held:
-                return
-            folder, lock = self._held
-            write_atomically(folder / MANIFEST, manifest)
-            self._held = None
-            os.close(lock)
+            if self._held:
+                folder = self._held[0]
+                for name in names:
+                    (folder / name).rename(folder / f"{name}{OFFERED}")
+                write_atomically(folder / MANIFEST, manifest)
+                (folder / LEAVING).unlink(missing_ok=True)
 
     def inherit(self) -> list[tuple[bytes, dict[str, Path]]]:
         """Takes over what predecessors left: each manifest, and its files by their former names."""
         inherited = []
         for folder in list(self.predecessors):
-            lock = _lock_once_left(folder)
-            if lock is None and folder.exists():
-                continue
-            self.predecessors.remove(folder)
-            if lock is None:
-                continue
+            _wait_until_left(folder)
             with suppress(OSError):
-                manifest = (folder / MANIFEST).read_bytes()
-                (folder / MANIFEST).unlink()
-                files = {path.name: path.rename(self._new_path()) for path in folder.glob("*.db")}
-                inherited.append((manifest, files))
-            shutil.rmtree(folder, ignore_errors=True)
-            os.close(lock)
+                if not _is_ours(folder):
+                    raise FileNotFoundError(folder)
+                manifest = (folder / MANIFEST).rename(folder / "taken").read_bytes()
+                offered = list(folder.glob(f"*{OFFERED}"))
+                inherited.append((manifest, {p.stem: p.rename(self._new_path()) for p in offered}))
+            _remove_unless_locked(folder)
+            if not folder.exists():
+                self.predecessors.remove(folder)
         return inherited
 
     def remove_others(self) -> None:
-        """Removes every folder of this database that no running worker holds."""
-        for path in Path(tempfile.gettempdir()).glob(f"{self._prefix}*"):
-            if (lock := _lock_once_left(path)) is not None:
-                shutil.rmtree(path, ignore_errors=True)
-                os.close(lock)
+        """Removes every file of this database that no running worker uses."""
+        for folder in Path(self.parent).glob(f"{self._prefix}*"):
+            if _is_ours(folder):
+                _wait_until_left(folder)
+                for path in (folder / MANIFEST, *folder.glob(f"*{OFFERED}")):
+                    path.unlink(missing_ok=True)
+                _remove_unless_locked(folder)
 
     def close(self) -> None:
         with self._mutex:
@@ -116,7 +118,8 @@ class SpillFolder:
 
     def _release(self) -> None:
         if self._held:
-            shutil.rmtree(self._held[0], ignore_errors=True)
+            if not _is_kept(self._held[0]):
+                shutil.rmtree(self._held[0], ignore_errors=True)
             os.close(self._held[1])
         self._held = None
 
@@ -136,15 +139,18 @@ def _remove_unless_locked(folder: Path) -> None:
         os.close(lock)
 
 
-def _lock_once_left(folder: Path) -> int | None:
-    while (lock := _lock(folder)) is None:
-        try:
-            if time.time() - (folder / LEAVING).stat().st_mtime > SUCCESSOR_WAIT_SECONDS:
-                return None
-        except OSError:
-            return None
-        time.sleep(POLL_SECONDS)
-    return lock
+def _is_ours(folder: Path) -> bool:
+    try:
+        status = folder.lstat()
+    except OSError:
+        return False
+    return stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid()
+
+
+def _wait_until_left(folder: Path) -> None:
+    with suppress(OSError):
+        while time.time() - (folder / LEAVING).stat().st_mtime < SUCCESSOR_WAIT_SECONDS:
+            time.sleep(POLL_SECONDS)
 
 
 def _lock(path: Path) -> int | None:

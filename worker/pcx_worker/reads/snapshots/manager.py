@@ -50,6 +50,7 @@ class SnapshotManager:
         db.watch_outside(self._journal.committed_outside)
         self._folder = SpillFolder(db.path)
         self._first_stamp = db.stamp() if self._folder.predecessors else ""
+        self._has_left = False
         self._last_known: tuple[str, Journal] | None = None
         self._inheriting, self._leaving = threading.Lock(), threading.Lock()
         disk_bytes = background.max_disk_bytes if background else settings.disk_bytes
@@ -191,14 +192,17 @@ class SnapshotManager:
     def leave(self) -> None:
         """Leaves the files to the next worker. A read that comes after this starts afresh."""
         with self._leaving:
+            if self._has_left:
+                return
+            self._has_left = True
             self._requests.wait_until_idle(LEAVING_SECONDS)
-            if not self.cache.files():
-                self._folder.close()
+            if not (self.cache.files() or self._last_known):
                 return
             (stamp, journal), kept = self._last_known or self._stamped_journal(closing=True), []
             with suppress(errors.DeadlinePassed):
                 for entry in self.cache.each_locked(LEAVING_SECONDS):
-                    if (file := succession.detach(entry, journal)) is not None:
+                    # One that reads are still waiting for stays here, to serve them.
+                    if entry.users == 1 and (file := succession.detach(entry, journal)):
                         kept.append(file)
             try:
                 succession.leave(self._folder, stamp, kept)

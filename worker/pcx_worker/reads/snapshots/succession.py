@@ -50,7 +50,8 @@ def detach(entry: Entry, journal: Journal) -> KeptFile | None:
 
 
 def leave(folder: SpillFolder, stamp: str, kept: list[KeptFile]) -> None:
-    folder.leave(msgspec.msgpack.encode(Manifest(FORMAT, stamp, _booted_at(), kept)))
+    manifest = Manifest(FORMAT, stamp, _booted_at(), kept)
+    folder.leave([file.name for file in kept], msgspec.msgpack.encode(manifest))
 
 
 def inherit(folder: SpillFolder, cache: SnapshotCache, stamp: str) -> None:
