@@ -77,11 +77,16 @@ def fold(word: str) -> str:
     word = word[:MAX_WORD_LENGTH]
     if word.isascii():
         return word.lower()
-    loose = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", word).casefold())
-    # Cyrillic short i is a letter of its own, not an accented one.
-    bare = _OPTIONAL.sub("", loose.replace("и\u0306", "й")).translate(_PLAIN_LETTERS)
+    bare = bare_letters(word)
     digits = (str(unicodedata.decimal(each, each)) for each in _SEPARATOR.sub("", bare))
     return unicodedata.normalize("NFC", "".join(digits)) or "\ufffd"
+
+
+def bare_letters(text: str) -> str:
+    """The text decomposed, without its case and its optional marks."""
+    loose = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text).casefold())
+    # Cyrillic short i is a letter of its own, not an accented one.
+    return _OPTIONAL.sub("", loose.replace("и\u0306", "й")).translate(_PLAIN_LETTERS)
 
 
 def runs(words: list[str]) -> Iterator[tuple[int, list[str]]]:

@@ -1,22 +1,17 @@
 """The SQL function `fold`. SQLite's own `lower` and `LIKE` know the case of ASCII letters only."""
 
-import re
 import unicodedata
 from typing import Any
 
-# The accents of Latin, Greek and Cyrillic, and the optional vowels of Hebrew and Arabic. The marks
-# of other scripts tell one word from another, so they stay.
-_ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u064b-\u065f\u0670]")
-# Letters that Unicode does not split into a plain letter and an accent.
-_PLAIN = str.maketrans(dict(zip("øłđðħŧı", "olddhti", strict=True)) | {"æ": "ae", "œ": "oe"})
-
 
 def fold(text: str) -> str:
-    """The text in lower case and without accents."""
+    """The text in lower case and without accents, by the same rules as search."""
     if text.isascii():
         return text.lower()
-    split = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text).casefold())
-    return unicodedata.normalize("NFC", _ACCENTS.sub("", split).translate(_PLAIN))
+    # Its patterns take time to compile, which a runner's start should not wait for.
+    from pcx_worker.reads.search import words
+
+    return unicodedata.normalize("NFC", words.bare_letters(text))
 
 
 def fold_value(*arguments: Any) -> Any:
