@@ -41,7 +41,7 @@ APPS = {
     "link": Busiest("companies", "universal_name", ("name",), edited=False),
     "notify": Busiest("comments", "body", ("notification",), edited=False),
     "observe": Busiest("operations", "client_key", ("source",), edited=False),
-    "people": Busiest("hr_notes", "body", ("employee",)),
+    "people": Busiest("hr_notes", "body", ("employee",), edited=False),
     "raise": Busiest("organizations", "name"),
     "task": Busiest("issues", "title", ("project",)),
     "wiki": Busiest("passages", "locator", ("source", "rendition", "text"), edited=False),
