@@ -155,6 +155,22 @@ class EndBackupResult(_Message):
     damaged: str | None = None
 
 
+class Checksums(_Message):
+    """What `checksums` prints: those of each table, at one of Litestream's transactions."""
+
+    txid: int
+    tables: dict[str, str]
+
+
+class Received(_Message):
+    """What `receive` prints. The last two keys come only with `compare`."""
+
+    files: int
+    missing_files: list[str]
+    tables: dict[str, str] = {}
+    rows: int = 0
+
+
 class CheckResult(_Message):
     """What `check` prints."""
 

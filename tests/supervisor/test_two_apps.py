@@ -205,7 +205,12 @@ def test_metrics_give_every_series_for_every_app(pair):
     lines = httpx.get(f"{url}/metrics", trust_env=False).text.splitlines()
     samples = {line.split()[0]: float(line.split()[1]) for line in lines if line[0] != "#"}
     for name in pair.apps:
-        assert {key.split("{")[0] for key in samples if f'app="{name}"' in key} == set(SERIES)
+        found = {key.split("{")[0] for key in samples if f'app="{name}"' in key}
+        # An age is left out while there is nothing to have one.
+        unknown = {"pcx_app_drill_age_seconds", "pcx_app_offsite_lag_seconds"}
+        if pair.status(name)["backup_age_seconds"] is None:
+            unknown.add("pcx_app_backup_age_seconds")
+        assert found == set(SERIES) - unknown
         assert samples[f'pcx_app_state{{app="{name}",state="ready"}}'] == 1
         assert samples[f'pcx_app_memory_bytes{{app="{name}"}}'] > 10_000_000
     assert httpx.get(url, trust_env=False).status_code == 404
@@ -215,7 +220,8 @@ def test_status_is_a_table_or_json(pair):
     for name in pair.apps:
         pair.wait_for(name, "ready")
     headings, tasks, deals = (line.split() for line in pair.do("status").splitlines())
-    assert " ".join(headings) == "APP STATE LISTEN PID UPTIME MEMORY CPU RESTARTS RELEASE"
+    assert " ".join(headings[:8]) == "APP STATE LISTEN PID UPTIME MEMORY CPU RESTARTS"
+    assert headings[8:] == ["BACKUP", "DRILL", "LAG", "FREE", "RELEASE"]
     first, second = json.loads(pair.do("status", "--json"))["apps"]
     assert tasks[:4] == ["tasks", "ready", pair.apps["tasks"]["listen"], str(first["pid"])]
     assert (deals[-1], second["locked"], second["version_mismatch"]) == (

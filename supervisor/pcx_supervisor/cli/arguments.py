@@ -71,6 +71,12 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "help": "number the apps' ports from PORT and not from 8091",
     },
     "--as": {"metavar": "EMAIL", "help": "only this account, with the sizes of its sets"},
+    "--at": {
+        "type": remote.moment,
+        "metavar": "TIME",
+        "help": 'such as "2026-01-14 09:30" or "15m ago"; default: the last write',
+    },
+    "--keep-local": {"action": "store_true", "help": "take the lease and keep this host's data"},
     "--allow-empty": {"action": "store_true", "help": "begin anew if the database has gone"},
     "--superuser": {"action": "store_true", "help": "a superuser, not an ordinary account"},
     "--name": {"help": "the display name of a new account"},
@@ -122,6 +128,14 @@ COMMANDS: list[tuple[str, Handler, str, tuple[str, ...]]] = [
         "replace an app's data with a backup",
         ("APP", "BACKUP", "-y --yes", "--force"),
     ),
+    (
+        "recover",
+        remote.forward,
+        "bring an app's data back from offsite",
+        ("APP", "--at", "--keep-local", "-y --yes", "--force"),
+    ),
+    ("drill", remote.forward, "restore an app's offsite data aside, and check it", ("APP",)),
+    ("handoff", remote.forward, "stop an app, for another host to recover it", ("APP",)),
     (
         "upgrade",
         remote.forward,

@@ -20,6 +20,8 @@ from pcx_supervisor.errors import EXIT_FAILED, SupervisorError, WorkerError, exp
 from pcx_supervisor.lifecycle import preflight
 from pcx_supervisor.lifecycle.app import SavedState
 from pcx_supervisor.lifecycle.former import renaming_problem
+from pcx_supervisor.offsite import litestream
+from pcx_supervisor.offsite.bucket import Bucket
 from pcx_supervisor.processes import limits
 from pcx_supervisor.processes.oneshot import run_once
 from pcx_supervisor.processes.ports import why_unavailable
@@ -72,6 +74,7 @@ async def _check_apps(config: Config, found: dict[str, _Findings]) -> None:
             if not findings.errors:
                 findings.warnings += preflight.find_warnings(config, app.name)
                 findings.errors += _conflicts_with_state(config, app)
+                await _check_offsite(config, app, findings)
                 async with cores:
                     program = await programs.describe(find_worker(app), app)
                     await _ask_worker(config, app, program, findings)
@@ -99,6 +102,26 @@ def _conflicts_with_state(config: Config, app: AppConfig) -> list[str]:
             problems += [f"{problem}; {migrations.REMEDY}" for problem in altered]
         problems += filter(None, [renaming_problem(config, app.name)])
     return problems
+
+
+async def _check_offsite(config: Config, app: AppConfig, findings: _Findings) -> None:
+    """Finds what this host lacks. The bucket is not asked: `drill` does that."""
+    if not (offsite := app.offsite):
+        return
+    where = config.locate(app.name, "offsite")
+    try:
+        Bucket(offsite, app.name).check_settings()
+        if offsite.continuous:
+            await litestream.find_program()
+    except SupervisorError as error:
+        findings.errors.append(f"{where}: {error}")
+        return
+    if not (offsite.continuous or app.backups.every):
+        findings.warnings.append(f"{where}: nothing is sent by itself; set backups.every")
+    if (keys := offsite.env_file) and keys.exists():
+        user = find_user(app.user)
+        if keys.stat().st_mode & 0o004 or (user and user.can_read(keys.resolve())):
+            findings.warnings.append(f"{where}: others can read {keys}; run `chmod 600` on it")
 
 
 def _check_pin(app: AppConfig, program: Program, findings: _Findings) -> None:

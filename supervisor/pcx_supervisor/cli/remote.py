@@ -1,21 +1,26 @@
 """Commands that the running supervisor carries out."""
 
 import sys
-from argparse import Namespace
+import time
+from argparse import ArgumentTypeError, Namespace
 from collections.abc import Iterator
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from pcx_supervisor.cli.printing import local_time, print_json, print_table, printable
 from pcx_supervisor.config.loader import find_config, load_state_dir
 from pcx_supervisor.config.paths import StatePaths
-from pcx_supervisor.config.values import format_duration, format_size
+from pcx_supervisor.config.values import duration, format_duration, format_size
 from pcx_supervisor.control.client import request
 from pcx_supervisor.errors import EXIT_FAILED
 from pcx_supervisor.lifecycle.states import TROUBLED, State
 
 _FOR_THE_CLIENT = {"command", "handler", "config", "json"}
-_HEADINGS = ("APP", "STATE", "LISTEN", "PID", "UPTIME", "MEMORY", "CPU", "RESTARTS", "RELEASE")
+_HEADINGS = (
+    *("APP", "STATE", "LISTEN", "PID", "UPTIME", "MEMORY", "CPU", "RESTARTS"),
+    *("BACKUP", "DRILL", "LAG", "FREE", "RELEASE"),
+)
 
 
 def state_paths(arguments: Namespace) -> StatePaths:
@@ -43,6 +48,20 @@ def restore(arguments: Namespace) -> None:
     ask(arguments)
 
 
+def moment(text: str) -> float:
+    """Reads the time of `recover --at`. One without a zone is local."""
+    try:
+        if text.endswith(" ago"):
+            return time.time() - duration(text.removesuffix(" ago"))
+        found = datetime.fromisoformat(text).timestamp()
+    except (ValueError, OverflowError):
+        examples = '"2026-01-14 09:30", "2026-01-14T08:30:00Z" or "15m ago"'
+        raise ArgumentTypeError(f"expected a time such as {examples}, found {text!r}") from None
+    if found > time.time():
+        raise ArgumentTypeError(f"{text} is in the future; a time without a zone is local")
+    return found
+
+
 def backups(arguments: Namespace) -> None:
     found = ask(arguments)
     if arguments.json:
@@ -59,19 +78,21 @@ def backups(arguments: Namespace) -> None:
 
 def status(arguments: Namespace) -> int:
     report = ask(arguments)
-    apps = report["apps"]
+    apps, undelivered = report["apps"], report["supervisor"].get("alert_errors", [])
     if arguments.json:
         print_json(report)
     else:
         print_table(_HEADINGS, map(_status_row, apps))
-        if notes := [
-            f"{app['name']}: {printable(note)}" for app in apps for note in _status_notes(app)
-        ]:
-            print("", *notes, sep="\n")
-    return EXIT_FAILED if any(map(_is_troubled, apps)) else 0
+        notes = [f"{app['name']}: {note}" for app in apps for note in _status_notes(app)]
+        if notes or undelivered:
+            print("", *map(printable, notes + undelivered), sep="\n")
+    return EXIT_FAILED if undelivered or any(map(_is_troubled, apps)) else 0
 
 
 def _is_troubled(app: dict[str, Any]) -> bool:
+    # After a failed upgrade the old release goes on as before.
+    if app.get("problems", {}).keys() - {"upgrade"}:
+        return True
     # A broken app spends much of its time in its next try, and is no better then.
     return app["state"] in TROUBLED or (app["state"] == State.STARTING and bool(app["reason"]))
 
@@ -82,7 +103,11 @@ def _status_row(app: dict[str, Any]) -> list[object]:
         uptime, memory = format_duration(app["uptime_seconds"]), format_size(app["memory_bytes"])
         usage = [uptime, memory, f"{app['cpu_percent']:.0f}%"]
     first = [app[key] for key in ("name", "state", "listen", "pid")]
-    return [*first, *usage, app["restarts"], app["release"]]
+    # A running supervisor of an earlier version reports none of these.
+    offsite, free = app.get("offsite") or {}, app.get("free_disk_bytes")
+    ages = app.get("backup_age_seconds"), *map(offsite.get, ("drill_age_seconds", "lag_seconds"))
+    safety = [None if age is None else format_duration(age).replace(" ", "") for age in ages]
+    return [*first, *usage, app["restarts"], *safety, free and format_size(free), app["release"]]
 
 
 def _status_notes(app: dict[str, Any]) -> Iterator[str]:
@@ -93,6 +118,15 @@ def _status_notes(app: dict[str, Any]) -> Iterator[str]:
         yield f"next try in {format_duration(app['next_try_seconds'])}; `start {name}` tries now"
     if app["state"] == State.STOPPED:
         yield f"stopped by the operator, until `start {name}`"
+    problems, offsite = app.get("problems", {}), app.get("offsite") or {}
+    for kind, problem in problems.items():
+        yield (
+            f"the last upgrade failed: {problem.splitlines()[0]}" if kind == "upgrade" else problem
+        )
+    if offsite.get("barred") and not (app["reason"] or "lease" in problems):
+        yield offsite["barred"]
+    if offsite.get("error") and "lag" not in problems:
+        yield f"offsite: {offsite['error']}"
     if app["operation"]:
         yield f"`{app['operation']}` is under way"
     if app["locked"]:

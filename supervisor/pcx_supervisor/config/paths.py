@@ -1,6 +1,13 @@
 """The paths of the files and folders under the state directory."""
 
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
+
+# The shortest limit on a Unix socket's path, which is macOS's.
+_MAX_PATH_BYTES = 103
 
 
 class StatePaths:
@@ -51,3 +58,15 @@ def make_traversable(folder: Path) -> None:
         make_traversable(folder.parent)
         folder.mkdir(exist_ok=True)
         folder.chmod(0o711)
+
+
+@contextlib.contextmanager
+def short_path(socket_file: Path) -> Iterator[str]:
+    """Yields a path to the socket that is short enough, however deep the state folder lies."""
+    if len(os.fsencode(socket_file)) <= _MAX_PATH_BYTES:
+        yield str(socket_file)
+        return
+    with tempfile.TemporaryDirectory(prefix="pcx-", dir="/tmp") as shortcut:
+        link = Path(shortcut) / "run"
+        link.symlink_to(socket_file.parent)
+        yield str(link / socket_file.name)

@@ -6,7 +6,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from pcx_supervisor.control import VERSION, short_path
+from pcx_supervisor.config.paths import short_path
+from pcx_supervisor.control import VERSION
 from pcx_supervisor.errors import NotRunning, SupervisorError
 
 

@@ -48,7 +48,7 @@ async def stop(app: App, reporter: Reporter) -> None:
 
 
 async def restart(app: App, reporter: Reporter) -> None:
-    async with _operation(app, "restart"):
+    async with operation(app, "restart"):
         app.save(stopped=False)
         if await replace_worker(app, reporter):
             return
@@ -107,9 +107,11 @@ async def access(app: App, reporter: Reporter, *, email: str | None = None) -> A
 async def upgrade_app(
     app: App, reporter: Reporter, *, dry_run: bool = False, force: bool = False
 ) -> None:
-    async with _operation(app, "upgrade --dry-run" if dry_run else "upgrade"):
+    async with operation(app, "upgrade --dry-run" if dry_run else "upgrade"):
         if dry_run or _has_had_data(app) or not await _replace_unused_release(app):
             await upgrade.upgrade(app, reporter, dry_run=dry_run, force=force)
+            if not dry_run and app.history.failure("upgrade"):
+                app.history.add("upgrade", "there is nothing to upgrade")  # This ends the alert.
             if dry_run or app.state is not State.BACKOFF:
                 return
             # The release that had gone may be back, under the same id.
@@ -121,18 +123,18 @@ async def upgrade_app(
 
 
 async def rollback(app: App, reporter: Reporter, *, force: bool = False) -> None:
-    async with _operation(app, "rollback"):
+    async with operation(app, "rollback"):
         await upgrade.rollback(app, reporter, force=force)
 
 
 async def restore(app: App, reporter: Reporter, *, backup: str, force: bool = False) -> None:
-    async with _operation(app, "restore"):
+    async with operation(app, "restore"):
         await upgrade.restore(app, reporter, backup, force=force)
 
 
 async def back_up(app: App, reporter: Reporter) -> None:
     await _ensure_database(app)
-    async with _operation(app, "backup"):
+    async with operation(app, "backup"):
         await backups.backup(app, reporter)
 
 
@@ -148,7 +150,7 @@ async def await_start(app: App, reporter: Reporter) -> None:
 
 
 @contextlib.asynccontextmanager
-async def _operation(app: App, name: str) -> AsyncIterator[None]:
+async def operation(app: App, name: str) -> AsyncIterator[None]:
     """Runs an operation once any start and recovery are over, and records its failure."""
     await app.lifecycle.until(lambda: app.state is not State.STARTING)
     async with app.operation(name):
@@ -195,7 +197,7 @@ async def _replace_unused_release(app: App) -> bool:
 
 async def _set_lock(app: App, op: str) -> None:
     await _ensure_database(app)
-    async with _operation(app, op), contextlib.AsyncExitStack() as stack:
+    async with operation(app, op), contextlib.AsyncExitStack() as stack:
         if not app.worker or app.worker.stopping_idle:
             # The marker can be changed from outside only while no worker starts.
             await stack.enter_async_context(app.taken_over())

@@ -13,10 +13,12 @@ from typing import Any
 
 import trio
 
-from pcx_supervisor import __version__, backups, upgrade
+from pcx_supervisor import __version__, backups, offsite, upgrade
 from pcx_supervisor.config.model import Config
 from pcx_supervisor.config.paths import StatePaths
 from pcx_supervisor.control import commands, renaming, server, status
+from pcx_supervisor.control.alerts import Alerts
+from pcx_supervisor.control.offsite import drill, handoff, recover
 from pcx_supervisor.control.reload import reload
 from pcx_supervisor.errors import SupervisorError, explain
 from pcx_supervisor.lifecycle.app import App, Host
@@ -43,6 +45,9 @@ _APP_COMMANDS: dict[str, Callable[..., Awaitable[Any]]] = {
     "restore": commands.restore,
     "backup": commands.back_up,
     "backups": commands.list_backups,
+    "recover": recover,
+    "drill": drill,
+    "handoff": handoff,
 }
 # Each of these is followed by a reload.
 _FLEET_COMMANDS: dict[str, Callable[..., Awaitable[None]]] = {
@@ -68,6 +73,7 @@ def run(config: Config, on_started: OnStarted | None = None, *, log_level: str =
 
 class _Daemon:
     _fleet: Fleet
+    _alerts: Alerts
     _services: trio.Nursery
 
     def __init__(self, paths: StatePaths) -> None:
@@ -85,12 +91,16 @@ class _Daemon:
             recover_upgrade=upgrade.recover,
             migrate_data=_migrate_data,
             schedule_backups=backups.schedule,
+            keep_offsite=offsite.keep,
+            close_offsite=offsite.close,
+            check_offsite=offsite.check_start,
         )
         self._ports.close_inherited(but={app.listen for app in config.apps.values()})
         with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
             async with trio.open_nursery() as everything:
                 everything.start_soon(self._systemd.feed_watchdog)
                 self._fleet = Fleet(config, host, everything)
+                self._alerts = Alerts(self._fleet, self._paths.alerts)
                 for name in config.apps:
                     await self._fleet.add(name)
                 async with trio.open_nursery() as handlers:
@@ -115,6 +125,7 @@ class _Daemon:
                 )
             )
             self._services.start_soon(self._serve_metrics)
+            self._services.start_soon(self._alerts.run)
             self._services.start_soon(self._report_to_systemd)
             if on_started:
                 self._services.start_soon(on_started, self._fleet)
@@ -137,7 +148,9 @@ class _Daemon:
         if command == "status":
             apps = self._fleet if name is None else [self._fleet.find(name)]
             described = [await status.describe(app) for app in apps]
-            return {"supervisor": {"pid": os.getpid(), "version": __version__}, "apps": described}
+            own = {"pid": os.getpid(), "version": __version__}
+            undelivered = {"alert_errors": list(self._alerts.errors.values())}
+            return {"supervisor": own | undelivered, "apps": described}
         if command not in _APP_COMMANDS:
             raise SupervisorError(f"the running supervisor, {__version__}, has no `{command}`")
         return await _APP_COMMANDS[command](self._fleet.find(name), reporter, **arguments)

@@ -14,6 +14,7 @@ from prometheus_client.registry import Collector
 
 from pcx_supervisor import protocol
 from pcx_supervisor.config.values import Address
+from pcx_supervisor.control import problems
 from pcx_supervisor.errors import SupervisorError
 from pcx_supervisor.lifecycle.states import State
 from pcx_supervisor.logs.logger import log
@@ -41,8 +42,13 @@ SERIES = {
     "pcx_app_streams": ("streams", "Open realtime streams."),
     "pcx_app_database_bytes": ("database_bytes", "Size of the database file."),
     "pcx_app_wal_bytes": ("wal_bytes", "Size of the write-ahead log."),
+    "pcx_app_backup_age_seconds": ("backup_age_seconds", "Age of the last good backup."),
+    "pcx_app_drill_age_seconds": ("drill_age_seconds", "Age of the last drill that passed."),
+    "pcx_app_offsite_lag_seconds": ("lag_seconds", "How far the offsite copy is behind."),
+    "pcx_app_free_disk_bytes": ("free_disk_bytes", "Free space for the data and the backups."),
+    "pcx_app_problem": ("problems", "1 while the app has a problem of this kind."),
 }
-_LABELS = {"state": "state", "requests": "status"}
+_LABELS = {"problems": "kind", "state": "state", "requests": "status"}
 _SERVING = (State.READY, State.IDLE, State.UPGRADING)
 
 
@@ -57,6 +63,8 @@ class _AppCollector(Collector):
         apps: list[dict[str, Any]] = [
             msgspec.structs.asdict(protocol.read(protocol.Probe, app["probe"]))
             | app
+            | (app["offsite"] or {"lag_seconds": None, "drill_age_seconds": None})
+            | {"problems": {kind: kind in app["problems"] for kind in problems.KINDS}}
             | {"up": app["state"] in _SERVING, "state": {s: s == app["state"] for s in State}}
             for app in trio.from_thread.run_sync(self.summarize, trio_token=self.token)
         ]

@@ -8,6 +8,7 @@ from enum import StrEnum
 
 import trio
 
+from pcx_supervisor import offsite
 from pcx_supervisor.config.environment import worker_environment
 from pcx_supervisor.config.loader import load_config
 from pcx_supervisor.config.model import AppConfig, Config, keys_of
@@ -199,4 +200,5 @@ class _Reload:
     def _configure(self, app: App, config: Config) -> None:
         app.file_config = config
         app.save_place()
+        offsite.reconfigure(app)
         self.fleet.keepers[app.name].reschedule_backups()

@@ -8,7 +8,8 @@ from typing import Any
 
 import trio
 
-from pcx_supervisor.control import VERSION, short_path
+from pcx_supervisor.config.paths import short_path
+from pcx_supervisor.control import VERSION
 from pcx_supervisor.errors import Declined, SupervisorError, explain
 from pcx_supervisor.logs.logger import log
 from pcx_supervisor.logs.reporter import Reporter

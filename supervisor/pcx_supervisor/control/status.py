@@ -8,6 +8,7 @@ from typing import Any
 
 import trio
 
+from pcx_supervisor.control.problems import assess
 from pcx_supervisor.errors import SupervisorError
 from pcx_supervisor.lifecycle.app import App
 from pcx_supervisor.lifecycle.states import State
@@ -18,7 +19,7 @@ from pcx_supervisor.releases.program import find_worker, pin_mismatch
 from pcx_supervisor.releases.store import Release
 
 # These begin with a rehearsal, during which the keeper still watches the old worker.
-_UPGRADES = ("upgrade", "rollback", "restore")
+_UPGRADES = ("upgrade", "rollback", "restore", "recover")
 _MARKER_BYTES = 4096
 
 
@@ -42,14 +43,14 @@ def summarize(app: App) -> dict[str, Any]:
         "url": app.config.url,
         "release": app.saved.release,
         "restarts": lifecycle.restarts,
-        "locked": _is_locked(app.config.data_dir),
+        "locked": is_locked(app.config.data_dir),
         "uptime_seconds": worker and round(now - worker.started_at, 1),
         "memory_bytes": worker and worker.memory(),
         "cpu_percent": worker and round(worker.cpu_percent, 1),
         "cpu_seconds": cpu_seconds and round(cpu_seconds, 2),
         "dropped_log_lines": app.log.dropped_lines,
         "probe": worker.last_probe if worker else {},
-    }
+    } | assess(app)
 
 
 async def describe(app: App) -> dict[str, Any]:
@@ -75,7 +76,7 @@ def _differs_from_source(app: App, release: Release) -> bool:
     return find_worker(app.config) != release.worker
 
 
-def _is_locked(data_dir: Path) -> bool:
+def is_locked(data_dir: Path) -> bool:
     try:
         marker = json.loads(read_untrusted(data_dir / "maintenance.json", _MARKER_BYTES))
     except (OSError, ValueError, RecursionError):

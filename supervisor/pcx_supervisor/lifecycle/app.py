@@ -7,6 +7,7 @@ commands) work on it under `operation`, and inside `taken_over` while they repla
 import contextlib
 import dataclasses
 import socket
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -98,6 +99,7 @@ class App:
         self.lifecycle = Lifecycle()
         self.saved = SavedState()
         self.data_access = DataAccess()
+        self.proven_since = time.time()  # Or since this supervisor began, if that is later.
         self.listener: socket.socket | None = None
         self.last_worker: Worker | None = None  # The one adopted last, alive or not.
         self.busy_with: str | None = None
@@ -161,6 +163,8 @@ class App:
         saved = msgspec.structs.replace(self.saved, **changes)
         if saved != self.saved:
             durable.write_json(self.paths.state_file, saved)
+            if not self.saved.proven:
+                self.proven_since = time.time()
             self.saved = saved
 
     # Operations

@@ -13,6 +13,8 @@ APP = {
     "restarts": 2,
     "dropped_log_lines": 0,
     **dict.fromkeys(("uptime_seconds", "memory_bytes", "cpu_seconds")),
+    **dict.fromkeys(("backup_age_seconds", "free_disk_bytes", "offsite")),
+    "problems": {},
     "probe": {"requests": {"2xx": 7}},
 }
 

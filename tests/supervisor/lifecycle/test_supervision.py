@@ -10,7 +10,7 @@ import subprocess
 import psutil
 import pytest
 
-from pcx_supervisor.control import short_path
+from pcx_supervisor.config.paths import short_path
 from support.deployment import BIN, PATIENCE, Deployment, eventually, is_gone
 
 BROKEN = {

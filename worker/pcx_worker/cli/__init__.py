@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pcx_worker import __version__
-from pcx_worker.cli import accounts, data, inspect, migrate, serve
+from pcx_worker.cli import accounts, data, inspect, migrate, offsite, serve
 from pcx_worker.errors import ApiError, OperationError, StartupError
 from pcx_worker.log import log
 from pcx_worker.options import DEFAULT_CONFIG, Options
@@ -40,7 +40,7 @@ def build_parsers() -> tuple[argparse.ArgumentParser, argparse.ArgumentParser]:
         "pcx-worker", parents=[flags], allow_abbrev=False, description="One pcx app's server."
     )
     subparsers = commands.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (serve, migrate, accounts, inspect, data):
+    for module in (serve, migrate, accounts, inspect, data, offsite):
         module.register(subparsers)
     return flags, commands
 

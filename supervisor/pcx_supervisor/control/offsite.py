@@ -1,0 +1,171 @@
+"""The operator's commands on an app's offsite data: `recover`, `drill` and `handoff`."""
+
+import contextlib
+import time
+
+import trio
+
+from pcx_supervisor import offsite, upgrade
+from pcx_supervisor.control import commands
+from pcx_supervisor.control.status import is_locked
+from pcx_supervisor.errors import SupervisorError, explain
+from pcx_supervisor.lifecycle.app import App
+from pcx_supervisor.logs.reporter import Reporter
+from pcx_supervisor.offsite import retrieval
+from pcx_supervisor.offsite.bucket import Damaged
+from pcx_supervisor.offsite.service import Service
+from pcx_supervisor.processes.timeouts import database_bytes
+
+_CATCH_UP_SECONDS = 5
+
+
+async def drill(app: App, reporter: Reporter) -> None:
+    await _service(app).drill(reporter)
+    reporter.say(f"{app.name}: the drill passed")
+
+
+async def recover(
+    app: App,
+    reporter: Reporter,
+    *,
+    at: float | None = None,
+    keep_local: bool = False,
+    force: bool = False,
+) -> None:
+    service = _service(app)
+    if keep_local and at is not None:
+        raise SupervisorError("--keep-local downloads nothing, so it takes no --at")
+    async with commands.operation(app, "recover"):
+        if keep_local:
+            await _keep_local(service, reporter)
+        else:
+            await _recover(service, reporter, at, force)
+        service.state.save(barred=None)
+        app.history.add("lease", "this host holds the lease")
+    await commands.start(app, reporter)
+
+
+async def handoff(app: App, reporter: Reporter) -> None:
+    """Moves every acknowledged write offsite, and leaves the app for another host to recover."""
+    service = _service(app)
+    await service.confirm_lease()
+    if service.replicator:
+        await service.drill(reporter)  # It takes the longest, so it comes before the lock.
+    was_locked, was_stopped = is_locked(app.config.data_dir), app.saved.stopped
+    try:
+        await commands.lock(app, reporter)
+        if not service.replicator:
+            await commands.back_up(app, reporter)
+            await service.drill(reporter)
+        await commands.stop(app, reporter)
+        async with commands.operation(app, "handoff"):
+            await service.finish_sending()
+            await service.lease.release()
+            service.bar("the app was handed off")
+    except (SupervisorError, OSError) as error:
+        if not (was_stopped or service.barred):
+            await commands.start(app, reporter)
+        raise SupervisorError(f"{app.name} was not handed off: {explain(error)}") from None
+    finally:
+        if not was_locked:
+            await commands.unlock(app, reporter)
+    app.history.add("lease", "handed off; the lease is free")
+    reporter.say(f"Every write is offsite. On the other host: `pcx-supervisor recover {app.name}`")
+
+
+def _service(app: App) -> Service:
+    if service := offsite.service_of(app):
+        return service
+    raise SupervisorError(f"{app.name} has no `offsite` key in {app.file_config.file}")
+
+
+async def _keep_local(service: Service, reporter: Reporter) -> None:
+    app = service.app
+    if not database_bytes(app.config.data_dir):
+        raise SupervisorError(f"{app.name} has no data here to keep; leave --keep-local out")
+    await reporter.confirm(
+        f"Serve this host's data of {app.name}? Writes that only the offsite copy has are left"
+        " behind, and a host that still serves the app stops."
+    )
+    await service.lease.seize()
+    service.start_afresh()
+    app.history.add("recover", "took the lease, and kept this host's data")
+
+
+async def _recover(service: Service, reporter: Reporter, at: float | None, force: bool) -> None:
+    app, archive, now = service.app, service.archive, time.time()
+    if (replicator := service.replicator) and replicator.running:
+        with trio.move_on_after(_CATCH_UP_SECONDS), contextlib.suppress(SupervisorError):
+            await service.wait_until(lambda: replicator.sent_at >= now)
+    if not await retrieval.copies(archive, at):
+        when = "" if at is None else " from that time or earlier"
+        raise SupervisorError(f"{archive.bucket.url} has no copy of {app.name}{when}")
+    if (holder := await service.lease.other_holder()) or not service.lease.number:
+        if holder and not holder.released:
+            await reporter.confirm(
+                f"{holder.host} has held the lease since {holder.since}. If it still serves"
+                f" {app.name}, it stops, and the writes that it has not sent are lost. Go on?"
+            )
+        if holder:
+            service.bar("a recovery was begun and has not finished")
+        await service.lease.seize()
+    if at is not None and (service.barred or not database_bytes(app.config.data_dir)):
+        # Only the latest data knows whose access was taken away after that time.
+        app.save(stopped=True)
+        await _install_newest(service, reporter, None, force)
+        service.state.save(barred=None)
+    await _install_newest(service, reporter, at, force)
+
+
+async def _install_newest(
+    service: Service, reporter: Reporter, at: float | None, force: bool
+) -> None:
+    app, archive = service.app, service.archive
+    copies = await retrieval.copies(archive, at)
+    for copy in copies:
+        if copy.warning:
+            await _accept(reporter, copy.warning, f"Recover {copy}?")
+        try:
+            await _install(service, reporter, copy, force)
+        except Damaged as error:
+            if copy is copies[-1]:
+                raise
+            await _accept(reporter, f"{copy} is damaged: {error}", "Try an earlier copy?")
+        else:
+            app.history.add("recover", f"recovered {copy}")
+            reporter.say(f"{app.name}: recovered {copy}")
+            return
+    raise SupervisorError(f"{archive.bucket.url} no longer has a copy of {app.name}")
+
+
+async def _install(service: Service, reporter: Reporter, copy: retrieval.Copy, force: bool) -> None:
+    app = service.app
+    reporter.say(f"Downloading {copy}")
+    async with retrieval.downloaded(app, service.archive, copy) as download:
+        if lost := download.lost_files:
+            problem = f"{len(lost)} stored files are lost or damaged, such as {lost[0]}"
+            await _accept(reporter, problem, "Recover without them?")
+        if database_bytes(app.config.data_dir):
+            if service.barred:
+                # This host's grants are out of date too, and a restore would keep them.
+                async with app.taken_over():
+                    await app.stop_workers()
+                    received = await retrieval.receive(app, download, "seal", "--with-grants")
+            else:
+                received = await retrieval.receive(app, download, "seal")
+            await upgrade.restore(app, reporter, str(download.folder), force=force)
+        else:
+            # There is nothing to save or to go back to, so the download is only moved into place.
+            async with app.taken_over():
+                await app.data_access.claim()
+                received = await retrieval.receive(app, download, "install", "--with-grants")
+                app.lifecycle.wanted = True
+                service.state.save(barred=None)
+        for name in received.missing_files:
+            reporter.say(f"Warning: the stored file {name} was not recovered")
+
+
+async def _accept(reporter: Reporter, problem: str, question: str) -> None:
+    # Said apart from the question, so that it shows under --yes too.
+    reporter.say(f"Warning: {problem}")
+    await reporter.confirm(question)

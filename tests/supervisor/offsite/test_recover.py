@@ -1,0 +1,155 @@
+"""Losing a host, going back in time, and moving an app, with real Litestream and a real bucket."""
+
+import time
+from datetime import UTC, datetime
+
+import pytest
+
+from support.deployment import eventually
+from support.lifecycle_app import NOTES, log_in, upload
+from support.s3 import SECRET_KEY
+
+GRANTS = "/api/context/grants"
+pytestmark = pytest.mark.s3
+
+
+def test_a_new_host_recovers_what_a_dead_one_had_sent_and_never_starts_empty(host, bucket):
+    old = host(bucket).serve()
+    first, twin = (upload(old.client, title, b"same bytes") for title in ("first", "twin"))
+    login = log_in(old.client)
+    kept, revoked = (
+        old.client.post(GRANTS, json={"label": label, "scopes": ["read"]}, headers=login).json()
+        for label in ("kept", "revoked")
+    )
+    old.do("backup", "notes")
+    assert old.client.delete(f"{GRANTS}/{revoked['id']}", headers=login).status_code == 204
+    late = upload(old.client, "late", b"after the backup")
+    old.await_sent()
+    old.do("drill", "notes")
+    contents = [bucket.read(key) for key in bucket.keys("pcx/notes/files/")]
+    assert contents.count(b"same bytes") == 1
+    # No process of the app's has the keys, in its environment or in its configuration.
+    [litestream] = old.litestreams()
+    for child in litestream.parent().children():
+        assert SECRET_KEY not in str(child.environ())
+    assert SECRET_KEY not in (old.home / "offsite/spool/litestream.yml").read_text()
+    old.die()
+
+    new = host(bucket, data=False).launch()
+    assert "run `pcx-supervisor recover notes`" in new.wait_for("notes", "backoff")["reason"]
+    assert "recover notes" in new.cli("start", "notes", "--allow-empty").err
+    assert not (new.pb_data / "data.db").exists()
+    assert "recovered the replica as of" in new.do("recover", "notes", "--yes")
+    assert new.titles() == ["first", "late", "twin"]
+    served = [new.client.get(record["url"]).content for record in (first, twin, late)]
+    assert served == [b"same bytes", b"same bytes", b"after the backup"]
+    query = "/api/context/query", {"sql": "SELECT 1"}
+    assert [new.http("notes", *query, token=g["token"])[0] for g in (kept, revoked)] == [200, 401]
+
+    # The dead host comes back, with data that is now out of date.
+    new.note("moved on")
+    assert "took the lease" in old.launch().wait_for("notes", "backoff")["reason"]
+    old.do("recover", "notes", "--keep-local", "--yes")
+    assert "lease" in new.wait_for("notes", "stopped")["problems"]
+    assert new.cli("status").status == 1
+
+
+def test_recover_at_returns_to_a_moment_with_its_files(host, tmp_path):
+    site = host(tmp_path).serve()
+    early = upload(site.client, "early", b"early bytes")
+    site.await_sent()
+    moment = datetime.now(UTC).isoformat()
+    assert site.client.delete(f"{NOTES}/{early['id']}").status_code == 204
+    upload(site.client, "mistake", b"later bytes")
+    assert "no copy of notes from that time" in site.cli("recover", "notes", "--at", "1d ago").err
+    site.do("recover", "notes", "--at", moment, "--yes")
+    assert site.titles() == ["early"]
+    assert site.client.get(early["url"]).content == b"early bytes"
+    assert [path.read_bytes() for path in site.pb_data.rglob("*.bin")] == [b"early bytes"]
+    site.note("after")
+    assert "the drill passed" in site.do("drill", "notes")
+
+
+@pytest.mark.parametrize("continuous", [True, False])
+def test_handoff_moves_an_app_under_load_and_loses_no_write(host, bucket, continuous):
+    keys = {"offsite": {"continuous": continuous}}
+    old = host(bucket, **keys).serve()
+    record = upload(old.client, "with a file", b"bytes")
+    with old.traffic() as traffic:
+        old.do("handoff", "notes")
+        traffic.end()
+    assert "handed off" in old.cli("start", "notes").err
+    new = host(bucket, data=False, **keys).launch()
+    new.do("recover", "notes")  # The lease is free, so there is no question.
+    assert traffic.acknowledged
+    traffic.check_writes(new.pb_data)
+    assert new.client.get(record["url"]).content == b"bytes"
+    if continuous:
+        new.note("on the second host")
+        new.do("handoff", "notes")
+        old.do("recover", "notes", "--yes")
+        old.note("and back, unlocked")
+        assert "on the second host" in old.titles()
+
+
+def test_upgrade_rollback_restore_and_lock_keep_the_replica_exact(host, tmp_path):
+    site = host(tmp_path).serve()
+    backup = site.do("backup", "notes").split(" in ")[-1].strip()
+    site.next_release()
+    with site.traffic(readers=True) as traffic:
+        site.do("upgrade", "notes")
+        site.do("drill", "notes")
+    assert traffic.failures == []
+    traffic.check_writes(site.pb_data)
+    for command in (["rollback", "notes"], ["restore", "notes", backup]):
+        site.do(*command, "--yes")
+        site.note(command[0])
+    site.do("lock", "notes")
+    assert "rows equal the database's" in site.do("drill", "notes")
+    expected = site.titles()
+    site.die()
+    new = host(tmp_path, data=False)
+    new.next_release()  # Its source is ahead, so the recovered data is migrated.
+    new.launch().do("recover", "notes", "--yes")
+    assert new.titles() == expected
+
+
+def test_an_on_demand_app_stops_litestream_and_continues_its_replica(host, tmp_path):
+    site = host(tmp_path, start="on-demand", idle_stop="1s").launch()
+    replicas = tmp_path / "notes/replicas"
+
+    def rest():
+        site.wait_for("notes", "idle")
+        eventually(lambda: not site.litestreams() and site.offsite()["lag_seconds"] < 0.5)
+
+    for title in ("one", "two"):
+        site.note(title)
+        rest()
+    assert len(list(replicas.iterdir())) == 1
+    site.do("account", "notes", "add", "grace@example.com")
+    eventually(lambda: len(list(replicas.iterdir())) == 2, "the command's write to be sent")
+    site.note("three")
+    assert site.shut_down() == 0
+    new = host(tmp_path, data=False, start="on-demand").launch()
+    new.do("recover", "notes", "--yes")
+    assert new.titles() == ["one", "three", "two"]
+    assert "grace@example.com" in new.do("account", "notes", "list")
+
+
+def test_old_copies_are_pruned_with_the_files_that_only_they_name(host, tmp_path):
+    site = host(tmp_path, offsite={"continuous": False, "keep_for": "2s"}).serve()
+
+    def stored():
+        return [path.read_bytes() for path in tmp_path.glob("notes/files/*")]
+
+    upload(site.client, "kept", b"kept")
+    (orphan := site.pb_data / "storage/orphan.bin").write_bytes(b"gone")
+    site.do("backup", "notes")
+    eventually(lambda: b"gone" in stored())
+    orphan.unlink()
+    site.do("backup", "notes")
+    made = time.time()
+    eventually(lambda: time.time() > made + 2 and len(list(tmp_path.glob("notes/backups/*"))) == 1)
+    eventually(lambda: b"gone" not in stored())
+    assert b"kept" in stored()
+    assert "the drill passed" in site.do("drill", "notes")

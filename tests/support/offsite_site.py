@@ -1,0 +1,71 @@
+"""A host that runs the notes app with `offsite`, and Litestream from the tests' environment."""
+
+import contextlib
+import os
+import time
+
+import psutil
+
+from support.deployment import BIN, eventually
+from support.lifecycle_app import NOTES, titles
+from support.upgrade_deployment import NotesSite
+
+
+class OffsiteSite(NotesSite):
+    def __init__(self, factory, place, *, data=True, offsite=(), **keys):
+        """`place` is a folder, or a bucket of support.s3."""
+        super().__init__(factory, data=data, **keys)
+        if isinstance(place, os.PathLike):
+            where = {"url": f"file://{place}"}
+        else:
+            lines = (f"{name}={value}\n" for name, value in place.environment.items())
+            self.config.with_name("offsite.env").write_text("".join(lines))
+            where = {"url": f"s3://{place.name}/pcx", "env_file": "offsite.env"}
+        defaults = {"continuous": True, "drill_every": "off"}
+        self.apps["notes"]["offsite"] = where | defaults | dict(offsite)
+        self.save()
+
+    def __exit__(self, *failure):
+        self.client.close()
+        super().__exit__(*failure)
+
+    def launch(self, env=None, **options):
+        path = {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
+        return super().launch(path | (env or {}), **options)
+
+    def note(self, title):
+        status, record = self.http("notes", NOTES, {"title": title})
+        assert status == 200, record
+        return record
+
+    def titles(self):
+        return titles(self.pb_data)
+
+    def offsite(self):
+        return self.status("notes")["offsite"]
+
+    def await_sent(self):
+        """Waits until all that was written before now is offsite."""
+        began = time.time()
+
+        def is_sent():
+            waited = time.time() - began
+            return self.offsite()["lag_seconds"] + 0.1 < waited
+
+        eventually(is_sent, "the writes to be sent")
+
+    def litestreams(self):
+        found = []
+        for child in psutil.Process(self.process.pid).children():
+            with contextlib.suppress(psutil.Error):
+                found += [child] if "replicate" in child.cmdline() else []
+        return found
+
+    def die(self):
+        """Kills the supervisor and all its processes at once, as the loss of the host would."""
+        supervisor = psutil.Process(self.process.pid)
+        supervisor.suspend()
+        for process in [*supervisor.children(recursive=True), supervisor]:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
+        self.process.wait()
