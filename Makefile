@@ -8,7 +8,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # Tests start hundreds of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo install test lint bench soak pins
+.PHONY: demo install test test-s3 lint bench soak pins
 
 demo: install
 	$(BIN)/pcx-supervisor demo
@@ -17,6 +17,11 @@ install: .venv/has-pcx
 
 test: .venv/has-dev .venv/has-programs
 	$(BIN)/pytest -n $(JOBS) --dist loadfile $(ARGS)
+
+# `make test` gives these tests moto's S3 server. This gives them a real one.
+WEED := .venv/seaweedfs/bin/weed
+test-s3: .venv/has-dev $(WEED)
+	PCX_TEST_WEED="$(CURDIR)/$(WEED)" $(BIN)/pytest -m s3 -n 2 --dist loadfile $(ARGS)
 
 lint: .venv/has-dev
 	$(BIN)/ruff check
@@ -57,6 +62,10 @@ $(BIN)/python:
 	scripts/need-program chromium chromium
 	scripts/need-program systemd-analyze systemd
 	@touch $@
+
+$(WEED): | $(BIN)/python
+	@command -v micromamba >/dev/null || { echo "micromamba, which installs SeaweedFS, is not on the PATH." >&2; exit 1; }
+	micromamba create --quiet --yes --prefix "$(CURDIR)/.venv/seaweedfs" --override-channels -c conda-forge seaweedfs=4.18
 
 .venv/has-wrk: | $(BIN)/python
 	scripts/need-program wrk wrk

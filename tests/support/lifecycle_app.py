@@ -222,6 +222,17 @@ def add_note(folder, title, content=None):
     return path
 
 
+def attach(folder, title, content):
+    """As `add_note`, with a file that the note's field names."""
+    add_note(folder, title)
+    query(folder, f"UPDATE notes SET attachment = 'named.bin' WHERE title = '{title}'")
+    [(collection,)] = query(folder, "SELECT id FROM _collections WHERE name = 'notes'")
+    path = Path(folder, "storage", collection, f"{title:_<15}", "named.bin")
+    path.parent.mkdir(parents=True)
+    path.write_bytes(content)
+    return path
+
+
 def stored_files(folder):
     """The content of each file that `add_note` stored, by its note's title."""
     return {path.parent.name: path.read_bytes() for path in Path(folder).glob("storage/*/*/*")}

@@ -16,6 +16,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+from pcx_worker.files import store
 from support.worker import wait_for
 
 ACCESS_KEY = "pcx-test-key"
@@ -56,6 +57,11 @@ class Bucket:
             "secret": SECRET_KEY,
             "forcePathStyle": True,
         }
+
+    @property
+    def address(self):
+        """The bucket as the worker's file store takes it."""
+        return store.Bucket(self.name, REGION, self.endpoint, ACCESS_KEY, SECRET_KEY, True)
 
     def keys(self, prefix=""):
         pages = self.client.get_paginator("list_objects_v2").paginate(

@@ -28,6 +28,10 @@ class MissingError(OperationError, LookupError):
     """A lookup found no record or collection."""
 
 
+class StorageError(OSError):
+    """The bucket that holds the files failed. The text is for the log; the client gets 503."""
+
+
 class FieldError(OperationError):
     """What is wrong with one value: a stable code, a sentence and the numbers behind it."""
 

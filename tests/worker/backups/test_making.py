@@ -1,3 +1,4 @@
+import json
 import shutil
 from pathlib import Path
 
@@ -5,7 +6,7 @@ import pytest
 
 from pcx_worker.backups import copies, space
 from pcx_worker.store.retention import discard
-from support.lifecycle_app import add_note, damage, query, stored_files, titles
+from support.lifecycle_app import add_note, attach, damage, query, stored_files, titles
 
 
 def back_up(notes, *flags):
@@ -91,3 +92,30 @@ def test_what_a_killed_backup_left_is_cleared_by_the_next(notes):
 def test_keeping_no_backup_is_refused(notes, keep):
     with pytest.raises(SystemExit):
         notes.do("backup", "--keep", keep)
+
+
+def test_a_backup_that_lacks_a_named_file_fails_and_prunes_nothing(notes):
+    stored = attach(notes.data, "first", b"content")
+    good = back_up(notes, "--keep", 1)
+    stored.unlink()
+    refusal = notes.refusal("backup", "--keep", 1)
+    assert "1 of the files that the database names are missing" in refusal
+    assert stored.name in refusal
+    assert listed(notes) == [good]
+    assert "are missing" in notes.run("rehearse", "--json").stdout
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"createdAt": "2999-01-01T00:00:00.000000Z"},
+        {"databaseCreated": 1.0},
+        {"databaseCreated": None, "createdAt": "2001-01-01T00:00:00.000000Z"},
+    ],
+    ids=["from the future", "of another database", "older than the database"],
+)
+def test_pruning_leaves_a_foreign_backup_alone(notes, change):
+    manifest = back_up(notes) / "manifest.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | change))
+    own = [back_up(notes, "--keep", 2) for _ in range(3)]
+    assert set(listed(notes)) == {manifest.parent, *own[1:]}

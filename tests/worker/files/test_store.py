@@ -1,18 +1,29 @@
 """The contract that every file store keeps."""
 
 import io
+import random
+from contextlib import closing
 
 import pytest
 
 from pcx_worker.files.local import LocalStore
+from pcx_worker.files.storage import copy_file, open_bucket, open_store
 from pcx_worker.sdk import File, MissingError
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(40)
 
 
-@pytest.fixture(params=["local"])
-def store(tmp_path):
-    return LocalStore(tmp_path / "storage")
+IN_A_BUCKET = [pytest.param(kind, marks=pytest.mark.s3) for kind in ("s3", "layered", "rehearsal")]
+
+
+@pytest.fixture(params=["local", *IN_A_BUCKET])
+def store(request, tmp_path):
+    if request.param == "local":
+        return LocalStore(tmp_path / "storage")
+    address = request.getfixturevalue("bucket").address
+    if request.param == "s3":
+        return open_bucket(tmp_path, address)
+    return open_store(tmp_path, address, rehearsal=request.param == "rehearsal")
 
 
 def put(store, *keys):
@@ -72,3 +83,17 @@ def test_a_put_that_fails_leaves_nothing(store):
     with pytest.raises(OSError, match="broke"):
         store.put("c/r/a.txt", File(Breaking(b"text"), "a.txt"))
     assert keys(store) == []
+
+
+@pytest.mark.parametrize("size", [0, 6_000_000])
+def test_a_copy_has_the_content_and_the_original_name_and_reads_from_anywhere(store, size):
+    content, key = random.Random(1).randbytes(size), "c/r/b.a*+=#"
+    store.put(key, File(content, "Zoë's 100%.bin"))
+    assert keys(store) == [key]
+    copy_file(store, store, key)
+    with closing(store.get(key)) as file:
+        assert (file.original_name, file.size) == ("Zoë's 100%.bin", size)
+        stream = file.open()
+        for start in (5_500_000, 3, 300_000, 5_999_999, 7_000_000):
+            stream.seek(start)
+            assert stream.read(400_000) == content[start : start + 400_000]

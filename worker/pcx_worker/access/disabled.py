@@ -4,6 +4,8 @@ A collection's own bool field `disabled` says so. For a collection without one, 
 a table of its own, which is made when the first such account is disabled.
 """
 
+import apsw
+
 from pcx_worker.records import writes
 from pcx_worker.records.catalog import RecordSource
 from pcx_worker.records.collection import Collection
@@ -33,14 +35,19 @@ def set_disabled(source: Repository, record: Record, disabled: bool) -> None:
         if _has_field(record.collection):
             record.set(FIELD, disabled)
         elif disabled:
-            execute(
-                f"CREATE TABLE IF NOT EXISTS {TABLE} "
-                "(collectionRef TEXT, recordRef TEXT, PRIMARY KEY (collectionRef, recordRef))"
-            )
-            execute(f"INSERT INTO {TABLE} VALUES (?, ?)", key)
+            add_to_list(transaction.connection, key)
         record.refresh_token_key()
         # An old account that no longer passes validation must still be easy to lock out.
         writes.save(source, record, checked=False)
+
+
+def add_to_list(connection: apsw.Connection, key: tuple[str, str]) -> None:
+    """List an account, by the ids of its collection and of itself."""
+    connection.execute(
+        f"CREATE TABLE IF NOT EXISTS {TABLE} "
+        "(collectionRef TEXT, recordRef TEXT, PRIMARY KEY (collectionRef, recordRef))"
+    )
+    connection.execute(f"INSERT OR IGNORE INTO {TABLE} VALUES (?, ?)", key)
 
 
 def _has_field(collection: Collection) -> bool:

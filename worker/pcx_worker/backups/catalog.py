@@ -1,8 +1,10 @@
 """Reads, checks and prunes finished backups."""
 
 import shutil
+import time
 from collections.abc import Collection
 from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
@@ -30,6 +32,8 @@ class Manifest(msgspec.Struct, rename="camel", frozen=True):
     files: int
     file_bytes: int
     file_list_sha256: str
+    database_created: float | None = None
+    """When the database was first made, in seconds since the epoch."""
 
 
 class StoredFile(msgspec.Struct, frozen=True):
@@ -97,12 +101,24 @@ def list_backups(backups_dir: Path) -> list[Backup]:
     return sorted(found, key=lambda backup: backup.manifest.created_at)
 
 
+def timestamp(seconds: float) -> str:
+    """Format a time as a manifest has it."""
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+
 def prune(newest: Backup, keep: int, protected: Collection[str]) -> list[str]:
-    """Keep `keep` backups of `newest`'s kind, so that one kind cannot crowd out another."""
+    """Keep `keep` backups of `newest`'s kind, so that one kind cannot crowd out another.
+
+    Those of another database, and those dated in the future, are neither counted nor removed.
+    """
+    own, now = newest.manifest, timestamp(time.time())
     others = [
         backup
         for backup in list_backups(newest.folder.parent)
-        if backup.manifest.kind == newest.manifest.kind and backup.folder != newest.folder
+        if backup.manifest.kind == own.kind
+        and backup.folder != newest.folder
+        and backup.manifest.created_at <= now
+        and _is_of_database(backup.manifest, own.database_created)
     ]
     surplus = others[: max(len(others) - (keep - 1), 0)]
     removed = []
@@ -112,3 +128,9 @@ def prune(newest: Backup, keep: int, protected: Collection[str]) -> list[str]:
             shutil.rmtree(backup.folder)
             removed.append(backup.folder.name)
     return removed
+
+
+def _is_of_database(manifest: Manifest, created: float | None) -> bool:
+    if manifest.database_created is None:  # Version 0.1.0 did not record it.
+        return manifest.created_at >= timestamp(min(created or 0, time.time()))
+    return manifest.database_created == created

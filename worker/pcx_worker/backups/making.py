@@ -2,9 +2,9 @@
 
 1. Ask deletions to leave links behind (store/retention.py).
 2. Copy the database.
-3. Copy the stored files, then those that were deleted meanwhile. Every file that the database copy
-   names is among them, and perhaps a few newer ones.
-4. Check the copy, and only then write the manifest.
+3. Copy the stored files and the bucket's, then those that were deleted meanwhile. Every file that
+   the database copy names is among them, and perhaps a few newer ones.
+4. Check the copy, and that none of its files is missing, and only then write the manifest.
 
 Nothing here blocks a write. The disk needs room for the database and the files that are new.
 """
@@ -14,14 +14,13 @@ import shutil
 import time
 from collections.abc import Collection
 from contextlib import suppress
-from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
 
 import msgspec
 
 from pcx_worker import __version__
-from pcx_worker.backups import copies
+from pcx_worker.backups import contents, copies
 from pcx_worker.backups.catalog import (
     FILE_LIST,
     FORMAT,
@@ -30,11 +29,16 @@ from pcx_worker.backups.catalog import (
     Manifest,
     StoredFile,
     list_backups,
+    timestamp,
 )
 from pcx_worker.backups.space import database_bytes, require_space, size_of
-from pcx_worker.errors import CommandError
+from pcx_worker.errors import CommandError, MissingError
+from pcx_worker.files.local import ATTRIBUTES, LocalStore
+from pcx_worker.files.storage import copy_file, open_bucket
+from pcx_worker.files.store import FileInfo, FileStore, is_thumbnail
 from pcx_worker.store import paths
 from pcx_worker.store.durability import sync_directory, write_atomically
+from pcx_worker.store.errors import DAMAGE
 from pcx_worker.store.filelock import FileLock
 from pcx_worker.store.retention import files_under
 
@@ -55,7 +59,7 @@ def back_up(data_dir: Path, backups_dir: Path, *, kind: str, release: str) -> Ba
         retained.mkdir(parents=True)
         taken = time.time()
         copies.copy_online(database, draft / paths.DATABASE)
-        files = store_files(draft, [data_dir / paths.STORAGE, retained])
+        files = store_files(draft, data_dir, retained)
         seal(draft, files, taken=taken, kind=kind, release=release)
         folder = draft.rename(free_name(backups_dir, kind))
         sync_directory(backups_dir)
@@ -78,23 +82,48 @@ def free_name(backups_dir: Path, kind: str) -> Path:
 
 
 def store_files(
-    folder: Path, sources: list[Path], leave_out: Collection[str] = ()
+    folder: Path, data_dir: Path, retained: Path, leave_out: Collection[str] = ()
 ) -> dict[str, StoredFile]:
-    """Copy stored files into a backup. Of two with one name, the later source's is kept."""
+    """Copy stored files into a backup. Of two with one name, the retained one is kept."""
     previous, known = _previous(folder.parent)
     storage = folder / paths.STORAGE
     remove_folders(storage)
-    files = {}
-    for source in sources:
+    files: dict[str, StoredFile] = {}
+
+    def copy_folder(source: Path) -> None:
         for path in files_under(source):
             name = str(path.relative_to(source))
             if name not in leave_out:
                 # A file that has just been deleted turns up among the retained ones.
                 with suppress(FileNotFoundError):
                     files[name] = _store(path, storage / name, previous / name, known.get(name))
+
+    copy_folder(data_dir / paths.STORAGE)
+    if listing := bucket_files(data_dir, folder / paths.DATABASE):
+        bucket, found = listing
+        wanted = [info for info in found if info.key not in files]
+        require_space((folder, sum(info.size for info in wanted if info.key not in known)))
+        for info in wanted:
+            with suppress(MissingError):
+                files |= _fetch(bucket, info, storage, previous, known)
+    copy_folder(retained)
     for directory, _, _ in os.walk(storage):
         sync_directory(Path(directory))
     return files
+
+
+def bucket_files(data_dir: Path, copy: Path) -> tuple[FileStore, list[FileInfo]] | None:
+    """Return the app's bucket, if it has one, and the files in it of the collections of `copy`.
+
+    The bucket may hold other things too, and thumbnails are made again.
+    """
+    if (address := contents.bucket_of(data_dir / paths.DATABASE)) is None:
+        return None
+    bucket, ids = open_bucket(data_dir, address), []
+    with suppress(*DAMAGE, CommandError), copies.connect(copy) as connection:
+        ids = list(contents.tables(connection))
+    found = (info for each in ids for info in bucket.list(f"{each}/"))
+    return bucket, [info for info in found if not is_thumbnail(info.key)]
 
 
 def seal(
@@ -103,10 +132,15 @@ def seal(
     """Check the copy of the database, and write the manifest that makes `folder` a backup."""
     database = folder / paths.DATABASE
     copies.check_integrity(database, "the copy of the database")
+    if lacking := contents.lacking_files(database, files):
+        raise CommandError(
+            f"no backup was made: {contents.describe_lacking(lacking)}; put them back, from an"
+            " earlier backup if need be, or clear the fields that name them"
+        )
     write_atomically(folder / FILE_LIST, msgspec.json.encode(files))
     manifest = Manifest(
         version=FORMAT,
-        created_at=datetime.fromtimestamp(taken, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
+        created_at=timestamp(taken),
         kind=kind,
         release=release,
         server_version=__version__,
@@ -115,6 +149,7 @@ def seal(
         files=len(files),
         file_bytes=sum(file.size for file in files.values()),
         file_list_sha256=copies.digest(folder / FILE_LIST),
+        database_created=contents.created(database),
     )
     write_atomically(folder / MANIFEST, msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
 
@@ -147,3 +182,23 @@ def _store(source: Path, target: Path, earlier: Path, known: StoredFile | None) 
                 return StoredFile(known.size, known.sha256, status.st_mtime_ns)
     copies.copy_durably(source, target)
     return StoredFile(target.stat().st_size, copies.digest(target), status.st_mtime_ns)
+
+
+def _fetch(
+    bucket: FileStore, info: FileInfo, storage: Path, previous: Path, known: dict[str, StoredFile]
+) -> dict[str, StoredFile]:
+    """Add a file of the bucket, with its attributes, as it would lie in the data folder."""
+    names, modified = (info.key, info.key + ATTRIBUTES), int(info.modified * 1e9)
+    local = LocalStore(storage)
+    with suppress(OSError, KeyError):
+        same = (known[info.key].size, known[info.key].modified) == (info.size, modified)
+        if same and all(copies.digest(previous / name) == known[name].sha256 for name in names):
+            local.path(info.key).parent.mkdir(parents=True, exist_ok=True)
+            for name in names:
+                os.link(previous / name, storage / name)
+            return {name: known[name] for name in names}
+    copy_file(bucket, local, info.key)
+    return {
+        name: StoredFile(size_of(storage / name), copies.digest(storage / name), modified)
+        for name in names
+    }

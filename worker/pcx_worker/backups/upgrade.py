@@ -12,6 +12,7 @@ import msgspec
 from pcx_worker.backups import copies
 from pcx_worker.backups.catalog import MANIFEST, Backup
 from pcx_worker.backups.making import free_name, remove_folders, seal, store_files
+from pcx_worker.backups.revocations import keep_revocations
 from pcx_worker.backups.space import require_space
 from pcx_worker.errors import CommandError
 from pcx_worker.store import paths
@@ -56,11 +57,16 @@ class DataUpgrade:
         sync_directory(folder.parent)
         return copy if readable else None
 
+    def keep_revocations(self, backup: Backup) -> None:
+        """Take out of a staged backup the access that has been revoked since. Hold writes first."""
+        keep_revocations(self._incoming / paths.DATABASE, backup, self._data_dir)
+
     def install(self, backup: Backup) -> None:
         """Replace the data with a staged backup, file by file: `storage` may be a mount point.
 
         Files are added first and deleted last, so whichever database is there has all of its own.
         """
+        self.keep_revocations(backup)
         wanted = backup.files()
         present = {str(path.relative_to(self._storage)) for path in files_under(self._storage)}
         write_atomically(self._added, msgspec.json.encode(sorted(wanted.keys() - present)))
@@ -111,7 +117,7 @@ class DataUpgrade:
         if folder.is_dir() and not (folder / MANIFEST).exists():
             database = folder / paths.DATABASE
             taken = (database if database.exists() else folder).stat().st_mtime
-            files = store_files(folder, [self._storage, self._retained], self._added_files())
+            files = store_files(folder, self._data_dir, self._retained, self._added_files())
             try:
                 seal(folder, files, taken=taken, kind=kind, release=release)
             except CommandError:

@@ -12,7 +12,7 @@ from typing import IO
 
 from pcx_worker.errors import MissingError
 from pcx_worker.files.sniff import HEAD_BYTES, sniff
-from pcx_worker.files.store import FileInfo, file_key
+from pcx_worker.files.store import ORIGINAL_NAME, FileInfo, file_key
 from pcx_worker.files.upload import File
 from pcx_worker.store.durability import sync_directory, sync_file
 from pcx_worker.store.retention import delete_path, files_under
@@ -21,7 +21,7 @@ from pcx_worker.values.wire import decode_json, encode_json
 
 _CHUNK = 1024 * 1024
 _PARTIAL = ".partial"
-_ATTRIBUTES = ".attrs"
+ATTRIBUTES = ".attrs"
 _ABSENT = (FileNotFoundError, IsADirectoryError, NotADirectoryError)
 # Keeps `delete` from removing a new, still empty folder before its first file is written.
 _folders = threading.Lock()
@@ -47,7 +47,7 @@ class LocalStore:
         # PocketBase keeps each file's type beside it, and needs that to serve the file.
         attributes = {
             "user.content_type": file.content_type,
-            "user.metadata": {"original-filename": file.original_name[:255]},
+            "user.metadata": {ORIGINAL_NAME: file.original_name[:255]},
             "md5": base64.b64encode(checksum).decode(),
         }
         _write_atomically(_attributes(path), io.BytesIO(encode_json(attributes)))
@@ -59,6 +59,13 @@ class LocalStore:
             return self.path(key).open("rb")
         except _ABSENT:
             raise MissingError(f"the stored file {key} is missing") from None
+
+    def get(self, key: str) -> File:
+        name = key
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            attributes = decode_json(_attributes(self.path(key)).read_bytes())
+            name = str(attributes["user.metadata"][ORIGINAL_NAME])
+        return File(self.open(key), name)
 
     def stat(self, key: str) -> FileInfo | None:
         try:
@@ -88,7 +95,7 @@ class LocalStore:
         folder = prefix.rpartition("/")[0]
         paths = files_under(self.path(folder) if folder else self._root)
         for key in sorted(str(path.relative_to(self._root)) for path in paths):
-            is_listed = key.startswith(prefix) and not key.endswith((_ATTRIBUTES, _PARTIAL))
+            is_listed = key.startswith(prefix) and not key.endswith((ATTRIBUTES, _PARTIAL))
             if is_listed and (found := self.stat(key)):
                 yield found
 
@@ -98,7 +105,7 @@ class LocalStore:
 
 
 def _attributes(path: Path) -> Path:
-    return path.with_name(path.name + _ATTRIBUTES)
+    return path.with_name(path.name + ATTRIBUTES)
 
 
 def _write_atomically(path: Path, source: IO[bytes]) -> bytes:

@@ -7,6 +7,9 @@ from typing import IO, NamedTuple, Protocol
 from pcx_worker.errors import MissingError
 from pcx_worker.files.upload import File
 
+# The one key of a file's metadata that PocketBase sets.
+ORIGINAL_NAME = "original-filename"
+
 
 class FileInfo(NamedTuple):
     """A stored file's key, size and modification time."""
@@ -17,6 +20,20 @@ class FileInfo(NamedTuple):
     """Seconds since the epoch."""
 
 
+class Bucket(NamedTuple):
+    """Where a bucket is, and its keys."""
+
+    name: str
+    region: str
+    endpoint: str
+    access_key: str
+    secret: str
+    path_style: bool
+
+    def __repr__(self) -> str:
+        return f"<bucket {self.name}>"
+
+
 class FileStore(Protocol):
     """A store of files that never change. `tests/worker/files/test_store.py` is its contract."""
 
@@ -25,6 +42,9 @@ class FileStore(Protocol):
 
     def open(self, key: str) -> IO[bytes]:
         """The content, seekable. Raises MissingError."""
+
+    def get(self, key: str) -> File:
+        """The file with its original name, to put elsewhere and close. Raises MissingError."""
 
     def stat(self, key: str) -> FileInfo | None: ...
 
@@ -55,3 +75,7 @@ def thumbnails_key(key: str) -> str:
     """The folder of a file's thumbnails, as PocketBase names it."""
     folder, _, name = key.rpartition("/")
     return f"{folder}/thumbs_{name}"
+
+
+def is_thumbnail(key: str) -> bool:
+    return any(part.startswith("thumbs_") for part in key.split("/")[2:-1])

@@ -5,6 +5,7 @@ import re
 import threading
 from typing import IO
 
+from pcx_worker.errors import StorageError
 from pcx_worker.files.store import FileStore, thumbnails_key
 from pcx_worker.files.upload import File
 from pcx_worker.log import log
@@ -106,6 +107,8 @@ def make_thumbnail(original: IO[bytes], size: str) -> bytes:
             else:
                 image = ImageOps.fit(image, box, centering=_ANCHORS[mode])
             image.save(output, kind)
+    except StorageError:
+        raise
     except Exception as error:
         # Pillow's decoders and its EXIF code raise errors of many types for a malformed file.
         raise ValueError(str(error)) from error

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import apsw
 
+from pcx_worker.backups.contents import columns
 from pcx_worker.backups.copies import connect
 from pcx_worker.config import ContextConfig
 from pcx_worker.store.sql import quote
@@ -23,7 +24,7 @@ def describe(database: Path, config: ContextConfig | None) -> dict[str, dict[str
 
 def applied_migrations(database: Path) -> set[str]:
     with connect(database) as connection:
-        if not _columns(connection, "_migrations"):
+        if not columns(connection, "_migrations"):
             return set()
         return {name for (name,) in connection.execute("SELECT file FROM _migrations")}
 
@@ -46,11 +47,11 @@ def _schema_facts(connection: apsw.Connection) -> Iterator[tuple[str, str]]:
     for kind, name, sql in connection.execute(objects).fetchall():
         if kind == "table":
             yield f"table {name}", ""
-            for column, declared in _columns(connection, str(name)).items():
+            for column, declared in columns(connection, str(name)).items():
                 yield f"column {name}.{column}", declared
         else:
             yield f"{kind} {name}", " ".join(str(sql).split())
-    if _columns(connection, "_collections"):
+    if columns(connection, "_collections"):
         for name, *rules in connection.execute(
             f"SELECT name, {','.join(_RULES)} FROM _collections"
         ):
@@ -67,17 +68,11 @@ def _exposure_facts(
         yield "filters enforced", config.snapshot.enforce
     for name, query in config.snapshot.sets.items() if config.snapshot else ():
         yield f"set {name}", " ".join(query.splitlines())
-    for table, columns in config.tables.items():
-        for column in columns or _columns(connection, table):
+    for table, exposed in config.tables.items():
+        for column in exposed or columns(connection, table):
             yield f"column {table}.{column}", ""
         rows = config.snapshot.filters[table] if config.snapshot else "all"
         yield f"rows of {table}", " ".join(rows.splitlines())
-
-
-def _columns(connection: apsw.Connection, table: str, schema: str = "main") -> dict[str, str]:
-    return dict(
-        connection.execute("SELECT name, type FROM pragma_table_info(?, ?)", (table, schema))
-    )
 
 
 def _tables(connection: apsw.Connection, schema: str) -> dict[str, str]:
@@ -99,7 +94,7 @@ def _count_changes(
     old, new = f"earlier.{quote(before or '')}", f"main.{quote(now or '')}"
     kept = changed = 0
     if before and now:
-        shared = _columns(connection, before, "earlier").keys() & _columns(connection, now).keys()
+        shared = columns(connection, before, "earlier").keys() & columns(connection, now).keys()
         differs = " OR ".join(f"a.{quote(name)} IS NOT b.{quote(name)}" for name in shared)
         pairs = f"{old} a JOIN {new} b ON a.id = b.id"
         kept, changed = count(pairs), count(f"{pairs} WHERE {differs}")

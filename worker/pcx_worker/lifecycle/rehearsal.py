@@ -1,6 +1,7 @@
 """Tries a release on a copy of the data: migrate, boot, probe. The real data is only read."""
 
 import os
+import shutil
 import socket
 import sys
 import time
@@ -10,9 +11,10 @@ from typing import Any
 
 import apsw
 
-from pcx_worker.backups import copies
+from pcx_worker.backups import contents, copies
 from pcx_worker.backups.catalog import Backup
-from pcx_worker.backups.making import backup_bytes, remove_folders
+from pcx_worker.backups.making import backup_bytes, bucket_files, remove_folders
+from pcx_worker.backups.revocations import keep_revocations
 from pcx_worker.backups.space import database_bytes, require_space
 from pcx_worker.backups.upgrade import DataUpgrade
 from pcx_worker.config import ContextConfig
@@ -20,6 +22,7 @@ from pcx_worker.errors import CommandError
 from pcx_worker.http.relay import RELAY_HOST
 from pcx_worker.lifecycle import inspection
 from pcx_worker.lifecycle.launch import boot, run_service
+from pcx_worker.lifecycle.losses import find_losses
 from pcx_worker.lifecycle.probes import check_http
 from pcx_worker.lifecycle.service import Service
 from pcx_worker.migrations import migration_files
@@ -51,8 +54,12 @@ def rehearse(options: Options, backups_dir: Path, source: Backup | None) -> dict
         began = time.monotonic()
         copies.copy_online(original, copy)
         copying = time.monotonic() - began
-        if not source:
+        if source:
+            report["revocations"] = keep_revocations(copy, source, data_dir)
+        else:
             copies.check_integrity(copy, "the database")
+            report["missingFiles"] = _missing_files(data_dir, copy)
+        before = _keep_for_comparison(copy, options.migrations_dir)
         storage = source.storage if source else data_dir / paths.STORAGE
         _mirror(storage, stage / paths.STORAGE)
         _forbid_rewriting(storage.resolve())
@@ -60,6 +67,7 @@ def rehearse(options: Options, backups_dir: Path, source: Backup | None) -> dict
         began = time.monotonic()
         runtime = boot(replace(options, data_dir=stage), "always", rehearsal=True)
         report["pauseSeconds"] = round(copying + time.monotonic() - began, 3)
+        report["losses"] = find_losses(before, copy, runtime.app.collections) if before else []
         _probe(runtime, reachable)
         return report | {"migrations": runtime.migrated} | inspection.describe(copy, runtime.config)
     except BaseException:
@@ -104,6 +112,27 @@ def _compare(source: Backup, live: Path, migrations_dir: Path) -> dict[str, Any]
     applied = inspection.applied_migrations(source.database)
     unknown = sorted(name for name in applied - known if not name.endswith(".go"))
     return report | {"unknownMigrations": unknown}
+
+
+def _missing_files(data_dir: Path, copy: Path) -> str | None:
+    """Say so if files are missing, which would spoil the backup that a rollback needs."""
+    storage = data_dir / paths.STORAGE
+    present = {str(path.relative_to(storage)) for path in files_under(storage)}
+    if listing := bucket_files(data_dir, copy):
+        present.update(info.key for info in listing[1])
+    if lacking := contents.lacking_files(copy, present):
+        # The app may have deleted some since the copy was made.
+        lacking &= contents.lacking_files(data_dir / paths.DATABASE, present)
+    return contents.describe_lacking(lacking) if lacking else None
+
+
+def _keep_for_comparison(copy: Path, migrations_dir: Path) -> Path | None:
+    """Duplicate the copy if migrations are about to change it."""
+    applied = {Path(name).stem for name in inspection.applied_migrations(copy)}
+    if all(path.stem in applied for path in migration_files(migrations_dir)):
+        return None
+    require_space((copy.parent, 2 * database_bytes(copy)))
+    return Path(shutil.copyfile(copy, copy.with_name("before.db")))
 
 
 def _mirror(storage: Path, target: Path) -> None:

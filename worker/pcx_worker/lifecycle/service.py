@@ -12,6 +12,7 @@ from pcx_worker.http.connection import IDLE_SECONDS
 from pcx_worker.http.listener import Listener
 from pcx_worker.http.pipeline import create_app
 from pcx_worker.http.relay import RELAY_HOST, Relay, RelayEndpoint
+from pcx_worker.lifecycle.bucket import copy_to_bucket_soon
 from pcx_worker.lifecycle.scheduler import Scheduler
 from pcx_worker.log import log
 from pcx_worker.runtime import Runtime
@@ -64,6 +65,7 @@ class Service:
         self.runtime.app.db.gate.release()
         self._serving.start_soon(self.listener.serve)
         self._serving.start_soon(self.scheduler.run, cron_minute)
+        copy_to_bucket_soon(self.runtime.app)
 
     async def hand_over(self, relay: Relay) -> None:
         self._lease = await relay.lease()

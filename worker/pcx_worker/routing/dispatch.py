@@ -14,6 +14,7 @@ from pcx_worker.errors import (
     MissingError,
     NotFoundError,
     OperationError,
+    StorageError,
 )
 from pcx_worker.events import run_chain
 from pcx_worker.history.change import HEADER, Change
@@ -59,6 +60,8 @@ def as_api_error(error: Exception) -> ApiError:
         return BadRequestError(data=error)
     if is_disk_full(error):
         return ApiError(507, "The server's disk is full; the write was not applied")
+    if isinstance(error, StorageError):
+        return ApiError(503, "The file storage failed; try again", headers={"retry-after": "5"})
     if isinstance(error, DAMAGE):
         return InternalServerError("The database is damaged; its operator must restore a backup")
     if isinstance(error, apsw.BusyError):

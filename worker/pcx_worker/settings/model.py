@@ -9,6 +9,7 @@ import msgspec
 from msgspec import field
 
 from pcx_worker.errors import StartupError
+from pcx_worker.files.store import Bucket
 from pcx_worker.values import structs
 from pcx_worker.values.convert import now
 from pcx_worker.values.wire import Confidential, decode_json
@@ -52,6 +53,13 @@ class S3(_Section):
     access_key: str = ""
     secret: str = ""
     force_path_style: bool = False
+
+    @property
+    def address(self) -> Bucket | None:
+        """Internal. The bucket, if it is enabled."""
+        keys = self.access_key, self.secret
+        bucket = Bucket(self.bucket, self.region, self.endpoint, *keys, self.force_path_style)
+        return bucket if self.enabled else None
 
 
 class Backups(_Section):

@@ -4,7 +4,7 @@ import errno
 
 import apsw
 
-from pcx_worker.errors import ShapedError, StartupError
+from pcx_worker.errors import ShapedError, StartupError, StorageError
 from pcx_worker.log import log
 
 DAMAGE = (apsw.CorruptError, apsw.NotADBError)
@@ -53,7 +53,7 @@ def describe_failure(error: Exception, code: str = "failed") -> dict[str, str]:
 
 
 def _cause(error: Exception) -> str:
-    if isinstance(error, StartupError | DurabilityError):
+    if isinstance(error, StartupError | DurabilityError | StorageError):
         return str(error)
     if is_disk_full(error):
         return "the disk is full"

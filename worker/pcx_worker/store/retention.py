@@ -27,6 +27,10 @@ def discard(data_dir: Path, path: Path) -> None:
     delete_path(path)
 
 
+def is_retaining(data_dir: Path) -> bool:
+    return any((data_dir / paths.PRIVATE / paths.RETAINED).glob("*"))
+
+
 def delete_path(path: Path) -> None:
     """Delete a file or folder, which need not exist."""
     if path.is_dir():

@@ -8,7 +8,8 @@ from urllib.parse import unquote, urlsplit
 from pcx_worker.errors import NotFoundError, OperationError
 from pcx_worker.files.local import LocalStore
 from pcx_worker.files.sniff import HEAD_BYTES, sniff
-from pcx_worker.files.store import FileInfo, FileStore
+from pcx_worker.files.storage import open_bucket
+from pcx_worker.files.store import Bucket, FileInfo, FileStore
 from pcx_worker.files.upload import File
 from pcx_worker.js.engine.host import Host, View, names, view_of
 from pcx_worker.js.stdlib.data import Reader
@@ -160,7 +161,6 @@ def _described(info: FileInfo) -> dict[str, Any]:
 
 class FileMaker(Host):
     js_label = "$filesystem"
-    js_missing = names("s3")
     js_expected = (OSError, ValueError)
 
     def __init__(self, app: "App") -> None:
@@ -187,3 +187,11 @@ class FileMaker(Host):
 
     def local(self, path: str) -> Storage:
         return Storage(LocalStore(Path(path)))
+
+    def s3(
+        self, bucket: str, region: str, endpoint: str, key: str, secret: str, path_style: bool
+    ) -> Storage:
+        if self.app.rehearsal:
+            raise OperationError("the network is off in a rehearsal")
+        address = Bucket(bucket, region, endpoint, key, secret, path_style)
+        return Storage(open_bucket(self.app.data_dir, address))
