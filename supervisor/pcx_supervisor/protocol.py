@@ -15,6 +15,8 @@ T = TypeVar("T")
 VERSIONS = (1,)
 # The one-shot command that finishes, undoes or drops the backup that an upgrade began.
 END_BACKUP = "settle"
+# The one version whose restores do not keep revocations by themselves.
+WITHOUT_REVOCATIONS = "0.1.0"
 
 
 def read(kind: type[T], message: object) -> T:
@@ -111,6 +113,7 @@ class Rehearsal(Description, kw_only=True):
 
     migrations: list[str]
     pause_seconds: float
+    missing_files: str | None = None
     losses: list[str] = []
     revocations: list[str] = []
     unknown_migrations: list[str] = []

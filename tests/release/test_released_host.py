@@ -252,3 +252,12 @@ def test_a_backup_of_the_release_is_restored_after_the_upgrade(upgraded):
     upgraded.assert_whole()
     assert not client.sql("SELECT id FROM documents WHERE title = 'After the backup'")
     assert client.upload("After the restore")["added_later"] == ""
+
+
+def test_a_rollback_to_the_release_keeps_a_token_revoked(upgraded, released):
+    client = upgraded.client
+    account = client.call("POST", "collections/users/auth-refresh").json()["record"]
+    upgraded.do("account", "books", "revoke", account["email"])
+    upgraded.do("rollback", "books", "--yes")
+    assert upgraded.versions()[1] == released.version
+    assert client.get("context/schema", headers=upgraded.assistant).status_code == 401

@@ -72,6 +72,8 @@ async def upgrade(
             reporter.say(f"{app.name} already has release {new.id}; there is nothing to upgrade.")
             return
         wait_ms = _check_pause(app, rehearsal, force=force)
+        if rehearsal.missing_files:
+            await reporter.confirm(f"Upgrade {app.name}, with no backup to roll back to?")
         if rehearsal.losses:
             await reporter.confirm(
                 f"Upgrade {app.name}, and lose data or make it invalid? It is backed up first."
@@ -326,6 +328,8 @@ def _loss_lines(backup: str, rehearsal: protocol.Rehearsal) -> Iterator[str]:
 
 
 def _harm_lines(rehearsal: protocol.Rehearsal) -> Iterator[str]:
+    if rehearsal.missing_files:
+        yield f"The data cannot be backed up: {rehearsal.missing_files}"
     for title, lines in (
         ("The migrations lose data, or make it invalid:", rehearsal.losses),
         ("Access that was taken away since then does not come back:", rehearsal.revocations),

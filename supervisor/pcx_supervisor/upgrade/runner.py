@@ -131,6 +131,10 @@ class UpgradeRunner:
 
     async def _install(self) -> None:
         self._say(f"Installing {Path(self._upgrade.source or '').name}")
+        current = self._app.intact_release
+        if current and self._new.version == protocol.WITHOUT_REVOCATIONS != current.worker_version:
+            source = self._upgrade.source or ""
+            await self._app.run_command(current, protocol.END_BACKUP, "revoke", source, "--json")
         await _call(self._new, "install", self._work_timeout, backup=self._upgrade.source)
 
     async def _boot(self) -> None:

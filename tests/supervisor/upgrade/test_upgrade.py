@@ -149,7 +149,7 @@ def test_a_failure_leaves_the_old_release_serving_the_old_data(site, kind):
     if file:
         site.app.write(*file)
     with site.traffic(readers=True) as traffic:
-        ran = site.cli("upgrade", "notes")
+        ran = site.cli("upgrade", "notes", "--yes")
 
     assert (ran.status, traffic.failures) == (1, [])
     assert cause in ran.err

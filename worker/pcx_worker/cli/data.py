@@ -51,7 +51,7 @@ def register(subparsers: Any) -> None:
     settle = command(
         "settle", _end_upgrade, "end an upgrade's work on the data (for the supervisor)"
     )
-    settle.add_argument("action", choices=("finish", "undo", "drop"))
+    settle.add_argument("action", choices=("finish", "undo", "drop", "revoke"))
     settle.add_argument("folder", nargs="?", type=Path)
     labels(settle)
 
@@ -150,7 +150,8 @@ def _rehearse(options: Options, arguments: argparse.Namespace) -> Result:
     source = _find(options, arguments) if arguments.backup else None
     report = rehearse(options, _backups_dir(options, arguments), source)
     applied = ", ".join(report["migrations"]) or "none"
-    return report, f"The rehearsal passed. Pending migrations: {applied}."
+    lines = [f"The rehearsal passed. Pending migrations: {applied}.", *report["losses"]]
+    return report, "\n".join([*lines, *filter(None, [report.get("missingFiles")])])
 
 
 def _end_upgrade(options: Options, arguments: argparse.Namespace) -> Result:
@@ -163,6 +164,8 @@ def _end_upgrade(options: Options, arguments: argparse.Namespace) -> Result:
         upgrade.drop(arguments.folder)
     elif arguments.folder is None:
         raise StartupError(f"`settle {arguments.action}` needs the backup's folder")
+    elif arguments.action == "revoke":
+        upgrade.keep_revocations(Backup(arguments.folder))
     elif arguments.action == "undo":
         with ServerLock(options.data_dir).claimed():
             upgrade.undo(arguments.folder)
