@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 from pcx_worker.access.scopes import refuse_credentials, require_write_scope
-from pcx_worker.api.records import strictness, submission
+from pcx_worker.api.records import expectations, strictness, submission
 from pcx_worker.api.records.reading import allowed_record, collection_of, require_rule
 from pcx_worker.app import App
 from pcx_worker.auth.throttle import password_allowance
@@ -143,6 +143,7 @@ class WriteRequest:
         self._stages = self._app.stages.get(collection.name)
         self._form: submission.AccountForm | None = None
         self._strict: strictness.StrictWrite | None = None
+        self._expected: dict[str, Any] = {}
         self._manages = False
         self._tags = self._collection.name, self._collection.id
 
@@ -156,6 +157,8 @@ class WriteRequest:
         require_write_scope(request.exchange.caller, collection)
         if collection.is_view:
             raise BadRequestError("Unsupported collection type.")
+        if self._action == "update":
+            self._expected = expectations.take(request)
         if self._action == "delete" or not strictness.is_strict(request.request):
             return self._run(then)
         self._strict = strictness.StrictWrite(
@@ -234,6 +237,7 @@ class WriteRequest:
         if creating and info.context == "oauth2" and "password" not in info.body:
             record.discard_password()
         self._manages = self._check_rule(record, info)
+        expectations.check(record, self._expected)
         if self._strict:
             self._strict.check(record)
         # A batch has counted and hashed its passwords before its transaction.
@@ -273,6 +277,7 @@ class WriteRequest:
         info = replace(info, body=dict(info.body))
         # Fields computed from a loaded value, or allowed only because they equal it.
         relied_on = draft.touched & (modified | self._form.guarded if self._form else modified)
+        relied_on |= self._expected.keys()
 
         def check() -> None:
             stored = draft.original() if draft.is_new else freshness.stored_row(self._app, draft)
