@@ -7,6 +7,7 @@ from pcx_worker.config import ConfigError, ContextConfig, suggest
 from pcx_worker.mail.sending import can_send
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import Field
+from pcx_worker.records.stages import Stages
 from pcx_worker.routing.event import RequestEvent
 
 _UNNAMED = "Acme"  # PocketBase's default
@@ -29,10 +30,12 @@ def send_info(config: ContextConfig, event: RequestEvent) -> None:
     }
     if event.auth and event.auth.collection.name == config.auth_collection:
         info["tables"] = {
-            name: _describe(config, name, collection)
+            name: _describe(config, name, collection) | _conventions(event.app, config, name)
             for name in config.tables
             if (collection := event.app.collections.get(name))
         }
+    if event.auth:
+        info["locked"] = event.app.db.gate.locked
     event.response.headers["cache-control"] = "no-store"
     event.json(200, info)
 
@@ -57,6 +60,20 @@ def _server_set(config: ContextConfig, table: str, field: Field) -> bool:
     if config.server_set_fields is None:
         return field.help.endswith("Set by the server.")
     return field.name in config.server_set_fields.get(table, ())
+
+
+def _conventions(app: App, config: ContextConfig, table: str) -> dict[str, Any]:
+    """What the table's conventions will do to a write, so that a form can show it."""
+    stages = app.stages.get(table) or Stages()
+    exposed = config.tables[table]
+    shown = {field.name for field in app.collections.require(table).fields if not field.hidden}
+    shown &= set(exposed or shown)
+    return {
+        "defaults": {name: value for name, value in stages.defaults.items() if name in shown},
+        "moves": {name: moves for name, moves in stages.moves.items() if name in shown},
+        "immutable": sorted(stages.immutable & shown),
+        "byAddress": sorted(stages.by_address & shown),
+    }
 
 
 def _describe(config: ContextConfig, table: str, collection: Collection) -> dict[str, list[str]]:

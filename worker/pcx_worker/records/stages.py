@@ -65,6 +65,14 @@ class Stages:
     """Fields that a request may not change."""
     bookkeeping: set[str] = field(default_factory=set)
     """Fields and extra keys about the write itself. An update of these alone changes nothing."""
+    defaults: dict[str, Any] = field(default_factory=dict)
+    """The values that a new record gets. This and the next three only describe steps, for forms."""
+    moves: dict[str, dict[str, list[str]]] = field(default_factory=dict)
+    """For a field with transitions, the states that may follow each state."""
+    immutable: set[str] = field(default_factory=set)
+    """Fields that never change once the record exists."""
+    by_address: set[str] = field(default_factory=set)
+    """Account fields that also take an email address."""
     before_save: list[Step] = field(default_factory=list)
     guards: list[Step] = field(default_factory=list)
     """Steps that run only for what a client other than a superuser sends to the record API."""

@@ -76,6 +76,7 @@ def verified_account(app: App, address: str) -> str:
 def by_address(app: App, collection: str, name: str = "account") -> None:
     """Lets an account field also take an email address, which unlike a name cannot be imitated."""
     needs(app, collection, name)
+    stages(app, collection).by_address.add(name)
 
     @before_save(app, collection)
     def resolve(write: Write) -> None:

@@ -11,7 +11,7 @@ from pcx_worker.records.hooks import RecordEvent
 from pcx_worker.records.origin import UNDOING
 from pcx_worker.records.record import Record
 from pcx_worker.sdk.conventions.needs import needs
-from pcx_worker.sdk.conventions.writes import Write, before_save, invariant, require
+from pcx_worker.sdk.conventions.writes import Write, before_save, invariant, require, stages
 from pcx_worker.store.sql import quote
 
 
@@ -38,6 +38,7 @@ def append_only(app: App, *collections: str) -> None:
 def defaults(app: App, collection: str, /, **values: Any) -> None:
     """Give values to the fields that a new record leaves blank. A select then never goes blank."""
     needs(app, collection, *values)
+    stages(app, collection).defaults.update(values)
 
     @before_save(app, collection)
     def fill(write: Write) -> None:
@@ -60,6 +61,8 @@ def immutable(
 ) -> None:
     """Refuse changes to the fields: always, or once `when` holds for the stored row."""
     needs(app, collection, *names)
+    if when is None:
+        stages(app, collection).immutable.update(names)
 
     @invariant(app, collection)
     def check(write: Write) -> None:
@@ -81,6 +84,7 @@ def exactly_one(app: App, collection: str, *names: str) -> None:
 def transitions(app: App, collection: str, name: str, moves: Mapping[str, Sequence[str]]) -> None:
     """Limit a field's changes. `moves` maps a state, or `""` if new, to those that may follow."""
     defaults(app, collection, **{name: moves[""][0]})
+    stages(app, collection).moves[name] = {state: list(moves[state]) for state in moves}
 
     @invariant(app, collection)
     def check(write: Write) -> None:
