@@ -3,10 +3,11 @@
 from functools import partial
 from pathlib import Path
 
-from pcx_worker.pages import account, blueprints
+from pcx_worker.pages import account, blueprints, markdown_route
 from pcx_worker.pages.folder import Folder
 from pcx_worker.pages.info import check_server_set_fields, send_info
 from pcx_worker.routing import actions
+from pcx_worker.routing.guards import require_auth
 from pcx_worker.runtime import Runtime
 
 _BUILT_IN = Path(__file__).with_name("static")
@@ -27,6 +28,14 @@ def install(runtime: Runtime) -> None:
         check_server_set_fields(runtime.app, runtime.config)
         router.add(
             "GET", "/api/context/info", partial(send_info, runtime.config), action=actions.OPEN
+        )
+        router.add(
+            "POST",
+            "/api/context/markdown",
+            markdown_route.send_tokens,
+            require_auth(),
+            action=actions.READ,
+            body_limit=markdown_route.BODY_LIMIT,
         )
     if public.is_dir():
         folder = Folder(public, headers={}, index_fallback=True)

@@ -1,7 +1,10 @@
 // Requests to the app, and the token they carry. Paths are relative, so a proxy may add a prefix.
 
 const TOKEN_KEY = `pcx.token.v1:${location.pathname}`;
+export const DRAFTS_KEY = `pcx.draft.v1:${location.pathname}:`;
 const BUSY_RETRIES = 3;
+const ID_CHARACTERS = "abcdefghijklmnopqrstuvwxyz0123456789";
+const ID_TAKEN = ["validation_not_unique", "validation_pk_invalid"];
 
 export class ApiError extends Error {
   constructor(status, body) {
@@ -16,8 +19,20 @@ export const token = {
   set: (value) => localStorage.setItem(TOKEN_KEY, value),
 };
 
-// Reloading leaves nothing of the account on the page.
+export function accountId() {
+  const claims = token.get()?.split(".")[1];
+  return claims && JSON.parse(atob(claims.replaceAll("-", "+").replaceAll("_", "/"))).id;
+}
+
 export function signOut() {
+  for (const key of Object.keys(localStorage)) {
+    if (key.startsWith(DRAFTS_KEY)) localStorage.removeItem(key);
+  }
+  endSession();
+}
+
+// Reloading leaves nothing of the account on the page. Its drafts wait for its next sign-in.
+function endSession() {
   localStorage.removeItem(TOKEN_KEY);
   location.reload();
 }
@@ -40,7 +55,7 @@ export async function send(method, path, body) {
     throw new ApiError(0, { message: "The server cannot be reached." });
   });
   if (response.ok) return response;
-  if (response.status === 401 && headers.Authorization) signOut();
+  if (response.status === 401 && headers.Authorization) endSession();
   throw new ApiError(response.status, await response.json().catch(() => null));
 }
 
@@ -74,6 +89,55 @@ export async function select(sql, params) {
 
 export function quoted(name) {
   return `"${name.replaceAll('"', '""')}"`;
+}
+
+export function newId() {
+  const bytes = crypto.getRandomValues(new Uint8Array(15));
+  return [...bytes].map((byte) => ID_CHARACTERS[byte % ID_CHARACTERS.length]).join("");
+}
+
+// The body of a record write. `uploads` are [field, file] pairs.
+export function recordBody(values, uploads = []) {
+  if (!uploads.length) return values;
+  const form = new FormData();
+  for (const [name, file] of uploads) form.append(`${name}+`, file);
+  form.append("@jsonPayload", JSON.stringify(values));
+  return form;
+}
+
+// Creates the record with this id, unless an earlier try did, whose answer was lost.
+// Gives `{id, existed}`.
+export async function createOnce(table, id, values, uploads) {
+  const post = (body) =>
+    call("POST", apiPath("collections", table, "records"), recordBody(body, uploads));
+  try {
+    return { id: (await post({ id, ...values }))?.id ?? id, existed: false };
+  } catch (error) {
+    if (![400, 403, 409].includes(error.status)) throw error;
+    const code = !values.id && error.fields.id?.code;
+    // A hook or another unique field can refuse the repeat before its id does.
+    if (ID_TAKEN.includes(code) || (await exists(table, id))) return { id, existed: true };
+    if (!code) throw error;
+    return { id: (await post(values))?.id, existed: false }; // Its ids have another format.
+  }
+}
+
+async function exists(table, id) {
+  const rows = await select(`SELECT 1 FROM ${quoted(table)} WHERE id = ?`, [id]).catch(() => []);
+  return rows.length > 0;
+}
+
+// A function that creates records. Called again with the values of a call that failed, it makes
+// one record in all.
+export function creator(table) {
+  let pending;
+  return async (values, uploads) => {
+    const signature = JSON.stringify(values);
+    if (pending?.signature !== signature) pending = { signature, id: newId() };
+    const created = await createOnce(table, pending.id, values, uploads);
+    pending = undefined;
+    return created;
+  };
 }
 
 // Opens the event stream and subscribes again whenever it reconnects.
