@@ -11,6 +11,7 @@ export class ApiError extends Error {
     super(body?.message ?? `The server answered ${status}.`);
     this.status = status;
     this.fields = body?.data ?? {};
+    this.body = body;
   }
 }
 
