@@ -70,6 +70,11 @@ def password_reset_token(record: Record) -> str:
     return _issue(record, PASSWORD_RESET, email=record.get("email"))
 
 
+def invitation_token(record: Record, seconds: int) -> str:
+    """A password reset token with a duration of its own."""
+    return _issue(record, PASSWORD_RESET, seconds, email=record.get("email"))
+
+
 def email_change_token(record: Record, new_email: str) -> str:
     return _issue(record, EMAIL_CHANGE, email=record.get("email"), newEmail=new_email)
 

@@ -8,6 +8,7 @@ from pcx_worker.access.disabled import is_disabled, set_disabled
 from pcx_worker.app import App
 from pcx_worker.auth import otp
 from pcx_worker.auth.grants import grants_of
+from pcx_worker.auth.linking import find_by_address
 from pcx_worker.errors import BadRequestError, StartupError, ValidationError
 from pcx_worker.records.fields import PasswordField
 from pcx_worker.records.record import Record
@@ -42,7 +43,7 @@ class Accounts:
     def get(self, email: str) -> Record | None:
         if not formats.is_email(email):
             raise AccountError("bad_request", f"{email!r} is not an email address")
-        return self._app.find_account(self.collection, email)
+        return find_by_address(self._app, self.collection, email)
 
     def require(self, email: str) -> Record:
         if (record := self.get(email)) is None:
@@ -61,7 +62,8 @@ class Accounts:
     def describe_all(self) -> list[Description]:
         return [self.describe(record) for record in self._app.find_all_by(self.collection)]
 
-    def add(self, email: str, password: str, name: str = "") -> Record:
+    def add(self, email: str, password: str | None, name: str = "") -> Record:
+        """Create an account. Without a password, it gets one that nobody knows."""
         if self.get(email):
             raise AccountError("exists", f"{self.collection.name} already has an account {email}")
         # The operator vouches for the address, so a first Google login keeps the password.
@@ -80,15 +82,18 @@ class Accounts:
         length = max(least, GENERATED_PASSWORD_LENGTH)
         return random_string(min(length, most or length))
 
-    def set_password(self, record: Record, password: str) -> None:
-        record["password"] = _utf8(password, "password")
+    def set_password(self, record: Record, password: str | None) -> None:
+        if password is None:
+            record.discard_password()
+        else:
+            record["password"] = _utf8(password, "password")
         try:
             self._app.save(record)
         except ValidationError as error:
             raise AccountError("bad_request", f"cannot save {record['email']}: {error}") from None
 
     def issue_token(self, record: Record, seconds: int) -> Description:
-        self._require_enabled(record)
+        self.require_enabled(record)
         token = tokens.static_token(record, seconds)
         expires = datetime.fromtimestamp(tokens.unverified_claims(token)["exp"], UTC)
         return {"token": token, "expires": f"{expires:%Y-%m-%dT%H:%M:%SZ}"}
@@ -96,7 +101,7 @@ class Accounts:
     def issue_grant(
         self, record: Record, label: str, scopes: list[str], seconds: int
     ) -> Description:
-        self._require_enabled(record)
+        self.require_enabled(record)
         try:
             made = self._grants.create_with_token(record, label, scopes, seconds)
         except BadRequestError as error:
@@ -130,7 +135,7 @@ class Accounts:
         if is_disabled(self._app, record):
             set_disabled(self._app, record, False)
 
-    def _require_enabled(self, record: Record) -> None:
+    def require_enabled(self, record: Record) -> None:
         if is_disabled(self._app, record):
             raise AccountError("bad_request", f"{record['email']} is disabled; enable it first")
 

@@ -58,6 +58,16 @@ def test_a_reset_shows_mistakes_and_works_once(users, mail, page, follow):
     submit(page, "used or has expired", password=password, passwordConfirm=password)
 
 
+def test_an_invited_person_chooses_a_password(auth_app, users, mail, page, follow):
+    email = new_email()
+    succeeded(users.post("invite", auth_app.root.token, email=email))
+    follow(mail.take_link(email))
+    expect(page.locator("#about")).to_contain_text(email, **WAIT)
+    submit(page, "is set", password=PASSWORD, passwordConfirm=PASSWORD)
+    expect(page.get_by_role("link")).to_have_text("Open the app")
+    succeeded(users.log_in(email))
+
+
 def test_a_new_address_is_shown_as_text_and_confirmed(users, mail, page, follow):
     ada, address = users.add(), f"a&lt{new_email()}"
     succeeded(users.post("request-email-change", ada.token, newEmail=address))

@@ -3,7 +3,7 @@
 from functools import partial
 
 from pcx_worker.access.scopes import WriteGuard
-from pcx_worker.api.auth import links, methods, oauth2, password, sessions
+from pcx_worker.api.auth import invitations, links, methods, oauth2, password, sessions
 from pcx_worker.api.auth.codes import CodeLogin
 from pcx_worker.auth.accounts import DEFAULT_COLLECTION
 from pcx_worker.mail.sending import outbox
@@ -70,6 +70,8 @@ def install(runtime: Runtime) -> None:
         add("POST", PREFIX + name, handler, action=action)
     impersonate = PREFIX + "impersonate/{id}"
     add("POST", impersonate, sessions.impersonate, require_superuser(), action=actions.ADMIN_READ)
+    inviting = Action("administer", "outbound", waits_for_lock=True)
+    add("POST", PREFIX + "invite", invitations.invite, require_superuser(), action=inviting)
     for method in ("GET", "POST"):
         add(method, "/api/oauth2-redirect", oauth2.pass_code_to_opener, action=login("read"))
     runtime.closing.callback(outbox.drain, MAIL_DRAIN_SECONDS)

@@ -19,6 +19,19 @@ const FORMS = {
     ],
     button: "Set password",
     done: "Your password is changed. You can log in with it now.",
+    leadsToApp: true,
+  },
+  "accept-invitation": {
+    route: "confirm-password-reset",
+    title: "Choose your password",
+    about: (claims) => `You will sign in as ${claims.email}.`,
+    fields: [
+      ["password", "Password", "new-password"],
+      ["passwordConfirm", "Password again", "new-password"],
+    ],
+    button: "Set password",
+    done: "Your password is set.",
+    leadsToApp: true,
   },
   "confirm-email-change": {
     title: "Confirm your new email",
@@ -53,14 +66,16 @@ function readClaims(token) {
 }
 
 async function submit(action, token, claims) {
-  const response = await fetch(`../api/collections/${claims.collectionId}/${action}`, {
+  const { route = action, done, leadsToApp } = FORMS[action];
+  const response = await fetch(`../api/collections/${claims.collectionId}/${route}`, {
     method: "POST",
     headers: { "content-type": "application/json" },
     body: JSON.stringify({ ...Object.fromEntries(new FormData(form)), token }),
   });
   if (response.ok) {
     form.hidden = true;
-    return report(FORMS[action].done, false);
+    document.getElementById("onward").hidden = !leadsToApp;
+    return report(done, false);
   }
   const { data, message } = await response.json();
   const causes = Object.values(data ?? {}).map((item) => item.message);

@@ -1,0 +1,81 @@
+"""Invitations: a link on which a person sets the password of their account.
+
+The link holds a password reset token that lasts longer. Setting the password changes the account's
+token key, which ends that link and every other.
+"""
+
+import html
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from pcx_worker import mail
+from pcx_worker.access import tokens
+from pcx_worker.app import App
+from pcx_worker.auth.accounts import AccountError, Accounts, Description
+from pcx_worker.errors import OperationError
+from pcx_worker.records.record import Record
+from pcx_worker.settings.model import Meta
+
+DEFAULT_SECONDS = 7 * 24 * 3600
+MAX_SECONDS = 30 * 24 * 3600
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """How invitations are made."""
+
+    seconds: int = DEFAULT_SECONDS
+    mail: bool = True
+    url: str = ""
+    """Where the app is reached, if its settings do not say."""
+
+
+def invite(app: App, accounts: Accounts, email: str, name: str, terms: Terms) -> Description:
+    """Make a link for an address, with an account if it has none, and mail it if mail is set up.
+
+    A mail that fails is reported in the result, since the link still works.
+    """
+    if not 0 < terms.seconds <= MAX_SECONDS:
+        raise AccountError("bad_request", "an invitation lasts from 1 second to 30 days")
+    if not accounts.collection.password_auth.enabled:
+        raise AccountError(
+            "bad_request",
+            f"{accounts.collection.name} has no password login; add the account instead",
+        )
+    existing = accounts.get(email)
+    record = existing or accounts.add(email, None, name)
+    accounts.require_enabled(record)
+    token = tokens.invitation_token(record, terms.seconds)
+    expires = datetime.fromtimestamp(tokens.unverified_claims(token)["exp"], UTC)
+    stored_url = app.settings.meta.app_url
+    url = (terms.url if terms.url and stored_url == Meta().app_url else stored_url).rstrip("/")
+    link = f"{url}/_/#/auth/accept-invitation/{token}"
+    result = accounts.describe(record) | {
+        "created": existing is None,
+        "link": link,
+        "expires": f"{expires:%Y-%m-%dT%H:%M:%SZ}",
+        "mailed": False,
+    }
+    if terms.mail and mail.can_send(app):
+        try:
+            mail.send(app, _message(app, record, url, link, expires))
+            result["mailed"] = True
+        except OperationError as error:
+            result["mailError"] = str(error)
+    return result
+
+
+def _message(app: App, record: Record, url: str, link: str, expires: datetime) -> mail.Message:
+    name = app.settings.meta.app_name
+    title = url.partition("://")[2] if name == Meta().app_name else name
+    return mail.Message(
+        to=[record["email"]],
+        subject=f"Your invitation to {title}",
+        html=(
+            "<!doctype html>\n<html><body>\n"
+            f"<p>You have an account in {html.escape(title)}.</p>\n"
+            f'<p><a href="{html.escape(link)}">Choose your password</a></p>\n'
+            f"<p>The link works once, until {expires:%Y-%m-%d %H:%M} UTC.</p>\n"
+            "</body></html>"
+        ),
+    )
