@@ -16,6 +16,14 @@ _DONE = {
     "enable": "enabled {email}",
     "revoke": "the tokens of {email} no longer work",
 }
+_ACTION_OF_FLAG = {
+    "name": "add",
+    "password_stdin": "add",
+    "duration": "token",
+    "label": "token",
+    "scope": "token",
+    "grant": "revoke",
+}
 
 
 def account(arguments: Namespace) -> None:
@@ -29,16 +37,18 @@ def account(arguments: Namespace) -> None:
 
 
 def _worker_arguments(arguments: Namespace) -> list[str]:
-    if arguments.action != "list" and not arguments.email:
+    if arguments.action not in ("list", "grants") and not arguments.email:
         raise SupervisorError(f"name the account: account {arguments.app} {arguments.action} EMAIL")
     if arguments.action == "list" and arguments.email:
         raise SupervisorError("`list` takes no EMAIL")
-    for flag, action in (("name", "add"), ("password_stdin", "add"), ("duration", "token")):
+    for flag, action in _ACTION_OF_FLAG.items():
         if getattr(arguments, flag) not in (None, False) and arguments.action != action:
             raise SupervisorError(f"--{flag.replace('_', '-')} goes with `{action}` only")
     flags = ["--superuser"] * arguments.superuser + ["--password-stdin"] * arguments.password_stdin
-    if arguments.name is not None:
-        flags.append(f"--name={arguments.name}")
+    for flag in ("name", "label", "grant"):
+        if (value := getattr(arguments, flag)) is not None:
+            flags.append(f"--{flag}={value}")
+    flags += [f"--scope={scope}" for scope in arguments.scope or ()]
     if arguments.duration is not None:
         try:
             flags.append(f"--duration={round(values.duration(arguments.duration))}")
@@ -57,6 +67,12 @@ def _read_password() -> str:
     return getpass.getpass() if sys.stdin.isatty() else sys.stdin.readline().rstrip("\r\n")
 
 
+def _grant_row(grant: dict[str, Any]) -> tuple[str, ...]:
+    used = local_time(grant["lastUsed"]) if grant["lastUsed"] else "never"
+    names = grant["id"], grant["email"], grant["label"], " ".join(grant["scopes"])
+    return *names, used, local_time(grant["expires"])
+
+
 def _print(action: str, result: dict[str, Any]) -> None:
     if action == "list":
         rows = [
@@ -69,6 +85,11 @@ def _print(action: str, result: dict[str, Any]) -> None:
             for found in result["accounts"]
         ]
         print_table(("EMAIL", "NAME", "ID", "STATE"), rows)
+    elif action == "grants":
+        columns = "ID", "EMAIL", "LABEL", "SCOPES", "LAST USED", "EXPIRES"
+        print_table(columns, [_grant_row(grant) for grant in result["grants"]])
+    elif action == "revoke" and "grant" in result:
+        print(printable(f"the grant {result['grant']} of {result['email']} no longer works"))
     elif action == "token":
         # The token stands alone on standard output, for `PCX_TOKEN=$(...)`.
         print(result["token"])

@@ -11,7 +11,7 @@ from pcx_supervisor.config.loader import find_config, load_config
 
 Handler = Callable[[argparse.Namespace], int | None]
 
-ACCOUNT_ACTIONS = ("add", "token", "disable", "enable", "revoke", "list")
+ACCOUNT_ACTIONS = ("add", "token", "grants", "disable", "enable", "revoke", "list")
 
 
 def _whole_number(text: str) -> int:
@@ -55,7 +55,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "NEW": {"help": "its new name"},
     "BACKUP": {"help": "an id from `backups`, or the path of a backup's folder"},
     "ACTION": {"choices": ACCOUNT_ACTIONS, "help": " | ".join(ACCOUNT_ACTIONS)},
-    "[EMAIL]": {"nargs": "?", "help": "the account; not needed for `list`"},
+    "[EMAIL]": {"nargs": "?", "help": "the account; not needed for `list` and `grants`"},
     "--json": {"action": "store_true", "help": "print JSON"},
     "--dry-run": {"action": "store_true", "help": "show what would change, and change nothing"},
     "--force": {
@@ -79,6 +79,9 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--keep-local": {"action": "store_true", "help": "take the lease and keep this host's data"},
     "--allow-empty": {"action": "store_true", "help": "begin anew if the database has gone"},
     "--superuser": {"action": "store_true", "help": "a superuser, not an ordinary account"},
+    "--label": {"metavar": "TEXT", "help": "with `token`: make a grant with this name"},
+    "--scope": {"action": "extend", "nargs": "+", "help": "read, write or write:COLLECTION"},
+    "--grant": {"metavar": "ID", "help": "with `revoke`: end only this grant"},
     "--name": {"help": "the display name of a new account"},
     "--password-stdin": {
         "action": "store_true",
@@ -114,7 +117,7 @@ COMMANDS: list[tuple[str, Handler, str, tuple[str, ...]]] = [
         "manage an app's accounts and tokens",
         (
             *("APP", "ACTION", "[EMAIL]", "--superuser", "--name"),
-            *("--password-stdin", "--duration", "--json"),
+            *("--password-stdin", "--duration", "--label", "--scope", "--grant", "--json"),
         ),
     ),
     ("access", access.access, "count the rows that each account sees", ("APP", "--as", "--json")),
