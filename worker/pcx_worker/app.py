@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import apsw
 
+from pcx_worker.access.grants import Grants
 from pcx_worker.access.unsupported import refuse_unsupported
 from pcx_worker.cron import Cron
 from pcx_worker.errors import MissingError
@@ -104,6 +105,8 @@ class App:
         self.stages: dict[str, Stages] = {}
         self.history = History(self)
         self.write_listeners: list[WriteListener] = [self.history.record, self.realtime.announce]
+        self.grants = Grants(self, data_dir)
+        self.write_listeners.append(self.grants.follow_account)
         self.settings_cache = Cached(db, _effective_settings)
 
     @property

@@ -65,6 +65,7 @@ def open_app(
             if not serving:
                 db.observe(CommandNotes())
             app = App(options.data_dir, db, rehearsal=rehearsal)
+            closing.callback(app.grants.store.close)
             if not system_tables.is_initialised(app):
                 system_tables.initialise(app)
             _refuse_unsupported(app)

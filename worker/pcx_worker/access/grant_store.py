@@ -83,7 +83,7 @@ class GrantStore:
     """The database. Any thread may use it, and other processes may have it open too."""
 
     def __init__(self, data_dir: Path) -> None:
-        self._path = data_dir / paths.PRIVATE / "grants.db"
+        self._path = data_dir / paths.PRIVATE / paths.GRANTS
         self._reader: apsw.Connection | None = None
         self._writer: apsw.Connection | None = None
         self._reading = threading.Lock()

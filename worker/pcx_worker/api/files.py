@@ -6,7 +6,6 @@ from urllib.parse import quote
 
 from pcx_worker.access import tokens
 from pcx_worker.app import App
-from pcx_worker.auth.grants import grants_of
 from pcx_worker.auth.responses import is_unlisted_superuser
 from pcx_worker.errors import NotFoundError
 from pcx_worker.files import thumbnails
@@ -70,7 +69,7 @@ def _download(request: RequestEvent) -> None:
     if (field := next(holding, None)) is None:
         raise NotFoundError
     if app.policy.protects(record.collection, field):
-        caller = grants_of(app).identify_file_token(request.request.query.get("token", ""))
+        caller = app.grants.identify_file_token(request.request.query.get("token", ""))
         holder = caller.account if caller else None
         if holder and is_unlisted_superuser(request, holder):
             holder = None

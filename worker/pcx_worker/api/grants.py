@@ -7,7 +7,6 @@ import msgspec
 
 from pcx_worker.access.grants import DEFAULT_SECONDS, MAX_SECONDS
 from pcx_worker.api.auth.sessions import has_renewable_token
-from pcx_worker.auth.grants import grants_of
 from pcx_worker.errors import BadRequestError, NotFoundError
 from pcx_worker.routing import actions
 from pcx_worker.routing.event import RequestEvent
@@ -26,7 +25,6 @@ class _Wanted(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
 
 
 def install(runtime: Runtime) -> None:
-    runtime.closing.callback(grants_of(runtime.app).store.close)
     # No grant may use a login route. These write outside the gate, and so never wait for it.
     action, add = actions.login("read"), runtime.app.router.add
     add("POST", PATH, _create, require_auth(), action=action, body_limit=BODY_LIMIT)
@@ -44,16 +42,14 @@ def _create(event: RequestEvent) -> None:
     seconds: float = wanted.expires_in
     if not has_renewable_token(event):  # Or a short impersonation could be made to last.
         seconds = min(seconds, caller.expires - time.time())
-    made = grants_of(event.app).create_with_token(
-        caller.account, wanted.label, wanted.scopes, seconds
-    )
+    made = event.app.grants.create_with_token(caller.account, wanted.label, wanted.scopes, seconds)
     event.response.headers["cache-control"] = "no-store"
     event.json(200, made)
 
 
 def _list(event: RequestEvent) -> None:
     query, account = event.request.query, None if event.has_superuser_auth else event.auth
-    items = grants_of(event.app).describe_all(account, ended=to_bool(query.get("ended", "")))
+    items = event.app.grants.describe_all(account, ended=to_bool(query.get("ended", "")))
     if wanted := query.get("account"):
         items = [item for item in items if item["account"] == wanted]
     event.response.headers["cache-control"] = "no-store"
@@ -61,10 +57,10 @@ def _list(event: RequestEvent) -> None:
 
 
 def _revoke(event: RequestEvent) -> None:
-    account, grant = event.auth, grants_of(event.app).get(event.request.params["id"])
+    account, grant = event.auth, event.app.grants.get(event.request.params["id"])
     assert account
     is_own = grant and (grant.collection, grant.account) == (account.collection.id, account.id)
     if grant is None or not (is_own or account.is_superuser):
         raise NotFoundError("You have no grant with this id")
-    grants_of(event.app).revoke(grant, "by its account" if is_own else "by a superuser")
+    event.app.grants.revoke(grant, "by its account" if is_own else "by a superuser")
     event.no_content()

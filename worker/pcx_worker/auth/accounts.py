@@ -7,7 +7,6 @@ from pcx_worker.access import tokens
 from pcx_worker.access.disabled import is_disabled, set_disabled
 from pcx_worker.app import App
 from pcx_worker.auth import otp
-from pcx_worker.auth.grants import grants_of
 from pcx_worker.auth.linking import find_by_address
 from pcx_worker.errors import BadRequestError, StartupError, ValidationError
 from pcx_worker.records.fields import PasswordField
@@ -37,7 +36,6 @@ class Accounts:
         if collection is None or not collection.is_auth:
             raise AccountError("not_found", f"the app has no auth collection {collection_name}")
         self._app = app
-        self._grants = grants_of(app)
         self.collection = collection
 
     def get(self, email: str) -> Record | None:
@@ -103,15 +101,15 @@ class Accounts:
     ) -> Description:
         self.require_enabled(record)
         try:
-            made = self._grants.create_with_token(record, label, scopes, seconds)
+            made = self._app.grants.create_with_token(record, label, scopes, seconds)
         except BadRequestError as error:
             raise AccountError("bad_request", error.message) from None
         return {"grant": made["id"]} | {key: made[key] for key in ("token", "expires", "scopes")}
 
     def revoke_grant(self, record: Record, grant_id: str) -> Description:
-        for grant in self._grants.of(record):
+        for grant in self._app.grants.of(record):
             if grant.id == grant_id:
-                self._grants.revoke(grant, "by the operator")
+                self._app.grants.revoke(grant, "by the operator")
                 return {"grant": grant.id}
         raise AccountError("not_found", f"{record['email']} has no grant {grant_id!r}")
 

@@ -34,6 +34,8 @@ class Manifest(msgspec.Struct, rename="camel", frozen=True):
     file_list_sha256: str
     database_created: float | None = None
     """When the database was first made, in seconds since the epoch."""
+    grants_sha256: str = ""
+    """Empty if the app had no grants database."""
 
 
 class StoredFile(msgspec.Struct, frozen=True):
@@ -49,6 +51,7 @@ class Backup:
             raise CommandError(f"{folder} is not a finished backup: it has no {MANIFEST}")
         self.folder = folder
         self.database = folder / paths.DATABASE
+        self.grants = folder / paths.GRANTS
         self.storage = folder / paths.STORAGE
         if (version := self._read(MANIFEST, dict).get("version")) != FORMAT:
             raise CommandError(
@@ -71,6 +74,8 @@ class Backup:
     def verify(self) -> None:
         self._expect(self.folder / FILE_LIST, self.manifest.file_list_sha256)
         self._expect(self.database, self.manifest.database_sha256)
+        if self.manifest.grants_sha256:
+            self._expect(self.grants, self.manifest.grants_sha256)
         check_integrity(self.database, f"the backup {self.folder.name}")
         for name, file in self.files().items():
             self._expect(self.storage / name, file.sha256)

@@ -59,6 +59,7 @@ def back_up(data_dir: Path, backups_dir: Path, *, kind: str, release: str) -> Ba
         retained.mkdir(parents=True)
         taken = time.time()
         copies.copy_online(database, draft / paths.DATABASE)
+        copy_grants(data_dir, draft)
         files = store_files(draft, data_dir, retained)
         seal(draft, files, taken=taken, kind=kind, release=release)
         folder = draft.rename(free_name(backups_dir, kind))
@@ -67,6 +68,13 @@ def back_up(data_dir: Path, backups_dir: Path, *, kind: str, release: str) -> Ba
     finally:
         remove_folders(draft, retained)
         lock.release()
+
+
+def copy_grants(data_dir: Path, folder: Path) -> None:
+    """Copy the grants database into a backup, if the app has one."""
+    grants = paths.private(data_dir, paths.GRANTS)
+    if grants.is_file() and grants.stat().st_size:
+        copies.copy_online(grants, folder / paths.GRANTS)
 
 
 def backup_bytes(data_dir: Path, backups_dir: Path) -> int:
@@ -127,17 +135,27 @@ def bucket_files(data_dir: Path, copy: Path) -> tuple[FileStore, list[FileInfo]]
 
 
 def seal(
-    folder: Path, files: dict[str, StoredFile], *, taken: float, kind: str, release: str
+    folder: Path,
+    files: dict[str, StoredFile],
+    *,
+    taken: float,
+    kind: str,
+    release: str,
+    whole: bool = True,
 ) -> None:
-    """Check the copy of the database, and write the manifest that makes `folder` a backup."""
+    """Check the copy of the database, and write the manifest that makes `folder` a backup.
+
+    Unless `whole` is off, every file that the database names must be there.
+    """
     database = folder / paths.DATABASE
     copies.check_integrity(database, "the copy of the database")
-    if lacking := contents.lacking_files(database, files):
+    if whole and (lacking := contents.lacking_files(database, files)):
         raise CommandError(
             f"no backup was made: {contents.describe_lacking(lacking)}; put them back, from an"
             " earlier backup if need be, or clear the fields that name them"
         )
     write_atomically(folder / FILE_LIST, msgspec.json.encode(files))
+    grants = folder / paths.GRANTS
     manifest = Manifest(
         version=FORMAT,
         created_at=timestamp(taken),
@@ -150,6 +168,7 @@ def seal(
         file_bytes=sum(file.size for file in files.values()),
         file_list_sha256=copies.digest(folder / FILE_LIST),
         database_created=contents.created(database),
+        grants_sha256=copies.digest(grants) if grants.exists() else "",
     )
     write_atomically(folder / MANIFEST, msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
 

@@ -7,25 +7,22 @@ import marshal
 import os
 import shutil
 import socket
-from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
 import apsw
 import msgspec
 
-from pcx_worker.backups import copies
+from pcx_worker.backups import contents, copies
 from pcx_worker.backups.catalog import FILE_LIST, StoredFile
 from pcx_worker.backups.making import seal
 from pcx_worker.errors import CommandError
 from pcx_worker.log import log
-from pcx_worker.settings.model import load_settings
 from pcx_worker.store import paths
 from pcx_worker.store.durability import sync_directory
 from pcx_worker.store.errors import DAMAGE
 from pcx_worker.store.process_locks import ServerLock
 from pcx_worker.store.sql import quote
-from pcx_worker.values.convert import to_text_list
 
 # The app's writes wait for Litestream's answer, and fail after ten seconds.
 SYNC_SECONDS = 4.0
@@ -55,10 +52,9 @@ class Received:
 
     def missing_files(self) -> list[str]:
         """List the files that records name and the copy lacks, unless they are kept in S3."""
-        with copies.connect(self._database) as connection:
-            if load_settings(connection).s3.enabled:
-                return []
-            return sorted(set(_named_files(connection)) - self.files.keys())
+        if contents.bucket_of(self._database):
+            return []
+        return sorted(contents.lacking_files(self._database, self.files))
 
     def replace_grants(self, data_dir: Path) -> None:
         with ServerLock(data_dir).claimed():
@@ -74,7 +70,7 @@ class Received:
 
     def seal(self, taken: float) -> None:
         """Make the folder a backup, which `restore` can install over other data."""
-        seal(self._folder, self.files, taken=taken, kind="offsite", release="")
+        seal(self._folder, self.files, taken=taken, kind="offsite", release="", whole=False)
 
     def install(self, data_dir: Path) -> None:
         """Move the copy into a data folder that has no database. The database goes last."""
@@ -112,17 +108,6 @@ def live_checksums(database: Path, control: Path) -> tuple[int, dict[str, str]]:
                 writer.execute("ROLLBACK")
             return txid, _checksums(reader)[0]
     raise AssertionError
-
-
-def _named_files(connection: apsw.Connection) -> Iterator[str]:
-    fields = """
-        SELECT c.id, c.name, f.value ->> 'name' FROM _collections c, json_each(c.fields) f
-        WHERE c.type != 'view' AND f.value ->> 'type' = 'file'
-    """
-    for collection, table, field in connection.execute(fields).fetchall():
-        query = f"SELECT id, {quote(str(field))} FROM {quote(str(table))}"
-        for record, value in connection.execute(query):
-            yield from (f"{collection!s}/{record}/{name}" for name in to_text_list(value) if name)
 
 
 def _check(database: Path) -> None:

@@ -10,8 +10,8 @@ from pathlib import Path
 import msgspec
 
 from pcx_worker.backups import copies
-from pcx_worker.backups.catalog import MANIFEST, Backup
-from pcx_worker.backups.making import free_name, remove_folders, seal, store_files
+from pcx_worker.backups.catalog import MANIFEST, Backup, list_backups
+from pcx_worker.backups.making import copy_grants, free_name, remove_folders, seal, store_files
 from pcx_worker.backups.revocations import keep_revocations
 from pcx_worker.backups.space import require_space
 from pcx_worker.errors import CommandError
@@ -53,6 +53,7 @@ class DataUpgrade:
         folder.mkdir(mode=0o700)
         copy = folder / paths.DATABASE
         readable = self._database.exists() and copies.copy_held(self._database, copy)
+        copy_grants(self._data_dir, folder)
         sync_directory(folder)
         sync_directory(folder.parent)
         return copy if readable else None
@@ -78,6 +79,11 @@ class DataUpgrade:
                 discard(self._data_dir, self._storage / name)
                 self._place(staged, name)
         copies.put_in_place(self._incoming / paths.DATABASE, self._database)
+        # The grants that are here stay: the backup's may have been revoked since.
+        grants = paths.private(self._data_dir, paths.GRANTS)
+        known = [each for each in list_backups(backup.folder.parent) if each.manifest.grants_sha256]
+        if known and not grants.exists():
+            copies.put_back(known[-1].grants, grants)
         for name in present - wanted.keys():
             discard(self._data_dir, self._storage / name)
 

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
-from pcx_worker.auth.grants import grants_of
 from pcx_worker.errors import ApiError, OperationError, StartupError
 from pcx_worker.options import Options
 
@@ -141,7 +140,7 @@ def _act(options: Options, arguments: argparse.Namespace) -> dict[str, Any]:
             return accounts.describe(record) | ({} if given else {"password": password})
         if action == "grants":
             owner = None if arguments.email is None else accounts.require(arguments.email)
-            return {"grants": grants_of(app).describe_all(owner)}
+            return {"grants": app.grants.describe_all(owner)}
         record = accounts.require(arguments.email)
         if one_grant:
             return accounts.describe(record) | accounts.revoke_grant(record, arguments.grant)

@@ -1,11 +1,12 @@
 """Making, listing and revoking grants."""
 
 import json
+import shutil
 
 import pytest
 
 from support.filtered_app import FilteredApp, create
-from support.grants import GRANTS, grant, works
+from support.grants import GRANTS, Assistant, grant, works
 from support.streams import Stream
 from support.worker import wait_for
 
@@ -140,10 +141,12 @@ def test_logs_traces_and_history_name_the_grant_and_nothing_holds_its_token(note
     assert [path for path in files if secret in path.read_bytes()] == []
 
 
-def test_a_restore_revives_nothing(tmp_path):
+def test_a_restore_revives_nothing_and_a_new_host_gets_the_grants(tmp_path):
     with FilteredApp(tmp_path / "app") as app:
         people = [app.newcomer() for _ in range(5)]
         helpers = [grant(app, each, "read") for each in people]
+        assistant = Assistant(app.guest)
+        tokens = assistant.connect(people[0].token)
         app.run("backup")
         people[1].delete(f"{GRANTS}/{helpers[1].id}")
         app.run("account", "revoke", people[2].email)
@@ -154,3 +157,9 @@ def test_a_restore_revives_nothing(tmp_path):
     app.run("restore", str(backup), "--yes")
     with app:
         assert [works(app.guest, each.token) for each in helpers] == [True] + [False] * 4
+    shutil.rmtree(app.data_dir)
+    app.run("restore", str(backup), "--yes")
+    with app:
+        assistant.http = app.guest
+        assert works(app.guest, helpers[0].token)
+        assert assistant.refresh(tokens).status_code == 200

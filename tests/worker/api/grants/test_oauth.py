@@ -9,7 +9,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pcx_worker.api.oauth import clients, documents, protocol
-from pcx_worker.auth.grants import grants_of
 from pcx_worker.routing.event import Exchange, RequestEvent
 from pcx_worker.routing.messages import Body, Request
 from support.grants import CALLBACK, GRANTS, Assistant, grant, oauth_error, query_of, works
@@ -145,14 +144,9 @@ def test_unused_clients_are_forgotten_and_one_in_use_is_kept(app, monkeypatch):
         return clients.register(RequestEvent(Exchange(app, request)))["client_id"]
 
     monkeypatch.setattr(clients, "MAX_UNUSED_CLIENTS", 2)
-    clients.keep(grants_of(app).store, used := register("used"))
+    clients.keep(app.grants.store, used := register("used"))
     ids = [used, *map(register, "abc")]
-    assert [clients.is_known(grants_of(app).store, each) for each in ids] == [
-        True,
-        False,
-        True,
-        True,
-    ]
+    assert [clients.is_known(app.grants.store, each) for each in ids] == [True, False, True, True]
 
 
 def test_a_code_is_bound_to_its_request(notes, alice, assistant):

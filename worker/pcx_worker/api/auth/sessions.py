@@ -3,7 +3,6 @@
 from pcx_worker.access import tokens
 from pcx_worker.access.caller import Caller
 from pcx_worker.api.auth.forms import NO_AUTH_COLLECTION, Form, own_account, validate
-from pcx_worker.auth.grants import grants_of
 from pcx_worker.auth.responses import refuse_unlisted_superuser, respond_with_token
 from pcx_worker.errors import NotFoundError, UnauthorizedError
 from pcx_worker.records.schema.limits import between
@@ -51,7 +50,7 @@ def has_renewable_token(event: RequestEvent) -> bool:
 
 def _identify(event: RequestEvent, token: str) -> Caller | None:
     app = event.app
-    if caller := tokens.identify(app, token, tokens.AUTH) or grants_of(app).identify(token):
+    if caller := tokens.identify(app, token, tokens.AUTH) or app.grants.identify(token):
         return caller
     # As a guest, an assistant would get empty lists and take them for the truth.
     needs_no_account = event.exchange.action.kind in ("open", "login")

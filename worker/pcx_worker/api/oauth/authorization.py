@@ -15,7 +15,6 @@ from pcx_worker.access.grant_store import digest
 from pcx_worker.api.auth.sessions import has_renewable_token
 from pcx_worker.api.oauth import clients, protocol
 from pcx_worker.api.oauth.protocol import OAuthError, Parameters, required
-from pcx_worker.auth.grants import grants_of
 from pcx_worker.errors import BadRequestError, ForbiddenError, UnauthorizedError
 from pcx_worker.routing.event import RequestEvent
 
@@ -58,7 +57,7 @@ class Authorization:
             raise OAuthError("invalid_request", "Send a code_challenge made with the method S256.")
         protocol.check_resource(parameters, self.issuer)
         try:
-            return grants_of(self.event.app).normalize(
+            return self.event.app.grants.normalize(
                 protocol.asked_scopes(parameters) or [READ, WRITE]
             )
         except BadRequestError:
@@ -78,7 +77,7 @@ class _Consent(msgspec.Struct, forbid_unknown_fields=True):
 
 def consent(event: RequestEvent, auth_collection: str) -> str:
     """Make the grant that the person has chosen, and return the URL that carries its code."""
-    account, grants = event.auth, grants_of(event.app)
+    account, grants = event.auth, event.app.grants
     if account is None:
         raise UnauthorizedError("Sign in again")
     if account.collection.name != auth_collection or not has_renewable_token(event):

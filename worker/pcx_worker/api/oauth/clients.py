@@ -13,7 +13,6 @@ from pcx_worker.access.grant_store import GrantStore, digest
 from pcx_worker.access.grants import MAX_LABEL_LENGTH
 from pcx_worker.api.oauth.documents import fetch_document
 from pcx_worker.api.oauth.protocol import GRANT_TYPES, LOOPBACK_HOST, OAuthError
-from pcx_worker.auth.grants import grants_of
 from pcx_worker.auth.throttle import Allowance
 from pcx_worker.routing.event import RequestEvent
 
@@ -59,7 +58,7 @@ class _Metadata(msgspec.Struct):
 
 def register(event: RequestEvent) -> dict[str, object]:
     """Register the client that the request describes, and return the answer of RFC 7591."""
-    client, store = _client_of(_parse(event.request.body.read())), grants_of(event.app).store
+    client, store = _client_of(_parse(event.request.body.read())), event.app.grants.store
     stored = msgspec.json.encode(client).decode()
     # Equal clients share an id, so that a vendor's many users take one row and no allowance.
     client_id = digest(stored)[:32]
@@ -86,7 +85,7 @@ def find(event: RequestEvent, client_id: str) -> Client:
     """The client with this id. Raises OAuthError."""
     if has_document(client_id):
         return _from_document(event, client_id)
-    if client := _registered(grants_of(event.app).store, client_id):
+    if client := _registered(event.app.grants.store, client_id):
         return client
     raise OAuthError("invalid_client", "The client is not registered. Add the connector again.")
 

@@ -17,7 +17,6 @@ from pcx_worker.access.grant_store import Grant, digest
 from pcx_worker.access.grants import ACCESS, Grants
 from pcx_worker.api.oauth import clients, protocol
 from pcx_worker.api.oauth.protocol import OAuthError, Parameters, required
-from pcx_worker.auth.grants import grants_of
 from pcx_worker.routing.event import RequestEvent
 
 REFRESH = "refresh"
@@ -31,7 +30,7 @@ Answer = dict[str, Any]
 
 
 def issue_tokens(event: RequestEvent) -> Answer:
-    grants, form = grants_of(event.app), _read_form(event)
+    grants, form = event.app.grants, _read_form(event)
     grant_type = required(form, "grant_type")
     if grant_type not in protocol.GRANT_TYPES:
         problem = f"The grant types are {' and '.join(protocol.GRANT_TYPES)}."
@@ -47,7 +46,7 @@ def issue_tokens(event: RequestEvent) -> Answer:
 
 def revoke(event: RequestEvent) -> None:
     """End the grant of a token (RFC 7009). An unknown token is no error."""
-    grants, form = grants_of(event.app), _read_form(event)
+    grants, form = event.app.grants, _read_form(event)
     client_id, token = _client_id(event, form), required(form, "token")
     condition = "id IN (SELECT grant_id FROM tokens WHERE hash = ?)"
     for grant in grants.store.grants(condition, digest(token)):
@@ -136,7 +135,7 @@ def _client_id(event: RequestEvent, form: Parameters) -> str:
     """The client's id. Some libraries send it as a Basic user name, with no password."""
     basic = Authorization.from_header(event.request.headers.get("authorization"))
     client_id = form.get("client_id") or (basic and basic.username) or ""
-    if not clients.is_known(grants_of(event.app).store, client_id):
+    if not clients.is_known(event.app.grants.store, client_id):
         error = OAuthError("invalid_client", "The client is not registered.", 401 if basic else 400)
         if basic:
             error.headers = {**error.headers, "www-authenticate": 'Basic realm="oauth"'}
