@@ -23,7 +23,7 @@ def load_config(path: Path | str) -> ContextConfig:
 
 def parse_config(content: bytes, source: str = "pocketcontext.json") -> ContextConfig:
     try:
-        document = _parse_json(_decode(content))
+        document = parse_document(content, least="authCollection and tables")
         if isinstance(document, dict) and document.pop("identity", None) is not None:
             raise ConfigError("identity", "this block is not supported yet. Remove it.")
         config: ContextConfig = convert(document, ContextConfig, "")
@@ -44,9 +44,11 @@ def _decode(content: bytes) -> str:
         ) from None
 
 
-def _parse_json(text: str) -> object:
+def parse_document(content: bytes, *, least: str) -> object:
+    """Parses a JSON file that a person wrote. `least` says what an empty one lacks."""
+    text = _decode(content)
     if not text.strip():
-        raise ConfigError("", "the file is empty. Give at least authCollection and tables.")
+        raise ConfigError("", f"the file is empty. Give at least {least}.")
     try:
         return json.loads(text, object_pairs_hook=_without_repeats)
     except json.JSONDecodeError as error:

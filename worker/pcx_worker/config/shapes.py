@@ -24,6 +24,8 @@ _WANTED = {
 
 def convert(value: object, shape: Any, key: str) -> Any:
     origin, arguments = get_origin(shape), get_args(shape)
+    if shape is Any:
+        return value
     if origin is UnionType:
         return convert(value, arguments[0], key)
     if origin is Annotated and arguments[1] is LINES:

@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from pcx_worker.pages import account, blueprints, markdown_route
+from pcx_worker.pages.display import FILE_NAME, load_pages
 from pcx_worker.pages.folder import Folder
 from pcx_worker.pages.info import check_server_set_fields, send_info
 from pcx_worker.routing import actions
@@ -24,11 +25,11 @@ _BUILT_IN_HEADERS = {
 def install(runtime: Runtime) -> None:
     blueprints.register(runtime, account.blueprint, page=actions.OPEN, asset=actions.OPEN)
     router, public = runtime.app.router, runtime.options.public_dir
-    if runtime.config:
-        check_server_set_fields(runtime.app, runtime.config)
-        router.add(
-            "GET", "/api/context/info", partial(send_info, runtime.config), action=actions.OPEN
-        )
+    if config := runtime.config:
+        check_server_set_fields(runtime.app, config)
+        pages = load_pages(runtime.app, config, Path(config.source).with_name(FILE_NAME))
+        info = partial(send_info, config, pages)
+        router.add("GET", "/api/context/info", info, action=actions.OPEN)
         router.add(
             "POST",
             "/api/context/markdown",

@@ -2,9 +2,12 @@
 
 from typing import Any
 
+import msgspec
+
 from pcx_worker.app import App
 from pcx_worker.config import ConfigError, ContextConfig, suggest
 from pcx_worker.mail.sending import can_send
+from pcx_worker.pages.display.model import Pages
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import Field
 from pcx_worker.records.stages import Stages
@@ -22,7 +25,7 @@ def sends_mail(app: App) -> bool:
     return can_send(app) or bool(app.on.mailer_record_otp_send)
 
 
-def send_info(config: ContextConfig, event: RequestEvent) -> None:
+def send_info(config: ContextConfig, pages: Pages, event: RequestEvent) -> None:
     info: dict[str, Any] = {
         "name": app_name(event.app),
         "authCollection": config.auth_collection,
@@ -34,6 +37,7 @@ def send_info(config: ContextConfig, event: RequestEvent) -> None:
             for name in config.tables
             if (collection := event.app.collections.get(name))
         }
+        info["pages"] = msgspec.to_builtins(pages)
     if event.auth:
         info["locked"] = event.app.db.gate.locked
     event.response.headers["cache-control"] = "no-store"

@@ -10,13 +10,15 @@ const PARTS_OF_A_NAME = 3;
 const NAME_DEPTH = 2;
 const FIELD_OF_TYPE = { NUMERIC: "number", BOOLEAN: "bool", JSON: "json" };
 
-export const catalog = { tables: new Map() };
+// `pages` is the app's pages.json, and `account` the record of who is signed in.
+export const catalog = { tables: new Map(), pages: {}, account: null };
 
 export async function loadCatalog() {
   const [info, schema] = await Promise.all([
     call("GET", "api/context/info"),
     call("GET", "api/context/schema"),
   ]);
+  catalog.pages = { home: [], views: {}, tables: {}, documents: {}, ...info.pages };
   Object.assign(catalog, {
     limits: schema.limits,
     filtered: schema.permissionModel !== "shared",
@@ -52,14 +54,23 @@ export function isEditable(column) {
 class Table {
   constructor({ name, columns }, info) {
     this.name = name;
-    this.title = humanize(name);
+    this.display = catalog.pages.tables[name] ?? {};
+    this.document = catalog.pages.documents[name];
+    this.title = this.display.title ?? humanize(name);
+    this.singular = this.display.singular ?? "record";
     const { writes = [], presentable = [], serverSet = [] } = info.tables[name] ?? {};
     const hasCurrency = columns.some((column) => column.name === "currency");
     this.columns = columns.map((column) => {
-      const money = hasCurrency && column.type === "NUMERIC" && /._minor$/.test(column.name);
+      const facts = this.display.fields?.[column.name] ?? {};
+      const isMinor = hasCurrency && column.type === "NUMERIC" && /._minor$/.test(column.name);
+      const currency = facts.currency ?? (isMinor ? "currency" : undefined);
+      const money = Boolean(currency);
       const title = humanize(money ? column.name.replace(/_minor$/, "") : column.name);
       const field = FIELD_OF_TYPE[column.type] ?? "text";
-      return { field, ...column, money, title, serverSet: serverSet.includes(column.name) };
+      const date = ["date", "autodate"].includes(column.field) ? "moment" : undefined;
+      const values = column.values && [...new Set([...(facts.order ?? []), ...column.values])];
+      const derived = { money, currency, values, serverSet: serverSet.includes(column.name) };
+      return { field, title, date, ...column, ...facts, ...derived };
     });
     this.sql = quoted(name);
     this.hasIds = this.has("id");
@@ -81,6 +92,29 @@ class Table {
     return names.every((name) => this.column(name));
   }
 
+  // What tells two records of one name apart. May be ''.
+  get hintSql() {
+    const hint = this.display.hint?.map((name) => this.column(name)).filter(Boolean) ?? [];
+    return this.#partsSql(hint, NAME_DEPTH);
+  }
+
+  // True for a record that is no longer in use, such as a disabled account.
+  get inactiveSql() {
+    return declaredSql(this.display.inactive ?? (this.has("disabled") ? "disabled" : "FALSE"));
+  }
+
+  // The currency code of a money column, for a row of this table.
+  currencySql(column) {
+    if (/^[A-Z]{3}$/.test(column.currency)) return `'${column.currency}'`;
+    return this.#pathSql(column.currency.split("."));
+  }
+
+  #pathSql([name, ...rest]) {
+    if (!rest.length) return quoted(name);
+    const target = targetOf(this.column(name));
+    return lookupSql(target, target.#pathSql(rest), quoted(name));
+  }
+
   get labelSql() {
     return `coalesce(${this.labelSqlWithout(null)}, id)`;
   }
@@ -99,13 +133,14 @@ class Table {
     const parts = telling.filter(
       (c) => c !== without && !c.multiple && !isManaged(c) && (depth || !targetOf(c)),
     );
-    const names = parts.slice(0, PARTS_OF_A_NAME).map((column) => {
+    return this.#partsSql(parts.slice(0, PARTS_OF_A_NAME), depth);
+  }
+
+  #partsSql(columns, depth) {
+    const names = columns.map((column) => {
       const target = targetOf(column);
       if (!target) return `nullif(${quoted(column.name)}, '')`;
-      // No field has a space in its name, so these cannot hide the outer column.
-      const named = `id AS "its id", ${target.#nameSql(depth - 1)} AS "its name" FROM ${target.sql}`;
-      return `(SELECT nullif("its name", '') FROM (SELECT ${named})
-               WHERE "its id" = ${quoted(column.name)})`;
+      return `nullif(${lookupSql(target, target.#nameSql(depth - 1), quoted(column.name))}, '')`;
     });
     return `concat_ws(' · ', ${names.join(", ") || "NULL"})`;
   }
@@ -118,6 +153,23 @@ class Table {
         .map((column) => ({ table, column })),
     );
   }
+}
+
+// An expression on the row of `table` with this id.
+function lookupSql(table, expression, id) {
+  // No field has a space in its name, so these cannot hide the outer column.
+  const rows = `SELECT id AS "its id", ${expression} AS "its value" FROM ${table.sql}`;
+  return `(SELECT "its value" FROM (${rows}) WHERE "its id" = ${id})`;
+}
+
+export function literal(text) {
+  return `'${text.replaceAll("'", "''")}'`;
+}
+
+// An expression of pages.json, for this account. Quoted text is left as it is.
+export function declaredSql(sql) {
+  const bind = (found) => (found === ":me" ? literal(catalog.account.id) : found);
+  return `(${sql.replace(/'[^']*'|:me\b/g, bind)}\n)`;
 }
 
 // The schema names a relation's table only if SQL can read it.
@@ -170,11 +222,19 @@ export async function loadLabels(columns, rows) {
 // The row also has its label, under a key that no field can have.
 export const LABEL = "its label";
 
+// A loaded row has the currency of each of its amounts under this key.
+export function currencyKey(column) {
+  return `currency of ${column.name}`;
+}
+
+export function currencyColumnsSql(table) {
+  const amounts = table.columns.filter((column) => column.money);
+  return amounts.map((column) => `${table.currencySql(column)} AS ${quoted(currencyKey(column))}`);
+}
+
 export async function loadRecord(table, id) {
-  const rows = await select(
-    `SELECT *, ${table.labelSql} AS ${quoted(LABEL)} FROM ${table.sql} WHERE id = ?`,
-    [id],
-  );
+  const list = ["*", `${table.labelSql} AS ${quoted(LABEL)}`, ...currencyColumnsSql(table)];
+  const rows = await select(`SELECT ${list} FROM ${table.sql} WHERE id = ?`, [id]);
   if (rows.truncated) throw new Error("This record is too large to show. Use the SQL console.");
   return rows[0];
 }

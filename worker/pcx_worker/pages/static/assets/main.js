@@ -4,8 +4,8 @@ import { apiPath, call, select, signOut, token } from "./api.js";
 import { catalog, loadCatalog, mainTablesFirst } from "./catalog.js";
 import { emptyState, fill, h, icon, notice, pageHeader } from "./dom.js";
 import { keepLive } from "./live.js";
-import { currentRoute, href, remember } from "./routes.js";
-import { consoleView } from "./views/console.js";
+import "./modules.js";
+import { currentRoute, href, modulesFor, remember } from "./routes.js";
 import { formView } from "./views/form.js";
 import { recordView } from "./views/record.js";
 import { signIn } from "./views/sign-in.js";
@@ -15,20 +15,35 @@ const main = h("main", { tabindex: -1 });
 
 async function start() {
   const info = await call("GET", "api/context/info");
-  const session = token.get()
-    ? await call("POST", apiPath("collections", info.authCollection, "auth-refresh"))
-    : await signIn(info);
+  const session = token.get() ? await resume() : await signIn(info);
   token.set(session.token);
-  await loadCatalog();
+  catalog.account = session.record;
+  if (!isSuperuser()) await loadCatalog();
   fill(document.body, frame(info, session.record));
   addEventListener("hashchange", () => showRoute({ moveFocus: true }));
   addEventListener("keydown", focusSearchOnSlash);
   await showRoute({ moveFocus: false });
 }
 
+function resume() {
+  const claims = token.get().split(".")[1].replaceAll("-", "+").replaceAll("_", "/");
+  const { collectionId } = JSON.parse(atob(claims));
+  return call("POST", apiPath("collections", collectionId, "auth-refresh"));
+}
+
+// SQL is for accounts. A superuser has no catalog, and gets only the modules made for one.
+function isSuperuser() {
+  return catalog.account.collectionName === "_superusers";
+}
+
+function modules() {
+  return modulesFor({ superusers: isSuperuser() });
+}
+
 function frame(info, account) {
   const link = (segments, iconName, title) =>
     h("a", { href: href(segments) }, icon(iconName), h("span", {}, title));
+  const links = modules().flatMap((module) => module.links?.() ?? []);
   const toggleMenu = () => (menu.ariaExpanded = String(menu.ariaExpanded !== "true"));
   const menu = h(
     "button",
@@ -58,8 +73,11 @@ function frame(info, account) {
     h(
       "nav",
       { "aria-label": "Main", onclick: () => (menu.ariaExpanded = "false") },
-      link(["-", "sql"], "console", "SQL console"),
-      h("h2", {}, "Tables"),
+      [...Map.groupBy(links, (entry) => entry.group)].map(([group, entries]) => [
+        group && h("h2", {}, group),
+        entries.map((entry) => link(entry.segments, entry.icon, entry.title)),
+      ]),
+      catalog.tables.size > 0 && h("h2", {}, "Tables"),
       [...catalog.tables.values()].map((table) => link([table.name], "table", table.title)),
     ),
     h(
@@ -97,8 +115,11 @@ async function showRoute({ moveFocus }) {
 }
 
 async function viewFor({ segments, params }) {
+  for (const module of modules()) {
+    const view = await module.view?.({ segments, params });
+    if (view) return view;
+  }
   const [name, id, action] = segments;
-  if (name === "-" && id === "sql") return consoleView(params);
   const table = catalog.tables.get(name);
   if (table && !id) return tableView(table, params);
   if (table?.hasIds) {

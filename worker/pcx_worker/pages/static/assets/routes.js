@@ -23,3 +23,17 @@ function decodeSegment(segment) {
 export function remember(address) {
   history.replaceState(null, "", address);
 }
+
+// What the modules of modules.js add to the page.
+const added = [];
+
+// `view(route)` gives what to show, or nothing if the address is not the module's. `links()` gives
+// its menu entries, as { segments, title, icon, group }. `recordSection(table, id)` gives an
+// element for the end of a record's page. A module is for accounts, or for `superusers`.
+export function addModule({ superusers = false, view, links, recordSection }) {
+  added.push({ superusers, view, links, recordSection });
+}
+
+export function modulesFor({ superusers }) {
+  return added.filter((module) => module.superusers === superusers);
+}

@@ -3,11 +3,16 @@
 import { query, send } from "../api.js";
 import { catalog, mainTablesFirst } from "../catalog.js";
 import { download, emptyState, fill, h, icon, notice, pageHeader } from "../dom.js";
-import { href, remember } from "../routes.js";
+import { addModule, href, remember } from "../routes.js";
 
 const TRUNCATED = "The answer is incomplete. Narrow the query, or page with ORDER BY and LIMIT.";
 
-export function consoleView(params) {
+addModule({
+  view: ({ segments, params }) => segments.join("/") === "-/sql" && consoleView(params),
+  links: () => [{ segments: ["-", "sql"], title: "SQL console", icon: "console" }],
+});
+
+function consoleView(params) {
   const editor = h("textarea", {
     class: "code",
     rows: 6,

@@ -4,7 +4,7 @@ import { apiPath, select, send } from "../api.js";
 import { containsSql, isEditable, isManaged, LABEL, loadLabels, loadRecord } from "../catalog.js";
 import { emptyState, fill, h, notice, pageHeader, toast } from "../dom.js";
 import { liveRegion } from "../live.js";
-import { href } from "../routes.js";
+import { href, modulesFor } from "../routes.js";
 import { showDate, showValue } from "../values.js";
 import { drawWaterfall, loadWaterfall } from "./waterfall.js";
 
@@ -12,10 +12,12 @@ const RELATED_SHOWN = 5;
 const LONGEST_TITLE = 120;
 
 export function recordView(table, id) {
-  return liveRegion(
+  const record = liveRegion(
     () => load(table, id),
     (data) => (data.row ? draw(table, data) : missingRecord(table)),
   );
+  const added = modulesFor({ superusers: false }).map((m) => m.recordSection?.(table, id));
+  return [record, added];
 }
 
 export function missingRecord(table) {

@@ -5,6 +5,7 @@ import {
   anyCase,
   catalog,
   containsSql,
+  currencyColumnsSql,
   humanize,
   isManaged,
   loadLabels,
@@ -153,7 +154,7 @@ async function loadPage(table, state) {
       ? `substr(${quoted(name)}, 1, 200) AS ${quoted(name)}`
       : quoted(name),
   );
-  list.push(...["id", "currency"].filter((name) => table.has(name)));
+  list.push(...["id", "currency"].filter((name) => table.has(name)), ...currencyColumnsSql(table));
   const rows = await select(
     `SELECT ${list} ${from} ${order} LIMIT ${size} OFFSET ${offset}`,
     params,

@@ -1,0 +1,4 @@
+// The modules that add addresses and menu entries, by `addModule` of routes.js. The first one that
+// knows an address shows it.
+
+import "./views/console.js";
