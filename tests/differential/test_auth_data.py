@@ -34,11 +34,10 @@ def made_by_pocketbase(folder, script, *flags):
             [],
             "(MFA) in the collection users",
         ),
-        (f"settings.s3 = {S3}; app.save(settings)", [], "S3 file storage"),
         (f"settings.backups.s3 = {S3}; app.save(settings)", [], "S3 storage of backups"),
         ("app.save(settings)", ["--encryptionEnv=SETTINGS_KEY"], "encrypted settings"),
     ],
-    ids=["MFA", "S3", "S3 backups", "encryption"],
+    ids=["MFA", "S3 backups", "encryption"],
 )
 def test_the_start_stops_and_names_the_feature(tmp_path, script, flags, named):
     worker = made_by_pocketbase(tmp_path, script, *flags)

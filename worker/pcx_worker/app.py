@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,7 +13,7 @@ from pcx_worker.access.unsupported import refuse_unsupported
 from pcx_worker.cron import Cron
 from pcx_worker.errors import MissingError
 from pcx_worker.events import Event, Hook, source_of, watched
-from pcx_worker.files.local import LocalStore
+from pcx_worker.files.storage import open_store
 from pcx_worker.files.store import FileStore
 from pcx_worker.history.recorder import History
 from pcx_worker.log import log
@@ -40,10 +40,8 @@ from pcx_worker.routing.router import (
 from pcx_worker.settings.environment import overlay_settings, without_overlay
 from pcx_worker.settings.model import Settings, load_settings, store_settings
 from pcx_worker.settings.validation import validate_settings
-from pcx_worker.store import paths
 from pcx_worker.store.cached import Cached
 from pcx_worker.store.database import Database
-from pcx_worker.store.retention import discard
 from pcx_worker.store.transaction import Transaction
 
 R = TypeVar("R", bound=RouteHandler)
@@ -101,7 +99,7 @@ class App:
         self.db = db
         self.collections = Catalog(db)
         self.router = Router()
-        self.files: FileStore = LocalStore(data_dir / paths.STORAGE, partial(discard, data_dir))
+        self._open_store = lru_cache(1)(partial(open_store, data_dir, rehearsal=rehearsal))
         self.stages: dict[str, Stages] = {}
         self.history = History(self)
         self.write_listeners: list[WriteListener] = [self.history.record, self.realtime.announce]
@@ -113,6 +111,11 @@ class App:
     def settings(self) -> Settings:
         """The app's settings. To change them, pass a changed `settings.copy()` to `save`."""
         return self.settings_cache.get()
+
+    @property
+    def files(self) -> FileStore:
+        """Internal. The file store that the settings name."""
+        return self._open_store(self.settings.s3.address)
 
     def transaction(self) -> AbstractContextManager[Transaction]:
         """Open a transaction: all writes in the block commit together, or none does."""
@@ -221,7 +224,7 @@ class App:
             refuse_unsupported(self.collections.all())
 
     def file_path(self, record: Record, name: str) -> Path:
-        """Where one of the record's stored files lies."""
+        """Where one of the record's stored files lies. With S3, a copy that lasts ten minutes."""
         return self.files.path(attachments.key_of(record, name))
 
     def keeps_file(self, collection_id: str, record_id: str, name: str) -> bool:

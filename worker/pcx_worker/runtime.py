@@ -17,6 +17,7 @@ from pcx_worker.errors import CommandError, StartupError, blaming
 from pcx_worker.options import Options
 from pcx_worker.records.filters.policy import Policy
 from pcx_worker.settings import environment
+from pcx_worker.settings.model import load_settings
 from pcx_worker.store import paths
 from pcx_worker.store.database import Database
 from pcx_worker.store.errors import is_disk_full
@@ -82,6 +83,7 @@ def open_app(
         appcode.load_hooks(app, options.hooks_dir)
         with blaming(options.hooks_dir):
             app.on.bootstrap.trigger(AppEvent(app))
+            _save_bucket(app)
         yield app
         with blaming(options.hooks_dir):
             app.on.terminate.trigger(AppEvent(app))
@@ -134,6 +136,15 @@ def open_runtime(
         with blaming(options.hooks_dir):
             app.on.serve.trigger(AppEvent(app))
         return Runtime(app, options, config, reads, migrated, closing.pop_all())
+
+
+def _save_bucket(app: App) -> None:
+    """Store S3 settings that a hook has set and not saved, since a backup runs no hooks."""
+    with app.db.reading() as connection:
+        stored = load_settings(connection)
+    if app.settings.s3 != stored.s3:
+        stored.s3 = app.settings.s3
+        app.save(stored)
 
 
 def _is_unused(app: App) -> bool:

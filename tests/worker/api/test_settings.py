@@ -59,7 +59,6 @@ def test_the_environment_can_turn_the_failed_login_limit_off(auth_app):
 @pytest.mark.parametrize(
     "change",
     [
-        {"s3": {"enabled": True}},
         {"backups": {"s3": {"enabled": True}}},
         {"backups": {"cron": "0 0 * * *"}},
     ],

@@ -15,8 +15,6 @@ def unsupported_features(collections: Iterable[Collection], settings: Settings) 
         for collection in collections
         for name in _unsupported_in(collection)
     ]
-    if settings.s3.enabled:
-        features.append("S3 file storage (copy the files to storage/, turn S3 off in PocketBase)")
     if settings.backups.s3.enabled:
         features.append("S3 storage of backups (turn it off in PocketBase)")
     return features

@@ -12,6 +12,7 @@ from pcx_worker.values import formats
 from pcx_worker.values.networks import parse_network
 
 AUDIENCES = ("@guest", "@auth")
+_NO_S3_BACKUPS = "pcx does not keep its backups there; use the supervisor's offsite key."
 _LABEL = re.compile(r"(\w+ )?/[\w/-]*|(\w+|\*):\w+|\w+", re.ASCII)
 _HOST_NAME = re.compile(r"(\w[\w-]{0,62}\.)*\w[\w-]{0,62}\.?", re.ASCII)
 
@@ -25,7 +26,7 @@ def validate_settings(settings: Settings) -> None:
             "s3": _s3(settings.s3),
             "backups": {
                 "cronMaxKeep": between(backups.cron_max_keep, 1),
-                "s3": _s3(backups.s3),
+                "s3": {"enabled": unless(not backups.s3.enabled, "unsupported", _NO_S3_BACKUPS)},
             },
             "batch": _batch(settings.batch),
             "logs": {
@@ -70,8 +71,15 @@ def _smtp(smtp: SMTP) -> dict[str, Result]:
 
 
 def _s3(s3: S3) -> dict[str, Result]:
-    message = "pcx does not support S3 storage."
-    return {"enabled": unless(not s3.enabled, "unsupported", message)}
+    is_url = not s3.endpoint or formats.is_url(s3.endpoint)
+    return {
+        "endpoint": _required_if(s3.enabled, s3.endpoint)
+        or unless(is_url, "is_url", "Must be a valid URL."),
+        "bucket": _required_if(s3.enabled, s3.bucket),
+        "region": _required_if(s3.enabled, s3.region),
+        "accessKey": _required_if(s3.enabled, s3.access_key),
+        "secret": _required_if(s3.enabled, s3.secret),
+    }
 
 
 def _batch(batch: Batch) -> dict[str, Result]:
