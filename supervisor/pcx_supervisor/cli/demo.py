@@ -26,20 +26,20 @@ from pcx_supervisor.processes.ports import why_unavailable
 from pcx_supervisor.processes.unix_user import allow_traversal, find_user, make_private_folder
 from pcx_supervisor.releases.program import find_worker, worker_launch
 
-_SAMPLE_SCRIPT = "sample_data.py"
+SAMPLE_SCRIPT = "sample_data.py"
 _SAMPLE_FILE = "sample.json"
 
 
-class _Account(msgspec.Struct):
+class Account(msgspec.Struct):
     email: str
     password: str
     role: str = ""
 
 
-class _Sample(msgspec.Struct):
+class Sample(msgspec.Struct):
     """An app's sample logins and query, stored so that a later `demo` can show them again."""
 
-    accounts: list[_Account]
+    accounts: list[Account]
     query: str = ""
     version: Literal[1] = 1
 
@@ -82,7 +82,7 @@ async def _load_samples(config: Config, paths: StatePaths) -> None:
     fresh = [
         app
         for app in config.apps.values()
-        if (app.path / _SAMPLE_SCRIPT).exists()
+        if (app.path / SAMPLE_SCRIPT).exists()
         and not app.data_dir.exists()
         and not paths.app(app.name).state_file.exists()
     ]
@@ -105,7 +105,7 @@ async def _load_sample(app: AppConfig, paths: StatePaths) -> None:
         outcome = await run_once(
             worker_launch(app, find_worker(app), app.path, "sample", data_dir=draft)
         )
-        durable.write_json(state.root / _SAMPLE_FILE, msgspec.convert(outcome.result(), _Sample))
+        durable.write_json(state.root / _SAMPLE_FILE, msgspec.convert(outcome.result(), Sample))
         draft.rename(app.data_dir)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
@@ -116,7 +116,7 @@ async def _welcome(paths: StatePaths, fleet: Fleet) -> None:
     example: list[str] = []
     for app in fleet:
         about = (app.name, app.config.url, str(await app.lifecycle.wait_for_start()))
-        sample = durable.read_json(paths.app(app.name).root / _SAMPLE_FILE, _Sample)
+        sample = durable.read_json(paths.app(app.name).root / _SAMPLE_FILE, Sample)
         logins = [(a.email, a.password, a.role) for a in sample.accounts] if sample else []
         for login in logins or [("", "", "")]:
             rows.append((*about, *login))
@@ -133,7 +133,7 @@ async def _welcome(paths: StatePaths, fleet: Fleet) -> None:
     print("\nCtrl-C stops the demo. Its data is kept for the next one.\n", flush=True)
 
 
-def _first_steps(url: str, sample: _Sample) -> list[str]:
+def _first_steps(url: str, sample: Sample) -> list[str]:
     account = sample.accounts[0]
     login = command_line("pcx", "login", "--email", account.email)
     return [

@@ -10,7 +10,7 @@ from pathlib import Path
 from pcx_supervisor.cli.printing import command_line
 from pcx_supervisor.config.loader import LOCAL_CONFIG
 from pcx_supervisor.errors import SupervisorError
-from pcx_supervisor.releases import source
+from pcx_supervisor.releases import bundled, source
 
 _LISTEN = re.compile(r'^(listen = "127\.0\.0\.1:)(\d+)', re.MULTILINE)
 _IGNORED = ("/var/", "pb_data/", "*.env", ".env", "*.secret", "__pycache__/", ".pytest_cache/")
@@ -56,6 +56,8 @@ def write_deployment(folder: Path, first_port: int | None) -> None:
     for copy, original in copies.items():
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(original, copy)
+    for app in (bundled_folder() / "apps").glob("*/pocketcontext.json"):
+        bundled.record(folder / "apps" / app.parent.name, bundled.describe(app.parent))
     ignore_data_and_secrets(folder)
     (folder / LOCAL_CONFIG).parent.mkdir(exist_ok=True)
     (folder / LOCAL_CONFIG).write_text(config, encoding="utf-8")

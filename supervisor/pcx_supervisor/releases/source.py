@@ -12,10 +12,12 @@ from pcx_supervisor.config.model import AppConfig
 from pcx_supervisor.errors import SupervisorError
 from pcx_supervisor.processes.unix_user import find_user
 
+# The record that `update-source` keeps. It is not code, so no release has it.
+ORIGIN_FILE = ".pcx-origin.json"
 # fmt: off
 _LEFT_OUT = frozenset({
     "pb_data", ".git", ".hg", ".env", ".venv", ".DS_Store", "__pycache__", ".cache",
-    ".hypothesis", ".mypy_cache", ".pytest_cache", ".ruff_cache",
+    ".hypothesis", ".mypy_cache", ".pytest_cache", ".ruff_cache", ORIGIN_FILE,
 })
 # fmt: on
 _LEFT_OUT_PREFIXES = (".env.", ".#")
