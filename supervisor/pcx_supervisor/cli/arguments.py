@@ -20,11 +20,23 @@ def _whole_number(text: str) -> int:
     return int(text)
 
 
-# These four import their code when they run, so that the other commands do not load Trio.
+# These import their code when they run, so that the other commands do not load Trio.
 def _demo(arguments: argparse.Namespace) -> None:
     from pcx_supervisor.cli.demo import demo
 
     demo(arguments)
+
+
+def _dev(arguments: argparse.Namespace) -> None:
+    from pcx_supervisor.cli.dev import dev
+
+    dev(arguments)
+
+
+def _update_source(arguments: argparse.Namespace) -> None:
+    from pcx_supervisor.cli.update_source import update_source
+
+    update_source(arguments)
 
 
 def _new(arguments: argparse.Namespace) -> None:
@@ -77,6 +89,13 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "help": 'such as "2026-01-14 09:30" or "15m ago"; default: the last write',
     },
     "--keep-local": {"action": "store_true", "help": "take the lease and keep this host's data"},
+    "--port": {"type": _whole_number, "help": "default: 8090, or another that is free"},
+    "--resolved": {
+        "action": "append",
+        "default": [],
+        "metavar": "FILE",
+        "help": "keep this file as it is: you have merged its conflict",
+    },
     "--allow-empty": {"action": "store_true", "help": "begin anew if the database has gone"},
     "--superuser": {"action": "store_true", "help": "a superuser, not an ordinary account"},
     "--label": {"metavar": "TEXT", "help": "with `token`: make a grant with this name"},
@@ -95,6 +114,13 @@ COMMANDS: list[tuple[str, Handler, str, tuple[str, ...]]] = [
     ("demo", _demo, "run the bundled apps with sample data", ("[DIR]", "--first-port")),
     ("init", init.init, "write a configuration and the bundled apps", ("DIR", "--first-port")),
     ("new", _new, "write a new app with a test", ("NAME",)),
+    ("dev", _dev, "serve an app's source on scratch data, and reload on save", ("APP", "--port")),
+    (
+        "update-source",
+        _update_source,
+        "update a copy of a bundled app, and keep your edits",
+        ("APP", "--dry-run", "--resolved"),
+    ),
     ("check", _check, "find mistakes in the configuration and the apps", ("[APP]",)),
     ("run", _run, "run the apps until SIGTERM or Ctrl-C", ()),
     ("reload", remote.forward, "apply an edited configuration", ("--dry-run",)),
