@@ -38,9 +38,9 @@ soak: .venv/has-dev
 # Needs uv. The files name versions only, so they work with any package index.
 COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 pins:
-	$(COMPILE) pyproject.toml -o requirements.txt
-	$(COMPILE) pyproject.toml --group dev -c requirements.txt -o requirements-dev.txt
-	$(COMPILE) pyproject.toml --group bench -c requirements-dev.txt -o requirements-bench.txt
+	$(COMPILE) pyproject.toml --group dev --group bench -o requirements-bench.txt
+	$(COMPILE) pyproject.toml --group dev -c requirements-bench.txt -o requirements-dev.txt
+	$(COMPILE) pyproject.toml -c requirements-dev.txt -o requirements.txt
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

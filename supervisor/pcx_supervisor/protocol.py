@@ -179,3 +179,13 @@ class CheckResult(_Message):
 
     errors: list[str]
     warnings: list[str] = []
+
+
+class Erased(msgspec.Struct, rename="camel"):
+    """What `erase` found of a record."""
+
+    row: bool
+    history_entries: int
+    audit_entries: int
+    files: int
+    backups: list[str]

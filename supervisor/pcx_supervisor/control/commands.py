@@ -6,8 +6,8 @@ from typing import Any
 
 import trio
 
-from pcx_supervisor import backups, upgrade
-from pcx_supervisor.errors import Declined, SupervisorError, explain
+from pcx_supervisor import backups, protocol, upgrade
+from pcx_supervisor.errors import Declined, SupervisorError, WorkerError, explain
 from pcx_supervisor.lifecycle.app import App
 from pcx_supervisor.lifecycle.health import probe
 from pcx_supervisor.lifecycle.states import Event, State
@@ -130,6 +130,39 @@ async def rollback(app: App, reporter: Reporter, *, force: bool = False) -> None
 async def restore(app: App, reporter: Reporter, *, backup: str, force: bool = False) -> None:
     async with operation(app, "restore"):
         await upgrade.restore(app, reporter, backup, force=force)
+
+
+async def erase(app: App, reporter: Reporter, *, collection: str, id: str) -> None:
+    await _ensure_database(app)
+    await reporter.confirm(f"Erase {collection} {id} from {app.name}? This cannot be undone.")
+    async with operation(app, "erase"), contextlib.AsyncExitStack() as stack:
+        if not app.worker or app.worker.stopping_idle:
+            await stack.enter_async_context(app.taken_over())
+        folder = str(await app.backups_dir())
+        if worker := app.worker:
+            try:
+                result = await worker.call(
+                    "erase", collection=collection, record=id, backups=folder
+                )
+            except WorkerError as error:
+                if error.code != "unknown_op":
+                    raise
+                raise SupervisorError(f"its worker is too old; `upgrade {app.name}`") from None
+        else:
+            words = "erase", "--json", "--yes", "--backupsDir", folder, "--", collection, id
+            result = await app.run_command(_release_of(app), *words)
+    erased = protocol.read(protocol.Erased, result)
+    app.history.add("erase", f"erased {collection} {id}")
+    reporter.say(
+        f"erased {collection} {id}: {'its row, ' if erased.row else ''}{erased.history_entries} "
+        f"history entries, {erased.audit_entries} audit entries and {erased.files} files"
+    )
+    if erased.backups:
+        reporter.say(
+            f"these backups still hold it, as do any copies of them: {', '.join(erased.backups)}"
+        )
+    else:
+        reporter.say("no backup on this host holds it")
 
 
 async def back_up(app: App, reporter: Reporter) -> None:

@@ -43,6 +43,7 @@ _APP_COMMANDS: dict[str, Callable[..., Awaitable[Any]]] = {
     "upgrade": commands.upgrade_app,
     "rollback": commands.rollback,
     "restore": commands.restore,
+    "erase": commands.erase,
     "backup": commands.back_up,
     "backups": commands.list_backups,
     "recover": recover,

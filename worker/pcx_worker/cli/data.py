@@ -43,6 +43,10 @@ def register(subparsers: Any) -> None:
     restore = command("restore", _restore, "restore, with the server stopped", folder=True)
     restore.add_argument("backup", **named)
     restore.add_argument("--yes", action="store_true", help="do not ask")
+    erase = command("erase", _erase, "erase a record, with the server stopped", folder=True)
+    erase.add_argument("collection")
+    erase.add_argument("id")
+    erase.add_argument("--yes", action="store_true", help="do not ask")
     lock = command("maintenance", _maintenance, "the lock, with the server stopped")
     lock.add_argument("action", choices=("status", "lock", "unlock"))
     command("describe", _describe, "print the schema and what SQL exposes")
@@ -111,14 +115,31 @@ def _restore(options: Options, arguments: argparse.Namespace) -> Result:
 
     backup = _find(options, arguments)
     if not arguments.yes and (options.data_dir / "data.db").exists():
-        question = f"Replace the data in {options.data_dir}? It is saved first. [y/N] "
-        print(question, end="", file=sys.stderr, flush=True)
-        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-            raise StartupError("nothing was restored; answer y or pass --yes")
+        _confirm(f"Replace the data in {options.data_dir}? It is saved first.", "restored")
     with ServerLock(options.data_dir).claimed(0):
         saved = restore_stopped(options.data_dir, backup, _backups_dir(options, arguments))
     result, note = _saved(saved)
     return result, f"Restored {backup.folder.name}. {note}"
+
+
+def _erase(options: Options, arguments: argparse.Namespace) -> Result:
+    from pcx_worker.lifecycle.erasing import erase_record
+    from pcx_worker.lifecycle.launch import boot
+    from pcx_worker.store.process_locks import ServerLock
+
+    name, record_id = arguments.collection, arguments.id
+    if not arguments.yes:
+        _confirm(f"Erase {name} {record_id}? This cannot be undone.", "erased")
+    with ServerLock(options.data_dir).claimed(0), (runtime := boot(options, "never")).closing:
+        result = erase_record(runtime, name, record_id, _backups_dir(options, arguments))
+    holders = ", ".join(result["backups"]) or "none"
+    return result, f"Erased {name} {record_id}. Backups that still hold it: {holders}."
+
+
+def _confirm(question: str, done: str) -> None:
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise StartupError(f"nothing was {done}; answer y or pass --yes")
 
 
 def _maintenance(options: Options, arguments: argparse.Namespace) -> Result:

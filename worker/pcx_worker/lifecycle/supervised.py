@@ -3,6 +3,7 @@
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -33,6 +34,9 @@ class _Request(msgspec.Struct, rename="camel"):
     copy: str | None = None
     relay: Relay | None = None
     cron_minute: int | None = None
+    collection: str = ""
+    record: str = ""
+    backups: str = ""
 
 
 class Supervised:
@@ -50,6 +54,7 @@ class Supervised:
             "probe": self._probe,
             "lock": lambda _: self._change(self._gate.lock),
             "unlock": lambda _: self._change(self._gate.unlock),
+            "erase": self._erase,
             "stop": self._stop,
             "hold": self._hold,
             "yield": self._yield,
@@ -108,6 +113,13 @@ class Supervised:
 
         await self._changes.run("control", exclusively, must_run=True)
         return self._gate.status()
+
+    async def _erase(self, request: _Request) -> Message:
+        from pcx_worker.lifecycle.erasing import erase_record
+
+        place = request.collection, request.record, Path(request.backups)
+        erase = partial(erase_record, self._service.runtime, *place)
+        return await self._changes.run("erase", erase, must_run=True)
 
     async def _stop(self, request: _Request) -> Message:
         idle = request.if_idle_ms is None or probes.idle_ms(self._service) >= request.if_idle_ms

@@ -198,6 +198,28 @@ class Database:
             connection.execute("SELECT count(*) FROM sqlite_schema").fetchall()
         self._wal.check()
 
+    def compact(self) -> bool:
+        """Rewrite the file, so that no deleted text stays in it. Writes wait meanwhile.
+
+        Returns whether the write-ahead log could be emptied too.
+        """
+        with self.gate.passing(), self._lease:
+            with self._boundary:
+                self._writing = True
+            try:
+                self._writer.set_busy_timeout(int(BUSY_SECONDS * 1000))
+                self._writer.execute("VACUUM")
+                self._wal.wait(self._wal.note_commit())
+                self._writer.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+            except apsw.BusyError:
+                return False
+            finally:
+                self._writer.set_busy_timeout(0)
+                with self._boundary:
+                    self._writing = False
+                    self.epoch += 1
+        return True
+
     def close(self) -> None:
         with self._lease, self._boundary:
             self._close_readers()
