@@ -102,7 +102,8 @@ def test_every_route_is_documented(options, tmp_path):
     )
     with runtime.closing:
         install_all(runtime)
-    routes = {f"{route.method} {route.pattern}".strip() for route in runtime.app.router.routes}
+    patterns = (f"{route.method} {route.pattern}" for route in runtime.app.router.routes)
+    routes = {pattern.strip().removesuffix("{$}") for pattern in patterns}
     assert {"POST /api/context/search", "GET /api/context/snapshot/metrics"} <= routes
     assert missing(routes) == []
 
@@ -128,7 +129,9 @@ def test_links_lead_somewhere_and_the_readme_lists_every_page():
 
 
 def test_the_examples_on_hooks_work(tmp_path):
-    migration, hooks = re.findall(r"```python\n(.*?)```", PAGES[ROOT / "docs/hooks.md"], re.DOTALL)
+    migration, _, hooks = re.findall(
+        r"```python\n(.*?)```", PAGES[ROOT / "docs/hooks.md"], re.DOTALL
+    )
     write_app(tmp_path, {"pb_migrations/1_notes.py": migration, "pb_hooks/notes.py": hooks})
     with Worker(tmp_path) as worker:
         user = worker.user("user@example.com")
