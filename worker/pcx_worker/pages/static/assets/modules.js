@@ -2,3 +2,5 @@
 // knows an address shows it.
 
 import "./views/console.js";
+import "./assistants/view.js";
+import "./history/account.js";
