@@ -5,7 +5,7 @@ import json
 import pytest
 
 from pcx_worker.sdk.testing import refused
-from support.desk import AS_WRITTEN, write_desk
+from support.desk import AS_WRITTEN, ONE_POLICY, write_desk
 
 FILE = ("a.txt", b"scanned")
 ONLY_THE_ID = {"id", "collectionId", "collectionName"}
@@ -229,3 +229,61 @@ def test_a_change_in_a_column_that_only_a_set_names_reaches_a_warm_copy(desk, ti
     assert ann.sql(*query) and not bob.sql(*query)
     desk.superuser.update("tickets", ticket["id"], customer=bob.id)
     assert bob.sql(*query) and not ann.sql(*query)
+
+
+def test_a_new_record_does_not_inherit_the_audit_entries_of_its_id(desk, ticket, ann, agent):
+    note = agent.create("notes", ticket=ticket["id"], body="Difficult", private=True)
+    query = ("SELECT new_values FROM audit_log WHERE record = ?", note["id"])
+    assert ann.sql(*query) == []
+    agent.delete("notes", note["id"])
+    ann.create("notes", id=note["id"], ticket=ticket["id"], body="Mine")
+    for entries in (ann.sql(*query), ann.records("audit_log", filter=f"record = '{note['id']}'")):
+        assert len(entries) == 1 and "Mine" in json.dumps(entries)
+
+
+def test_a_dry_run_does_not_confirm_a_guess_at_an_unlisted_column(ticket, ann):
+    def guess(risk):
+        body = {"collection": "tickets", "rows": [{"id": ticket["id"], "risk": risk}]}
+        return ann.call("POST", "/api/context/bulk", json=body | {"dryRun": True})
+
+    assert guess("high") == guess("low")
+
+
+def test_a_hidden_record_is_to_any_route_as_a_missing_one(ticket, ann, bob):
+    note = ann.upload("notes", ticket=ticket["id"], scan=FILE)
+
+    def answers(key):
+        path = f"/api/collections/notes/records/{key}"
+        odd = {"private": {"a": []}, "scan+": 5, "ticket-": [[1]], "nope": 1, "id": "x"}
+        return [
+            (each.status_code, each.json())
+            for each in (
+                bob.request("GET", path),
+                bob.request("PATCH", path, json=odd),
+                bob.request("PATCH", path, json=odd, headers={"x-context-strict": "1"}),
+                bob.request("DELETE", path),
+                download(bob, note | {"id": key}, note["scan"]),
+            )
+        ]
+
+    assert answers(note["id"]) == answers("nosuchnote00001")
+
+
+def test_every_route_reads_a_filter_over_the_listed_columns(start_app, tmp_path):
+    """`agents.id` is not listed, so `id` is that of the row under test."""
+    sets = ONE_POLICY["sets"] | {"everyone": "SELECT * FROM agents"}
+    filters = ONE_POLICY["filters"] | {
+        "user_directory": "NOT EXISTS (SELECT 1 FROM agents WHERE account = id)",
+        "queues": ":requester IN everyone",
+    }
+    desk = start_app(write_desk(tmp_path, ONE_POLICY | {"sets": sets, "filters": filters}))
+    ann, agent = desk.account("ann"), desk.account("agent")
+    desk.superuser.create("agents", account=agent.id)
+    queue = desk.superuser.create("queues", name="Sales")
+    assert ann.sql("SELECT id FROM user_directory") == [{"id": ann.id}]
+    assert ann.records("user_directory", fields="id") == [{"id": ann.id}]
+    with refused(404):
+        ann.get("user_directory", agent.id)
+    changes = ann.call("GET", "/api/context/changes?collection=user_directory")["items"]
+    assert {each["record"] for each in changes} == {ann.id}
+    assert (ann.records("queues"), agent.get("queues", queue["id"])["name"]) == ([], "Sales")

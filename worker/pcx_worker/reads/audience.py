@@ -22,11 +22,12 @@ class Audience:
 
     def __init__(self, connection: apsw.Connection, config: ContextConfig) -> None:
         self._connection = connection
-        exposure = resolve(StoredSchema(connection), config, _refuse)
-        self.predicates = {
-            table.name: exposure.filters[table.name].predicate if config.snapshot else "TRUE"
-            for table in exposure.rules.tables
-        }
+        exposure = resolve(schema := StoredSchema(connection), config, _refuse)
+        self.rows = {table.name: quote(table.name) for table in exposure.rules.tables}
+        """For each table, the SQL to read an account's rows from."""
+        if policy := exposure.policy:
+            for table in filter(None, map(schema.find, self.rows)):
+                self.rows[table.name] = policy.tables[table.id].rows(table)
         self.sets = exposure.policy.sets if exposure.policy else {}
         self.accounts: dict[str, str] = dict(
             connection.execute(
@@ -37,19 +38,16 @@ class Audience:
         """Each account's address, by its id."""
 
     def ids(self, table: str, account_id: str) -> set[str]:
-        if table not in self.predicates:
+        if table not in self.rows:
             return set()
-        select = f"SELECT id FROM {quote(table)} WHERE {self.predicates[table]}"
+        select = f"SELECT id FROM {self.rows[table]}"
         return {each for (each,) in self._connection.execute(select, {REQUESTER: account_id})}
 
     def counts(self, account_id: str) -> dict[str, int]:
-        return {
-            table: self._count(f"{quote(table)} WHERE {predicate}", account_id)
-            for table, predicate in self.predicates.items()
-        }
+        return {table: self._count(rows, account_id) for table, rows in self.rows.items()}
 
     def totals(self) -> dict[str, int]:
-        return {table: self._count(quote(table), "") for table in self.predicates}
+        return {table: self._count(quote(table), "") for table in self.rows}
 
     def set_sizes(self, account_id: str) -> dict[str, int]:
         return {name: self._count(f"(\n{sql}\n)", account_id) for name, sql in self.sets.items()}
@@ -79,8 +77,8 @@ def compare_access(before: Audience, after: Audience, *, same_data: bool) -> dic
     """The rows that each account gains and loses, for as many accounts as there is time for."""
     tables = [
         table
-        for table in sorted(before.predicates | after.predicates)
-        if not (same_data and before.predicates.get(table) == after.predicates.get(table))
+        for table in sorted(before.rows | after.rows)
+        if not (same_data and before.rows.get(table) == after.rows.get(table))
     ]
     accounts, deadline = before.accounts | after.accounts, time.monotonic() + COMPARE_SECONDS
     changes: list[dict[str, Any]] = []

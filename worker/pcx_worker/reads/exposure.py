@@ -88,7 +88,7 @@ def resolve(schema: StoredSchema, config: ContextConfig, report: Report) -> Expo
         auth_collection_id = schema.collection(config.auth_collection, "auth", "authCollection").id
     tables = _shapes(schema, config.tables, "tables", report)
     filters: dict[str, Filter] = {}
-    compiler = None
+    compiler = policy = None
     if snapshot := config.snapshot:
         hidden = _shapes(schema, snapshot.policy_tables, "snapshot.policyTables", report)
         compiler = FilterCompiler(
@@ -101,8 +101,9 @@ def resolve(schema: StoredSchema, config: ContextConfig, report: Report) -> Expo
             with _reporting(report):
                 key = f"snapshot.filters.{name}"
                 filters[table.name] = compiler.compile(table, snapshot.filters[name], key)
+        readable = {table.name: table for table in (tables | hidden).values()}
+        policy = build_policy(schema, config, auth_collection_id, filters, [*readable.values()])
         tables = {name: table for name, table in tables.items() if table.name in filters}
-    policy = build_policy(schema, config, auth_collection_id, filters) if snapshot else None
     exposed = tuple(sorted(tables.values(), key=lambda table: table.name))
     indexes = {}
     for alias, index in config.search.indexes.items() if config.search else ():

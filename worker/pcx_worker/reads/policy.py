@@ -1,16 +1,19 @@
 """Builds a filtered app's `Policy` from its checked filters, and narrows that of the audit log."""
 
 import re
+from collections.abc import Iterable
 
 from pcx_worker.config import ContextConfig
 from pcx_worker.config.sets import Sets
 from pcx_worker.history.recorder import AUDIT_LOG
 from pcx_worker.reads.snapshots.filters import Filter
 from pcx_worker.reads.sql import text
+from pcx_worker.reads.sql.messages import TableShape
 from pcx_worker.reads.tables import StoredSchema
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.filters.joins import TRUE, all_of
 from pcx_worker.records.filters.policy import Policy, TablePolicy
+from pcx_worker.sqltext import tokenize
 from pcx_worker.store.sql import quote
 
 _ALWAYS = re.compile(r"[\s(]*(true|1)[\s)]*", re.IGNORECASE)
@@ -35,11 +38,16 @@ def deciding_sql(config: ContextConfig) -> list[str]:
 
 
 def build_policy(
-    schema: StoredSchema, config: ContextConfig, auth_collection_id: str, filters: dict[str, Filter]
+    schema: StoredSchema,
+    config: ContextConfig,
+    auth_collection_id: str,
+    filters: dict[str, Filter],
+    readable: list[TableShape],
 ) -> Policy:
     """The policy. With `enforce`, this also narrows the audit log's entry in `filters`.
 
     A table that has no entry there no longer fits the schema, and shows no rows.
+    `readable` is what filters and sets may read.
     """
     assert config.snapshot
     snapshot, sets = config.snapshot, Sets(config.snapshot.sets)
@@ -56,13 +64,14 @@ def build_policy(
             tables[collection.id] = TablePolicy(columns, TRUE, TRUE)
         else:
             for_one_row = f"(\n{sets.for_one_row(snapshot.filters[name])}\n)"
-            tables[collection.id] = TablePolicy(columns, predicate, for_one_row)
+            scope = _scope(predicate, readable)
+            tables[collection.id] = TablePolicy(columns, predicate, for_one_row, scope)
     log = collections.pop(AUDIT_LOG, None)
     if snapshot.enforce and log and log.name in filters and is_audit_log(log):
         written = next(sql for name, sql in snapshot.filters.items() if name.lower() == AUDIT_LOG)
         own, subjects = tables[log.id], [(each, tables[each.id]) for each in collections.values()]
         shows_values = any(map(own.lists, _AUDIT_VALUES))
-        follows = _record_is_visible(subjects, written, shows_values=shows_values)
+        follows = _record_is_visible(log, subjects, written, shows_values=shows_values)
         read = [
             filters[each.name]
             for each, table in subjects
@@ -76,10 +85,12 @@ def build_policy(
                 any(each.uses_clock for each in read),
             )
         )
-        tables[log.id] = TablePolicy(
-            own.columns, all_of(own.predicate, follows), all_of(own.for_one_row, follows)
-        )
-    queries = {name: sets.query(name).sql for name in snapshot.sets}
+        whole, for_one_row = all_of(own.predicate, follows), all_of(own.for_one_row, follows)
+        tables[log.id] = TablePolicy(own.columns, whole, for_one_row, _scope(whole, readable))
+    queries = {}
+    for name in snapshot.sets:
+        query = sets.query(name).sql
+        queries[name] = f"{_scope(query, readable)}SELECT * FROM (\n{query}\n)"
     return Policy(auth_collection_id, bool(snapshot.enforce), tables, queries)
 
 
@@ -89,8 +100,27 @@ def is_audit_log(collection: Collection) -> bool:
     )
 
 
+def _scope(sql: str, readable: Iterable[TableShape]) -> str:
+    """A WITH clause that narrows the tables in `sql` to their listed columns, as a snapshot does.
+
+    Without it, an unlisted column of a subquery's table would capture a name meant for the row.
+    """
+    words = {token[0].strip("'\"`[]").lower() for token in tokenize(sql)}
+    views = [
+        f"{quote(table.name)} AS NOT MATERIALIZED "
+        f"(SELECT {table.column_list()} FROM main.{quote(table.name)})"
+        for table in readable
+        if table.name.lower() in words
+    ]
+    return f"WITH {', '.join(views)} " if views else ""
+
+
 def _record_is_visible(
-    subjects: list[tuple[Collection, TablePolicy]], written: str, *, shows_values: bool
+    audit_log: Collection,
+    subjects: list[tuple[Collection, TablePolicy]],
+    written: str,
+    *,
+    shows_values: bool,
 ) -> str:
     """The condition that the account sees what an audit entry is about.
 
@@ -98,12 +128,22 @@ def _record_is_visible(
     entries that the log's own filter lets through.
     """
     log, cases = quote(AUDIT_LOG), []
+    # A client can give a new record the id of a deleted one, whose entries must stay hidden.
+    # The log is not among the tables that this reads: such an entry comes with its record's insert.
+    is_latest = (
+        f"NOT EXISTS (SELECT 1 FROM main.{log} later WHERE later.record = {log}.record "
+        f"AND +later.collection = {log}.collection AND +later.action = 'create' "
+        f"AND +later._rowid_ > {log}._rowid_)"
+        if audit_log.field("action")
+        else TRUE
+    )
     for collection, table in subjects:
         visible = table.predicate
         if visible != TRUE:
-            visible = (
-                f"EXISTS (SELECT 1 FROM {quote(collection.name)} "
-                f"WHERE id = {log}.record AND {visible})"
+            visible = all_of(
+                f"EXISTS (SELECT 1 FROM main.{quote(collection.name)} "
+                f"WHERE id = {log}.record AND {visible})",
+                is_latest,
             )
         # New entries leave these out. Older ones may hold them.
         withheld = (

@@ -143,6 +143,11 @@ class BulkWriter:
             if matches and self._takes_revisions():
                 values.setdefault(EXPECTED_REVISION, stored["revision"])
         record = self._save(position, "update", values, record_id)
+        # Otherwise the count of a dry run would confirm a guess at a value that is withheld.
+        if any(
+            field and field.name not in self._readable for field in map(self._losses.field, values)
+        ):
+            return "updated"
         changes = changed_fields(record.original(), record)
         return "unchanged" if all(isinstance(f, AutodateField) for f in changes) else "updated"
 

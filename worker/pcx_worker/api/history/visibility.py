@@ -51,12 +51,13 @@ class Visibility:
                 return permitted(self._app, collection, ids, rule, info).ids()
             except FilterError:
                 return set()
-        filters = self._exposure.filters if self._exposure else {}
-        predicate = "TRUE" if self.sees_every_row else filters[collection.name].predicate
+        rows = collection.shape.table
+        if not self.sees_every_row:
+            assert self._exposure and self._exposure.policy
+            rows = self._exposure.policy.tables[collection.id].rows(collection)
         with self._app.db.reading() as connection:
             found = connection.execute(
-                f"SELECT id FROM {collection.shape.table} "
-                f"WHERE id IN (SELECT value FROM json_each(:ids)) AND {predicate}",
+                f"SELECT id FROM {rows} WHERE id IN (SELECT value FROM json_each(:ids))",
                 {"ids": encode_stored(list(ids)), "requester": self._account.id},
             )
             return {to_text(record_id) for (record_id,) in found}

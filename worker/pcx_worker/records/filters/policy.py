@@ -22,6 +22,8 @@ class TablePolicy:
     """SQL on a row of the table, under the table's own name. It binds `:requester`."""
     for_one_row: str = FALSE
     """The same condition, which looks the row up in each set and computes no whole set."""
+    scope: str = ""
+    """The WITH clause under which the conditions read only the listed columns of other rows."""
 
     def lists(self, name: str) -> bool:
         return name.lower() in self.columns
@@ -34,7 +36,7 @@ class TablePolicy:
         table, predicate = quote(collection.name), self.for_one_row if one else self.predicate
         if predicate == TRUE:
             return table
-        return f"(SELECT _rowid_ AS _rowid_, * FROM {table} WHERE {predicate})"
+        return f"({self.scope}SELECT _rowid_ AS _rowid_, * FROM main.{table} WHERE {predicate})"
 
     def admits(self, collection: Collection, alias: str) -> str:
         """The condition that the row at `alias` is visible."""
