@@ -92,6 +92,17 @@ def test_a_list_keeps_the_order_of_creation(desk):
     assert (eve.records("tickets"), eve.records("notes")) == (tickets, notes)
 
 
+def test_pages_are_the_same_wherever_the_visible_rows_lie(start_app, tmp_path):
+    desk = start_app(write_desk(tmp_path, ONE_POLICY))
+    ann, bob = desk.account("ann"), desk.account("bob")
+    owners = [ann, ann, bob, ann, *[bob] * 16, ann, ann]
+    made = [(who, who.create("tickets", title="x", customer=who.id)) for who in owners]
+    for who in (ann, bob):
+        path = "/api/collections/tickets/records?skipTotal=1&perPage=2&page={}".format
+        listed = [each for page in range(1, 11) for each in who.call("GET", path(page))["items"]]
+        assert listed == [ticket for owner, ticket in made if owner is who]
+
+
 def test_a_file_follows_its_row_though_it_is_not_protected(desk, ticket, ann, bob):
     note = ann.upload("notes", ticket=ticket["id"], scan=FILE)
     allowed = download(ann, note, note["scan"])

@@ -55,6 +55,8 @@ class Plan(Struct, frozen=True):
     """The clauses that follow WHERE in a statement that lists."""
     filtered: bool
     """`table` holds only the rows that the policy shows."""
+    head: str
+    """For a list in the table's own order: the visible rows among its first `:head`. Or else ""."""
     repeats: bool
     """The joins may yield a record more than once."""
     constants: dict[str, Scalar]
@@ -176,11 +178,13 @@ def _compile(
         # The same rows as a client's list, where the view's LIMIT cuts through a tie.
         table = break_ties(lookup, collection, ROW, joined=False, resorted=False).table
         ties = Ties(table, ())
+    is_plain = not (search.trusted or search.filter or search.sort)
     keys += ties.keys
     return Plan(
         columns=", ".join(f"{ROW}.{quote(each.name)}" for each in collection.fields),
         table=shown.rows(collection, one=are_few) if shown else ties.table,
         filtered=filtered,
+        head=shown.head(collection) if shown and filtered and is_plain else "",
         joins=joins.sql,
         where=all_of(*conditions, *joins.conditions),
         order=f"{grouping} ORDER BY {', '.join(keys)}" if keys else "",

@@ -38,6 +38,15 @@ class TablePolicy:
             return table
         return f"({self.scope}SELECT _rowid_ AS _rowid_, * FROM main.{table} WHERE {predicate})"
 
+    def head(self, collection: Collection) -> str:
+        """Like `rows`, but of the table's first `:head` rows only. It computes no whole set."""
+        table = f"main.{quote(collection.name)}"
+        first = f"SELECT _rowid_ FROM {table} ORDER BY _rowid_ LIMIT :head"
+        return (
+            f"({self.scope}SELECT _rowid_ AS _rowid_, * FROM {table} NOT INDEXED "
+            f"WHERE _rowid_ IN ({first}) AND {self.for_one_row})"
+        )
+
     def admits(self, collection: Collection, alias: str) -> str:
         """The condition that the row at `alias` is visible."""
         if self.predicate in (TRUE, FALSE):

@@ -19,6 +19,10 @@ from pcx_worker.records.request_info import RequestInfo
 from pcx_worker.store.sql import quote
 from pcx_worker.values.wire import encode_stored
 
+# A page that ends within so many records is first looked for at the table's start, in some
+# multiple of its rows. That spares an account who sees most rows the computing of its sets.
+_HEAD_RECORDS, _HEAD_MULTIPLE = 200, 3
+
 
 class Selection:
     """A compiled search of one collection, which reads or counts the matching records."""
@@ -92,11 +96,19 @@ class Selection:
 
     def read_page(self, connection: apsw.Connection, limit: int, offset: int) -> list[Record]:
         plan = self._plan
-        select = (
-            f"SELECT {'DISTINCT ' if plan.repeats else ''}{plan.columns} {self._from()}"
-            f"{plan.order} LIMIT {limit:d} OFFSET {offset:d}"
-        )
-        return lookup.read(connection, self._collection, select, self._bindings)
+
+        def read(table: str, bindings: Mapping[str, Any]) -> list[Record]:
+            select = (
+                f"SELECT {'DISTINCT ' if plan.repeats else ''}{plan.columns} {self._from(table)}"
+                f"{plan.order} LIMIT {limit:d} OFFSET {offset:d}"
+            )
+            return lookup.read(connection, self._collection, select, bindings)
+
+        if plan.head and limit > 0 and offset + limit <= _HEAD_RECORDS:
+            found = read(plan.head, self._bindings | {"head": _HEAD_MULTIPLE * (offset + limit)})
+            if len(found) == limit:
+                return found
+        return read(plan.table, self._bindings)
 
     def read_count(self, connection: apsw.Connection) -> int:
         if self._collection.is_view:
