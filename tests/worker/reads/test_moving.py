@@ -5,12 +5,14 @@ import random
 import shutil
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
 import apsw
 import pytest
 
+from pcx_worker.reads.slots import Deadline
 from pcx_worker.reads.snapshots import choice
 from pcx_worker.reads.snapshots.snapshot import Snapshot
 from pcx_worker.store.database import Database
@@ -311,13 +313,39 @@ def test_a_move_that_is_interrupted_discards_the_snapshot(company, spill_dir, mo
     firm.check("ann", ["posts"])
 
 
+def test_accounts_wait_their_turn_for_longer_than_the_timeout(company, monkeypatch):
+    firm, apply = company("line"), Snapshot._apply
+    monkeypatch.setattr("pcx_worker.reads.snapshots.cache.MAX_CLONES", 0)
+    firm.space.write("DELETE FROM seats WHERE room = '1.0'")
+    snapshot = {"filters": FILTERS, "policyTables": POLICY, "timeoutMs": 2000}
+    firm.space.start(COLUMNS, snapshot=snapshot)
+    firm.check("ann", ["posts"])
+
+    def slowly(*arguments):
+        time.sleep(0.1)
+        return apply(*arguments)
+
+    monkeypatch.setattr(Snapshot, "_apply", slowly)
+    accounts = [*ACCOUNTS[:-1], *(f"new{number}" for number in range(23))]
+
+    def poll(who):
+        with firm.from_scratch(who) as copy:
+            expected = [list(row) for row in copy.execute("SELECT id FROM posts ORDER BY id")]
+        return firm.space.rows("SELECT id FROM posts ORDER BY id", who) == expected
+
+    with ThreadPoolExecutor(len(accounts)) as threads:
+        assert all(threads.map(poll, accounts))
+
+
 def test_a_read_that_outlasts_the_hand_over_keeps_its_file(company):
     firm = company("late")
     firm.check("ann", ["posts"])
     old = firm.space
     manager, firm.space = old.service._snapshots, InProcessApp(firm.folder)
     firm.start()
-    with manager.reading(old.service.exposure, "ann", ["posts"], time.monotonic() + 60) as info:
+    with manager.reading(
+        old.service.exposure, "ann", ["posts"], Deadline(time.monotonic() + 60)
+    ) as info:
         old.service.announce_leaving()
         old.service.leave_snapshots()
         firm.check("bob", ["posts"])

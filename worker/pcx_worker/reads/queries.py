@@ -12,7 +12,7 @@ from pcx_worker.reads import errors
 from pcx_worker.reads.exposure import Exposure
 from pcx_worker.reads.notices import notice_for
 from pcx_worker.reads.requests import Answer, BadBody, QueryRequest
-from pcx_worker.reads.slots import FairSlots
+from pcx_worker.reads.slots import Deadline, FairSlots
 from pcx_worker.reads.sql.messages import Job, Location, Rejected, Reply, Rules
 from pcx_worker.reads.sql.pool import RunnerPool
 from pcx_worker.store.database import Database
@@ -74,7 +74,9 @@ class FilteredQueries:
                     reply = self._runners.run(job, exposure.rules, info.location)
         return _answer(reply, job, exposure.rules, info.headers())
 
-    def _tables_of(self, job: Job, rules: Rules, account: str, deadline: float) -> frozenset[str]:
+    def _tables_of(
+        self, job: Job, rules: Rules, account: str, deadline: Deadline
+    ) -> frozenset[str]:
         known_rules, known = self._known
         if known_rules is not rules or len(known) > REMEMBERED_STATEMENTS:
             _, known = self._known = rules, {}

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -83,6 +84,55 @@ class FairSlots:
     def _start(self, account: str) -> None:
         self._free -= 1
         self._running[account] = self._running.get(account, 0) + 1
+
+
+@dataclass(slots=True)
+class Deadline:
+    """When a request must be ready, by `time.monotonic`."""
+
+    at: float
+    is_patient: bool = False
+    """Whether it is put off by the time spent in a `Line` that keeps moving."""
+
+    @property
+    def remaining(self) -> float:
+        return max(self.at - time.monotonic(), 0)
+
+
+class Line:
+    """A lock that is granted in the order of arrival."""
+
+    def __init__(self) -> None:
+        self._mutex = threading.Lock()
+        self._waiters: deque[threading.Lock] = deque()
+        self._is_held = False
+        self._turns = 0
+
+    def enter(self, deadline: Deadline, *, first: bool = False) -> None:
+        """Waits for the lock, with `first` ahead of all who wait. Raises DeadlinePassed."""
+        with self._mutex:
+            if not self._is_held:
+                self._is_held = True
+                return
+            granted, turns, seconds = threading.Lock(), self._turns, deadline.remaining
+            granted.acquire()
+            self._waiters.insert(0 if first else len(self._waiters), granted)
+        while not granted.acquire(timeout=seconds):
+            with self._mutex:
+                if granted in self._waiters and (turns == self._turns or not deadline.is_patient):
+                    self._waiters.remove(granted)
+                    raise DeadlinePassed
+                turns = self._turns
+        if deadline.is_patient:
+            deadline.at = time.monotonic() + seconds
+
+    def leave(self) -> None:
+        with self._mutex:
+            self._turns += 1
+            if self._waiters:
+                self._waiters.popleft().release()
+            else:
+                self._is_held = False
 
 
 def _count_down(counts: dict[str, int], account: str) -> None:

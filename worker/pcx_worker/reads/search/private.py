@@ -19,6 +19,7 @@ from pcx_worker.reads.search.companion import PrivateIndex
 from pcx_worker.reads.search.definition import SearchIndex
 from pcx_worker.reads.search.ranking import Search, checked
 from pcx_worker.reads.search.scopes import Members, Scopes
+from pcx_worker.reads.slots import Deadline
 from pcx_worker.reads.snapshots.cache import Key
 from pcx_worker.reads.snapshots.filters import REQUESTER, Filter
 from pcx_worker.reads.snapshots.info import SnapshotInfo
@@ -80,7 +81,7 @@ class PrivateSearch:
         exposure: Exposure,
         account: str,
         search: Search,
-        deadline: float,
+        deadline: Deadline,
         whole: SnapshotInfo | None,
     ) -> Answer:
         plan = self._plan(exposure, search.index, scoped=bool(search.request.scope))
@@ -105,7 +106,7 @@ class PrivateSearch:
         account: str,
         request: SearchRequest,
         scopes: Scopes,
-        deadline: float,
+        deadline: Deadline,
     ) -> Members:
         key, step = Key(account, request.index, "scopes"), f"{self._step}_build"
         bindings = {REQUESTER: account, "scope": request.scope}

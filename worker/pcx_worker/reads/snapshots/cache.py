@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from pcx_worker.reads.slots import Deadline
 from pcx_worker.reads.snapshots.snapshot import Snapshot
 from pcx_worker.reads.snapshots.storage import CONNECTION_BYTES
 
@@ -116,11 +117,11 @@ class SnapshotCache:
 
     def each_locked(self, seconds: float = _LONGEST_BUILD_SECONDS) -> Iterator[Entry]:
         """Every snapshot in turn, once its refresh has ended. Raises DeadlinePassed."""
-        deadline = time.monotonic() + seconds
+        deadline = Deadline(time.monotonic() + seconds)
         with self._mutex:
             entries = list(self._entries)
         for entry in entries:
-            with self.using(entry) as snapshot, snapshot.locked(deadline):
+            with self.using(entry) as snapshot, snapshot.locked(deadline, first=True):
                 yield entry
 
     def evict_if_idle(self, entry: Entry) -> None:

@@ -5,7 +5,6 @@ The choice affects only time and disk: a refresh makes any snapshot exact for an
 
 import queue
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
@@ -14,6 +13,7 @@ from weakref import WeakValueDictionary
 import apsw
 
 from pcx_worker.reads.errors import DeadlinePassed, SchemaChanged
+from pcx_worker.reads.slots import Deadline
 from pcx_worker.reads.snapshots.analysis import Access, KeySet
 from pcx_worker.reads.snapshots.cache import Entry, Key, SnapshotCache
 from pcx_worker.reads.snapshots.selection import Selection
@@ -59,7 +59,7 @@ class Chooser:
         return None
 
     def choose(
-        self, key: Key, wanted: Wanted, accesses: Accesses, deadline: float, turn: ExitStack
+        self, key: Key, wanted: Wanted, accesses: Accesses, deadline: Deadline, turn: ExitStack
     ) -> Entry:
         """Picks a snapshot. If tables must be built, `turn` holds the right to build them.
 
@@ -71,7 +71,7 @@ class Chooser:
             for name in missing:
                 with self._mutex:
                     lock = self._builds.setdefault((key.kind, name, forms[name]), threading.Lock())
-                if not lock.acquire(timeout=max(deadline - time.monotonic(), 0)):
+                if not lock.acquire(timeout=deadline.remaining):
                     raise DeadlinePassed
                 turn.callback(lock.release)
             entry, _ = self._cheapest(key, wanted, accesses, deadline)
@@ -103,7 +103,7 @@ class Chooser:
                     self._cache.evict_if_idle(entry)
 
     def _cheapest(
-        self, key: Key, wanted: Wanted, accesses: Accesses, deadline: float
+        self, key: Key, wanted: Wanted, accesses: Accesses, deadline: Deadline
     ) -> tuple[Entry, dict[str, str]]:
         best, most_saved = None, 0
         for entry in self._still_own(key, wanted):
@@ -127,7 +127,7 @@ class Chooser:
         forms = {each.name: access[each.name].form for each in wanted.selections}
         return best or self._cache.new(key.kind), forms
 
-    def _clone_if_contended(self, offer: _Offer, key: Key, deadline: float) -> Entry:
+    def _clone_if_contended(self, offer: _Offer, key: Key, deadline: Deadline) -> Entry:
         entry = offer.entry
         differs = any(sets for _, sets in offer.differences)
         contended = entry.users or entry in self._cache.used_by(key)
@@ -143,7 +143,7 @@ class Chooser:
                 self._cache.using(clone) as new,
                 new.locked(deadline),
                 self._cache.using(entry) as original,
-                original.locked(deadline),
+                original.locked(deadline, first=True),
             ):
                 if original.storage.spilled:
                     new.copy_from(original)
@@ -153,14 +153,14 @@ class Chooser:
 
     @contextmanager
     def _source(
-        self, wanted: Wanted, selections: list[Selection], deadline: float
+        self, wanted: Wanted, selections: list[Selection], deadline: Deadline
     ) -> Iterator[apsw.Connection]:
         try:
-            source = self._sources.get(timeout=max(deadline - time.monotonic(), 0))
+            source = self._sources.get(timeout=deadline.remaining)
         except queue.Empty:
             raise DeadlinePassed from None
         try:
-            source.deadline = deadline
+            source.deadline = deadline.at
             connection = source.connect(filters_read(selections))
             version = connection.execute("BEGIN; PRAGMA main.schema_version").get
             if version != wanted.rules.schema_version:

@@ -18,7 +18,7 @@ from pcx_worker.reads import errors
 from pcx_worker.reads.exposure import Exposure
 from pcx_worker.reads.policy import deciding_sql
 from pcx_worker.reads.requests import BadBody, ReadRequest
-from pcx_worker.reads.slots import FairSlots
+from pcx_worker.reads.slots import Deadline, FairSlots
 from pcx_worker.reads.snapshots import succession
 from pcx_worker.reads.snapshots.builders import Builders
 from pcx_worker.reads.snapshots.cache import Key, SnapshotCache, Usage
@@ -86,28 +86,28 @@ class SnapshotManager:
         self._selections: tuple[Exposure | None, dict[str, Selection]] = None, {}
 
     @contextmanager
-    def slot(self, account: str, request: ReadRequest) -> Iterator[float]:
+    def slot(self, account: str, request: ReadRequest) -> Iterator[Deadline]:
         """Admits a request, and yields the deadline by which its snapshot must be ready."""
         if request.at_least and not self.background:
             raise BadBody("atLeast applies only to background snapshots")
         seconds = self._seconds
         if self.background and request.consistency == "fresh":
             seconds = self.background.build_timeout_ms / 1000
-        deadline = time.monotonic() + seconds
+        deadline = Deadline(time.monotonic() + seconds, is_patient=not self.background)
         with span("snapshot.wait"):
-            self._requests.enter(account, deadline)
+            self._requests.enter(account, deadline.at)
         try:
             yield deadline
         finally:
             self._requests.leave(account)
 
-    def running(self, account: str, deadline: float) -> AbstractContextManager[None]:
+    def running(self, account: str, deadline: Deadline) -> AbstractContextManager[None]:
         """Holds one of the slots in which statements run."""
-        return self._statements.slot(account, deadline)
+        return self._statements.slot(account, deadline.at)
 
     @contextmanager
     def reading(
-        self, exposure: Exposure, account: str, tables: Iterable[str], deadline: float
+        self, exposure: Exposure, account: str, tables: Iterable[str], deadline: Deadline
     ) -> Iterator[SnapshotInfo]:
         """Refreshes a snapshot for the account, and keeps it unchanged until the block ends."""
         wanted, key = self._wanted(exposure, account, tables), Key(account)
@@ -125,7 +125,7 @@ class SnapshotManager:
 
     @contextmanager
     def holding(
-        self, key: Key, wanted: Wanted, deadline: float, step: str
+        self, key: Key, wanted: Wanted, deadline: Deadline, step: str
     ) -> Iterator[tuple[Snapshot, SnapshotInfo]]:
         """Refreshes a search's snapshot, and keeps it locked for use on its own connection."""
         with ExitStack() as kept, ExitStack() as lock:
@@ -215,7 +215,13 @@ class SnapshotManager:
         self._folder.close()
 
     def _acquire(
-        self, key: Key, wanted: Wanted, deadline: float, step: str, kept: ExitStack, lock: ExitStack
+        self,
+        key: Key,
+        wanted: Wanted,
+        deadline: Deadline,
+        step: str,
+        kept: ExitStack,
+        lock: ExitStack,
     ) -> Snapshot:
         """A fresh snapshot, which stays cached until `kept` closes and locked until `lock` does."""
         accesses = Accesses(self._journal, wanted.bindings)
@@ -228,7 +234,7 @@ class SnapshotManager:
             if not snapshot.is_fresh(wanted):
                 builds = any(each.name not in snapshot.held for each in wanted.selections)
                 slots = self._builds if builds else self._refreshes
-                with slots.slot(key.account, deadline), span(step):
+                with slots.slot(key.account, deadline.at), span(step):
                     self._refresh(snapshot, wanted, accesses)
         wanted.limit.check(snapshot.amount(wanted.selections))
         return snapshot
@@ -304,7 +310,7 @@ class SnapshotManager:
         key, seconds = Key(account), self.background.build_timeout_ms / 1000
 
         def build() -> None:
-            deadline = time.monotonic() + seconds
+            deadline = Deadline(time.monotonic() + seconds)
             with ExitStack() as kept, ExitStack() as lock:
                 snapshot = self._acquire(key, wanted, deadline, "snapshot.build", kept, lock)
                 self._sightings.note(key, snapshot, wanted)

@@ -16,6 +16,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pcx_worker.reads.errors import DeadlinePassed, OverLimit, SchemaChanged
+from pcx_worker.reads.slots import Deadline, Line
 from pcx_worker.reads.snapshots.analysis import Access, Bindings, Evaluator
 from pcx_worker.reads.snapshots.journal import Journal
 from pcx_worker.reads.snapshots.selection import Amount, Selection
@@ -134,7 +135,7 @@ class Snapshot:
         self._checked: dict[str, dict[bytes, int]] = {}
         self._known: dict[str, Selection] = {}
         self._writing = False
-        self._lock = threading.Lock()
+        self._line = Line()
         self._readers = 0
         self._reader_left = threading.Condition()
 
@@ -145,15 +146,14 @@ class Snapshot:
         return self.storage.memory_bytes + _BYTES_PER_KEY * sum(keys.values())
 
     @contextmanager
-    def locked(self, deadline: float) -> Iterator[None]:
+    def locked(self, deadline: Deadline, *, first: bool = False) -> Iterator[None]:
         """Locks the snapshot for a check or a refresh, so concurrent requests share one build."""
-        if not self._lock.acquire(timeout=max(deadline - time.monotonic(), 0)):
-            raise DeadlinePassed
-        self.storage.deadline = deadline
+        self._line.enter(deadline, first=first)
+        self.storage.deadline = deadline.at
         try:
             yield
         finally:
-            self._lock.release()
+            self._line.leave()
 
     def add_reader(self) -> None:
         """Keeps the file unchanged until `remove_reader`. Call it while `locked`."""
@@ -281,6 +281,10 @@ class Snapshot:
             self._check_room(steps, wanted.limit)
             if any(step.rowids != set() for step in steps):
                 self._begin_writing(building=any(step.before is None for step in steps))
+            if any(step.rowids for step in steps) and all(
+                step.rowids is not None for step in steps
+            ):
+                self.storage.enlarge_for_move()
             held, changed = self._apply(connection, steps, wanted, sequence)
             connection.execute("COMMIT")
         if changed:
