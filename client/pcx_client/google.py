@@ -11,8 +11,9 @@ from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from pcx_client.errors import CommandError
+from pcx_client.outbound import is_loopback
 from pcx_client.output import say
-from pcx_client.server import Server, api_path, is_loopback
+from pcx_client.server import Server, api_path
 from pcx_client.session import SESSION_KEYS
 
 WAIT_SECONDS = 300

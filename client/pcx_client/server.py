@@ -17,6 +17,7 @@ from typing import Any, Protocol
 from urllib.error import URLError
 from urllib.parse import quote, urlsplit
 
+from pcx_client import outbound
 from pcx_client.errors import CommandError, HttpError, UsageError
 
 # A write may wait 30 seconds for a maintenance lock before the server answers.
@@ -69,13 +70,7 @@ class Server:
         self.url = url
         self.token = token
         self._observer = observer
-        # Built by hand to leave out redirects, which would carry the token to another host.
-        self._opener = urllib.request.OpenerDirector()
-        self._opener.add_handler(urllib.request.HTTPHandler())
-        if url.startswith("https:") or not is_loopback(url):  # it may load every certificate
-            self._opener.add_handler(urllib.request.HTTPSHandler())
-        if not is_loopback(url):
-            self._opener.add_handler(urllib.request.ProxyHandler())
+        self._opener = outbound.opener_for(url)
 
     @property
     def claims(self) -> dict[str, Any]:
@@ -132,7 +127,9 @@ class Server:
                     raise _error_from(response)
                 yield response
         except URLError as error:
-            raise CommandError(f"cannot reach {self.url}: {error.reason}") from None
+            raise CommandError(
+                f"cannot reach {self.url}: {outbound.explain(error.reason)}"
+            ) from None
         except (HTTPException, ConnectionError, TimeoutError) as error:
             changes = method != "GET" and path not in (QUERY_PATH, SEARCH_PATH)
             advice = "; check whether the change was made before you repeat it" if changes else ""
@@ -180,10 +177,6 @@ def normalize_url(url: str) -> str:
             "an app's URL looks like https://tasks.example.com or http://127.0.0.1:8091"
         )
     return f"{parts.scheme}://{parts.netloc.lower()}{quote(parts.path.rstrip('/'), safe='/%')}"
-
-
-def is_loopback(url: str) -> bool:
-    return urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
 
 
 def _error_from(response: HTTPResponse) -> HttpError:

@@ -12,6 +12,7 @@ from aiosmtpd.smtp import AuthResult
 
 USERNAME = "mailer"
 PASSWORD = "smtp-secret-4821"
+UNKNOWN = "gone@example.com"
 WAIT_SECONDS = 60
 
 
@@ -26,6 +27,12 @@ class Mailbox:
         }
         self._unread = []
         self._arrived = threading.Condition()
+
+    async def handle_RCPT(self, server, session, envelope, address, options):
+        if address == UNKNOWN:
+            return "550 No such user"
+        envelope.rcpt_tos.append(address)
+        return "250 OK"
 
     async def handle_DATA(self, server, session, envelope):
         message = email.message_from_bytes(envelope.content, policy=email.policy.default)

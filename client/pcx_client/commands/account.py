@@ -10,8 +10,9 @@ from pcx_client import logins, session
 from pcx_client.arguments import input_line
 from pcx_client.commands import Commands
 from pcx_client.errors import CommandError, UsageError
+from pcx_client.outbound import is_loopback
 from pcx_client.output import print_record, say
-from pcx_client.server import Server, api_path, is_loopback
+from pcx_client.server import Server, api_path
 
 
 def register(commands: Commands) -> None:

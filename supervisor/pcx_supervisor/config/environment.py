@@ -11,8 +11,14 @@ from pcx_supervisor.errors import ConfigError
 
 # Facts about the machine that no app should have to repeat. Everything else stays behind.
 _INHERITED = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR", "SSL_CERT_FILE", "SSL_CERT_DIR")
-_LINE = re.compile(rf"(?:export\s+)?({VARIABLE_NAME.pattern})\s*=(.*)")
-_QUOTED = re.compile(r"""(?:"((?:[^"\\]|\\.)*)"|'([^']*)')\s*(?:#.*)?""")
+# A blank line, a comment, or an assignment. Only a value in quotes may go on over several lines.
+_ENTRY = re.compile(
+    rf"""[^\S\n]* (?: \#.* | (?:export[^\S\n]+)? (?P<name>{VARIABLE_NAME.pattern}) [^\S\n]* = (?:
+        [^\S\n]* (?: "(?P<double>(?:[^"\\]|\\[\s\S])*)" | '(?P<single>[^']*)' ) [^\S\n]* (?:\#.*)?
+        | (?P<bare>.*)
+    ))? \n""",
+    re.VERBOSE,
+)
 _ESCAPES = {"n": "\n", "t": "\t", '"': '"', "\\": "\\"}
 
 
@@ -48,20 +54,20 @@ def read_secret(file: Path) -> str:
 
 def read_env_file(file: Path) -> dict[str, str]:
     """Reads `NAME=value` lines. Nothing is expanded, and no message repeats a value."""
-    found = {}
-    for number, raw in enumerate(read_text(file).split("\n"), 1):
-        line = raw.strip()
-        if not line or line.startswith("#"):
-            continue
-        if "\0" in line or not (assignment := _LINE.fullmatch(line)):
+    found, text, position, next_number = {}, read_text(file) + "\n", 0, 1
+    while position < len(text):
+        number, entry = next_number, _ENTRY.match(text, position)
+        if entry is None or "\0" in entry[0]:
             raise ConfigError(f"{file}:{number}: expected NAME=value")
-        name, value = assignment[1], assignment[2]
-        if quoted := _QUOTED.fullmatch(value.strip()):
-            found[name] = quoted[2] if quoted[1] is None else _unescape(quoted[1])
-        elif value.strip().startswith(("'", '"')):
+        position, next_number = entry.end(), number + entry[0].count("\n")
+        if not (name := entry["name"]):
+            continue
+        if entry["bare"] is None:
+            found[name] = entry["single"] if entry["double"] is None else _unescape(entry["double"])
+        elif entry["bare"].strip().startswith(("'", '"')):
             raise ConfigError(f"{file}:{number}: {name}: close the quote at the end of the value")
         else:
-            found[name] = re.split(r"\s#", value)[0].strip()
+            found[name] = re.split(r"\s#", entry["bare"])[0].strip()
         try:
             require_encodable(found[name])
         except ValueError as error:

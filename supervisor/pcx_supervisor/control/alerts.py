@@ -155,15 +155,15 @@ async def _post(url: str, event: dict[str, Any]) -> None:
     def post() -> None:
         import httpx
 
+        from pcx_supervisor import outbound
+
         # No message repeats the address, which is often a secret.
         try:
-            with httpx.stream(
-                "POST",
-                url,
-                content=json.dumps(event),
-                headers={"Content-Type": "application/json"},
-                timeout=TIMEOUT,
-            ) as answer:
+            body, headers = json.dumps(event), {"Content-Type": "application/json"}
+            with (
+                outbound.client(TIMEOUT) as client,
+                client.stream("POST", url, content=body, headers=headers) as answer,
+            ):
                 if not answer.is_success:
                     raise SupervisorError(f"it answered {answer.status_code}")
         except httpx.HTTPError as error:

@@ -12,6 +12,12 @@ def test_an_env_file_is_read_as_written_with_nothing_expanded(tmp_path, encoding
         'export QUOTED = "two\\nlines # kept" # note',
         "RAW='$HOME \\n é'",
         "EMPTY=",
+        'PEM="-----BEGIN KEY-----',
+        "# A=b",
+        "",
+        '-----END KEY-----"  # note',
+        "FOLDER='C:\\\\bin",
+        "\\'",
     ]
     (tmp_path / "app.env").write_bytes("\r\n".join(lines).encode(encoding))
     assert read_env_file(tmp_path / "app.env") == {
@@ -19,13 +25,15 @@ def test_an_env_file_is_read_as_written_with_nothing_expanded(tmp_path, encoding
         "QUOTED": "two\nlines # kept",
         "RAW": "$HOME \\n é",
         "EMPTY": "",
+        "PEM": "-----BEGIN KEY-----\n# A=b\n\n-----END KEY-----",
+        "FOLDER": "C:\\\\bin\n\\",
     }
 
 
 @pytest.mark.parametrize("line", ["hunter2", 'KEY="hunter2', "1KEY=hunter2", "KEY=hunter2\0"])
 def test_a_bad_line_is_located_but_not_repeated(tmp_path, line):
-    (tmp_path / "app.env").write_text(f"A=1\n{line}\n")
-    with pytest.raises(ConfigError, match=r"app\.env:2: ") as raised:
+    (tmp_path / "app.env").write_text(f'A="1\n2"\n{line}\nB="3"\n')
+    with pytest.raises(ConfigError, match=r"app\.env:3: ") as raised:
         read_env_file(tmp_path / "app.env")
     assert "hunter2" not in str(raised.value)
 

@@ -1,38 +1,19 @@
-import datetime
-import ipaddress
 import smtplib
-import ssl
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
+from pcx_worker import outbound
 from pcx_worker.errors import OperationError
 from pcx_worker.mail import Message, can_send, send, send_later, smtp
 from pcx_worker.mail.sending import outbox
-from support import mailbox
+from support import mailbox, tls
 
 ADDRESS = "ada@example.com"
 
 
 @pytest.fixture(scope="module")
 def certificate(tmp_path_factory):
-    """A file with a key and its self-signed certificate for 127.0.0.1."""
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
-    name, day = x509.Name.from_rfc4514_string("CN=test"), datetime.timedelta(days=1)
-    address = x509.IPAddress(ipaddress.ip_address("127.0.0.1"))
-    signed = (
-        x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-        .add_extension(x509.SubjectAlternativeName([address]), critical=False)
-        .sign(key, hashes.SHA256())
-    )
-    pem, path = serialization.Encoding.PEM, tmp_path_factory.mktemp("tls") / "server.pem"
-    private = key.private_bytes(
-        pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )
-    path.write_bytes(private + signed.public_bytes(pem))
-    return path
+    return tls.write_certificate(tmp_path_factory.mktemp("tls"))
 
 
 def configure(app, **changes):
@@ -43,7 +24,7 @@ def configure(app, **changes):
 
 def use(app, box, **changes):
     login = {"username": mailbox.USERNAME, "password": mailbox.PASSWORD}
-    configure(app, host="127.0.0.1", port=box.port, **login, **changes)
+    configure(app, host="127.0.0.1", port=box.port, **login | changes)
 
 
 def hello(subject="Hello"):
@@ -51,18 +32,50 @@ def hello(subject="Hello"):
 
 
 @pytest.mark.parametrize("option", ["tls_context", "ssl_context"], ids=["STARTTLS", "TLS"])
-def test_mail_goes_only_to_a_server_whose_certificate_is_trusted(
+def test_only_a_server_on_this_machine_needs_no_trusted_certificate(
     app, certificate, monkeypatch, option
 ):
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(certificate)
-    with mailbox.mailbox(**{option: context}) as box:
+    monkeypatch.setattr(outbound, "tls_context", outbound.tls_context.__wrapped__)
+    with mailbox.mailbox(**{option: tls.server_context(certificate)}) as box:
         use(app, box, tls=option == "ssl_context")
-        with pytest.raises(OperationError, match="CERTIFICATE_VERIFY_FAILED"):
+        send(app, hello())
+        monkeypatch.setattr(smtp, "_LOOPBACK", frozenset())
+        with pytest.raises(OperationError, match=r"not trusted .self.signed.*SSL_CERT_FILE"):
             send(app, hello())
         monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
         send(app, hello())
+        assert len(box.unread(ADDRESS)) == 2
+
+
+@pytest.mark.parametrize("excluded", ["PLAIN", "LOGIN"])
+def test_a_password_may_have_any_letters(app, monkeypatch, excluded):
+    monkeypatch.setattr(mailbox, "PASSWORD", "pässwörd-密码")
+    with mailbox.mailbox(auth_exclude_mechanism=[excluded]) as box:
+        use(app, box)
+        send(app, hello())
         assert len(box.unread(ADDRESS)) == 1
+        use(app, box, password="wröng")
+        with pytest.raises(OperationError, match="login was refused: 535"):
+            send(app, hello())
+
+
+def test_a_refused_recipient_is_named(app):
+    with mailbox.mailbox() as box:
+        use(app, box)
+        with pytest.raises(OperationError, match=r"refused gone@example.com \(550 No such user\)$"):
+            send(app, Message(to=[mailbox.UNKNOWN], text="Hello"))
+        with pytest.raises(OperationError, match=r"refused gone@.*the other recipients get"):
+            send(app, Message(to=[ADDRESS], cc=[mailbox.UNKNOWN], text="Hello"))
+        assert len(box.unread(ADDRESS)) == 1
+
+
+def test_an_international_domain_stays_the_same_domain(app):
+    domains = {"Straße.example": "xn--strae-oqa.example", "भारत.example": "xn--h2brj9c.example"}
+    with mailbox.mailbox() as box:
+        use(app, box)
+        for written, encoded in domains.items():
+            send(app, Message(to=[f"ada@{written}"], text="Hello"))
+            assert box.take(f"ada@{encoded}")["To"] == f"ada@{encoded}"
 
 
 def test_a_password_does_not_leave_the_machine_without_tls(app, monkeypatch):

@@ -52,10 +52,9 @@ def find_by_address(app: App, collection: Collection, email: str) -> Record | No
 
 def is_up_to_date(app: App, record: Record, provider: Provider, user: OAuth2User) -> bool:
     """Whether this login has nothing to write."""
-    has_address = record["email"] or not user.email
-    return bool(
-        record["verified"] and has_address and find_link(app, record.collection, provider, user)
-    )
+    has_address = record["email"] or not user.proven_email
+    is_settled = record["verified"] or user.email != user.proven_email
+    return bool(is_settled and has_address and find_link(app, record.collection, provider, user))
 
 
 def link(app: App, record: Record, provider: Provider, user: OAuth2User) -> None:
@@ -78,8 +77,8 @@ def take_over(app: App, record: Record, user: OAuth2User, *, by_itself: bool) ->
             record.discard_password()
         for earlier in app.find_all_by(LINKS, **_owner(record)):
             app.delete(earlier)
-    if user.email and not record["email"]:
-        record["email"] = user.email
+    if user.proven_email and not record["email"]:
+        record["email"] = user.proven_email
     confirm_address(record, user)
     # Not `record.changed`: a record that a hook has just saved still has a blank original.
     if record.is_new or any(
@@ -90,7 +89,7 @@ def take_over(app: App, record: Record, user: OAuth2User, *, by_itself: bool) ->
 
 def confirm_address(record: Record, user: OAuth2User) -> bool:
     """Mark the address verified if it is the provider's. Return whether it changed."""
-    if is_proof := not record["verified"] and _same(record["email"], user.email):
+    if is_proof := not record["verified"] and _same(record["email"], user.proven_email):
         record["verified"] = True
     return is_proof
 

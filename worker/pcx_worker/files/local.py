@@ -16,6 +16,7 @@ from pcx_worker.files.store import ORIGINAL_NAME, FileInfo, file_key
 from pcx_worker.files.upload import File
 from pcx_worker.store.durability import sync_directory, sync_file
 from pcx_worker.store.retention import delete_path, files_under
+from pcx_worker.store.sqlite_locks import ordinary_file
 from pcx_worker.values.convert import random_string
 from pcx_worker.values.wire import decode_json, encode_json
 
@@ -56,7 +57,7 @@ class LocalStore:
 
     def open(self, key: str) -> IO[bytes]:
         try:
-            return self.path(key).open("rb")
+            return ordinary_file(self.path(key)).open("rb")
         except _ABSENT:
             raise MissingError(f"the stored file {key} is missing") from None
 

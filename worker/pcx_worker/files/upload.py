@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from pcx_worker.files.sniff import HEAD_BYTES, canonical, sniff
+from pcx_worker.store.sqlite_locks import ordinary_file
 from pcx_worker.values.convert import LOWERCASE_ALPHABET, random_string
 
 
@@ -21,7 +22,7 @@ class File:
 
     @classmethod
     def from_path(cls, path: str | Path) -> "File":
-        return cls(Path(path).open("rb"), Path(path).name)
+        return cls(ordinary_file(path).open("rb"), Path(path).name)
 
     def open(self) -> IO[bytes]:
         """The content, rewound. Do not close it."""

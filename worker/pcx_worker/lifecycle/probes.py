@@ -16,6 +16,8 @@ from pcx_worker.http.relay import Relay
 from pcx_worker.lifecycle.control import ControlChannel, Message
 from pcx_worker.lifecycle.service import Service
 from pcx_worker.runtime import Runtime
+from pcx_worker.store.errors import DurabilityError
+from pcx_worker.store.sqlite_locks import LockWatch
 
 HEALTH_PATH = "/api/health"
 # A hook says more than the request around it, so it is named if it is nearly as old.
@@ -29,6 +31,7 @@ class HealthProbes:
         self._service = service
         self._channel = channel
         self._loop = trio.lowlevel.current_trio_token()
+        self._locks = LockWatch()
         self._requests: SimpleQueue[Message] = SimpleQueue()
         threading.Thread(target=self._answer, name="probes", daemon=True).start()
 
@@ -42,12 +45,23 @@ class HealthProbes:
             request = self._requests.get()
             try:
                 await_beat(self._loop)
-                self._service.runtime.app.db.check()
+                self._check_database()
                 self._channel.answer(request, vital_signs(self._service))
             except trio.RunFinishedError:
                 return
             except Exception as error:
                 self._channel.refuse(request, error)
+
+    def _check_database(self) -> None:
+        db = self._service.runtime.app.db
+        generation = db.file_generation
+        db.check()
+        try:
+            self._locks.check(db.path)
+        except DurabilityError:
+            # Under a hold the connections move to a copy, and back.
+            if not db.gate.held and generation == db.file_generation:
+                raise
 
 
 def settings(runtime: Runtime) -> dict[str, Any]:

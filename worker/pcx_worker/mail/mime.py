@@ -8,10 +8,12 @@ from email.policy import SMTP
 from email.utils import formatdate, make_msgid
 from html.parser import HTMLParser
 
+import idna
+
 from pcx_worker.errors import OperationError
 from pcx_worker.mail.message import Address, Message, as_addresses
 
-_MAILBOX = re.compile(r'([^\s\x00-\x1f\x7f@<>(),;:"\\\[\]]+)@([\w.-]+)')
+_MAILBOX = re.compile(r'([^\s\x00-\x1f\x7f@<>(),;:"\\\[\]]+)@((?:[\w.-]|[^\x00-\x7f])+)')
 _HEADER_NAME = re.compile(r"[A-Za-z0-9-]+")
 _LINE_BREAKING_TAGS = frozenset({"br", "div", "li", "p", "tr", "h1", "h2", "h3", "h4"})
 _UNSEEN_TAGS = frozenset({"head", "script", "style"})
@@ -61,7 +63,15 @@ def _mailbox(item: Address) -> HeaderAddress:
     match = _MAILBOX.fullmatch(item.address)
     if not match or "=?" in item.address:
         raise OperationError(f"{item.address!r} is not a mail address")
-    return HeaderAddress(_one_line(item.name), match[1], match[2].encode("idna").decode())
+    return HeaderAddress(_one_line(item.name), match[1], _ascii_domain(match[2]))
+
+
+def _ascii_domain(domain: str) -> str:
+    """Python's own codec follows IDNA 2003, which turns `straße` into another domain, `strasse`."""
+    try:
+        return domain if domain.isascii() else idna.encode(domain, uts46=True).decode()
+    except idna.IDNAError as error:
+        raise OperationError(f"{domain!r} is not a mail domain: {error}") from None
 
 
 def _one_line(text: str) -> str:

@@ -328,6 +328,19 @@ def test_the_client_secret_is_neither_stored_nor_shown(auth_app, users, log_in):
     assert GOOGLE_SECRET.encode() not in stored
 
 
+def test_an_address_that_google_does_not_host_proves_nothing(auth_app, provider, log_in):
+    members = auth_app.new_collection(oauth2={"enabled": True, "providers": [provider.options()]})
+    ada, email = members.add(), new_email()
+    assert log_in(members, ada.email, hd=None).status_code == 403
+    first = succeeded(log_in(members, email, hd=None))
+    again = succeeded(log_in(members, email, hd=None))["record"]
+    assert (again["id"], again["verified"]) == (first["record"]["id"], False)
+    assert members.accepts(first["token"])
+    assert succeeded(log_in(members, email, subject="owner"))["record"]["verified"]
+    assert not members.accepts(first["token"])
+    assert log_in(members, email, hd=None).status_code == 403
+
+
 def test_without_a_domain_only_existing_accounts_get_in(tmp_path, provider, log_in):
     client_id, secret = provider.strict_client
     env = {"TASKCONTEXT_GOOGLE_CLIENT_ID": client_id, "TASKCONTEXT_GOOGLE_CLIENT_SECRET": secret}
@@ -338,7 +351,11 @@ def test_without_a_domain_only_existing_accounts_get_in(tmp_path, provider, log_
         ada = users.add(new_email("example.org"), verified=True)
         assert log_in(users, ada.email, email_verified=False).status_code == 403
         assert log_in(users, new_email(), token=ada.token).status_code == 403
-        assert succeeded(log_in(users, ada.email, hd=None))["record"]["id"] == ada.id
+        personal = log_in(users, ada.email, subject="personal", hd=None)
+        assert (personal.status_code, "vouches only" in personal.text) == (403, True)
+        assert succeeded(log_in(users, ada.email, hd="example.org"))["record"]["id"] == ada.id
+        bob = users.add(new_email("gmail.com"), verified=True)
+        assert succeeded(log_in(users, bob.email, hd=None))["record"]["id"] == bob.id
         auth_app.run("account", "disable", ada.email)
         assert log_in(users, ada.email).status_code == 403
         others = auth_app.new_collection()

@@ -1,15 +1,8 @@
-import ssl
-import threading
-from datetime import UTC, datetime, timedelta
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from support.filtered_app import FilteredApp
 from support.grants import Assistant
+from support.tls import https_server
 
 PYTHON_ROUTES = """
 def setup(app):
@@ -51,46 +44,11 @@ routerAdd("GET", "/api/js/swap", (e) =>
 """
 
 
-class _Documents(BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.server.asked.append(self.path)
-        status, headers, body = self.server.answers[self.path]
-        self.send_response(status)
-        for name, value in {"Content-Length": len(body), **headers}.items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(body)
-        if "Content-Length" in headers:  # It promised more: wait until the worker gives up.
-            self.rfile.read()
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture(scope="session")
 def publisher(tmp_path_factory):
     """An HTTPS server on loopback for clients' metadata. `answers` maps a path to its answer."""
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
-    name = x509.Name.from_rfc4514_string("CN=localhost")
-    certificate = (
-        x509.CertificateBuilder(name, name, key.public_key(), 1, now, now + timedelta(days=1))
-        .add_extension(x509.SubjectAlternativeName([x509.DNSName("localhost")]), critical=False)
-        .sign(key, hashes.SHA256())
-    )
-    pem, path = serialization.Encoding.PEM, tmp_path_factory.mktemp("publisher") / "tls.pem"
-    private = key.private_bytes(
-        pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )
-    path.write_bytes(private + certificate.public_bytes(pem))
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(path)
-    with ThreadingHTTPServer(("127.0.0.1", 0), _Documents) as server:
-        server.socket = context.wrap_socket(server.socket, server_side=True)
-        server.answers, server.asked, server.certificate = {}, [], path
-        server.url = f"https://localhost:{server.server_port}"
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+    with https_server(tmp_path_factory.mktemp("publisher")) as server:
         yield server
-        server.shutdown()
 
 
 @pytest.fixture(scope="session")

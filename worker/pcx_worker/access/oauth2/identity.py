@@ -4,18 +4,13 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import cache
-from typing import TYPE_CHECKING, Any
-from urllib.parse import quote_plus, urlsplit
+from typing import Any
+from urllib.parse import quote_plus
 
+from pcx_worker import outbound
 from pcx_worker.access.oauth2.providers import Provider
 from pcx_worker.errors import BadRequestError, OperationError
 from pcx_worker.values.wire import decode_json
-
-if TYPE_CHECKING:
-    import ssl
-
-    import httpx
 
 TIMEOUT_SECONDS = 10
 MAX_ANSWER_BYTES = 1024 * 1024
@@ -31,6 +26,8 @@ class OAuth2User:
     id: str
     email: str
     """Empty unless the provider has verified it."""
+    proven_email: str
+    """The address, if the provider also vouches that the user holds it now."""
     name: str
     username: str
     avatar_url: str
@@ -65,9 +62,14 @@ def identify(provider: Provider, code: str, verifier: str, redirect_url: str) ->
         raise BadRequestError("Failed to fetch OAuth2 user.") from error
     # Some providers send the flag as text.
     verified = str(claims.get("email_verified")).lower() == "true"
+    email = _text(claims, "email") if verified else ""
+    # Anyone can open a Google account with another provider's address, and keep it after losing
+    # that address. Google vouches only for those it hosts: Gmail's, and a Workspace's, with `hd`.
+    is_hosted = email.lower().endswith("@gmail.com") or _text(claims, "hd")
     return OAuth2User(
         id=_text(claims, "sub"),
-        email=_text(claims, "email") if verified else "",
+        email=email,
+        proven_email=email if is_hosted or not provider.is_google else "",
         name=_text(claims, "name"),
         username=_text(claims, "preferred_username"),
         avatar_url=_text(claims, "picture"),
@@ -158,34 +160,7 @@ def _id_token_claims(provider: Provider, id_token: str) -> dict[str, Any]:
 def _fetch(
     method: str, url: str, limit: int = MAX_ANSWER_BYTES, **options: Any
 ) -> tuple[int, bytes]:
-    import httpx
-
-    deadline = time.monotonic() + TIMEOUT_SECONDS
-    content = bytearray()
-    try:
-        with _client() as client, client.stream(method, url, **options) as response:
-            for chunk in response.iter_bytes():
-                content += chunk
-                if len(content) > limit or time.monotonic() > deadline:
-                    raise OperationError(f"{response.url.host} sent too much, or too slowly")
-    except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
-        where = urlsplit(url).hostname
-        raise OperationError(f"the request to {where} failed: {type(error).__name__}") from None
-    return response.status_code, bytes(content)
-
-
-def _client() -> "httpx.Client":
-    import httpx
-
-    headers = {"accept": "application/json, */*", "accept-encoding": "identity"}
-    return httpx.Client(timeout=TIMEOUT_SECONDS, verify=_tls_context(), headers=headers)
-
-
-@cache
-def _tls_context() -> "ssl.SSLContext":
-    import httpx
-
-    return httpx.create_ssl_context()
+    return outbound.fetch(method, url, limit, TIMEOUT_SECONDS, **options)
 
 
 def _read_object(provider: Provider, answer: tuple[int, bytes]) -> dict[str, Any]:

@@ -24,6 +24,10 @@ from pcx_worker.values.wire import encode_json
 
 TOPIC = "@oauth2"
 FAILED = "Failed to authenticate."
+UNPROVEN = (
+    "Google vouches only for Gmail and Workspace addresses, so this Google account cannot open an"
+    " account here. Log in another way."
+)
 
 
 def log_in(app_accounts: str, event: RequestEvent) -> None:
@@ -60,7 +64,7 @@ def log_in(app_accounts: str, event: RequestEvent) -> None:
         record = app.get_record(collection, link["recordRef"])
     else:
         caller = _caller(event, collection.id) if provider.links_callers else None
-        record = caller or linking.find_by_address(app, collection, user.email)
+        record = caller or linking.find_by_address(app, collection, user.proven_email)
     may_sign_up = record is None and not provider.existing_accounts_only
     # Downloads and hashes come first: a hook may open a transaction around the rest.
     profile = linking.profile_values(app, collection, provider, user) if may_sign_up else {}
@@ -80,6 +84,11 @@ def _finish(
     app, record, user = event.app, event.record, event.oauth2_user
     if record is not None:
         refuse_disabled(event, record)
+    elif user.email != user.proven_email and (
+        provider.existing_accounts_only
+        or linking.find_by_address(app, event.collection, user.email)
+    ):
+        raise ForbiddenError(UNPROVEN)
     elif provider.existing_accounts_only:
         raise ForbiddenError("This Google account has no account here. Ask the operator for one.")
     if record is None or not linking.is_up_to_date(app, record, provider, user):

@@ -4,16 +4,15 @@ import ipaddress
 import os
 import socket
 from collections.abc import Sequence
-from functools import cache
 from typing import TYPE_CHECKING
 
 import trio
 
+from pcx_worker import outbound
 from pcx_worker.api.oauth.protocol import OAuthError
+from pcx_worker.log import log
 
 if TYPE_CHECKING:
-    import ssl
-
     import httpx
 
 MAX_DOCUMENT_BYTES = 16 * 1024
@@ -55,7 +54,7 @@ async def _fetch(url: "httpx.URL") -> bytes:
     import httpx
 
     timeout = httpx.Timeout(None, connect=CONNECT_SECONDS)
-    client = httpx.AsyncClient(verify=_tls_context(), trust_env=False, timeout=timeout)
+    client = outbound.async_client(trust_env=False, timeout=timeout)
     async with client:
         with trio.move_on_after(FETCH_SECONDS):
             host = url.raw_host.decode()
@@ -65,8 +64,9 @@ async def _fetch(url: "httpx.URL") -> bytes:
             for address in addresses:
                 try:
                     return await _read(client, url, address)
-                except (httpx.ConnectError, httpx.ConnectTimeout):
-                    continue
+                except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+                    cause = outbound.explain(error)
+                    log.warning("client metadata not fetched", host=host, error=cause)
     raise _unreachable()
 
 
@@ -89,13 +89,6 @@ async def _read(client: "httpx.AsyncClient", url: "httpx.URL", address: str) -> 
                 problem = f"The client's metadata is larger than {MAX_DOCUMENT_BYTES} bytes."
                 raise OAuthError("invalid_client", problem)
         return content
-
-
-@cache
-def _tls_context() -> "ssl.SSLContext":
-    import httpx
-
-    return httpx.create_ssl_context()
 
 
 def _unreachable() -> OAuthError:

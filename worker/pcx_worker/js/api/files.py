@@ -16,6 +16,7 @@ from pcx_worker.js.stdlib.data import Reader
 from pcx_worker.js.stdlib.system import Folder
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.sendfile import send_file, type_by_name
+from pcx_worker.store.sqlite_locks import ordinary_file
 
 if TYPE_CHECKING:
     from pcx_worker.app import App
@@ -27,7 +28,7 @@ def serve_file(event: RequestEvent, folder: Folder, name: str) -> None:
     try:
         path = folder.js_path(name)
         path = path / INDEX if path.is_dir() else path
-        found = path.is_file()
+        found = ordinary_file(path).is_file()
     except (OSError, OperationError):
         found = False
     if not found:

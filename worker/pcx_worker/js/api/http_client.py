@@ -1,9 +1,9 @@
 """`$http.send` and FormData."""
 
 import time
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from pcx_worker import outbound
 from pcx_worker.errors import OperationError
 from pcx_worker.files.upload import File
 from pcx_worker.js.engine.coercion import converter, to_integer, to_text
@@ -14,8 +14,6 @@ from pcx_worker.js.stdlib.web import canonical_header, parse_set_cookie
 from pcx_worker.values.wire import decode_json
 
 if TYPE_CHECKING:
-    import ssl
-
     import httpx
 
     from pcx_worker.app import App
@@ -57,13 +55,6 @@ class FormData(Map):
         return [(key, value) for key, values in self.target.items() for value in values]
 
 
-@cache
-def _tls_context() -> "ssl.SSLContext":
-    import httpx
-
-    return httpx.create_ssl_context()
-
-
 def _part(value: object) -> tuple[str | None, bytes]:
     if isinstance(value, File):
         return value.original_name, value.open().read()
@@ -94,18 +85,17 @@ class Http(Host):
         deadline = time.monotonic() + seconds
         try:
             with (
-                httpx.Client(
+                outbound.client(
                     timeout=seconds,
                     follow_redirects=True,
                     max_redirects=MAX_REDIRECTS,
-                    verify=_tls_context(),
                 ) as client,
                 client.stream(method, url, headers=headers, **content) as response,
             ):
                 return _result(response, _read(response, deadline))
         except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
             late = isinstance(error, httpx.TimeoutException)
-            cause = "context deadline exceeded" if late else str(error)
+            cause = "context deadline exceeded" if late else outbound.explain(error)
             # The query may hold a key, and this text goes to the log.
             raise OperationError(f'{method.title()} "{url.partition("?")[0]}": {cause}') from None
 

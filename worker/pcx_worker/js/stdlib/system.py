@@ -18,6 +18,7 @@ from pcx_worker.errors import OperationError
 from pcx_worker.js.engine.host import Host, names
 from pcx_worker.js.engine.vm import Function
 from pcx_worker.js.stdlib.data import Reader, read_all
+from pcx_worker.store.sqlite_locks import ordinary_file
 
 
 class FileInfo(Host):
@@ -64,10 +65,10 @@ class Folder(Host):
         return self.root / name
 
     def open(self, name: str) -> Reader:
-        return Reader(self.js_path(name).open("rb"))
+        return Reader(ordinary_file(self.js_path(name)).open("rb"))
 
     def read_file(self, name: str) -> bytes:
-        return self.js_path(name).read_bytes()
+        return ordinary_file(self.js_path(name)).read_bytes()
 
     def read_dir(self, name: str) -> list[FileInfo]:
         return _listing(self.js_path(name))
@@ -169,9 +170,10 @@ class Os(Host):
         return FileInfo(Path(path), Path(path).stat())
 
     def read_file(self, path: str) -> bytes:
-        return Path(path).read_bytes()
+        return ordinary_file(path).read_bytes()
 
     def write_file(self, path: str, content: bytes, mode: int) -> None:
+        ordinary_file(path)
         with open(path, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             file.write(content)
 
@@ -182,7 +184,7 @@ class Os(Host):
         return tempfile.gettempdir()
 
     def truncate(self, path: str, size: int) -> None:
-        os.truncate(path, size)
+        os.truncate(ordinary_file(path), size)
 
     def getwd(self) -> str:
         return str(Path.cwd())
@@ -194,16 +196,17 @@ class Os(Host):
         Path(path).mkdir(mode, parents=True, exist_ok=True)
 
     def rename(self, old: str, new: str) -> None:
-        Path(old).replace(new)
+        ordinary_file(old).replace(ordinary_file(new))
 
     def remove(self, path: str) -> None:
+        ordinary_file(path)
         (os.rmdir if _is_folder(path) else os.unlink)(path)
 
     def remove_all(self, path: str) -> None:
         if _is_folder(path):
             shutil.rmtree(path)
         elif path:
-            Path(path).unlink(missing_ok=True)
+            ordinary_file(path).unlink(missing_ok=True)
 
 
 def _is_folder(path: str) -> bool:
