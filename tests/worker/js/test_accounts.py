@@ -51,7 +51,12 @@ def test_an_oauth2_hook_reads_the_claims_and_chooses_the_account(start):
     claims = {"email_verified": True}
     blank = dict.fromkeys(("id", "username", "expiry", "access_token", "refresh_token"), "")
     user = OAuth2User(
-        email="ANN@example.com", name="Ann", avatar_url="a.png", raw_user=claims, **blank
+        proven_email="",
+        email="ANN@example.com",
+        name="Ann",
+        avatar_url="a.png",
+        raw_user=claims,
+        **blank,
     )
     request = RequestEvent(Exchange(app, Request("POST", "/")))
     event = OAuth2LoginEvent(request, account.collection, None, "google", user, {"given": 1})
