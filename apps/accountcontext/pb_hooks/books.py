@@ -57,10 +57,17 @@ def guard_bills(app: App) -> None:
     def check_bill(write: c.Write) -> None:
         bill = write.record
         gross = bill["net_minor"] + bill["tax_minor"]
-        c.require(bill["gross_minor"] == gross, "gross_minor", f"Net plus tax is {gross}")
+        c.require(
+            bill["gross_minor"] == gross, "gross_minor", f"Net plus tax is {gross}", amount=gross
+        )
         if write.became("status", "reviewed"):
             lines = c.total(app, "bill_lines", "net_minor", bill=bill.id)
-            c.require(lines in (0, bill["net_minor"]), "net_minor", f"The lines add up to {lines}")
+            c.require(
+                lines in (0, bill["net_minor"]),
+                "net_minor",
+                f"The lines add up to {lines}",
+                amount=lines,
+            )
         if write.became("status", "void"):
             paid = app.find_by("payment_allocations", bill=bill.id, voided=False)
             c.require(not paid, "status", "Void the bill's allocations first")
@@ -100,9 +107,19 @@ def guard_payments(app: App) -> None:
         else:
             c.require(row["rate_evidence"], "rate_evidence", "Say where the rate comes from")
         left = payment["amount_minor"] - spent(app, payment)
-        c.require(row["payment_minor"] <= left, "payment_minor", f"The payment has {left} left")
+        c.require(
+            row["payment_minor"] <= left,
+            "payment_minor",
+            f"The payment has {left} left",
+            amount=left,
+        )
         owed = debt[amount] - c.total(app, table, "settled_minor", voided=False, **{kind: debt.id})
-        c.require(row["settled_minor"] <= owed, "settled_minor", f"Only {owed} is outstanding")
+        c.require(
+            row["settled_minor"] <= owed,
+            "settled_minor",
+            f"Only {owed} is outstanding",
+            amount=owed,
+        )
 
 
 def spent(app: App, payment: Record) -> int:

@@ -88,7 +88,12 @@ def guard_receipts(app: App) -> None:
         c.require(commitment["status"] == "signed", "commitment", "The commitment is not signed")
         c.require(receipt["currency"] == currency, "currency", f"The commitment is in {currency}")
         left = commitment["amount_minor"] - received(app, commitment.id)
-        c.require(receipt["amount_minor"] <= left, "amount_minor", f"Only {left} is outstanding")
+        c.require(
+            receipt["amount_minor"] <= left,
+            "amount_minor",
+            f"Only {left} is outstanding",
+            amount=left,
+        )
 
 
 def received(app: App, commitment_id: str) -> int:

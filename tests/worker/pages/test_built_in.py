@@ -6,6 +6,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from support.browsing import pick
 from support.filtered_app import MAX_ROWS, create, create_notes, rows
 from support.mailbox import mailbox
 from support.oidc import oidc_provider
@@ -145,7 +146,7 @@ def test_relations_link_both_ways(page, visit, alice):
     page.get_by_label("Search").fill("elsewhere")
     expect(page.get_by_text("Nothing matches")).to_be_visible()
     link(page, "New record").click()
-    expect(page.get_by_label("Folder")).to_have_value(folder["id"])
+    expect(page.locator(".pick")).to_have_text("Recipes")
 
 
 def test_a_record_without_a_name_goes_by_its_relations(page, visit, filtered_app, alice):
@@ -183,7 +184,7 @@ def test_an_amount_shows_as_money_in_its_rows_currency(page, visit, alice):
     )
     page.goto(page.url.partition("?")[0] + f"/{note['id']}/edit")
     page.get_by_label("Currency").fill("USD")
-    page.get_by_label("Cost (minor units)").fill("150")
+    page.get_by_label("Cost").fill("1.5")
     expect(page.locator("output")).to_have_text("$1.50")
 
 
@@ -235,10 +236,15 @@ def test_a_form_shows_the_servers_errors_at_their_fields_and_then_saves_every_ki
     expect(field("Title")).to_have_accessible_description(re.compile("^Cannot be blank"))
     expect(page.locator("[aria-invalid=true]")).to_have_count(3)
     expect(field("Owner")).to_have_count(0)
-    typed = {"Title": "Rome", "Stars": "4", "Link": "https://example.com/", "Due": "2030-01-02"}
+    typed = {
+        "Title": "Rome",
+        "Stars": "4",
+        "Link": "https://example.com/",
+        "Due": "2030-01-02T08:00",
+    }
     for label, text in (typed | {"Details": '{"days": 3}'}).items():
         field(label).fill(text)
-    field("Folder").select_option(label="Trips")
+    pick(page, "Folder", "Trips")
     field("Status").select_option("final")
     for label in ("Pinned", "idea", "home"):
         field(label).check()
@@ -248,7 +254,7 @@ def test_a_form_shows_the_servers_errors_at_their_fields_and_then_saves_every_ki
     expect(page.locator("dl").first).to_contain_text("Jan 2, 2030")
     (note,) = alice.get(NOTES).json()["items"]
     expected = {"stars": 4, "pinned": True, "tags": ["idea", "home"], "status": "final"}
-    expected |= {"folder": folder["id"], "due": "2030-01-02 00:00:00.000Z", "details": {"days": 3}}
+    expected |= {"folder": folder["id"], "due": "2030-01-02 16:00:00.000Z", "details": {"days": 3}}
     assert note.items() >= expected.items()
     with page.expect_download() as download:
         button(page, note["files"][0]).click()
@@ -261,13 +267,8 @@ def test_an_edit_changes_only_its_fields_and_never_overwrites_anothers(page, vis
     note = alice.post(NOTES, data={"@jsonPayload": json.dumps(values)}, files=file).json()
     path = f"{NOTES}/{note['id']}"
     visit(f"notes/{note['id']}/edit")
-    page.get_by_label("Title").fill("Mine")
+    expect(page.get_by_label("Title")).to_have_value("One")
     alice.patch(path, json={"stars": 2}).raise_for_status()
-    button(page, "Save").click()
-    expect(page.get_by_role("alert")).to_contain_text("changed by someone else")
-    expect(page.get_by_label("Title")).to_have_value("Mine")
-    button(page, "Discard my changes and reload").click()
-    expect(page.get_by_label("Stars")).to_have_value("2")
     page.get_by_label("Title").fill("Two")
     button(page, "Save").click()
     expect(page.locator("h1")).to_have_text("Two")

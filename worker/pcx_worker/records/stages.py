@@ -80,5 +80,6 @@ class Stages:
     after_save: list[Step] = field(default_factory=list)
 
 
-def refusal(field_name: str, message: str) -> BadRequestError:
-    return BadRequestError(message, {field_name: FieldError("validation_invariant", message)})
+def refusal(field_name: str, message: str, params: dict[str, Any] | None = None) -> BadRequestError:
+    error = FieldError("validation_invariant", message, params)
+    return BadRequestError(message, {field_name: error})

@@ -17,6 +17,7 @@ ME = "me"
 
 class FieldDisplay(Section, frozen=True, kw_only=True, omit_defaults=True):
     title: str = ""
+    help: str | None = None
     date: Literal["", "day", "moment"] = ""
     currency: str = ""
     """Marks minor units of money: a code, a column, or `relation.column`."""

@@ -58,10 +58,13 @@ def _adder(lists: list[list[Step]]) -> Callable[[S], S]:
     return add
 
 
-def require(condition: object, field_name: str, message: str) -> None:
-    """Unless `condition` holds, refuse the write with 400 and show `message` at the field."""
+def require(condition: object, field_name: str, message: str, *, amount: int | None = None) -> None:
+    """Unless `condition` holds, refuse the write with 400 and show `message` at the field.
+
+    `amount` is a number of minor units in the message, which a form then shows as money.
+    """
     if not condition:
-        raise refusal(field_name, message)
+        raise refusal(field_name, message, None if amount is None else {"amount": amount})
 
 
 def permit(condition: object, message: str) -> None:

@@ -35,7 +35,15 @@ export function signOut() {
 // Reloading leaves nothing of the account on the page. Its drafts wait for its next sign-in.
 function endSession() {
   localStorage.removeItem(TOKEN_KEY);
+  document.body.replaceChildren();
   location.reload();
+}
+
+// Ends the session if the server no longer accepts it. Only a valid one is told of the lock.
+export async function checkSession() {
+  const asked = token.get();
+  const info = await call("GET", "api/context/info").catch(() => null);
+  if (info && !("locked" in info) && asked && asked === token.get()) endSession();
 }
 
 addEventListener("storage", ({ key, oldValue, newValue }) => {
@@ -68,6 +76,12 @@ export async function call(method, path, body) {
 function keepLargeIntegers(_key, value, context) {
   const inexact = Number.isInteger(value) && !Number.isSafeInteger(value);
   return inexact && /^-?\d+$/.test(context?.source) ? BigInt(context.source) : value;
+}
+
+// A double would change a long number, such as an outside id, that the person never touched.
+export function keepDigits(_key, value, context) {
+  const inexact = typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER;
+  return inexact && context?.source ? JSON.rawJSON(context.source) : value;
 }
 
 export async function query(sql, params = []) {

@@ -3,7 +3,7 @@
 // The record API announces only what its own rules let the account list, and filtered apps often
 // lock those. So events make the refresh prompt, and a timer makes it certain.
 
-import { subscribe } from "./api.js";
+import { checkSession, subscribe } from "./api.js";
 import { catalog } from "./catalog.js";
 import { debounce, fill, h, notice } from "./dom.js";
 
@@ -79,11 +79,16 @@ export function keepLive(onStatus) {
         onStatus(true);
         refreshSoon();
       },
-      onError: () => onStatus(false),
+      onError: () => {
+        onStatus(false);
+        checkSession();
+      },
     });
   }
   function poll() {
     if (stream.readyState === EventSource.CLOSED) connect();
+    // A form or a result makes no request by which a disabled account would be noticed.
+    checkSession();
     refreshSoon();
   }
   function follow() {
@@ -91,6 +96,7 @@ export function keepLive(onStatus) {
     clearInterval(timer);
     if (document.hidden) return;
     connect();
+    checkSession();
     timer = setInterval(poll, catalog.filtered ? POLL_MS.filtered : POLL_MS.shared);
   }
   document.addEventListener("visibilitychange", follow);

@@ -1,8 +1,8 @@
 // Shows one stored value according to its field type.
 
-import { apiPath, call } from "./api.js";
-import { targetOf, valuesOf } from "./catalog.js";
+import { currencyKey, targetOf, valuesOf } from "./catalog.js";
 import { download, h, icon, toast } from "./dom.js";
+import { fileUrl } from "./files.js";
 import { formatMoney } from "./money.js";
 import { href } from "./routes.js";
 
@@ -27,11 +27,11 @@ export function parseDate(text) {
   return new Date(text.replace(" ", "T"));
 }
 
-export function showDate(text) {
+// A day is stored as midnight UTC, and must not shift with the reader's time zone.
+export function showDate(text, { column } = {}) {
   const date = parseDate(text);
   if (Number.isNaN(date.getTime())) return text;
-  // Midnight UTC stands for a whole day, which must not shift with the reader's time zone.
-  const options = text.endsWith("00:00:00.000Z") ? { timeZone: "UTC" } : { timeStyle: "short" };
+  const options = column?.date === "day" ? { timeZone: "UTC" } : { timeStyle: "short" };
   const shown = date.toLocaleString(undefined, { dateStyle: "medium", ...options });
   return h("time", { datetime: date.toISOString(), title: text }, shown);
 }
@@ -47,8 +47,8 @@ function showChoice(value, { column }) {
   return h("span", { class: `badge ${tone}`, title: value }, choiceLabel(value));
 }
 
-function showMoney(minor, { row }) {
-  return formatMoney(minor, row.currency) ?? `${minor} minor units`;
+function showMoney(minor, { column, row }) {
+  return formatMoney(minor, row[currencyKey(column)]) ?? `${minor} minor units`;
 }
 
 function showRelation(id, { column, labels }) {
@@ -60,9 +60,7 @@ function showRelation(id, { column, labels }) {
 function showFile(name, { table, row }) {
   async function save() {
     try {
-      const { token } = await call("POST", "api/files/token");
-      const search = new URLSearchParams({ token, download: 1 });
-      const url = `${apiPath("files", table.name, row.id, name)}?${search}`;
+      const url = await fileUrl(table, row.id, name, { download: 1 });
       if (!(await fetch(url, { method: "HEAD" })).ok) throw new Error("You cannot open this file.");
       download(url, name);
     } catch (error) {
