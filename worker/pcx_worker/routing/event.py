@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from pcx_worker.access.caller import Caller, caller_for
 from pcx_worker.events import Event
+from pcx_worker.log import log
 from pcx_worker.records.query.picking import pick_fields
 from pcx_worker.records.record import Record
 from pcx_worker.records.request_info import RequestInfo
@@ -134,15 +135,23 @@ class RequestEvent(Event):
             self.request.deliver(response)
 
     def redirect(self, status: int, url: str) -> None:
-        self.response.headers["location"] = url
+        if not self.response.written:
+            self.response.headers["location"] = url
         self.no_content(status)
 
     def blob(self, status: int, content_type: str, body: bytes | FileBody | StreamBody) -> None:
         """Answer with bytes.
 
-        An answer given inside a transaction is withdrawn if that rolls back.
+        The first answer stands: a later one is logged and dropped. An answer given inside a
+        transaction is withdrawn if that rolls back, and another may then take its place.
         """
         response = self.response
+        if response.written:
+            if isinstance(body, FileBody):
+                body.file.close()
+            where = {"method": self.request.method, "route": self.exchange.pattern}
+            log.warning("second answer dropped", sent=response.status, dropped=status, **where)
+            return
         response.status, response.body, response.written = status, body, True
         if content_type:
             response.headers.setdefault("content-type", content_type)

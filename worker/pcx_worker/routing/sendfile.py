@@ -46,7 +46,9 @@ def send_content(
     A rollback can put an older page in a newer one's place, so a client's copy is current only if
     its date is the same. For an `immutable` file any later date will do.
     """
-    asked, headers = event.request.headers, event.response.headers
+    asked = event.request.headers
+    # A second answer is dropped, and must leave the headers of the first alone.
+    headers = {} if event.response.written else event.response.headers
     headers.update({"accept-ranges": "bytes", "last-modified": http_date(modified)})
     try:
         since = parse_date(asked.get("if-modified-since"))

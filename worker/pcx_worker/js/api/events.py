@@ -273,7 +273,7 @@ class RequestEventView(EventView):
         self.no_content(status)
 
     def set_cookie(self, cookie: Cookie) -> None:
-        if text := cookie.string():
+        if not self.written() and (text := cookie.string()):
             self.target.response.cookies.append(text)
 
     def written(self) -> bool:

@@ -198,7 +198,11 @@ class ResponseView(View[RequestEvent]):
     js_missing = names("flushError hijack push readFrom responseWriter unwrap")
 
     def header(self) -> Headers:
-        return Headers(self.target.response.headers, self.target.response.cookies)
+        """Returns the headers. As in Go, a change after the answer does not reach the client."""
+        response = self.target.response
+        if response.written:
+            return Headers(dict(response.headers), list(response.cookies))
+        return Headers(response.headers, response.cookies)
 
     def write_header(self, status: int) -> None:
         if not self.written():
