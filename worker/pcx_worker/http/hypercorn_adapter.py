@@ -7,10 +7,12 @@ loses any request on its way. So connection.py owns the socket, and feeds the pr
 tests/worker/http/test_hypercorn_adapter.py fails when the parts that are used here change.
 """
 
+import re
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Any, Protocol, cast
+from urllib.parse import quote_from_bytes
 from wsgiref.handlers import format_date_time
 
 import h11
@@ -29,6 +31,10 @@ from pcx_worker.pages.blueprints import AsgiApp, Message, Send
 MAX_HEAD_BYTES = 64 * 1024
 # Chunks are at most 64 KiB, so a client that outruns the app holds 256 KiB in its inbox.
 MAX_UNREAD_CHUNKS = 4
+
+# The part of a request line that follows its method, if that holds a byte outside ASCII.
+_UNESCAPED_TARGET = re.compile(rb"[^ \n]*+ ([^\n\x80-\xff]*+[\x80-\xff][^\n]*)")
+_ASCII = bytes(range(128))
 
 
 class Transport(Protocol):
@@ -72,6 +78,10 @@ class _Parser(h11.Connection):
         # Bytes after a connection's last request would get a 400 while that request is being run.
         if self.their_state is h11.MUST_CLOSE and self.trailing_data[0]:
             return h11.PAUSED
+        # h11 refuses a URL such as `?q=café`, which curl sends as it was typed and Go accepts.
+        unparsed = self._receive_buffer._data
+        if self.their_state is h11.IDLE and (found := _UNESCAPED_TARGET.match(unparsed)):
+            unparsed[found.start(1) : found.end(1)] = quote_from_bytes(found[1], _ASCII).encode()
         return super().next_event()
 
 

@@ -20,18 +20,19 @@ from pcx_worker.records.filters.syntax import (
 )
 
 GRAMMAR = r"""
-?either: both ("||" both)*
-?both: condition ("&&" condition)*
-?condition: comparison | "(" either ")"
+?sequence: condition (JOIN condition | group)*
+?condition: comparison | group
+?group: "(" sequence ")"
 comparison: term OPERATOR term
 
 ?term: atom | call
 call: FUNCTION (atom ("," atom)* ","?)? ")"
 ?atom: NAME -> name | TEXT -> text | NUMBER -> number | PLACEHOLDER -> placeholder
 
+JOIN: "&&" | "||"
 // A whole run of signs is one token, so that `==` is reported as an unknown operator.
 OPERATOR: /[=?!<>~]+/
-FUNCTION.2: /[A-Za-z][A-Za-z0-9_]*\(/
+FUNCTION.2: /[A-Za-z@_#][A-Za-z0-9_.:]*\(/
 NAME: /[A-Za-z@_#]([A-Za-z0-9_.:]*[A-Za-z0-9_])?/
 TEXT: /"([^"\\\0]|\\[^\0])*"/ | /'([^'\\\0]|\\[^\0])*'/
 NUMBER: /-?[0-9]+(\.[0-9]+)?/ | /-\.[0-9]+/
@@ -47,7 +48,9 @@ _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 _ESCAPE = re.compile(r"""\\([nrt\\'"])""")
 
 
-def _junction(operator: Literal["AND", "OR"], parts: tuple[Expression, ...]) -> Junction:
+def _junction(operator: Literal["AND", "OR"], parts: tuple[Expression, ...]) -> Expression:
+    if len(parts) == 1:
+        return parts[0]
     depth = 1 + max(part.depth if isinstance(part, Junction) else 0 for part in parts)
     comparisons = sum(part.comparisons if isinstance(part, Junction) else 1 for part in parts)
     if depth > MAX_DEPTH:
@@ -59,11 +62,18 @@ def _junction(operator: Literal["AND", "OR"], parts: tuple[Expression, ...]) -> 
 
 @v_args(inline=True)
 class _Builder(Transformer[Token, Expression]):
-    def either(self, *parts: Expression) -> Junction:
-        return _junction("OR", parts)
-
-    def both(self, *parts: Expression) -> Junction:
-        return _junction("AND", parts)
+    def sequence(self, *parts: Expression | Token) -> Expression:
+        """Joins conditions. A group with no operator before it takes the last one, or `&&`."""
+        choices: list[list[Expression]] = [[]]
+        join = "&&"
+        for part in parts:
+            if isinstance(part, Token):
+                join = part.value
+            elif join == "||":
+                choices.append([part])
+            else:
+                choices[-1].append(part)
+        return _junction("OR", tuple(_junction("AND", tuple(each)) for each in choices))
 
     def comparison(self, left: Term, sign: Token, right: Term) -> Comparison:
         operator = sign.value.removeprefix("?")
@@ -90,7 +100,7 @@ class _Builder(Transformer[Token, Expression]):
 
 
 # LALR with an inline builder never recurses, however deep the parentheses go.
-_PARSER = Lark(GRAMMAR, start="either", parser="lalr", lexer="basic", transformer=_Builder())
+_PARSER = Lark(GRAMMAR, start="sequence", parser="lalr", lexer="basic", transformer=_Builder())
 
 
 def parse(text: str) -> Expression:
