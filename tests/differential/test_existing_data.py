@@ -87,6 +87,7 @@ def test_there_and_back_again(original, tmp_path):
 
 def test_pocketbase_opens_a_folder_that_pcx_created(tmp_path):
     add_superuser(PCX_WORKER, tmp_path)
+    assert (tmp_path / "pb_data/auxiliary.db").read_bytes().startswith(b"SQLite format 3")
     with serving(PCX_WORKER, tmp_path) as server:
         server.expect("POST", "/api/collections", json=collection("tags", [field("text", "name")]))
         server.expect("POST", "/api/collections/tags/records", json={"name": "first"})
@@ -110,3 +111,36 @@ def test_encrypted_settings_can_be_removed_as_the_refusal_says(original, tmp_pat
     with serving(PCX_WORKER, folder, original.tokens) as server:
         assert whoami(server, "ben") == "ben@example.com"
         server.expect("PATCH", "/api/settings", json={"meta": {"appName": "Open"}})
+
+
+def test_stale_statistics_go_and_a_broken_rule_is_named(tmp_path):
+    add_superuser(POCKETBASE, tmp_path)
+    gap = "id != '' (name = 'a' || name = 'b')"
+    with serving(POCKETBASE, tmp_path) as server:
+        for definition in (
+            collection("tags", [field("text", "name")]) | {"listRule": gap},
+            collection("papers", [field("text", "name"), relation("tag", "c_tags")]),
+        ):
+            server.expect("POST", "/api/collections", json=definition)
+        tokens = server.tokens
+    fill = """
+        WITH n(i) AS (SELECT {0} UNION ALL SELECT i + 1 FROM n WHERE i < {1})
+        INSERT INTO tags (id, name) SELECT i, char(97 + i % 3) FROM n;
+        INSERT INTO papers (id, name, tag) SELECT id, id, id FROM tags WHERE rowid >= {0};
+    """
+    with closing(apsw.Connection(str(tmp_path / "pb_data/data.db"))) as connection:
+        connection.execute(f"{fill.format(1, 3)} ANALYZE; {fill.format(4, 50_000)}")
+        connection.execute("UPDATE _collections SET viewRule = 'gone = 1' WHERE name = 'papers'")
+        with serving(PCX_WORKER, tmp_path, tokens) as server:
+            path = "/api/collections/tags/records?filter=papers_via_tag.name ?~ '4999'"
+            assert server.expect("GET", path)["totalItems"] == 15
+            assert (
+                server.expect("GET", "/api/collections/tags/records", None)["totalItems"] == 33_333
+            )
+            connection.execute("ANALYZE")
+            server.expect("POST", "/api/collections/tags/records", json={"name": "c"})
+        statistics = "SELECT name FROM sqlite_schema WHERE name LIKE 'sqlite_stat%'"
+        assert connection.execute(statistics).fetchall() == []
+    [named] = re.findall(".*cannot be compiled.*", (tmp_path / "server.log").read_text())
+    assert "papers.viewRule" in named
+    assert "gone" in named

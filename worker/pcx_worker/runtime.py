@@ -1,10 +1,11 @@
 """Opens an app: its database, hooks, migrations and SQL service, in that order."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
 from operator import attrgetter
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 import apsw
@@ -18,7 +19,7 @@ from pcx_worker.options import Options
 from pcx_worker.records.filters.policy import Policy
 from pcx_worker.settings import environment
 from pcx_worker.settings.model import load_settings
-from pcx_worker.store import paths
+from pcx_worker.store import paths, statistics
 from pcx_worker.store.database import Database
 from pcx_worker.store.errors import is_disk_full
 from pcx_worker.store.outside import CommandNotes
@@ -45,6 +46,8 @@ class Runtime:
     closing: ExitStack = field(default_factory=ExitStack)
     quart: "Quart | None" = None
     """The Quart app, once pages/blueprints.py has made it."""
+    supervisor_backup: Callable[[], str] | None = None
+    """Has the supervisor make a backup, and returns its id. None with no supervisor."""
 
 
 @contextmanager
@@ -70,6 +73,9 @@ def open_app(
             if not system_tables.is_initialised(app):
                 system_tables.initialise(app)
             _refuse_unsupported(app)
+            _create_auxiliary(options.data_dir / paths.AUXILIARY)
+            if serving:
+                statistics.keep_out(db)
         except (apsw.Error, OSError) as error:
             cause = "the disk is full" if is_disk_full(error) else error
             raise StartupError(f"cannot open the database {path}: {cause}") from error
@@ -87,6 +93,15 @@ def open_app(
         yield app
         with blaming(options.hooks_dir):
             app.on.terminate.trigger(AppEvent(app))
+
+
+def _create_auxiliary(path: Path) -> None:
+    """Create PocketBase's database of logs, empty. pcx never uses it, but containers expect it."""
+    if not path.exists():
+        with suppress(apsw.Error):
+            connection = apsw.Connection(str(path))
+            connection.pragma("journal_mode", "wal")
+            connection.close()
 
 
 def _policy_on_demand(app: App, options: Options) -> Callable[[], Policy | None]:

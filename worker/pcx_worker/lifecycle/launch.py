@@ -12,6 +12,7 @@ from pcx_worker.errors import CommandError
 from pcx_worker.files import pending
 from pcx_worker.lifecycle.control import ControlChannel, Message
 from pcx_worker.lifecycle.service import BACKLOG, Service
+from pcx_worker.lifecycle.stored_rules import report_broken_rules
 from pcx_worker.lifecycle.supervised import Supervised
 from pcx_worker.log import log
 from pcx_worker.options import Options
@@ -37,6 +38,7 @@ def boot(
             )
             try:
                 install_all(runtime)
+                report_broken_rules(runtime.app)
             except BaseException:
                 runtime.closing.close()
                 raise

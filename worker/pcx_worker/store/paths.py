@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 DATABASE = "data.db"
+AUXILIARY = "auxiliary.db"
 STORAGE = "storage"
 LOCK_MARKER = "maintenance.json"
 PRIVATE = ".pcx"
@@ -20,6 +21,7 @@ RETAINED = "retained"
 REHEARSAL = "rehearsal"
 INCOMING = "incoming"
 RESERVE = "reserve"
+RULES_CHECKED = "rules-checked"
 UNSETTLED = "unsettled"
 
 RESERVE_BYTES = 32 * 1024

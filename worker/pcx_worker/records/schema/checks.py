@@ -153,28 +153,37 @@ def invalid_view_query(cause: ValueError) -> FieldError:
     return FieldError("validation_invalid_view_query", f"Invalid query - {cause}"[:500])
 
 
+def _rule_attributes(collection: Collection) -> dict[str, str]:
+    return _READ_RULES | _WRITE_RULES | (_AUTH_RULES if collection.is_auth else {})
+
+
+def broken_rules(source: RecordSource, collection: Collection) -> dict[str, FilterError]:
+    """Return the error of each rule that cannot be compiled, by the rule's key."""
+    broken = {}
+    for key, attribute in _rule_attributes(collection).items():
+        try:
+            check_rule(source, collection, getattr(collection, attribute))
+        except FilterError as error:
+            broken[key] = error
+    return broken
+
+
 def _rules(source: RecordSource, new: Collection, old: Collection | None) -> dict[str, Any]:
     problems: dict[str, Problem] = {}
-    for key, attribute in (
-        _READ_RULES | _WRITE_RULES | (_AUTH_RULES if new.is_auth else {})
-    ).items():
+    broken = broken_rules(source, new)
+    for key, attribute in _rule_attributes(new).items():
         rule = getattr(new, attribute)
         if new.is_view and key in _WRITE_RULES and rule is not None:
             problems[key] = FieldError("validation_nil", "Must be blank.")
-            continue
-        try:
-            if rule:
-                check_rule(source, new, rule)
-        except FilterError as error:
-            problems[key] = FieldError(
-                "validation_invalid_rule", f"Invalid rule. Raw error: {error}"
+        elif key in broken:
+            message = f"Invalid rule. Raw error: {broken[key]}"
+            problems[key] = FieldError("validation_invalid_rule", message)
+        else:
+            problems[key] = unless(
+                not old or not old.system or getattr(old, attribute) == rule,
+                "collection_system_rule_change",
+                "System collection API rule cannot be changed.",
             )
-            continue
-        problems[key] = unless(
-            not old or not old.system or getattr(old, attribute) == rule,
-            "collection_system_rule_change",
-            "System collection API rule cannot be changed.",
-        )
     return found(**problems)
 
 
