@@ -2,9 +2,12 @@
 
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 _running: dict["Activity", None] = {}
+_waiting: set[int] = set()
 
 
 @dataclass(eq=False, slots=True)
@@ -29,7 +32,21 @@ class Activity:
 
 def running() -> list[Activity]:
     """Return the open activities, oldest first."""
-    return list(_running)
+    return [each for each in list(_running) if each.thread not in _waiting]
+
+
+@contextmanager
+def waiting() -> Iterator[None]:
+    """Keep this thread from counting as stuck, during work that is long by its nature."""
+    _waiting.add(threading.get_ident())
+    try:
+        yield
+    finally:
+        _waiting.discard(threading.get_ident())
+
+
+def is_waiting(thread: int) -> bool:
+    return thread in _waiting
 
 
 def blame(outer: Activity) -> str:

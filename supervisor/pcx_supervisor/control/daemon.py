@@ -95,6 +95,7 @@ class _Daemon:
             keep_offsite=offsite.keep,
             close_offsite=offsite.close,
             check_offsite=offsite.check_start,
+            serve_backup_request=backups.serve_request,
         )
         self._ports.close_inherited(but={app.listen for app in config.apps.values()})
         with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:

@@ -84,6 +84,8 @@ class Host:
     close_offsite: Callable[["App"], Awaitable[None]] = _nothing
     check_offsite: Callable[["App"], Awaitable[None]] = _nothing
     """Raises if the app must not start, because its newest data is offsite."""
+    serve_backup_request: Callable[["App", Worker], Awaitable[None]] | None = None
+    """Makes the backup that a worker asks for, and tells it the outcome."""
 
 
 class App:
@@ -258,7 +260,11 @@ class App:
         if self.config.origins:
             arguments += ["--origins", ",".join(self.config.origins)]
         launch = await self._launch(release, *arguments)
+        environment = {**launch.env, "PCX_BACKUPS_DIR": str(self.paths.backups)}
+        launch = dataclasses.replace(launch, env=environment)
         worker = Worker(release.id, launch, self.log.write, self._memory_watcher)
+        if serve := self.host.serve_backup_request:
+            worker.on_backup_wanted = lambda: self.nursery.start_soon(serve, self, worker)
         await self.nursery.start(worker.run, await self.open_port())
         self._workers = {other for other in self._workers if other.alive} | {worker}
         self._retired &= self._workers

@@ -45,6 +45,7 @@ class Worker:
         self.serving = False  # Whether it has had requests, which it may finish before it ends.
         self.stopping_idle = False  # Whether it has been told to leave because it is idle.
         self.limit_exceeded: str | None = None
+        self.on_backup_wanted: Callable[[], object] = lambda: None
         self._watcher = watcher
         self._cpu_sample = (self.started_at, 0.0)
         self._output = OutputReader(sink)
@@ -202,6 +203,8 @@ class Worker:
             if isinstance(request_id, int) and request_id in self._waiting:
                 with contextlib.suppress(trio.WouldBlock):
                     self._waiting[request_id].send_nowait(message)
+            elif message.get("event") == "backup_wanted":
+                self.on_backup_wanted()
             elif "event" in message and not self._first_event:
                 self._first_event = message
                 self._started.set()

@@ -1,5 +1,6 @@
 """A JavaScript app with data that PocketBase made, under `pcx-supervisor`."""
 
+import json
 import shutil
 from contextlib import suppress
 from http.client import HTTPException
@@ -8,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from support.deployment import Deployment
-from support.pocketbase import POCKETBASE, add_superuser, serving
+from support.pocketbase import PASSWORD, POCKETBASE, SUPERUSER, add_superuser, serving
 
 TICKETS = "/api/collections/tickets/records"
 # With these the bootstrap hook writes at every start. No test here logs in with Google.
@@ -55,6 +56,18 @@ def add_ticket(site, title, **values):
     status, ticket = site.http("desk", TICKETS, {"title": title, **values}, token=site.token)
     assert status == 200, ticket
     return ticket
+
+
+def test_a_backup_made_over_http_is_one_of_the_apps_backups(site):
+    login = {"identity": SUPERUSER, "password": PASSWORD}
+    root = site.http("desk", "/api/collections/_superusers/auth-with-password", login)[1]["token"]
+    assert site.http("desk", "/api/backups", {"name": "before.zip"}, token=root)[0] == 204
+    site.do("backup", "desk")
+    named, manual = site.http("desk", "/api/backups", token=root)[1][-2:]
+    *_, first, second = json.loads(site.do("backups", "desk", "--json"))["backups"]
+    assert (named["key"], named["size"], first["kind"]) == ("before.zip", first["bytes"], "api")
+    assert (manual["key"], first["release"]) == (second["id"], second["release"])
+    assert f"made backup {first['id']}" in site.do("history", "desk")
 
 
 def titles(site):

@@ -3,8 +3,10 @@
 from pcx_worker import pages
 from pcx_worker.api import (
     auth,
+    backups,
     bulk,
     collections,
+    crons,
     files,
     grants,
     guards,
@@ -25,6 +27,7 @@ from pcx_worker.runtime import Runtime
 def install_all(runtime: Runtime) -> None:
     for feature in (
         *(guards, traces, health, auth, records, files, realtime, collections, settings),
+        *(backups, crons),
         *(reads, history, bulk, maintenance, mcp, grants, oauth, pages),
     ):
         feature.install(runtime)

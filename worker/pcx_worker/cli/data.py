@@ -220,10 +220,7 @@ def _find(options: Options, arguments: argparse.Namespace) -> "Backup":
 
 
 def _backups_dir(options: Options, arguments: argparse.Namespace) -> Path:
-    # Two data folders side by side must not prune each other's backups.
-    name = options.data_dir.name
-    beside = options.data_dir.parent / ("pb_backups" if name == "pb_data" else f"{name}_backups")
-    return Path(arguments.backupsDir or beside).absolute()
+    return Path(arguments.backupsDir or options.backups_dir).absolute()
 
 
 def _count(text: str) -> int:

@@ -10,6 +10,7 @@ from typing import TypeVar, cast
 import outcome
 import trio
 
+from pcx_worker.activity import is_waiting
 from pcx_worker.http.errors import Overloaded
 
 T = TypeVar("T")
@@ -58,7 +59,8 @@ class ThreadPool:
 
     def oldest(self) -> tuple[float, str] | None:
         """Return when the longest-running work began, and its name."""
-        return min(self._running.copy().values(), default=None)
+        running = self._running.copy().items()
+        return min((work for thread, work in running if not is_waiting(thread)), default=None)
 
     def _work(self) -> None:
         while True:

@@ -13,6 +13,8 @@ from typing import Any
 import msgspec
 
 from pcx_worker import __version__
+from pcx_worker.errors import CommandError
+from pcx_worker.options import BACKUPS_VARIABLE
 from pcx_worker.store.errors import describe_failure
 
 PROTOCOL = 1
@@ -35,6 +37,7 @@ class ControlChannel:
         self._socket.set_inheritable(False)
         self._sending = threading.Lock()
         self._requests: SimpleQueue[Message] = SimpleQueue()
+        self._backups: SimpleQueue[Message] = SimpleQueue()
         self._identity = {
             "protocol": PROTOCOL,
             "version": __version__,
@@ -48,6 +51,16 @@ class ControlChannel:
 
     def announce(self, event: str, facts: Message) -> None:
         self._send({"event": event, **self._identity, **facts})
+
+    def request_backup(self) -> str:
+        """Have the supervisor make a backup, and return its id. One thread at a time may ask."""
+        if BACKUPS_VARIABLE not in os.environ:
+            raise CommandError("this supervisor is too old; run `pcx-supervisor backup`")
+        self.announce("backup_wanted", {})
+        outcome = self._backups.get()
+        if not outcome.get("backup"):
+            raise CommandError(str(outcome.get("error")))
+        return str(outcome["backup"])
 
     def answer(self, request: Message, result: Message) -> None:
         self._send({"id": request.get("id"), "result": result})
@@ -68,7 +81,10 @@ class ControlChannel:
                 except (msgspec.DecodeError, ValueError) as error:
                     self.refuse({}, error, "bad_request")
                     continue
-                if not self.divert(request):
+                if request.get("op") == "backup_ended":
+                    self._backups.put(request)
+                    self.answer(request, {})
+                elif not self.divert(request):
                     self._requests.put(request)
         if self.on_orphaned:
             self.on_orphaned()

@@ -73,6 +73,7 @@ class Supervised:
                 token.run_sync_soon(service.stop)
 
         channel.on_orphaned = stop_soon
+        service.runtime.supervisor_backup = channel.request_backup
         channel.divert = probes.HealthProbes(service, channel).take
         settings = probes.settings(service.runtime)
         if boot_request is None:
