@@ -99,14 +99,26 @@ class Hook(Generic[E]):
         return decorate
 
     def bind(
-        self, handler: Handler[E], *collections: str, priority: int = 0, source: str = ""
+        self,
+        handler: Handler[E],
+        *collections: str,
+        priority: int = 0,
+        source: str = "",
+        binding_id: str = "",
     ) -> str:
-        """Run `handler` for the named collections, or for all. Returns an id for `unbind`."""
+        """Run `handler` for the named collections, or for all. Returns an id for `unbind`.
+
+        With `binding_id`, it takes the place of the handler that has that id.
+        """
         name = f"hook {self.name} at {source or source_of(handler)}"
         binding = _Binding(
-            f"hook{next(_ids)}", watched(handler, name), frozenset(collections), priority
+            binding_id or f"hook{next(_ids)}",
+            watched(handler, name),
+            frozenset(collections),
+            priority,
         )
-        self._replace([*self._bindings, binding])
+        by_id = {each.id: each for each in (*self._bindings, binding)}
+        self._replace(list(by_id.values()))
         return binding.id
 
     def unbind(self, binding_id: str) -> None:

@@ -1,5 +1,8 @@
 """Custom routes and middleware give the same answers."""
 
+import json
+import socket
+
 import pytest
 
 HEADERS = ("content-type", "location", "set-cookie", "x-sample", "content-encoding")
@@ -21,6 +24,7 @@ def same_with_headers(shop, path, **options):
         *("cookie", "values", "enriched", "login", "error", "thrownText", "thrownObject"),
         *("mistake", "missing", "missingFile", "invalid", "validation", "returned"),
         *("returnedPlain", "internal", "wrapped", "late", "rejected"),
+        *("called", "twice", "twiceRedirect"),
     ],
 )
 def test_a_route_answers_the_same(shop, kind):
@@ -103,3 +107,31 @@ def test_raw_bodies_uploads_and_body_limits(shop):
 )
 def test_http_send_gives_the_same_result(shop, call):
     shop.same("POST", "/relay", json=call, status=200)
+
+
+@pytest.mark.parametrize("kind", ["twiceJson", "twiceFile"])
+def test_the_first_answer_stands(shop, kind):
+    theirs, ours = shop.send("GET", f"/answer/{kind}")
+    assert ours.status_code == theirs.status_code == 401
+    assert ours.headers["content-type"] == theirs.headers["content-type"]
+    # PocketBase appends the second body to the first.
+    assert theirs.content.startswith(ours.content)
+    assert b"second" not in ours.content
+    assert "second answer dropped" in (shop.pcx.folder / "server.log").read_text()
+
+
+@pytest.mark.parametrize(
+    "target",
+    ["/hello/café/b?q=日本&r=é", "/api/collections/items/records?filter=title!='café'&fields=id"],
+)
+def test_a_url_may_hold_unescaped_text(shop, target):
+    def body(server):
+        address = server.http.base_url
+        with socket.create_connection((address.host, address.port), 60) as client:
+            client.sendall(f"GET {target} HTTP/1.0\r\nHost: here\r\n\r\n".encode())
+            with client.makefile("rb") as answer:
+                head, _, content = answer.read().partition(b"\r\n\r\n")
+        assert head.split()[1] == b"200"
+        return json.loads(content) | {"raw": ""}
+
+    assert body(shop.pcx) == body(shop.pocketbase)

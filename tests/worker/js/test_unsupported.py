@@ -3,21 +3,21 @@ import json
 import pytest
 
 from pcx_worker.errors import StartupError
-from pcx_worker.js import unsupported_names
+from pcx_worker.js import unknown_globals, unsupported_names
 from pcx_worker.js.engine.syntax import code_only
 from support.worker import ROOT, Worker, write_app
 
 USES = {
-    "$template.loadFiles('a')": "$template",
+    "$template.addFuncs({})": "$template.addFuncs",
     "$os.exit(1)": "$os.exit",
     "$app.restart()": "app.restart",
-    "e.app.onRecordCreate()": "app.onRecordCreate",
+    "e.app.onBackupCreate()": "app.onBackupCreate",
     "e.app.onServe().trigger()": "hook.trigger",
     "e.router.get()": "e.router",
     "new Command({})": "Command",
     "e.xml(200, {})": "e.xml",
     "e.request.trailer": "request.trailer",
-    "$app.db().upsert('a', {})": "db().upsert",
+    "$app.db().alterColumn('a')": "db().alterColumn",
 }
 
 
@@ -86,6 +86,8 @@ def test_the_survey_takes_no_text_or_own_name_for_a_use(tmp_path, script):
 
 def test_the_survey_finds_nothing_in_an_app_that_runs():
     app = ROOT / "tests/differential/js/app"
+    [deliberate] = unknown_globals(app / "pb_migrations", app / "pb_hooks")
+    assert deliberate.endswith("pcx has no global undefinedName")
     assert unsupported_names(app / "pb_migrations", app / "pb_hooks") == []
 
 
@@ -105,9 +107,24 @@ def test_only_code_is_left_of_a_script(script, code):
 
 
 def test_check_reports_them_before_anything_runs(tmp_path):
-    hooks = "$os.writeFile('ran', '', 0o600);\nrouterAdd('GET', '/a', (e) => $template);"
+    hooks = "$os.writeFile('ran', '', 0o600);\nrouterAdd('GET', '/a', (e) => new Context);"
     done = Worker(write_app(tmp_path, {"pb_hooks/a.pb.js": hooks})).run("check", check=False)
     [error] = json.loads(done.stdout)["errors"]
     assert done.returncode == 1
-    assert error.endswith("a.pb.js:2: $template is not supported by pcx")
+    assert error.endswith("a.pb.js:2: Context is not supported by pcx")
     assert not (tmp_path / "ran").exists()
+
+
+def test_check_warns_of_a_global_that_no_server_has(tmp_path):
+    hooks = """routerAdd("GET", "/a", (e) => {
+      const { a, b: [c] } = fetch("/x"), d = /x/gi.test(`${a}`) ? setTimeout : { key: c };
+      class K { static get size() { return 1e3; } method(p, ...rest) { return p?.q + rest; } }
+      outer: for (const item of [d]) try { counter = typeof window; } catch (no) { new K(no); }
+      return new URL(window, counter, fetch);
+    });"""
+    done = Worker(write_app(tmp_path, {"pb_hooks/a.pb.js": hooks})).run("check")
+    assert [each.partition("a.pb.js:")[2] for each in json.loads(done.stdout)["warnings"]] == [
+        "2: pcx has no global fetch",
+        "2: pcx has no global setTimeout",
+        "5: pcx has no global URL",
+    ]

@@ -1,33 +1,18 @@
 """The superuser's settings routes."""
 
-from collections.abc import Callable
-
 from pcx_worker.api.auth.forms import UNREADABLE, Form, validate
-from pcx_worker.app import App
-from pcx_worker.auth import notices
+from pcx_worker.auth import samples
 from pcx_worker.errors import BadRequestError, FieldError, OperationError
 from pcx_worker.log import log
-from pcx_worker.records.collection import SUPERUSERS
-from pcx_worker.records.record import Record
-from pcx_worker.records.schema.limits import required, unless
 from pcx_worker.routing import actions
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.guards import require_superuser
 from pcx_worker.routing.hooks import SettingsListEvent, SettingsUpdateEvent
 from pcx_worker.runtime import Runtime
-from pcx_worker.settings import checks
-from pcx_worker.values.convert import new_id, now
 
 NOT_SAVED = "An error occurred while saving the new settings."
 NO_BACKUP_SCHEDULE = "the schedule in backups.cron is not run; set backups in apps.toml instead"
 TEST_FAILED = "Failed to send the test email."
-_SAMPLES: dict[str, Callable[[App, Record], None]] = {
-    "verification": notices.send_verification,
-    "password-reset": notices.send_password_reset,
-    "email-change": lambda app, record: notices.send_email_change(app, record, record["email"]),
-    "otp": lambda app, record: notices.send_code(app, record, new_id(), "123456"),
-    "login-alert": lambda app, record: notices.send_login_alert(app, record, f"{now()} - a test"),
-}
 
 
 def install(runtime: Runtime) -> None:
@@ -78,25 +63,11 @@ def _save(event: SettingsUpdateEvent) -> None:
 
 
 def _send_sample(event: RequestEvent) -> None:
-    app, form = event.app, Form(event)
-    email, template = form.text("email"), form.text("template")
-    name = form.text("collection") or SUPERUSERS
-    collection = app.collections.get(name)
-    validate(
-        TEST_FAILED,
-        email=checks.email(email),
-        template=required(template) or checks.one_of(template, _SAMPLES),
-        collection=checks.size(name, 1, 255)
-        or unless(
-            collection and collection.is_auth,
-            "invalid_auth_collection",
-            "Must be a valid auth collection id or name.",
-        ),
-    )
-    nobody = app.new_record(name, {"id": new_id(), "email": email})
-    nobody.refresh_token_key()
+    form = Form(event)
+    wanted = form.text("email"), form.text("template"), form.text("collection")
+    validate(TEST_FAILED, **samples.problems(event.app, *wanted))
     try:
-        _SAMPLES[template](app, nobody)
+        samples.send(event.app, *wanted)
     except OperationError as error:
         raise BadRequestError(f"{TEST_FAILED} Raw error: \n{error}") from error
     event.no_content()

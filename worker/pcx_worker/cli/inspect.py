@@ -36,23 +36,25 @@ def register(subparsers: Any) -> None:
 
 
 def _check(options: Options, _: argparse.Namespace) -> int:
-    errors, warnings = _unsupported_javascript(options), []
+    errors, warnings = _survey_javascript(options)
     if not errors:
         with tempfile.TemporaryDirectory(prefix="pcx-check-") as folder:
             try:
-                warnings = _boot(replace(options, data_dir=Path(folder)), options.data_dir)
+                warnings += _boot(replace(options, data_dir=Path(folder)), options.data_dir)
             except StartupError as error:
                 errors = [str(error)]
     print(json.dumps({"errors": errors, "warnings": warnings}))
     return 1 if errors else 0
 
 
-def _unsupported_javascript(options: Options) -> list[str]:
+def _survey_javascript(options: Options) -> tuple[list[str], list[str]]:
+    """Returns the errors and the warnings."""
     if not [*options.migrations_dir.glob("*.[jt]s"), *options.hooks_dir.glob("*.pb.[jt]s")]:
-        return []
+        return [], []
     from pcx_worker import js
 
-    return js.unsupported_names(options.migrations_dir, options.hooks_dir)
+    folders = options.migrations_dir, options.hooks_dir
+    return js.unsupported_names(*folders), js.unknown_globals(*folders)
 
 
 def _boot(options: Options, real_data: Path) -> list[str]:

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable
-from contextlib import closing
 from pathlib import Path
 
 from pcx_worker.app import App
@@ -30,7 +29,7 @@ def load_hooks(app: App, folder: Path) -> None:
             for path in hook_files(folder):
                 vm.run_file(path)
     finally:
-        if not vm.keeps_functions:
+        if not vm.kept:
             vm.close()
 
 
@@ -45,9 +44,14 @@ def load_migration(app: App, path: Path, hooks_dir: Path) -> Migration:
 
     def step(function: Callable[[AppView], object] | None) -> Callable[[App], None]:
         def run(_: App) -> None:
-            with closing(vm), adding_script_location():
-                if function:
-                    function(view)
+            try:
+                with adding_script_location():
+                    if function:
+                        function(view)
+            finally:
+                # A closure that the migration bound to a hook still needs the runtime.
+                if all(each is up or each is down for each in vm.kept.values()):
+                    vm.close()
 
         return run
 

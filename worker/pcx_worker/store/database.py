@@ -38,6 +38,8 @@ class Database:
         self._thread = _ThreadState()
         self._observers: list[Observer] = []
         self._readers: list[tuple[int, apsw.Connection]] = []
+        self.write_turn = threading.RLock()
+        """Held through each transaction. Take it before a lock that a transaction may wait for."""
         self._lease = threading.Lock()
         # Held while the writer is between states, so that `poll` can borrow it when it is idle.
         self._boundary = threading.Lock()
@@ -125,7 +127,7 @@ class Database:
             return
         transaction = None
         try:
-            with self.gate.passing() as ticket, self._lease:
+            with self.gate.passing() as ticket, self.write_turn, self._lease:
                 transaction = self._thread.transaction = Transaction(self._writer)
                 committed = False
                 self.writer_activity = Activity(f"transaction of {ticket.name}")

@@ -8,13 +8,14 @@ is then judged again when the first transaction begins.
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from pcx_worker.access.scopes import refuse_credentials, require_write_scope
 from pcx_worker.api.records import expectations, strictness, submission
 from pcx_worker.api.records.reading import allowed_record, collection_of, require_rule
 from pcx_worker.app import App
-from pcx_worker.auth.throttle import password_allowance
+from pcx_worker.auth.throttle import failed_logins, password_allowance
 from pcx_worker.errors import (
     ApiError,
     BadRequestError,
@@ -24,6 +25,7 @@ from pcx_worker.errors import (
     ValidationError,
 )
 from pcx_worker.records import freshness
+from pcx_worker.records.account_form import AccountForm
 from pcx_worker.records.actor import acting_as
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.explanations import explained
@@ -141,7 +143,7 @@ class WriteRequest:
             "delete": (collection.delete_rule, on.record_delete_request),
         }[action]
         self._stages = self._app.stages.get(collection.name)
-        self._form: submission.AccountForm | None = None
+        self._form: AccountForm | None = None
         self._strict: strictness.StrictWrite | None = None
         self._expected: dict[str, Any] = {}
         self._manages = False
@@ -244,7 +246,8 @@ class WriteRequest:
         if not self._in_batch and any(record.new_passwords.values()):
             password_allowance.spend(request)
         if collection.is_auth:
-            self._form = submission.AccountForm(request, record, manages=self._manages)
+            try_password = partial(failed_logins.try_password, request, record.original())
+            self._form = AccountForm(info.body, record, try_password, manages=self._manages)
         record.hash_passwords()
         return RecordRequestEvent(request, record)
 

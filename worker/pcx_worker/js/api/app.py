@@ -1,18 +1,19 @@
 """`$app`, `e.app` and a migration's `app`."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from pcx_worker.app import App, AppEvent
-from pcx_worker.events import Hook
+from pcx_worker.app import App
 from pcx_worker.js.api.collection import CollectionView, collection_json
 from pcx_worker.js.api.database import Db
 from pcx_worker.js.api.files import Storage
 from pcx_worker.js.api.finders import Finders
+from pcx_worker.js.api.hooks import HOOKS, UNSUPPORTED_HOOKS, HookGetter, HookView
 from pcx_worker.js.api.mail import MailClient
 from pcx_worker.js.api.realtime import Broker
-from pcx_worker.js.api.services import CronView, LifecycleHook, Logger, Store, TransactionView
+from pcx_worker.js.api.services import CronView, Logger, Store, TransactionView
 from pcx_worker.js.api.settings import LiveSettings, Reloads
-from pcx_worker.js.engine.host import Host, members, names
+from pcx_worker.js.engine.host import Host, names
 from pcx_worker.js.engine.pool import Pool
 from pcx_worker.js.engine.vm import Function
 from pcx_worker.log import log
@@ -59,26 +60,21 @@ class AppView(Finders):
 
     @classmethod
     def js_lacks(cls, key: str) -> bool:
-        """Whether pcx lacks this member. Most hooks are bound only through the global functions."""
-        is_hook = key.startswith("on") and key[2:3].isupper()
-        return key in cls.js_missing or (is_hook and key not in members(cls).methods)
+        return key in cls.js_missing or key in UNSUPPORTED_HOOKS
 
-    def on_bootstrap(self) -> Host:
-        return self._lifecycle(self.app.on.bootstrap)
+    def js_get(self, key: str) -> object:
+        return HookGetter(key, self.js_hook) if key in HOOKS else super().js_get(key)
 
-    def on_serve(self) -> Host:
-        return self._lifecycle(self.app.on.serve)
-
-    def on_terminate(self) -> Host:
-        return self._lifecycle(self.app.on.terminate)
-
-    def _lifecycle(self, hook: Hook[AppEvent]) -> Host:
+    def js_hook(self, name: str, collections: Sequence[str]) -> HookView:
+        """Returns the hook that `app.onRecordCreate("posts")` and the like name."""
         # Imported here because `events` imports this module.
         from pcx_worker.js.api.events import event_view
 
-        return LifecycleHook(hook, lambda event: event_view(event, self))
+        return HookView(
+            self.app, self.pool, lambda event: event_view(event, self), name, collections
+        )
 
-    def unsafe_without_hooks(self) -> Host:
+    def unsafe_without_hooks(self) -> "AppView":
         return AppView(self.app, self.pool, with_hooks=False)
 
     def run_in_transaction(self, work: Function) -> None:

@@ -1,53 +1,17 @@
-"""Adds a script's handlers to the hook chains and the route table."""
+"""Adds a script's handlers to the route table."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from urllib.parse import quote
 
-from pcx_worker.app import Hooks
-from pcx_worker.events import Event, Hook, watched
+from pcx_worker.events import watched
 from pcx_worker.js.api.app import AppView
 from pcx_worker.js.api.events import event_view
 from pcx_worker.js.api.middleware import Link
-from pcx_worker.js.engine.errors import UnsupportedError
-from pcx_worker.js.engine.host import js_name, names
 from pcx_worker.js.engine.vm import Function, Handler, as_handler
-from pcx_worker.js.engine.watchdog import JOB_TIME_FACTOR
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.router import DEFAULT_BODY_LIMIT, Middleware, RouteHandler, custom_action
 
-_WRITE_STEPS = [
-    step.format(action)
-    for action in ("Create", "Update", "Delete")
-    for step in ("{}", "{}Execute", "After{}Success", "After{}Error")
-] + ["Validate"]
 _NO_BODY_LIMIT = 2**62
-
-# PocketBase has no global `onServe`. Its model hooks run inside its record hooks.
-_RECORD_HOOKS = {js_name(f"on_{name}"): name for name in Hooks().by_name() if name != "serve"}
-HOOKS = {name: (attribute, 0) for name, attribute in _RECORD_HOOKS.items()} | {
-    f"onModel{step}": (_RECORD_HOOKS[f"onRecord{step}"], 1) for step in _WRITE_STEPS
-}
-HOOKS["onSettingsReload"] = ("settings_reload", 0)
-UNSUPPORTED_HOOKS = names("onBackupCreate onBackupRestore onBootstrapClear")
-
-
-def _runner(
-    view: AppView, name: str, handler: Handler, time_factor: float = 1
-) -> Callable[[Event], None]:
-    return lambda event: view.pool.run(name, handler, [event_view(event, view)], time_factor)
-
-
-def bind_hook(view: AppView, name: str, given: Function | str, collections: Iterable[str]) -> None:
-    if name not in HOOKS:
-        raise UnsupportedError(name)
-    attribute, priority = HOOKS[name]
-    handler = as_handler(given)
-    hook: Hook[Event] = (
-        view.reloads.hook if name == "onSettingsReload" else view.app.on.by_name()[attribute]
-    )
-    time_factor = JOB_TIME_FACTOR if attribute == "bootstrap" else 1
-    run = _runner(view, f"{name} at {handler.source}", handler, time_factor)
-    hook.bind(run, *collections, priority=priority, source=handler.source)
 
 
 class Routes:
@@ -89,7 +53,8 @@ class Routes:
         if not isinstance(action, Handler):
             return action
         name = f"{what} at {action.source}"
-        return watched(_runner(self._view, name, action), name)
+        view = self._view
+        return watched(lambda event: view.pool.run(name, action, [event_view(event, view)]), name)
 
 
 def _as_link(given: Function | Link | str) -> Link:

@@ -7,6 +7,8 @@ from typing import Any
 from pcx_worker import errors
 from pcx_worker.app import App
 from pcx_worker.errors import ApiError, FieldError
+from pcx_worker.js.api import forms
+from pcx_worker.js.api.app import AppView
 from pcx_worker.js.api.collection import CollectionView, collection_json
 from pcx_worker.js.api.fields import FieldsList, new_field, parse_fields
 from pcx_worker.js.api.http_client import FormData
@@ -109,6 +111,18 @@ def _filled(blank: Callable[[], object]) -> Factory:
     return create
 
 
+def _record_form(_: App, view: AppView, record: Record) -> Host:
+    return forms.RecordUpsertForm(view, record)
+
+
+def _form(kind: Callable[[AppView], Host]) -> Factory:
+    def create(_: App, view: AppView) -> Host:
+        return kind(view)
+
+    return create
+
+
+_FORMS = (forms.AppleClientSecretCreateForm, forms.TestEmailSendForm, forms.TestS3FilesystemForm)
 _FIXED_ERRORS = (
     *(errors.BadRequestError, errors.UnauthorizedError, errors.ForbiddenError),
     *(errors.NotFoundError, errors.TooManyRequestsError, errors.InternalServerError),
@@ -128,12 +142,11 @@ _FACTORIES: dict[str, Factory] = {
     "MailerMessage": _filled(Mail),
     "RequestInfo": _filled(lambda: RequestInfo(method="")),
     "SubscriptionMessage": _filled(lambda: Message("", b"")),
+    "RecordUpsertForm": _record_form,
+    **{kind.__name__: _form(kind) for kind in _FORMS},
     "ValidationError": _validation_error,
     "ApiError": _any_api_error,
     **{kind.__name__: _api_error(kind) for kind in _FIXED_ERRORS},
 }
 CONSTRUCTORS = {name: Signature(factory) for name, factory in _FACTORIES.items()}
-UNSUPPORTED_CONSTRUCTORS = names(
-    "AppleClientSecretCreateForm Command Context RecordUpsertForm TestEmailSendForm "
-    "TestS3FilesystemForm"
-)
+UNSUPPORTED_CONSTRUCTORS = names("Command Context")

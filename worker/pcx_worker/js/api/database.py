@@ -6,9 +6,9 @@ from typing import Any, Self
 
 from pcx_worker.app import App
 from pcx_worker.errors import MissingError, OperationError
-from pcx_worker.js.engine.errors import ArgumentError
+from pcx_worker.js.engine.errors import ArgumentError, UnsupportedError
 from pcx_worker.js.engine.host import Host, names
-from pcx_worker.js.stdlib.models import DynamicModel, ModelArray
+from pcx_worker.js.stdlib.models import DynamicModel, ModelArray, scan_columns
 from pcx_worker.js.stdlib.sql import Expression, joined, prepare, quote_name
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.record import Record
@@ -80,20 +80,32 @@ class Rows(Host):
     """A cursor over rows that have all been read, so it holds no connection."""
 
     js_label = "rows()"
-    js_missing = names("columns columnTypes nextResultSet rows scan scanMap")
+    js_missing = names("columnTypes nextResultSet rows scanMap")
 
     def __init__(self, rows: list[Row]) -> None:
         self.rest = iter(rows)
+        self.first = rows[0] if rows else None
         self.current: Row | None = None
 
     def next(self) -> bool:
         self.current = next(self.rest, None)
         return self.current is not None
 
+    def columns(self) -> list[str]:
+        if self.first is None:
+            raise UnsupportedError("rows().columns of a query that found no row")
+        return list(self.first)
+
+    def scan(self, *targets: Any) -> None:
+        scan_columns(self._row(), targets)
+
     def scan_struct(self, model: DynamicModel) -> None:
+        model.js_scan(self._row())
+
+    def _row(self) -> Row:
         if self.current is None:
             raise OperationError("sql: Scan called without calling Next")
-        model.js_scan(self.current)
+        return self.current
 
     def err(self) -> None:
         """Returns no error, since `rows()` has already thrown any."""
@@ -121,13 +133,19 @@ class _Readable(Host):
     def js_records(self) -> list[Record]:
         return [self._record(row) for row in self.js_rows()]
 
-    def one(self, model: DynamicModel | Record) -> None:
+    def _first_row(self) -> Row:
         if not (rows := self.js_rows()):
             raise MissingError("the query found no row")
+        return rows[0]
+
+    def row(self, *targets: Any) -> None:
+        scan_columns(self._first_row(), targets)
+
+    def one(self, model: DynamicModel | Record) -> None:
         if isinstance(model, DynamicModel):
-            model.js_scan(rows[0])
+            model.js_scan(self._first_row())
             return
-        found = self._record(rows[0])
+        found = self._record(self._first_row())
         for slot in Record.__slots__:
             setattr(model, slot, getattr(found, slot))
 
@@ -160,7 +178,7 @@ class _Readable(Host):
 class Query(_Readable):
     js_label = "query"
     js_missing = names(
-        "close context execLogFunc fieldMapper lastError logFunc perfFunc prepare queryLogFunc row "
+        "close context execLogFunc fieldMapper lastError logFunc perfFunc prepare queryLogFunc "
         "withAllHook withContext withExecHook withOneHook"
     )
 
@@ -193,7 +211,7 @@ class Query(_Readable):
 class Select(_Readable):
     js_label = "select()"
     js_missing = names(
-        "context fieldMapper info model postFragment preFragment row selectOption "
+        "context fieldMapper info model postFragment preFragment selectOption "
         "tableMapper withBuildHook withContext"
     )
 
@@ -339,7 +357,7 @@ class Db(SchemaBuilder):
         "addForeignKey addPrimaryKey alterColumn begin beginTx clone close context db driverName "
         "dropForeignKey dropPrimaryKey generatePlaceholder model queryBuilder quote "
         "quoteColumnName quoteSimpleColumnName quoteSimpleTableName quoteTableName "
-        "transactional transactionalContext upsert withContext wrap"
+        "transactional transactionalContext withContext wrap"
     )
 
     def __init__(self, app: App) -> None:
@@ -357,6 +375,14 @@ class Db(SchemaBuilder):
         given = f"({', '.join(placed)}) VALUES ({', '.join(placed.values())})"
         text = f"INSERT INTO {quote_name(table)} {given if placed else 'DEFAULT VALUES'}"
         return self._query(whole, text, None)
+
+    def upsert(self, table: str, values: dict[str, Any], *unique: str) -> Query:
+        """Inserts a row, or updates the one that it conflicts with on the `unique` columns."""
+        query = self.insert(table, values)
+        target = f"({', '.join(map(quote_name, unique))}) " if unique else ""
+        changes = ", ".join(f"{name} = excluded.{name}" for name in map(quote_name, values))
+        query.statement.text += f" ON CONFLICT {target}DO UPDATE SET {changes}"
+        return query
 
     def update(self, table: str, values: dict[str, Any], condition: Expression | None) -> Query:
         whole = Expression()

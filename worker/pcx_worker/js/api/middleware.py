@@ -50,6 +50,12 @@ class Link(Host):
         return self._action, self._body_limit
 
 
+class _RouteFunction(Link):
+    """A built-in handler, which a script's own handler can also call."""
+
+    js_kind = "function"
+
+
 class Apis(Host):
     js_label = "$apis"
 
@@ -98,7 +104,7 @@ class Apis(Host):
 
     def static(self, folder: Folder | str, index_fallback: bool) -> Link:
         root = folder if isinstance(folder, Folder) else Folder(folder)
-        return Link(lambda event: _serve_folder(event, root, index_fallback))
+        return _RouteFunction(lambda event: _serve_folder(event, root, index_fallback))
 
     def enrich_record(self, event: RequestEvent, record: Record, *expand: str) -> None:
         self.enrich_records(event, [record], *expand)

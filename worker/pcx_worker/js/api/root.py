@@ -3,31 +3,32 @@
 import base64
 import os
 import re
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from pcx_worker.errors import OperationError
-from pcx_worker.js.api.bindings import HOOKS, UNSUPPORTED_HOOKS, bind_hook
 from pcx_worker.js.api.constructors import CONSTRUCTORS, UNSUPPORTED_CONSTRUCTORS
 from pcx_worker.js.api.files import FileMaker
 from pcx_worker.js.api.functions import Functions, HookFileFunctions
+from pcx_worker.js.api.hooks import GLOBAL_HOOKS, UNSUPPORTED_HOOKS
 from pcx_worker.js.api.http_client import Http
 from pcx_worker.js.api.mail import Mails
 from pcx_worker.js.api.middleware import Apis
 from pcx_worker.js.engine import modules
 from pcx_worker.js.engine.errors import ArgumentError, UnsupportedError
 from pcx_worker.js.engine.host import Host, members
-from pcx_worker.js.engine.vm import Function
+from pcx_worker.js.engine.vm import Function, as_handler
 from pcx_worker.js.stdlib.security import Security
 from pcx_worker.js.stdlib.sql import Dbx
 from pcx_worker.js.stdlib.system import FilePath, Os
+from pcx_worker.js.stdlib.templates import Templates
 from pcx_worker.log import log
 
-_PLAIN_NAMESPACES: tuple[type[Host], ...] = (Apis, Dbx, FilePath, Os, Security)
+_PLAIN_NAMESPACES: tuple[type[Host], ...] = (Apis, Dbx, FilePath, Os, Security, Templates)
 _APP_NAMESPACES: tuple[type[Host], ...] = (FileMaker, Http, Mails)
 NAMESPACES = {kind.js_label: kind for kind in (*_PLAIN_NAMESPACES, *_APP_NAMESPACES)}
-UNSUPPORTED_NAMESPACES = frozenset({"$template"})
 
 
 class Root(Host):
@@ -42,17 +43,15 @@ class Root(Host):
         binds = isinstance(self.functions, HookFileFunctions)
         return {
             "constructors": [*CONSTRUCTORS, *UNSUPPORTED_CONSTRUCTORS],
-            "objects": ["$app", "__hooks", *NAMESPACES, *UNSUPPORTED_NAMESPACES],
+            "objects": ["$app", "__hooks", *NAMESPACES],
             "functions": list(members(type(self.functions)).methods),
-            "hooks": [*HOOKS, *UNSUPPORTED_HOOKS] if binds else [],
+            "hooks": [*GLOBAL_HOOKS, *UNSUPPORTED_HOOKS] if binds else [],
         }
 
     def global_functions(self) -> Host:
         return self.functions
 
     def global_object(self, name: str) -> object:
-        if name in UNSUPPORTED_NAMESPACES:
-            raise UnsupportedError(name)
         if name in NAMESPACES:
             create: Callable[..., Host] = NAMESPACES[name]
             arguments = [self.view.app] if create in _APP_NAMESPACES else []
@@ -65,7 +64,7 @@ class Root(Host):
         return CONSTRUCTORS[name].call(self.view.app, arguments)
 
     def bind_hook(self, name: str, handler: Function | str, *collections: str) -> None:
-        bind_hook(self.view, name, handler, collections)
+        self.view.js_hook(name, collections).js_bind(as_handler(handler))
 
     def is_error(self, value: Any) -> bool:
         return isinstance(value, BaseException)
@@ -87,6 +86,9 @@ class Root(Host):
     def print(self, level: str, text: str) -> None:
         write = {"warn": log.warning, "error": log.error}.get(level, log.info)
         write(text, source="console")
+
+    def zone_name(self, seconds: int) -> str:
+        return time.localtime(seconds).tm_zone
 
     def environment(self) -> dict[str, str]:
         return {

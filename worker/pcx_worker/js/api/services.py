@@ -1,12 +1,10 @@
-"""The app's `store()`, `logger()`, `cron()`, `txInfo()` and lifecycle hooks."""
+"""The app's `store()`, `logger()`, `cron()` and `txInfo()`."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from pcx_worker.app import AppEvent
 from pcx_worker.cron import Cron, Job
-from pcx_worker.events import Event, Hook
 from pcx_worker.js.engine.coercion import to_text
 from pcx_worker.js.engine.host import Host, View, live, names
 from pcx_worker.js.engine.pool import Pool
@@ -182,26 +180,3 @@ class TransactionView(View[Transaction]):
         callback.keep()
         self.target.after_commit(lambda: callback(None))
         self.target.after_rollback(callback)
-
-
-class LifecycleHook(Host):
-    """`app.onServe()`, `app.onBootstrap()` or `app.onTerminate()`.
-
-    Its handlers are closures, which can run only in the runtime that made them. That suits hooks
-    that fire once, on one thread. On any other hook, two requests could deadlock.
-    """
-
-    js_label = "hook"
-    js_missing = names("bind length trigger unbindAll")
-
-    def __init__(self, hook: Hook[AppEvent], show: Callable[[Event], Host]) -> None:
-        self.hook = hook
-        self.show = show
-
-    def bind_func(self, handler: Function) -> str:
-        handler.keep()
-        return self.hook.bind(lambda event: handler(self.show(event)), source=handler.source)
-
-    def unbind(self, *ids: str) -> None:
-        for each in ids:
-            self.hook.unbind(each)

@@ -49,7 +49,8 @@ def boxed(value: str | float | bool | None) -> Boxed | None:
 
 
 class Host:
-    js_kind: ClassVar[Literal["object", "slice"]] = "object"
+    js_kind: ClassVar[Literal["object", "slice", "function"]] = "object"
+    """JavaScript can call one of the kind `function`, which runs its method `func`."""
     js_label: ClassVar[str] = "object"
     """What an error calls it."""
     js_missing: ClassVar[frozenset[str]] = frozenset()

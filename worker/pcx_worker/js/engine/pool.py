@@ -42,5 +42,5 @@ class Pool:
             self._borrowed.vm = None
             if vm.reusable and len(self._idle) < MAX_IDLE:
                 self._idle.append(vm)
-            elif not vm.keeps_functions:
+            elif not vm.kept:
                 vm.close()

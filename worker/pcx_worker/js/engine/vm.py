@@ -1,5 +1,6 @@
 """One QuickJS runtime: calls into it, and the calls that it makes back."""
 
+import re
 import sys
 import threading
 from collections.abc import Sequence
@@ -8,12 +9,13 @@ from enum import IntEnum
 from functools import cache
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 # The `quickjs` package around this module starts a thread when imported, and adds nothing we use.
 import _quickjs
 
 from pcx_worker.errors import OperationError
-from pcx_worker.js.engine import native, sources
+from pcx_worker.js.engine import native, sources, syntax
 from pcx_worker.js.engine.binary import keeping_originals
 from pcx_worker.js.engine.codec import Codec, Plain, Tag, dumps, loads
 from pcx_worker.js.engine.errors import (
@@ -38,6 +40,8 @@ THREAD_STACK = 64 * 1024 * 1024
 MAX_NESTING = 1200
 MIN_SWEEP_SIZE = 2000
 PRELUDE = ("bridge", "buffer", "modules", "globals")
+# How a function's text begins, unless it is a method's.
+_EXPRESSION = re.compile(r"(?:async\b\s*)?(?:function\b|\(|[\w$]+\s*=>)")
 
 
 class Operation(IntEnum):
@@ -64,7 +68,7 @@ class Handler:
         return sources.describe_line(self.line)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, weakref_slot=True)
 class Function:
     """A JavaScript function, callable during the call that it was passed to."""
 
@@ -84,8 +88,18 @@ class Function:
     def keep(self) -> "Function":
         """Makes the function callable later, from any thread. Its runtime is then not reused."""
         self.vm.reusable = False
-        self.vm.keeps_functions = True
+        self.vm.kept[self.number] = self
         return self
+
+    def stands_alone(self) -> bool:
+        """Whether it uses only its own variables and globals, and so can run in any runtime."""
+        code = syntax.code_only(self.text)
+        used = {name for _, name in syntax.free_names(code)}
+        # A module's own `require` starts from that module's folder.
+        is_relative = "require" in used and "__hooks" not in used
+        return (
+            bool(_EXPRESSION.match(code)) and not is_relative and used <= self.vm.shared_globals()
+        )
 
     def js_text(self) -> str:
         return self.text
@@ -93,6 +107,11 @@ class Function:
 
 def as_handler(given: Function | str) -> Handler:
     return Handler(given, 1) if isinstance(given, str) else Handler(given.text, given.line)
+
+
+def engine_globals() -> list[str]:
+    """The names of the globals that QuickJS itself has."""
+    return str(_quickjs.Context().eval("Object.getOwnPropertyNames(globalThis).join()")).split(",")
 
 
 @cache
@@ -107,7 +126,8 @@ class Vm:
 
     def __init__(self, root: Host) -> None:
         self.reusable = True
-        self.keeps_functions = False
+        self.kept: WeakValueDictionary[int, Function] = WeakValueDictionary()
+        """The functions that Python may call later, by number."""
         self.waiting_for_chain = False
         self._lock = threading.RLock()
         self._codec = Codec(lambda number, text, line: Function(self, number, text, line))
@@ -154,6 +174,10 @@ class Vm:
             finally:
                 running.pop()
                 self.waiting_for_chain = was_waiting
+
+    def shared_globals(self) -> set[str]:
+        """The names of the globals that every runtime starts with."""
+        return set(loads(self._entry("sharedGlobals")))
 
     def innermost(self) -> str:
         """The name of the handler or file that is running, if one is."""
@@ -232,7 +256,7 @@ class Vm:
             return
         try:
             self.run_jobs()
-            self._codec.release(loads(self._entry("finish", self.keeps_functions)))
+            self._codec.release(loads(self._entry("finish", dumps(list(self.kept)).decode())))
         except _quickjs.JSException as error:
             self._give_up(f"failed: {str(error).strip()}")
 

@@ -18,7 +18,8 @@ const proxies = new Map(); // handle -> WeakRef of its proxy
 const handles = new WeakMap(); // proxy, or its target -> handle
 const shapes = [];
 const compiled = [];
-let functions = [];
+const functions = new Map(); // number -> a function that Python may call
+let lastFunction = 0;
 let thrown = [undefined];
 
 class GoError extends Error {}
@@ -40,7 +41,8 @@ function encode(value) {
       return `${value}`;
     case "function":
       if (handles.has(value)) return `[${HOST},${handles.get(value)}]`;
-      return `[${FUNCTION},${functions.push(value) - 1},${encode(`${value}`)},${value.lineNumber | 0}]`;
+      functions.set(++lastFunction, value);
+      return `[${FUNCTION},${lastFunction},${encode(`${value}`)},${value.lineNumber | 0}]`;
     case "object":
       return value === null ? "null" : encodeObject(value);
     default:
@@ -114,7 +116,7 @@ function ask(operation, target, key = "", values = []) {
 
 function createProxy(handle, shapeNumber) {
   const shape = (shapes[shapeNumber] ??= describeShape(handle));
-  const target = shape.isSlice ? [] : {};
+  const target = shape.isSlice ? [] : shape.isFunction ? () => {} : {};
   const proxy = new Proxy(target, shape.traps);
   handles.set(target, handle).set(proxy, handle);
   proxies.set(handle, new WeakRef(proxy));
@@ -154,6 +156,7 @@ function describeShape(handle) {
     deleteProperty: (target, key) => typeof key === "symbol" || ask(DELETE, target, key),
     defineProperty: (target, key, descriptor) => set(target, key, descriptor.value),
     ownKeys: (target) => [...ask(KEYS, target), ...(isSlice ? ["length"] : [])],
+    apply: (target, _, values) => ask(CALL, target, "func", values),
     preventExtensions: () => false,
     getOwnPropertyDescriptor(target, key) {
       if (isSlice && key === "length") {
@@ -164,7 +167,7 @@ function describeShape(handle) {
       return { value, writable: true, enumerable: true, configurable: true };
     },
   };
-  return { isSlice, traps };
+  return { isSlice, isFunction: kind === "function", traps };
 }
 
 // The handles whose proxies are gone.
@@ -207,7 +210,10 @@ const entries = {
     evaluate(text);
   },
   compile: (text) => compiled.push(evaluate(text)) - 1,
-  callback: (number, values) => outcomeOf(functions[number](...values)),
+  callback: (number, values) => outcomeOf(functions.get(number)(...values)),
+  closure(number, values) {
+    outcomeOf(functions.get(number)(...values));
+  },
   handle(number, values) {
     outcomeOf((0, compiled[number])(...values));
   },
@@ -231,9 +237,11 @@ function watchPromise(promise) {
 
 function enter(entry, message) {
   if (entry === "stack") return new Error().stack;
+  if (entry === "sharedGlobals") return stringify(sharedGlobals);
   if (entry === "sweep") return sweep();
   if (entry === "finish") {
-    if (!message) functions = [];
+    const kept = parse(message);
+    for (const number of functions.keys()) if (!kept.includes(number)) functions.delete(number);
     thrown = [undefined];
     return sweep();
   }

@@ -43,16 +43,42 @@ function localeCompare(other) {
   return level < 0 ? 0 : left[level] < right[level] ? -1 : 1;
 }
 
+// Dates print as goja prints them, whatever locale is asked for.
+function installDateFormats() {
+  const padded = (number, digits = 2) => String(number).padStart(digits, "0");
+  const day = (date) =>
+    `${padded(date.getMonth() + 1)}/${padded(date.getDate())}/${padded(date.getFullYear(), 4)}`;
+  const { toTimeString } = Date.prototype;
+  const time = (date) => toTimeString.call(date).slice(0, 8);
+  const zoned = (date) => `${toTimeString.call(date)} (${root.zoneName(date / 1000)})`;
+  const formats = {
+    toLocaleDateString: day,
+    toLocaleTimeString: time,
+    toLocaleString: (date) => `${day(date)}, ${time(date)}`,
+    toTimeString: zoned,
+    toString: (date) => `${date.toDateString()} ${zoned(date)}`,
+  };
+  for (const [name, format] of Object.entries(formats)) {
+    Date.prototype[name] = function () {
+      return Number.isNaN(this.getTime()) ? "Invalid Date" : format(this);
+    };
+  }
+}
+
+let sharedGlobals;
+
 function installGlobals() {
+  installDateFormats();
   String.prototype.localeCompare = localeCompare;
   const { constructors, objects, functions, hooks } = root.globalNames();
   for (const name of constructors) defineLazyGlobal(name, () => createConstructor(name));
   for (const name of objects) defineLazyGlobal(name, () => root.globalObject(name));
   for (const name of functions) defineLazyGlobal(name, () => root.globalFunctions()[name]);
-  for (const name of hooks) defineGlobal(name, (...values) => void root.bindHook(name, ...values));
   defineGlobal("require", requireFrom(""));
   defineGlobal("console", consoleModule);
   defineGlobal("Buffer", NodeBuffer);
   defineGlobal("GoError", GoError);
   defineLazyGlobal("process", () => ({ env: root.environment() }));
+  sharedGlobals = Object.getOwnPropertyNames(globalThis);
+  for (const name of hooks) defineGlobal(name, (...values) => void root.bindHook(name, ...values));
 }

@@ -1,15 +1,15 @@
 """DynamicModel: a typed shape that a query, a request body or JSON is read into."""
 
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from pcx_worker.errors import OperationError
 from pcx_worker.js.engine.coercion import converter
 from pcx_worker.js.engine.containers import Map, Slice
 from pcx_worker.js.engine.errors import ArgumentError
-from pcx_worker.js.engine.host import UNDEFINED, Host, boxed, live
+from pcx_worker.js.engine.host import UNDEFINED, Host, as_host, boxed, live
 from pcx_worker.js.stdlib.data import plain
 from pcx_worker.values.convert import to_text
 from pcx_worker.values.wire import decode_json, encode_stored
@@ -25,11 +25,56 @@ _GO_TYPES = {
 _BOOLEANS = dict.fromkeys(("1", "t", "true"), True) | dict.fromkeys(("0", "f", "false"), False)
 
 
-@dataclass(frozen=True)
 class Nullable(Host):
-    """A column that may be NULL, as `nullString()` and the like return."""
+    """A pointer to a value, as `nullString()` and the like return.
 
-    _kind: type
+    In a DynamicModel's shape it marks a column that may be NULL. A query's `row` fills it.
+    """
+
+    def __init__(self, kind: type) -> None:
+        self._kind = kind
+        self._value: Any = kind()
+
+    def value_of(self) -> object:
+        return live(self._value)
+
+    def get(self, key: str) -> object:
+        return live(self._value.get(key)) if self._kind is dict else None
+
+    def js_keys(self) -> Iterable[str]:
+        return as_host(self._value).js_keys() if self._kind in (list, dict) else ()
+
+    def js_get(self, key: str) -> object:
+        return as_host(self._value).js_get(key) if self._kind in (list, dict) else UNDEFINED
+
+    def js_text(self) -> str:
+        return to_text(self._value)
+
+    def js_json(self) -> object:
+        return self._value
+
+
+def scan_columns(row: Mapping[str, Any], targets: Sequence[object]) -> None:
+    """Puts each of a row's columns into a `Nullable`, as Go's `Scan` does."""
+    if len(row) != len(targets):
+        raise OperationError(
+            f"sql: expected {len(row)} destination arguments in Scan, not {len(targets)}"
+        )
+    for position, ((key, value), target) in enumerate(zip(row.items(), targets, strict=True)):
+        with _scanning(position, key):
+            if not isinstance(target, Nullable):
+                raise ValueError("destination not a pointer")
+            target._value = _scanned(value, target._kind)
+
+
+@contextmanager
+def _scanning(position: int, key: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise OperationError(
+            f'sql: Scan error on column index {position}, name "{key}": {error}'
+        ) from None
 
 
 class JsonMap(Map):
@@ -104,13 +149,9 @@ class DynamicModel(Host):
         for position, (key, value) in enumerate(row.items()):
             if key not in self.kinds:
                 continue
-            try:
+            with _scanning(position, key):
                 keep_null = value is None and self._is_nullable(key)
                 self.values[key] = None if keep_null else _scanned(value, self.kinds[key])
-            except ValueError as error:
-                raise OperationError(
-                    f'sql: Scan error on column index {position}, name "{key}": {error}'
-                ) from None
 
     def js_unmarshal(self, data: Any) -> None:
         """Fills the model from JSON, as strictly as Go's decoder."""

@@ -82,6 +82,11 @@ routerAdd("GET", "/answer/{kind}", (e) => {
     internal: () => { throw new InternalServerError(); },
     wrapped: () => { try { e.app.findRecordById("items", "no"); } catch (error) { throw new BadRequestError("wrapped", error); } },
     late: () => { e.json(200, { first: true }); throw new Error("late"); },
+    called: () => { e.request.setPathValue("path", "style.css"); return $apis.static(`${__hooks}/site`, false)(e); },
+    twice: () => { e.noContent(401); e.setCookie(new Cookie({ name: "a", value: "b" })); e.response.header().set("X-Sample", "late"); e.noContent(204); },
+    twiceRedirect: () => { e.string(403, "no"); e.redirect(302, "/in"); },
+    twiceJson: () => { e.json(401, { first: true }); e.json(200, { second: true }); },
+    twiceFile: () => { e.string(401, "no"); e.fileFS($os.dirFS(`${__hooks}/site`), "index.html"); },
     rejected: async () => { throw new ForbiddenError("rejected"); },
   }[e.request.pathValue("kind")]();
 });

@@ -18,6 +18,9 @@ module.exports = (e) => {
     folder: $os.dirFS(__hooks), mailer: $app.newMailClient(), mail: new MailerMessage(),
     message: new SubscriptionMessage(), cookie: new Cookie(), form: new FormData(),
     apiError: new ApiError(400), validationError: new ValidationError("a", "b"),
+    $template, renderer: $template.loadString(""), hook: $app.onRecordCreate(),
+    upsertForm: new RecordUpsertForm($app, record), mailForm: new TestEmailSendForm($app),
+    appleForm: new AppleClientSecretCreateForm($app), s3Form: new TestS3FilesystemForm($app),
     middleware: $apis.requireAuth(),
   };
 };

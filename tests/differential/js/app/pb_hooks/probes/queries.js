@@ -13,6 +13,30 @@ const all = (query, shape) => {
 };
 
 module.exports = {
+  row: () => {
+    const [whole, text, truth, list, map] = [nullInt(), nullString(), nullBool(), nullArray(), nullObject()];
+    $app.db().newQuery(`SELECT 7 a, 'x' b, 1 c, '[1, 2]' d, '{"k": 3}' e`).row(whole, text, truth, list, map);
+    return [whole, whole + 1, whole == 7, `${text}`, truth, list, list[1], map, map.get("k")];
+  },
+  rowOfSelect: () => {
+    const count = nullFloat();
+    $app.db().select("count(*)").from("cheap").row(count);
+    return +count;
+  },
+  badRows: () => [["1"], ["1 n", 0], ["NULL n", nullString()], ["1 WHERE 0", nullInt()]].map(
+    ([sql, ...targets]) => failure(() => $app.db().newQuery(`SELECT ${sql}`).row(...targets))),
+  scan: () => {
+    const rows = $app.db().newQuery("SELECT 1 n UNION SELECT 2").rows(), n = nullInt(), found = [rows.columns()];
+    while (rows.next()) { rows.scan(n); found.push(+n); }
+    return found;
+  },
+  gapBeforeGroup: () => [
+    "price > 0 (title = 'Bolt' || title = 'Nut')", "(price > 99)(price > 0)", "price > 99 || title = 'Nut' (title = 'Bolt')",
+    "price > 99 || price > 0 && sold = true (title = 'Nut')", "price > 99 || (price > 0 (title = 'Nut')) && price > 0",
+    "price > 99 || price > 99 (price > 0) && title = 'Nut'",
+  ].map((filter) => ids($app.findRecordsByFilter("items", filter, "id"))),
+  otherGaps: () => ["price > 0 sold = true", "(price > 0) sold = true", "price > 0 ()", "title = shelf.label(price > 0)"].map(
+    (filter) => throws(() => $app.findRecordsByFilter("items", filter))),
   missingRecord: () => failure(() => $app.findRecordById("items", "nothing")),
   missingCollection: () => failure(() => $app.findCollectionByNameOrId("nothing")),
   missingByFilter: () => failure(() => $app.findFirstRecordByFilter("items", "price > 99")),
