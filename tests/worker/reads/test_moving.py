@@ -264,6 +264,49 @@ def test_any_filter_moves_exactly(company, work):
     assert work["moved"] > 60, work
 
 
+def test_audit_entries_follow_their_records_through_any_history(company, work):
+    firm = company("audit")
+    pick, tables = firm.random.choice, ["rooms", "posts", "pins"]
+    fields = "owner, action, collection, record, old_values:json, new_values:json"
+    firm.space.collection("audit_log", fields, ["record"])
+    filters = {name: FILTERS[name] for name in tables} | {"audit_log": "NOT owner = :requester"}
+    listed = {name: COLUMNS[name] for name in tables} | {"audit_log": ["id", "owner"]}
+    snapshot = {"filters": filters, "policyTables": POLICY, "enforce": "everywhere"}
+    firm.start = lambda: firm.space.start(listed, snapshot=snapshot)
+    firm.start()
+
+    def log(count):
+        rows = [(pick(ACCOUNTS), pick(tables), f"k{pick(range(60))}") for _ in range(count)]
+        firm.space.insert("audit_log", "owner, collection, record", rows)
+
+    def rename():
+        table, old, new = pick(tables), pick(range(60)), pick(range(60))
+        firm.space.write(f"UPDATE OR IGNORE {table} SET id = 'k{new}' WHERE id = 'k{old}'")
+
+    log(400)
+
+    def write():
+        """With few removals, staff and numeric keys, each of which makes it compare every row."""
+        change = firm.change().replace("OR REPLACE", "OR IGNORE").replace("1.0", "r1")
+        firm.space.write(f"{change}; DELETE FROM staff; DELETE FROM seats WHERE room = '1.0'")
+
+    for _ in range(90):
+        for step in firm.random.choices([write, rename, firm.command], [40, 3, 1], k=3):
+            step()
+        pick([*25 * [lambda: log(1)], firm.restart])()
+        who = pick(ACCOUNTS[:-1])
+        with firm.from_scratch(who) as copy, firm.space.db.reading() as source:
+            seen = {(t, key) for t in tables for (key,) in copy.execute(f"SELECT id FROM {t}")}
+            entries = source.execute("SELECT id, owner, collection, record FROM audit_log")
+            expected = [[key] for key, owner, *at in entries if owner != who and (*at,) in seen]
+        assert firm.space.rows("SELECT id FROM audit_log ORDER BY id", who) == sorted(expected)
+    assert work["moved"] > 20, work
+    work.clear()
+    firm.space.write("UPDATE posts SET room = 'r8' WHERE rowid % 2")
+    firm.space.rows("SELECT id FROM audit_log", who)
+    assert work == {"updated": 1}
+
+
 @pytest.mark.parametrize("event", ["command", "litestream", "restart", "hand_over"])
 def test_what_pcx_can_account_for_costs_no_comparison(company, work, event):
     firm = company(event)

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from pcx_worker.config import ContextConfig
 from pcx_worker.config.sets import Sets
 from pcx_worker.history.recorder import AUDIT_LOG
-from pcx_worker.reads.snapshots.filters import Filter
+from pcx_worker.reads.snapshots.filters import Filter, Follows
 from pcx_worker.reads.sql import text
 from pcx_worker.reads.sql.messages import TableShape
 from pcx_worker.reads.tables import StoredSchema
@@ -77,7 +79,7 @@ def build_policy(
             for each, table in subjects
             if each.name in filters and table.predicate != TRUE
         ]
-        filters[log.name] = filters[log.name].narrowed(
+        narrowed = filters[log.name].narrowed(
             Filter(
                 filters[log.name].table,
                 follows,
@@ -85,6 +87,8 @@ def build_policy(
                 any(each.uses_clock for each in read),
             )
         )
+        parts = Follows(filters[log.name], "record", tuple(read))
+        filters[log.name] = replace(narrowed, follows=parts)
         whole, for_one_row = all_of(own.predicate, follows), all_of(own.for_one_row, follows)
         tables[log.id] = TablePolicy(own.columns, whole, for_one_row, _scope(whole, readable))
     queries = {}

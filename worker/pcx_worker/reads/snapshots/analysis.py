@@ -16,6 +16,7 @@ from typing import Any, Literal
 import apsw
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pcx_worker.reads.snapshots.filters import Filter
 from pcx_worker.reads.sql import text
@@ -52,6 +53,8 @@ class KeySet(Struct, frozen=True):
     column: str
     negated: bool
     keys: Keys
+    subject: str = ""
+    """The table that has the column, if it is that of the record which a row is about."""
 
 
 class Access(Struct, frozen=True):
@@ -68,13 +71,26 @@ class Access(Struct, frozen=True):
         if self.form != other.form:
             return None
         differing = [
-            KeySet(ours.column, ours.negated, keys)
+            replace(ours, keys=keys)
             for ours, theirs in zip(self.sets, other.sets, strict=True)
             if (keys := ours.keys ^ theirs.keys)
         ]
         keys_named = (key for each in differing for key in each.keys)
         exact = all(isinstance(key, str) and not _INEXACT.match(key) for key in keys_named)
         return differing if exact else None
+
+    def following(self, subjects: Mapping[str, "Access"]) -> "Access":
+        """The access to rows that also need a visible record in one of these tables."""
+        forms = self.form, {name: each.form for name, each in subjects.items()}
+        sets = (replace(s, subject=name) for name, each in subjects.items() for s in each.sets)
+        return Access(
+            hashlib.sha256(msgspec.json.encode(forms)).hexdigest(),
+            (*self.sets, *sets),
+            any(each.opaque for each in (self, *subjects.values())),
+        )
+
+
+NO_ACCESS = Access(str(False))
 
 
 class Evaluator:

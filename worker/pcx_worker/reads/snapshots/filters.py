@@ -34,6 +34,8 @@ class Filter(Struct, frozen=True):
     reads: frozenset[TableShape]
     """The tables that it reads besides the row under test, which may include its own."""
     uses_clock: bool
+    follows: "Follows | None" = None
+    """The parts of `predicate`, if it hides each row along with the record that it is about."""
 
     def narrowed(self, other: "Filter") -> "Filter":
         return Filter(
@@ -42,6 +44,15 @@ class Filter(Struct, frozen=True):
             self.reads | other.reads,
             self.uses_clock or other.uses_clock,
         )
+
+
+class Follows(Struct, frozen=True):
+    """A filter that is its `own` condition, and that of the record whose id is in `column`."""
+
+    own: Filter
+    column: str
+    subjects: tuple[Filter, ...]
+    """The filters of the tables that can hold the record."""
 
 
 class FilterCompiler:

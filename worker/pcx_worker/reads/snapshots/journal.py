@@ -30,12 +30,15 @@ class _History:
     """The names that filters use, or None for any. Only these columns decide who sees a row."""
     latest: int = 0
     latest_deciding: int = 0
+    latest_removal: int = 0
     forgotten: int = 0
     remembered: int = 0
     entries: deque[tuple[int, tuple[int, ...]]] = field(default_factory=deque)
 
-    def add(self, sequence: int, rowids: set[int], deciding: bool) -> None:
+    def add(self, sequence: int, rowids: set[int], deciding: bool, removing: bool) -> None:
         self.latest = sequence
+        if removing:
+            self.latest_removal = sequence
         if deciding:
             self.latest_deciding = sequence
         self.entries.append((sequence, tuple(rowids)))
@@ -65,7 +68,9 @@ class Journal:
         self._connection: apsw.Connection | None = None
         self._schema_version = -1
         self._deciding_positions: dict[str, list[int]] = {}
+        self._id_positions: dict[str, list[int]] = {}
         self._rowids: dict[str, set[int]] = {}
+        self._removing: set[str] = set()
         self._deciding: set[str] = set()
 
     def last_change(self, table: str) -> int:
@@ -74,6 +79,10 @@ class Journal:
     def last_deciding_change(self, table: str) -> int:
         """The last change that a filter which reads the table could notice."""
         return self._histories[table].latest_deciding
+
+    def last_removal(self, table: str) -> int:
+        """The last change that may have taken an id out of the table, among those remembered."""
+        return self._histories[table].latest_removal
 
     def rows_changed(self, table: str, since: int) -> set[int] | None:
         """The rowids that changed after commit `since`, or None if they are no longer known."""
@@ -105,17 +114,12 @@ class Journal:
             expire_statements(connection)
         version = schema_version(connection)
         if version != self._schema_version:
+            for table, history in self._histories.items():
+                self._deciding_positions[table] = _positions(
+                    connection, table, history.names_in_filters
+                )
+                self._id_positions[table] = _positions(connection, table, {"id"})
             self._schema_version = version
-            self._deciding_positions = {
-                table: [
-                    position
-                    for position, name in connection.execute(
-                        "SELECT cid, lower(name) FROM pragma_table_xinfo(?)", (table,)
-                    )
-                    if history.names_in_filters is None or name in history.names_in_filters
-                ]
-                for table, history in self._histories.items()
-            }
 
     def committing(self, connection: apsw.Connection) -> None:
         reshaped = schema_version(connection) != self._schema_version
@@ -126,12 +130,13 @@ class Journal:
         with self._mutex:
             self._published = sequence = self._published + 1
             for table, rowids in self._rowids.items():
-                self._histories[table].add(sequence, rowids, table in self._deciding)
+                deciding, removing = table in self._deciding, table in self._removing
+                self._histories[table].add(sequence, rowids, deciding, removing)
             for history in self._histories.values() if reshaped else ():
                 history.forget(sequence)
 
     def ended(self, connection: apsw.Connection, committed: bool) -> None:
-        self._rowids, self._deciding = {}, set()
+        self._rowids, self._deciding, self._removing = {}, set(), set()
         with self._mutex:
             self.finished = self._published
 
@@ -143,7 +148,7 @@ class Journal:
                 if rows is None:
                     history.forget(sequence)
                 elif table in rows:
-                    history.add(sequence, rows[table], deciding=True)
+                    history.add(sequence, rows[table], deciding=True, removing=True)
             self.finished = sequence
 
     def _row_changing(self, change: apsw.PreUpdate) -> None:
@@ -153,10 +158,13 @@ class Journal:
         rowids = self._rowids.setdefault(table, set())
         if len(rowids) <= MAX_REMEMBERED_ROWS:
             add_rowids(rowids, change)
-        if table not in self._deciding and self._decides(change, self._deciding_positions[table]):
+        if table not in self._deciding and self._alters(change, self._deciding_positions[table]):
             self._deciding.add(table)
+        may_remove = change.opcode != apsw.SQLITE_INSERT and table not in self._removing
+        if may_remove and self._alters(change, self._id_positions[table]):
+            self._removing.add(table)
 
-    def _decides(self, change: apsw.PreUpdate, positions: list[int]) -> bool:
+    def _alters(self, change: apsw.PreUpdate, positions: list[int]) -> bool:
         if change.opcode != apsw.SQLITE_UPDATE or change.rowid != change.rowid_new:
             return True
         if not positions:
@@ -166,6 +174,12 @@ class Journal:
             return any(values[position] is not apsw.no_change for position in positions)
         except (UnicodeDecodeError, IndexError, apsw.Error):
             return True
+
+
+def _positions(connection: apsw.Connection, table: str, names: set[str] | None) -> list[int]:
+    """The positions of the named columns, or with None of all."""
+    columns = connection.execute("SELECT cid, lower(name) FROM pragma_table_xinfo(?)", (table,))
+    return [position for position, name in columns if names is None or name in names]
 
 
 def _names_in_filters(table: str, predicates: list[str]) -> set[str] | None:

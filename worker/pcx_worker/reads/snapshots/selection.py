@@ -7,14 +7,23 @@ Rows keep their rowid, so their order does not depend on when each was copied.
 import hashlib
 import secrets
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import apsw
 import msgspec
 
-from pcx_worker.reads.snapshots.analysis import Bindings, Group, KeySet, Term, analyse
+from pcx_worker.reads.snapshots.analysis import (
+    NO_ACCESS,
+    Access,
+    Bindings,
+    Evaluator,
+    Group,
+    KeySet,
+    Term,
+    analyse,
+)
 from pcx_worker.reads.snapshots.filters import Filter
 from pcx_worker.reads.sql.messages import TableShape
 from pcx_worker.store.sql import quote
@@ -75,6 +84,9 @@ class Selection:
         self.source = source
         self.own_table = source.table.name.lower()
         self.other_tables = tuple(table.name.lower() for table in source.reads)
+        subjects = source.follows.subjects if source.follows else ()
+        self.subjects = tuple(each.table.name.lower() for each in subjects)
+        """The tables of the records that its rows follow."""
         self._companion = companion
         origin, held = f"main.{quote(source.table.name)}", f"copy.{quote(shape.name)}"
         names = [quote(column.name) for column in shape.columns]
@@ -114,8 +126,17 @@ class Selection:
         )
 
     @cached_property
-    def terms(self) -> Group | Term:
-        return analyse(self.source)
+    def _terms(self) -> list[Group | Term]:
+        """Those of its own condition, and then of each subject's."""
+        follows = self.source.follows
+        return [*map(analyse, (follows.own, *follows.subjects) if follows else (self.source,))]
+
+    def access(self, connection: apsw.Connection, evaluator: Evaluator) -> Access:
+        own = evaluator.access(connection, self._terms[0])
+        if not self.subjects or own == NO_ACCESS:
+            return own
+        subjects = (evaluator.access(connection, terms) for terms in self._terms[1:])
+        return own.following(dict(zip(self.subjects, subjects, strict=True)))
 
     @cached_property
     def definition(self) -> str:
@@ -152,13 +173,30 @@ class Selection:
             if each.negated:
                 # NULL is "not in" an empty set, and in no other.
                 test += f" OR {column} IS NULL"
-            listed = connection.execute(
-                f"SELECT json_group_array(id) FROM "
-                f"(SELECT _rowid_ AS id FROM {self._origin} WHERE {test} LIMIT ?)",
-                (msgspec.json.encode(each.keys).decode(), at_most),
-            ).get
-            rowids.update(msgspec.json.decode(listed))
+            if each.subject:
+                test = self._is_about(each.subject, test)
+            rowids |= self._rows_where(connection, test, each.keys, at_most)
         return rowids
+
+    def rows_about(self, connection: apsw.Connection, subject: str, rowids: set[int]) -> set[int]:
+        """The rowids in the source of the rows that follow these rows of a subject."""
+        test = self._is_about(subject, "_rowid_ IN (SELECT value FROM json_each(?))")
+        return self._rows_where(connection, test, rowids, -1) if rowids else set()
+
+    def _is_about(self, subject: str, test: str) -> str:
+        assert self.source.follows
+        records = f"SELECT id FROM main.{quote(subject)} WHERE {test}"
+        return f"{quote(self.source.follows.column)} IN ({records})"
+
+    def _rows_where(
+        self, connection: apsw.Connection, test: str, values: Set[object], at_most: int
+    ) -> set[int]:
+        listed = connection.execute(
+            f"SELECT json_group_array(id) FROM "
+            f"(SELECT _rowid_ AS id FROM {self._origin} WHERE {test} LIMIT ?)",
+            (msgspec.json.encode(values).decode(), at_most),
+        ).get
+        return set(msgspec.json.decode(listed))
 
     def drop(self, connection: apsw.Connection) -> None:
         if self._companion:

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from pcx_worker.reads.errors import DeadlinePassed, OverLimit, SchemaChanged
 from pcx_worker.reads.slots import Deadline, Line
-from pcx_worker.reads.snapshots.analysis import Access, Bindings, Evaluator
+from pcx_worker.reads.snapshots.analysis import NO_ACCESS, Access, Bindings, Evaluator
 from pcx_worker.reads.snapshots.journal import Journal
 from pcx_worker.reads.snapshots.selection import Amount, Selection
 from pcx_worker.reads.snapshots.storage import SPILL_BYTES, Storage
@@ -99,7 +99,7 @@ class Accesses:
         self._evaluator = Evaluator(bindings)
 
     def of(self, connection: apsw.Connection, selection: Selection) -> Access:
-        return self._evaluator.access(connection, selection.terms)
+        return selection.access(connection, self._evaluator)
 
     def drop_if_outdated(self, selections: Sequence[Selection], sequence: int) -> None:
         if any(_deciding_change(self._journal, each) > self._sequence for each in selections):
@@ -227,6 +227,8 @@ class Snapshot:
                 tables[name] = held if journal.finished == 0 else held.outdated()
                 continue
             rowids = _changed_rows(journal, self._known[name], held)
+            if _changed_subjects(journal, self._known[name], held) != {}:
+                rowids = None
             tables[name] = (
                 held.outdated()
                 if rowids is None
@@ -314,8 +316,11 @@ class Snapshot:
             )
         rowids = _changed_rows(self._journal, selection, before)
         differing = access.difference(before.access)
-        if rowids is None or differing is None:
+        subjects = _changed_subjects(self._journal, selection, before)
+        if rowids is None or differing is None or subjects is None:
             return _Step(selection, access, before)
+        for subject, changed in subjects.items():
+            rowids |= selection.rows_about(connection, subject, changed)
         return _Step(selection, access, before, rowids | selection.rows_with(connection, differing))
 
     def _check_room(self, steps: list[_Step], limit: Limit) -> None:
@@ -380,6 +385,21 @@ def _changed_rows(journal: Journal, selection: Selection, held: CopiedTable) -> 
         return None
     rowids = journal.rows_changed(selection.own_table, held.sequence)
     return None if rowids is None else rowids | held.pending
+
+
+def _changed_subjects(
+    journal: Journal, selection: Selection, held: CopiedTable
+) -> dict[str, set[int]] | None:
+    """The changed rows of each table that the selection follows, or None if it can be any row."""
+    changed = {}
+    for subject in () if held.access == NO_ACCESS else selection.subjects:
+        if journal.last_deciding_change(subject) > held.sequence:
+            rowids = journal.rows_changed(subject, held.sequence)
+            # The journal has no ids, so what followed a record that is gone cannot be looked up.
+            if rowids is None or journal.last_removal(subject) > held.sequence:
+                return None
+            changed[subject] = rowids
+    return changed
 
 
 def _failed_write(error: apsw.IOError) -> bool:
