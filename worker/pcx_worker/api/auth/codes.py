@@ -9,6 +9,7 @@ from pcx_worker.access.windows import Windows
 from pcx_worker.api.auth.forms import Form, auth_collection, claim_writing, read_email, validate
 from pcx_worker.app import App
 from pcx_worker.auth import notices, otp
+from pcx_worker.auth.linking import find_by_address
 from pcx_worker.auth.responses import refuse_disabled, respond_with_token
 from pcx_worker.auth.throttle import mail_allowance
 from pcx_worker.errors import BadRequestError, ForbiddenError, TooManyRequestsError
@@ -57,7 +58,8 @@ class CodeLogin:
         with passwords.remembering():
             # A hook may open a transaction around `issue`, so the code is hashed beforehand.
             otp.prepare(app, collection, "", code)
-            request = OTPRequestEvent(event, collection, app.find_account(collection, email), code)
+            account = find_by_address(app, collection, email)
+            request = OTPRequestEvent(event, collection, account, code)
             app.on.record_request_otp_request.trigger(request, issue)
 
     def log_in(self, event: RequestEvent) -> None:
@@ -87,7 +89,8 @@ class CodeLogin:
         app.on.record_auth_with_otp_request.trigger(OTPLoginEvent(event, record, stored), _redeem)
 
     def _decoy(self, app: App, collection: Collection, email: str, code: str) -> str:
-        owner = f"{collection.id} {email}"
+        # As for an account, the case of ASCII letters does not matter.
+        owner = f"{collection.id} {email.encode().lower().decode()}"
         live = [
             each
             for each in self._decoys.copy()

@@ -16,6 +16,7 @@ from pcx_worker.api.auth.forms import (
 from pcx_worker.api.auth.password import PASSWORDS_OFF
 from pcx_worker.app import App
 from pcx_worker.auth import notices
+from pcx_worker.auth.linking import find_by_address
 from pcx_worker.auth.throttle import failed_logins, mail_allowance, password_allowance
 from pcx_worker.errors import BadRequestError, OperationError, TooManyRequestsError
 from pcx_worker.events import Hook
@@ -101,7 +102,7 @@ class MailedLinks:
         """
         app, email = event.app, read_email(event)
         mail_allowance.spend(event)
-        record = app.find_account(collection, email)
+        record = find_by_address(app, collection, email)
         if record is None or is_disabled(app, record):
             event.no_content()
             return

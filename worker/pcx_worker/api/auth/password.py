@@ -1,7 +1,13 @@
-"""`auth-with-password`."""
+"""`auth-with-password`.
 
+With `?friendly=true`, as pcx's own pages send it, an address matches in any case and a disabled
+account is told so. Without it, the answers are PocketBase's.
+"""
+
+from pcx_worker.access.disabled import is_disabled
 from pcx_worker.api.auth.forms import Form, auth_collection, validate
 from pcx_worker.app import App
+from pcx_worker.auth.linking import find_by_address
 from pcx_worker.auth.responses import respond_with_token
 from pcx_worker.auth.throttle import failed_logins
 from pcx_worker.errors import BadRequestError, ForbiddenError
@@ -13,8 +19,10 @@ from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.hooks import PasswordLoginEvent
 from pcx_worker.settings import checks
 from pcx_worker.values import passwords
+from pcx_worker.values.convert import to_bool
 
 PASSWORDS_OFF = "The collection is not configured to allow password authentication."
+DISABLED = "This account is disabled. Ask an administrator to enable it."
 
 
 def log_in(event: RequestEvent) -> None:
@@ -31,12 +39,16 @@ def log_in(event: RequestEvent) -> None:
     )
     failed_logins.check(event, collection, identity)
     event.exchange.context = "password"
-    record = _find(event.app, collection, [field] if field else options.identity_fields, identity)
+    is_friendly = to_bool(event.request.query.get("friendly", ""))
+    fields = [field] if field else options.identity_fields
+    record = _find(event.app, collection, fields, identity, any_case=is_friendly)
 
     def finish(login: PasswordLoginEvent) -> None:
         if not _matches(collection, login.record, login.password) or login.record is None:
             failed_logins.count(event, collection, identity)
             raise BadRequestError("Failed to authenticate.")
+        if is_friendly and is_disabled(event.app, login.record):
+            raise ForbiddenError(DISABLED)
         respond_with_token(login, login.record, "password")
 
     with passwords.remembering():
@@ -46,10 +58,16 @@ def log_in(event: RequestEvent) -> None:
         event.app.on.record_auth_with_password_request.trigger(login, finish)
 
 
-def _find(app: App, collection: Collection, fields: list[str], identity: str) -> Record | None:
+def _find(
+    app: App, collection: Collection, fields: list[str], identity: str, *, any_case: bool
+) -> Record | None:
     # Email comes first, or a username that spells someone's address would shadow their account.
     for field in sorted(fields, key=lambda name: name != "email"):
-        if record := lookup.by_identity(app, collection, field, identity):
+        if any_case and field == "email":
+            record = find_by_address(app, collection, identity)
+        else:
+            record = lookup.by_identity(app, collection, field, identity)
+        if record:
             return record
     return None
 

@@ -105,7 +105,7 @@ async function signInWith(provider) {
 }
 
 onSubmit("by-password", (form) =>
-  signIn("auth-with-password", {
+  signIn("auth-with-password?friendly=true", {
     identity: form.get("identity").trim(),
     password: form.get("password"),
   }),

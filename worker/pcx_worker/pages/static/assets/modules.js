@@ -5,3 +5,4 @@ import "./views/console.js";
 import "./assistants/view.js";
 import "./history/account.js";
 import "./documents/index.js";
+import "./views/password.js";

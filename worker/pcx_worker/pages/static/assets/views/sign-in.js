@@ -1,84 +1,151 @@
-// The sign-in page, by password, by a mailed code or with Google.
+// The sign-in page, by password, by a mailed code or with Google, and for superusers.
 
 import { apiPath, call, subscribe } from "../api.js";
 import { humanize } from "../catalog.js";
+import { reasonFor } from "../dialog.js";
 import { fill, h, notice } from "../dom.js";
 
+const EMAIL_INPUT = { type: "email", autocomplete: "email" };
 const CODE_INPUT = { inputmode: "numeric", autocomplete: "one-time-code" };
+const NOTE_KEY = `pcx.note.v1:${location.pathname}`;
+// What the API says when the auth rule refuses, as PocketBase does.
+const RULE_FAILED = "The request doesn't satisfy the collection requirements to authenticate.";
+const NOT_ADMITTED = "This account may not sign in here. Ask an administrator.";
+
+// For the next sign-in page in this tab to show.
+export function leaveNote(text) {
+  sessionStorage.setItem(NOTE_KEY, text);
+}
 
 // Resolves with the server's answer once someone has signed in.
 export async function signIn(info) {
-  const path = (action) => apiPath("collections", info.authCollection, action);
-  const methods = await call("GET", path("auth-methods"));
-  const google = methods.oauth2.providers?.find((provider) => provider.name === "google");
-  const byCode = methods.otp.enabled && info.sendsMail;
-  const problem = h("div");
-  const step = h("div", { class: "stack" });
-  document.title = `Sign in to ${info.name}`;
-
-  return new Promise((resolve) => {
-    let busy = false;
-    // A second press would mail a second code, or spend one of the few tries.
-    async function attempt(action, body, onAnswer = resolve) {
-      if (busy) return;
-      busy = true;
-      fill(problem);
-      await call("POST", path(action), body).then(onAnswer, complain);
-      busy = false;
-    }
-    const complain = (error) => fill(problem, notice("error", reasonFor(error)));
-    function show(...content) {
-      fill(problem);
-      fill(step, content).querySelector("input")?.focus();
-    }
-    const other = (title, onclick) => h("button", { class: "link", onclick }, title);
-    const askPassword = () =>
-      show(
-        passwordForm(methods.password.identityFields, (credentials) =>
-          attempt("auth-with-password", credentials),
-        ),
-        byCode && other("Email me a code instead", askEmail),
-      );
-    const askEmail = () =>
-      show(
-        oneFieldForm("Email", { type: "email", autocomplete: "email" }, "Send code", (email) =>
-          attempt("request-otp", { email }, ({ otpId }) => askCode(email, otpId)),
-        ),
-        methods.password.enabled && other("Use a password instead", askPassword),
-      );
-    const askCode = (email, otpId) =>
-      show(
-        h("p", { class: "muted", role: "status" }, `If ${email} may sign in, a code is on its way.`),
-        oneFieldForm("Code", CODE_INPUT, "Sign in", (code) =>
-          attempt("auth-with-otp", { otpId, password: code.replace(/\s/g, "") }),
-        ),
-        other("Ask for another code", askEmail),
-      );
-    const withGoogle = () =>
-      askGoogle(google).then((grant) => attempt("auth-with-oauth2", grant), complain);
-    const firstStep = methods.password.enabled ? askPassword : byCode && askEmail;
-    const card = h(
-      "div",
-      { class: "card" },
-      h("img", { src: "assets/icon.svg", alt: "" }),
-      h("h1", {}, document.title),
-      problem,
-      google && h("button", { onclick: withGoogle }, "Continue with Google"),
-      google && firstStep && h("p", { class: "divider" }, "or"),
-      step,
-      !google && !firstStep && h("p", {}, "This app has no way to sign in here."),
-    );
-    fill(document.body, h("main", { class: "sign-in" }, card));
-    if (firstStep) firstStep();
-    card.querySelector("input, button")?.focus();
-  });
+  const methods = await call("GET", apiPath("collections", info.authCollection, "auth-methods"));
+  return new Promise((resolve) => new SignIn(info, methods, resolve).open());
 }
 
-function reasonFor(error) {
-  const details = Object.entries(error.fields ?? {}).map(
-    ([name, { message }]) => `${humanize(name)}: ${message}`,
-  );
-  return [error.message, ...details].join(" ");
+class SignIn {
+  #problem = h("div");
+  #step = h("div", { class: "stack" });
+  #isBusy = false;
+
+  constructor(info, { password, otp, oauth2 }, onSession) {
+    Object.assign(this, { info, password, onSession });
+    this.google = oauth2.providers?.find((provider) => provider.name === "google");
+    this.byCode = otp.enabled && info.sendsMail;
+  }
+
+  open() {
+    document.title = `Sign in to ${this.info.name}`;
+    const logo = h("img", { src: "assets/icon.svg", alt: "" });
+    const title = h("h1", {}, document.title);
+    const card = h("div", { class: "card" }, logo, title, this.#problem, this.#step);
+    fill(document.body, h("main", { class: "sign-in" }, card));
+    this.#start();
+    const note = sessionStorage.getItem(NOTE_KEY);
+    sessionStorage.removeItem(NOTE_KEY);
+    if (note) fill(this.#problem, notice("good", note));
+  }
+
+  #start(byPassword = this.password.enabled) {
+    const form = byPassword ? this.#passwordStep() : this.byCode && this.#emailStep();
+    const withGoogle = () =>
+      askGoogle(this.google).then(
+        (grant) => this.#attempt("auth-with-oauth2", grant),
+        (error) => this.#complain(error),
+      );
+    this.#show(
+      this.google && h("button", { onclick: withGoogle }, "Continue with Google"),
+      this.google && form && h("p", { class: "divider" }, "or"),
+      form,
+      !this.google && !form && h("p", {}, "This app has no way to sign in here."),
+      link("Sign in as a superuser", () => this.#askSuperuser(), "aside"),
+    );
+  }
+
+  #passwordStep() {
+    return [
+      passwordForm(this.password.identityFields, (credentials) => this.#tryPassword(credentials)),
+      link("Forgot your password?", () => this.#askForReset()),
+      this.byCode && link("Email me a code instead", () => this.#start(false)),
+    ];
+  }
+
+  #emailStep() {
+    const onAnswer = (email, { otpId }) => this.#askCode(email, otpId);
+    return [
+      oneFieldForm("Email", EMAIL_INPUT, "Send code", (email) =>
+        this.#attempt("request-otp", { email }, { onAnswer: (answer) => onAnswer(email, answer) }),
+      ),
+      this.password.enabled && link("Use a password instead", () => this.#start()),
+    ];
+  }
+
+  #askCode(email, otpId) {
+    this.#show(
+      h("p", { class: "muted", role: "status" }, `If ${email} may sign in, a code is on its way.`),
+      oneFieldForm("Code", CODE_INPUT, "Sign in", (code) =>
+        this.#attempt("auth-with-otp", { otpId, password: code.replace(/\s/g, "") }),
+      ),
+      link("Ask for another code", () => this.#start(false)),
+    );
+  }
+
+  #askForReset() {
+    const back = link("Back to signing in", () => this.#start());
+    const tell = (text) => this.#show(h("p", { role: "status" }, text), back);
+    if (!this.info.sendsMail) {
+      return tell("This app sends no mail. Ask an administrator for a link to set a new password.");
+    }
+    const send = (email) => {
+      const onAnswer = () => tell(`If ${email} has an account, a link is on its way.`);
+      this.#attempt("request-password-reset", { email }, { onAnswer });
+    };
+    this.#show(
+      h("p", { class: "muted" }, "We will mail you a link to choose a new password."),
+      oneFieldForm("Email", EMAIL_INPUT, "Send link", send),
+      back,
+    );
+  }
+
+  #askSuperuser() {
+    this.#show(
+      h("p", { class: "muted" }, "As a superuser, to manage accounts and records."),
+      passwordForm(["email"], (credentials) => this.#tryPassword(credentials, "_superusers")),
+      link("Sign in with an account instead", () => this.#start()),
+    );
+  }
+
+  #tryPassword(credentials, collection) {
+    this.#attempt("auth-with-password?friendly=true", credentials, { collection });
+  }
+
+  // A second press would mail a second code, or spend one of the few tries.
+  async #attempt(action, body, options = {}) {
+    const { collection = this.info.authCollection, onAnswer = this.onSession } = options;
+    if (this.#isBusy) return;
+    this.#isBusy = true;
+    fill(this.#problem);
+    const path = `${apiPath("collections", collection)}/${action}`;
+    await call("POST", path, body).then(onAnswer, (error) => this.#complain(error));
+    this.#isBusy = false;
+  }
+
+  #complain(error) {
+    fill(
+      this.#problem,
+      notice("error", error.message === RULE_FAILED ? NOT_ADMITTED : reasonFor(error)),
+    );
+  }
+
+  #show(...content) {
+    fill(this.#problem);
+    fill(this.#step, content);
+    (this.#step.querySelector("input") ?? this.#step.querySelector("button")).focus();
+  }
+}
+
+function link(title, onclick, kind = "") {
+  return h("button", { class: `link ${kind}`, onclick }, title);
 }
 
 function oneFieldForm(label, attributes, action, submit) {
