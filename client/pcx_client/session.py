@@ -3,6 +3,7 @@
 import os
 import time
 from argparse import Namespace
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from pcx_client import logins
@@ -11,6 +12,7 @@ from pcx_client.output import say
 from pcx_client.server import Observer, Server, api_path, normalize_url
 
 REFRESH_AFTER_SECONDS = 300
+ASSERT_AGAIN_SECONDS = 120
 _INFO_PATH = "/api/context/info"
 SESSION_KEYS = ("token", "record")
 
@@ -79,6 +81,12 @@ def _saved_token(url: str, token_variable: str) -> str:
     login = logins.load(url)
     if login is None:
         raise CommandError(f"not logged in: run `pcx --url {url} login`, or set {token_variable}")
+    claims = {}
+    with suppress(CommandError):
+        claims = Server(url, login.token).claims
+    if claims.get("context_identity"):
+        is_ending = claims["exp"] < time.time() + ASSERT_AGAIN_SECONDS
+        return (is_ending and _assert_again(url)) or login.token
     if 0 <= time.time() - login.saved_at < REFRESH_AFTER_SECONDS:
         return login.token
     try:
@@ -86,4 +94,16 @@ def _saved_token(url: str, token_variable: str) -> str:
         logins.save(url, token)
     except (HttpError, OSError):
         return login.token  # it may still work; if not, the command's own request says so
+    return token
+
+
+def _assert_again(url: str) -> str:
+    """A new token from a new assertion, or "" if there is no command to ask for one."""
+    from pcx_client import assertion
+
+    if (proof := assertion.from_command(url)) is None:
+        return ""
+    token: str = assertion.log_in(url, proof)["token"]
+    with suppress(OSError):
+        logins.save(url, token)
     return token

@@ -22,6 +22,11 @@ def register(commands: Commands) -> None:
     method.add_argument("--otp", action="store_true", help="sign in with a code sent by mail")
     method.add_argument("--otp-id", metavar="ID", help="give the code that --otp asked for")
     method.add_argument("--google", action="store_true", help="sign in with Google in a browser")
+    method.add_argument(
+        "--assertion",
+        action="store_true",
+        help="sign in with a hosted identity's assertion, from $PCX_ASSERTION_COMMAND or stdin",
+    )
     parser.add_argument("--collection", help="the auth collection (default: the app's own)")
     parser.add_argument("--port", type=int, default=8765, help="for Google's callback")
     parser.add_argument("--no-browser", action="store_true", help="only print Google's address")
@@ -33,6 +38,8 @@ def login(args: Namespace) -> None:
     """Log in and save the token. The password comes from $PCX_PASSWORD, a prompt or stdin."""
     if args.google and args.email:
         raise UsageError("with --google the account is chosen in the browser; leave out --email")
+    if args.assertion and (args.email or args.collection):
+        raise UsageError("an assertion names its account; leave out --email and --collection")
     server = Server(session.chosen_url(args))
     if server.url.startswith("http:") and not is_loopback(server.url):
         say(f"pcx: warning: {server.url} is not encrypted")
@@ -41,6 +48,12 @@ def login(args: Namespace) -> None:
         from pcx_client import google
 
         answer = google.log_in(server, collection, port=args.port, open_browser=not args.no_browser)
+    elif args.assertion:
+        from pcx_client import assertion
+
+        if not (proof := assertion.from_command(server.url) or input_line().strip()):
+            raise UsageError("give the assertion on standard input, or set PCX_ASSERTION_COMMAND")
+        answer = assertion.log_in(server.url, proof)
     elif args.otp_id:
         answer = _log_in_with_code(server, collection, args.otp_id)
     elif args.otp:

@@ -18,6 +18,12 @@ FULL = SHARED | {
     "maintenance": {"adopted": True, "waitMs": 0},
 }
 
+IDENTITY = {
+    "issuer": "https://id.example.com",
+    "audience": "https://a.example.com",
+    "workspaceDomain": "example.com",
+}
+
 
 def parse(document):
     return parse_config(json.dumps(document).encode())
@@ -57,7 +63,10 @@ def test_every_way_of_saving_reads_the_same(tmp_path, encoding):
         ({"tables": {}}, "tables: it is empty"),
         ({"tables": {"notes": "id"}}, 'tables.notes: found "id". Write a list'),
         ({"tables": {"notes": ["id", "ID"]}}, 'tables.notes: "ID" is listed twice'),
-        ({"identity": {}}, "identity: this block is not supported yet"),
+        ({"identity": IDENTITY | {"issuer": "http://id.example.com"}}, "identity.issuer: write"),
+        ({"identity": IDENTITY | {"audience": "https://a.example.com/"}}, "identity.audience: "),
+        ({"identity": IDENTITY | {"workspaceDomain": "Example.com"}}, "identity.workspaceDomain"),
+        ({"identity": IDENTITY, "authCollection": "staff"}, 'identity: it needs "users"'),
         ({"snapshot": {"filters": {}}}, "snapshot.filters.notes: every table needs a filter"),
         ({"snapshot": {"filters": {"notes": "1", "x": "1"}}}, "snapshot.filters.x: no such"),
         ({"snapshot": FILTERS, "tables": {"notes": []}}, "tables.notes: [] is not allowed"),

@@ -1,5 +1,6 @@
 """PocketBase's tokens: HS256, signed with the account's token key and its collection's secret."""
 
+import math
 import time
 from typing import Any
 
@@ -46,16 +47,22 @@ def static_token(record: Record, seconds: int = 0) -> str:
     return _issue(record, AUTH, seconds, refreshable=False)
 
 
-def file_token(record: Record) -> str:
-    """A token for protected files. One that a grant obtains ends with the grant."""
+def identity_token(record: Record, expires: int) -> str:
+    """The token of a login by assertion. Only another assertion can renew it."""
+    return _issue(record, AUTH, refreshable=False, context_identity=True, exp=expires)
+
+
+def file_token(record: Record, until: float = math.inf) -> str:
+    """A token for protected files, which ends by `until`. A grant's also ends with the grant."""
     caller = confined_caller()
+    end = {"exp": int(min(until, time.time() + token_options(record, FILE).duration))}
     if caller and (record.collection.id, record.id) == (
         caller.account.collection.id,
         caller.account.id,
     ):
-        claims = _claims(record, FILE, 0) | {"type": GRANT_FILE, "grant": caller.grant}
+        claims = _claims(record, FILE, 0) | end | {"type": GRANT_FILE, "grant": caller.grant}
         return _sign(claims, signing_key(record, FILE) + caller.grant)
-    return _issue(record, FILE)
+    return _issue(record, FILE, 0, **end)
 
 
 def is_file_token_of(token: str, account: Record, grant_id: str) -> bool:

@@ -55,9 +55,11 @@ def install(runtime: Runtime) -> None:
 
 
 def _issue_token(request: RequestEvent) -> None:
-    assert request.auth
+    caller = request.exchange.caller
+    assert caller
+    token = tokens.file_token(caller.account, caller.expires)
     request.app.on.file_token_request.trigger(
-        FileTokenRequestEvent(request, request.auth, tokens.file_token(request.auth)),
+        FileTokenRequestEvent(request, caller.account, token),
         lambda event: event.json(200, {"token": event.token}),
     )
 

@@ -14,7 +14,6 @@ from pcx_worker.records.fields import FileField
 from pcx_worker.records.indexes import unique_index_on
 from pcx_worker.records.record import Record
 from pcx_worker.records.validation import check_field
-from pcx_worker.store.sql import quote
 
 LINKS = "_externalAuths"
 
@@ -44,10 +43,13 @@ def find_by_address(app: App, collection: Collection, email: str) -> Record | No
         return None
     if exact := app.find_account(collection, email):
         return exact
-    similar = app.sql(
-        f"SELECT id FROM {quote(collection.name)} WHERE email = ? COLLATE NOCASE LIMIT 2", [email]
-    )
-    return app.get_record(collection, similar[0]["id"]) if len(similar) == 1 else None
+    similar = find_all_by_address(app, collection, email)
+    return similar[0] if len(similar) == 1 else None
+
+
+def find_all_by_address(app: App, collection: Collection, email: str) -> list[Record]:
+    """The accounts with this address in any capitals: two at most."""
+    return lookup.where(app, collection, "email = ? COLLATE NOCASE LIMIT 2", (email,))
 
 
 def is_up_to_date(app: App, record: Record, provider: Provider, user: OAuth2User) -> bool:

@@ -24,8 +24,6 @@ def load_config(path: Path | str) -> ContextConfig:
 def parse_config(content: bytes, source: str = "pocketcontext.json") -> ContextConfig:
     try:
         document = parse_document(content, least="authCollection and tables")
-        if isinstance(document, dict) and document.pop("identity", None) is not None:
-            raise ConfigError("identity", "this block is not supported yet. Remove it.")
         config: ContextConfig = convert(document, ContextConfig, "")
         check_rules(config)
     except ConfigError as error:

@@ -129,6 +129,13 @@ class HistoryConfig(Section, frozen=True, kw_only=True):
     undo_creates: list[str] = field(default_factory=list)
 
 
+class IdentityConfig(Section, frozen=True, kw_only=True):
+    issuer: str
+    audience: str
+    workspace_domain: str
+    allow_provisioning: bool = False
+
+
 class ContextConfig(Section, frozen=True, kw_only=True, dict=True):
     auth_collection: str
     tables: dict[str, list[str]]
@@ -140,6 +147,7 @@ class ContextConfig(Section, frozen=True, kw_only=True, dict=True):
     tracing: TracingConfig = TracingConfig()
     maintenance: MaintenanceConfig = MaintenanceConfig()
     history: HistoryConfig = HistoryConfig()
+    identity: IdentityConfig | None = None
     hook_variables: list[HookVariable] | None = None
     server_set_fields: dict[str, list[str]] | None = None
 

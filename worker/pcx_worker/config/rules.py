@@ -5,6 +5,7 @@ import re
 from pcx_worker.config.errors import ConfigError
 from pcx_worker.config.model import (
     ContextConfig,
+    IdentityConfig,
     IndexConfig,
     SearchConfig,
     SnapshotConfig,
@@ -16,6 +17,9 @@ MAX_SETS = 100
 MAX_INDEXES = 16
 MAX_INDEX_COLUMNS = 16
 _IDENTIFIER = re.compile(r"(?!sqlite_)[a-z][a-z0-9_]{0,63}", re.IGNORECASE | re.ASCII)
+_HTTPS_ORIGIN = re.compile(r"https://([A-Za-z0-9._-]+|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?")
+_LABEL = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
+_DOMAIN = re.compile(rf"(?=.{{0,253}}$){_LABEL}(\.{_LABEL})+")
 _SERVICE = re.compile(r"[A-Za-z0-9_.:-]{1,100}")
 
 
@@ -33,6 +37,8 @@ def check_rules(config: ContextConfig) -> None:
         _check_search(config, config.search)
     if config.tracing.enabled:
         _check_tracing(config.tracing)
+    if config.identity:
+        _check_identity(config, config.identity)
 
 
 def _check_tables(tables: dict[str, list[str]], key: str, *, explicit: bool) -> None:
@@ -171,4 +177,19 @@ def _check_tracing(tracing: TracingConfig) -> None:
     if tracing.delivery == "file" and not tracing.path.strip():
         raise ConfigError(
             "tracing.path", 'file delivery needs it. Add one, like "./pb_data/traces.jsonl".'
+        )
+
+
+def _check_identity(config: ContextConfig, identity: IdentityConfig) -> None:
+    if config.auth_collection != "users":
+        raise ConfigError("identity", 'it needs "users" as authCollection. Use that, or remove it.')
+    for name, origin in {"issuer": identity.issuer, "audience": identity.audience}.items():
+        if not _HTTPS_ORIGIN.fullmatch(origin):
+            raise ConfigError(
+                f"identity.{name}",
+                'write an origin like "https://id.example.com", with no path or closing slash.',
+            )
+    if not _DOMAIN.fullmatch(identity.workspace_domain):
+        raise ConfigError(
+            "identity.workspaceDomain", 'write a domain in lower case, like "example.com".'
         )

@@ -3,7 +3,7 @@
 from functools import partial
 
 from pcx_worker.access.scopes import WriteGuard
-from pcx_worker.api.auth import invitations, links, methods, oauth2, password, sessions
+from pcx_worker.api.auth import identity, invitations, links, methods, oauth2, password, sessions
 from pcx_worker.api.auth.codes import CodeLogin
 from pcx_worker.auth.accounts import DEFAULT_COLLECTION
 from pcx_worker.mail.sending import outbox
@@ -74,4 +74,5 @@ def install(runtime: Runtime) -> None:
     add("POST", PREFIX + "invite", invitations.invite, require_superuser(), action=inviting)
     for method in ("GET", "POST"):
         add(method, "/api/oauth2-redirect", oauth2.pass_code_to_opener, action=login("read"))
+    identity.install(runtime, BODY_LIMIT)
     runtime.closing.callback(outbox.drain, MAIL_DRAIN_SECONDS)
