@@ -44,6 +44,7 @@ H = TypeVar("H", bound=Callable[..., object])
 STAGE_PRIORITY = -50
 """Where a collection's stages run among its hooks: before those of the default priority."""
 
+_LONGEST_STEP = 100  # observecontext refuses a trace with a longer name in it.
 _ids = itertools.count(1)
 
 
@@ -64,9 +65,10 @@ def source_of(handler: Callable[..., object]) -> str:
 
 def watched(handler: Handler[E], name: str) -> Handler[E]:
     """Wrap app code so that health probes and traces see it."""
+    step = f"hook.{name.removeprefix('hook ')}"[:_LONGEST_STEP]
 
     def run(event: E) -> None:
-        with Activity(name), span("hook"):
+        with Activity(name), span(step):
             handler(event)
 
     return run

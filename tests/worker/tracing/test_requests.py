@@ -81,7 +81,8 @@ def test_only_the_first_query_builds_the_snapshot(spooling):
 def test_a_write_is_traced_by_its_pattern_with_hook_and_commit(spooling):
     trace = trace_of(spooling, spooling.newcomer().post(NOTES, json={"title": "One"}))
     assert trace["route"] == "/api/collections/{collection}/records"
-    assert steps(trace) >= {"auth", "hook", "commit"}
+    named = {step.partition(" at ")[0] for step in steps(trace)}
+    assert named >= {"auth", "hook.record_create_request", "commit"}
 
 
 def test_failed_and_head_requests_are_traced_with_their_status(spooling):
