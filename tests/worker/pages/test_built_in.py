@@ -165,7 +165,7 @@ def test_the_page_opens_on_a_table_in_which_the_account_sees_something(page, vis
         ben = accounts.user("ben@example.com")
         create(ben, "claims", title="Taxi", amount_minor=1, currency="EUR", spent_on="2030-01-02")
         visit("", accounts, ben)
-        expect(page.locator("h1")).to_have_text("Claims")
+        expect(page.locator("h1")).to_have_text("My claims")
         page.goto("about:blank")
 
 
@@ -291,7 +291,7 @@ def test_a_record_without_a_name_goes_by_its_presentable_values(page, visit, tmp
         sent = create(ada, "notifications", subject="Hello", recipients=["new@example.com"])
         create(ada, "feedback", notification=sent["id"], rating="noise")
         visit(f"notifications/{sent['id']}", notify, ada)
-        expect(page.locator(".related li")).to_have_text(["noise", "new@example.com"])
+        expect(page.locator(".related li")).to_have_text(["new@example.comno account", "noise"])
         page.goto("about:blank")
 
 
@@ -349,8 +349,8 @@ def test_the_console_explains_errors_shows_truncation_and_saves_csv(page, visit)
     with page.expect_download() as download:
         button(page, "Download CSV").click()
     assert download.value.suggested_filename == "query-truncated.csv"
-    lines = download.value.path().read_text().splitlines()
-    assert (lines[:2], len(lines)) == (["i,f", "1,'=A1"], MAX_ROWS + 1)
+    lines = download.value.path().read_text(encoding="utf-8").splitlines()
+    assert (lines[:2], len(lines)) == (["\ufeffi,f", "1,'=A1"], MAX_ROWS + 1)
 
 
 def test_every_view_fits_a_phone_and_follows_dark_mode(page, visit, filtered_app, alice):

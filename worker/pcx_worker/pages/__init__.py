@@ -3,7 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from pcx_worker.pages import account, blueprints, markdown_route
+from pcx_worker.pages import account, blueprints, markdown_route, rights
 from pcx_worker.pages.display import FILE_NAME, load_pages
 from pcx_worker.pages.folder import Folder
 from pcx_worker.pages.info import check_server_set_fields, send_info
@@ -30,6 +30,13 @@ def install(runtime: Runtime) -> None:
         pages = load_pages(runtime.app, config, Path(config.source).with_name(FILE_NAME))
         info = partial(send_info, config, pages)
         router.add("GET", "/api/context/info", info, action=actions.OPEN)
+        router.add(
+            "POST",
+            "/api/context/rights",
+            partial(rights.send_rights, config),
+            require_auth(config.auth_collection),
+            action=actions.READ,
+        )
         router.add(
             "POST",
             "/api/context/markdown",

@@ -1,5 +1,6 @@
 """`GET /api/context/info`: how to log in to the app, and how to present each of its tables."""
 
+import re
 from typing import Any
 
 import msgspec
@@ -7,7 +8,9 @@ import msgspec
 from pcx_worker.app import App
 from pcx_worker.config import ConfigError, ContextConfig, suggest
 from pcx_worker.mail.sending import can_send
-from pcx_worker.pages.display.model import Pages
+from pcx_worker.pages.display.model import ME, Pages
+from pcx_worker.pages.display.schema import exposed_fields
+from pcx_worker.pages.rights import possible_writes
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import Field
 from pcx_worker.records.stages import Stages
@@ -33,11 +36,14 @@ def send_info(config: ContextConfig, pages: Pages, event: RequestEvent) -> None:
     }
     if event.auth and event.auth.collection.name == config.auth_collection:
         info["tables"] = {
-            name: _describe(config, name, collection) | _conventions(event.app, config, name)
+            name: _describe(config, name, collection)
+            | _conventions(event.app, config, name)
+            | {"writes": possible_writes(event, collection)}
             for name in config.tables
             if (collection := event.app.collections.get(name))
         }
         info["pages"] = msgspec.to_builtins(pages)
+        info["sets"] = _sets(event.app, config, pages, event.auth.id)
     if event.auth:
         info["locked"] = event.app.db.gate.locked
     event.response.headers["cache-control"] = "no-store"
@@ -81,20 +87,15 @@ def _conventions(app: App, config: ContextConfig, table: str) -> dict[str, Any]:
 
 
 def _describe(config: ContextConfig, table: str, collection: Collection) -> dict[str, list[str]]:
-    rules = {
-        "create": collection.create_rule,
-        "update": collection.update_rule,
-        "delete": collection.delete_rule,
-    }
-    exposed = {name.lower() for name in config.tables[table]}
-    fields = [
-        field
-        for field in collection.fields
-        if not field.hidden and (not exposed or field.name.lower() in exposed)
-    ]
+    fields = exposed_fields(config, table, collection)
     return {
-        # Those not reserved for superusers. The rules still judge each request.
-        "writes": [action for action, rule in rules.items() if rule is not None],
         "presentable": [field.name for field in fields if field.presentable],
         "serverSet": [field.name for field in fields if _server_set(config, table, field)],
     }
+
+
+def _sets(app: App, config: ContextConfig, pages: Pages, account_id: str) -> dict[str, bool]:
+    """Whether each set that pages.json asks about holds anything for the account."""
+    asked = set(re.findall(r":(\w+)", msgspec.json.encode(pages).decode())) - {ME}
+    sets = config.snapshot.sets if config.snapshot else {}
+    return {name: app.policy.has(account_id, name) for name in sets if name in asked}

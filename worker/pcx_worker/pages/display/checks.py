@@ -20,7 +20,6 @@ _SUITS = {
     "order": ("select",),
     "choices": ("relation", "json"),
     "pick": ("json",),
-    "upload": ("relation",),
 }
 
 
@@ -66,6 +65,7 @@ class Checker:
         self._list(table, display, key)
         self._shown(table, display.name, f"{key}.name")
         self._shown(table, display.hint, f"{key}.hint")
+        self._shown(table, display.details, f"{key}.details")
         schema.sql(table, display.inactive, f"{key}.inactive")
         for name, facts in display.fields.items():
             self._field(table, name, facts, f"{key}.fields.{name}")
@@ -78,7 +78,7 @@ class Checker:
         for index, thread in enumerate(display.threads):
             self._thread(table, thread, f"{key}.threads[{index}]")
         for index, notice in enumerate(display.notices):
-            schema.sql(table, notice.sql, f"{key}.notices[{index}].sql")
+            schema.sql(table, notice, f"{key}.notices[{index}]")
         for name in display.related or ():
             self._source(name, table, f"{key}.related")
 
@@ -100,6 +100,8 @@ class Checker:
             _check_value(field, facts.default, f"{key}.default")
         for value in facts.order:
             _check_value(field, value, f"{key}.order")
+        if facts.add_when or facts.list_title:
+            schema.sql(schema.target(table, name, key), facts.add_when, f"{key}.addWhen")
         if facts.pick:
             schema.table(facts.pick, f"{key}.pick")
         if facts.choices:
@@ -160,7 +162,7 @@ class Checker:
         self._shown(table, list(view.filters), f"{key}.filters")
         for column, test in view.filters.items():
             if isinstance(fields.get(column), SelectField):
-                for value in test.removeprefix("!").split(","):
+                for value in test.removeprefix("!").removeprefix("*").split(","):
                     _check_value(fields[column], value, f"{key}.filters.{column}")
         if view.board:
             field = schema.column(table, view.board, f"{key}.board", ["select", "relation"])
@@ -168,6 +170,9 @@ class Checker:
                 raise ConfigError(f"{key}.board", f"{view.board} holds many values. Name another.")
         if view.total:
             schema.column(table, view.total, f"{key}.total", ["number"])
+        titles = [each.title for each in self._pages.tables.get(table, TableDisplay()).actions]
+        for title in view.actions:
+            require(title, titles, f"{table} has no action", f"{key}.actions")
         schema.sql(table, view.where, f"{key}.where")
         schema.sql(table, view.bold, f"{key}.bold")
         schema.sql(None, view.when, f"{key}.when")

@@ -1,7 +1,8 @@
 """Every key of pages.json, with its type and default.
 
 Keys are the camelCase forms of the attribute names. A `Sql` value is a condition that the page
-runs as the account, with `:me` for its id. It decides what is offered, never what is allowed.
+runs as the account. `:me` is its id, and `:NAME` is true if its set NAME of the policy is not empty.
+Such a condition decides what is offered, never what is allowed.
 """
 
 from typing import Any, Literal
@@ -12,7 +13,7 @@ from pcx_worker.config.model import Section, Sql
 from pcx_worker.pages.display.documents import Document
 
 ME = "me"
-"""As a filter's or a field's value, the account's own id."""
+"""The parameter, and the value of a filter or a field, that stands for the account."""
 
 
 class FieldDisplay(Section, frozen=True, kw_only=True, omit_defaults=True):
@@ -26,11 +27,12 @@ class FieldDisplay(Section, frozen=True, kw_only=True, omit_defaults=True):
     order: list[str] = field(default_factory=list)
     choices: Sql = ""
     """Which rows of a relation's table a picker offers."""
+    list_title: str = ""
+    add_when: Sql = ""
+    """On the page of the record that a relation points at: the heading, and when to offer Add."""
     pick: str = ""
     """For a JSON list of ids: the table to pick them from."""
     or_email: bool = False
-    upload: bool = False
-    """For a relation to a table of files: the form takes a file, and makes that record."""
     form: Literal["", "create", "edit", "never"] = ""
 
 
@@ -82,11 +84,6 @@ class Computed(Section, frozen=True, kw_only=True, omit_defaults=True):
     type: Literal["text", "number", "bool", "date", "select"] = "text"
 
 
-class Notice(Section, frozen=True, kw_only=True, omit_defaults=True):
-    sql: Sql
-    """An expression that gives a warning about the record, or NULL."""
-
-
 class TableDisplay(Section, frozen=True, kw_only=True, omit_defaults=True):
     title: str = ""
     singular: str = ""
@@ -95,13 +92,15 @@ class TableDisplay(Section, frozen=True, kw_only=True, omit_defaults=True):
     inactive: Sql = ""
     sort: list[str] = field(default_factory=list)
     columns: list[str] = field(default_factory=list)
+    details: list[str] = field(default_factory=list)
     computed: dict[str, Computed] = field(default_factory=dict)
     fields: dict[str, FieldDisplay] = field(default_factory=dict)
     can: Rights | None = None
     actions: list[Action] = field(default_factory=list)
     threads: list[Thread] = field(default_factory=list)
     related: list[str] | None = None
-    notices: list[Notice] = field(default_factory=list)
+    notices: list[Sql] = field(default_factory=list)
+    """Expressions that give a warning about the record, or NULL."""
 
 
 class View(Section, frozen=True, kw_only=True, omit_defaults=True):
@@ -113,6 +112,7 @@ class View(Section, frozen=True, kw_only=True, omit_defaults=True):
     columns: list[str] = field(default_factory=list)
     board: str = ""
     total: str = ""
+    actions: list[str] = field(default_factory=list)
     when: Sql = ""
     count: bool = False
     menu: bool = False

@@ -1,21 +1,22 @@
 """The tables and columns that pages.json may name: those that SQL exposes."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 
 import apsw
 
 from pcx_worker.app import App
 from pcx_worker.config import ConfigError, ContextConfig, suggest
+from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import Field, RelationField
 from pcx_worker.store.sql import quote
 
 
-def exposed_fields(app: App, config: ContextConfig, table: str) -> list[Field]:
+def exposed_fields(config: ContextConfig, table: str, collection: Collection) -> list[Field]:
     listed = {name.lower() for name in config.tables[table]}
     return [
         field
-        for field in app.collections.require(table).fields
+        for field in collection.fields
         if not field.hidden and (not listed or field.name.lower() in listed)
     ]
 
@@ -35,16 +36,20 @@ class Schema:
     def __init__(self, app: App, config: ContextConfig) -> None:
         self._app = app
         self.fields = {
-            table: {field.name: field for field in exposed_fields(app, config, table)}
+            table: {
+                field.name: field
+                for field in exposed_fields(config, table, app.collections.require(table))
+            }
             for table in config.tables
         }
+        self._parameters = dict.fromkeys(["me", *(config.snapshot.sets if config.snapshot else ())])
         self._statements: list[tuple[str, str]] = []
 
     def table(self, name: str, key: str) -> dict[str, Field]:
         require(name, self.fields, "pocketcontext.json exposes no table", key)
         return self.fields[name]
 
-    def column(self, table: str, name: str, key: str, types: Collection[str] = ()) -> Field:
+    def column(self, table: str, name: str, key: str, types: Sequence[str] = ()) -> Field:
         require(name, self.fields[table], f"{table} exposes no column", key)
         field = self.fields[table][name]
         if types and field.type not in types:
@@ -77,15 +82,16 @@ class Schema:
                 scratch.execute(f"CREATE TABLE {quote(table)} ({','.join(map(quote, fields))})")
             for statement, key in self._statements:
                 try:
-                    _compile(scratch, statement)
+                    _compile(scratch, statement, self._parameters)
                 except KeyError as error:
-                    problem = f"unknown parameter {error}. Only :me is given."
+                    known = ", ".join(f":{name}" for name in self._parameters)
+                    problem = f"unknown parameter :{error.args[0]}. Use one of: {known}."
                     raise ConfigError(key, problem) from None
                 except apsw.Error as error:
                     raise ConfigError(key, f"{error}. Correct the SQL.") from None
 
 
-def _compile(scratch: apsw.Connection, statement: str) -> None:
+def _compile(scratch: apsw.Connection, statement: str, parameters: dict[str, None]) -> None:
     def only_the_whole(_cursor: apsw.Cursor, first: str, _bindings: object) -> bool:
         if first != statement:
             raise apsw.SQLError("this is more than one expression")
@@ -93,4 +99,4 @@ def _compile(scratch: apsw.Connection, statement: str) -> None:
 
     cursor = scratch.cursor()
     cursor.exec_trace = only_the_whole
-    cursor.execute(statement, {"me": ""}).fetchall()
+    cursor.execute(statement, parameters).fetchall()

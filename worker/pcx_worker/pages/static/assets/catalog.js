@@ -1,6 +1,6 @@
 // What the account can read, from the app's schema, and how to present it.
 
-import { call, quoted, select } from "./api.js";
+import { call, query, quoted, select } from "./api.js";
 
 // Columns that name a record, the most telling first.
 const LABELS = ["title", "name", "subject", "full_name", "label", "route", "slug", "summary"];
@@ -10,8 +10,9 @@ const PARTS_OF_A_NAME = 3;
 const NAME_DEPTH = 2;
 const FIELD_OF_TYPE = { NUMERIC: "number", BOOLEAN: "bool", JSON: "json" };
 
-// `pages` is the app's pages.json, and `account` the record of who is signed in.
-export const catalog = { tables: new Map(), pages: {}, account: null };
+// `pages` is the app's pages.json, `views` those of its views that this account is offered, and
+// `account` the record of who is signed in.
+export const catalog = { tables: new Map(), views: new Map(), pages: {}, account: null };
 
 export async function loadCatalog() {
   const [info, schema] = await Promise.all([
@@ -20,10 +21,30 @@ export async function loadCatalog() {
   ]);
   catalog.pages = { home: [], views: {}, tables: {}, documents: {}, ...info.pages };
   Object.assign(catalog, {
+    sets: info.sets,
     limits: schema.limits,
     filtered: schema.permissionModel !== "shared",
     tables: new Map(schema.tables.map((table) => [table.name, new Table(table, info)])),
   });
+  await leaveOutWhatIsNotOffered();
+}
+
+async function leaveOutWhatIsNotOffered() {
+  const views = Object.entries(catalog.pages.views);
+  const tables = [...catalog.tables.values()];
+  const conditions = [
+    ...views.map(([, view]) => view.when),
+    ...tables.map((table) => table.display.can?.create),
+  ];
+  const asked = [...new Set(conditions.filter(Boolean))];
+  const answers = asked.length ? (await query(`SELECT ${asked.map(truthSql)}`)).rows[0] : [];
+  const holds = (condition) => !condition || answers[asked.indexOf(condition)];
+  for (const [name, view] of views.filter(([, { when }]) => holds(when))) {
+    catalog.views.set(name, { ...view, name, table: catalog.tables.get(view.table) });
+  }
+  for (const table of tables.filter(({ display }) => !holds(display.can?.create))) {
+    table.writes = table.writes.filter((write) => write !== "create");
+  }
 }
 
 // The table that an app is about tends to be the best connected one.
@@ -56,11 +77,12 @@ class Table {
     this.name = name;
     this.display = catalog.pages.tables[name] ?? {};
     this.document = catalog.pages.documents[name];
+    this.conventions = info.tables[name] ?? {};
     this.title = this.display.title ?? humanize(name);
     this.singular = this.display.singular ?? "record";
     const { writes = [], presentable = [], serverSet = [] } = info.tables[name] ?? {};
     const hasCurrency = columns.some((column) => column.name === "currency");
-    this.columns = columns.map((column) => {
+    const describe = (column) => {
       const facts = this.display.fields?.[column.name] ?? {};
       const isMinor = hasCurrency && column.type === "NUMERIC" && /._minor$/.test(column.name);
       const currency = facts.currency ?? (isMinor ? "currency" : undefined);
@@ -69,9 +91,20 @@ class Table {
       const field = FIELD_OF_TYPE[column.type] ?? "text";
       const date = ["date", "autodate"].includes(column.field) ? "moment" : undefined;
       const values = column.values && [...new Set([...(facts.order ?? []), ...column.values])];
-      const derived = { money, currency, values, serverSet: serverSet.includes(column.name) };
+      const derived = {
+        table: name,
+        money,
+        currency,
+        values,
+        serverSet: serverSet.includes(column.name),
+      };
       return { field, title, date, ...column, ...facts, ...derived };
-    });
+    };
+    this.columns = columns.map(describe);
+    // These are shown, filtered and sorted by, but never written.
+    this.computed = Object.entries(this.display.computed ?? {}).map(([name, { sql, type }]) =>
+      describe({ name, expression: sql, field: type ?? "text", values: type === "select" && [] }),
+    );
     this.sql = quoted(name);
     this.hasIds = this.has("id");
     this.writes = this.hasIds ? writes : [];
@@ -79,13 +112,20 @@ class Table {
     const marked = texts.filter((column) => presentable.includes(column.name));
     const byName = (among) => LABELS.flatMap((label) => among.filter((c) => c.name === label))[0];
     const firstRequired = texts.find((column) => column.required && column.name !== "currency");
-    this.label = byName(marked) ?? marked[0] ?? byName(texts) ?? firstRequired;
+    this.nameParts = this.named(this.display.name);
+    this.label = this.nameParts
+      ? this.nameParts.findLast((column) => column.field === "text")
+      : (byName(marked) ?? marked[0] ?? byName(texts) ?? firstRequired);
     this.presentable = this.columns.filter((column) => presentable.includes(column.name));
     this.file = this.columns.find((column) => column.field === "file" && !column.multiple);
   }
 
   column(name) {
-    return this.columns.find((column) => column.name === name);
+    return [...this.columns, ...this.computed].find((column) => column.name === name);
+  }
+
+  named(names) {
+    return names?.map((name) => this.column(name));
   }
 
   has(...names) {
@@ -94,13 +134,48 @@ class Table {
 
   // What tells two records of one name apart. May be ''.
   get hintSql() {
-    const hint = this.display.hint?.map((name) => this.column(name)).filter(Boolean) ?? [];
-    return this.#partsSql(hint, NAME_DEPTH);
+    return this.#partsSql(this.named(this.display.hint) ?? [], NAME_DEPTH);
   }
 
   // True for a record that is no longer in use, such as a disabled account.
   get inactiveSql() {
     return declaredSql(this.display.inactive ?? (this.has("disabled") ? "disabled" : "FALSE"));
+  }
+
+  // What follows ORDER BY, for names such as "-priority": those given, or else the declared ones.
+  orderSql(sort = this.display.sort) {
+    const keys = sort ? sort.flatMap((name) => this.#sortKeys(name, NAME_DEPTH)) : [];
+    if (!sort && this.hasIds) keys.push(...naturalKeys(this.labelSql).map((sql) => ({ sql })));
+    const terms = keys.map(({ sql, down }) => `${sql} ${down ? "DESC" : "ASC"} NULLS LAST`);
+    return [...terms, ...(this.hasIds ? [`${this.sql}.id`] : [])].join(", ") || "NULL";
+  }
+
+  // Empty values are NULL in every key, so that they come last in both directions.
+  #sortKeys(name, depth) {
+    const down = name.startsWith("-");
+    const column = this.column(name.replace(/^-/, ""));
+    const value = columnSql(column);
+    const target = depth && !column.multiple && targetOf(column);
+    let keys = [value];
+    if (target) {
+      keys = target.#rankKeys(depth - 1).map((key) => lookupSql(target, key, value));
+    } else if (column.values?.length && !column.multiple) {
+      const ranks = column.values.map((choice, rank) => `WHEN ${literal(choice)} THEN ${rank}`);
+      keys = [`CASE ${value} ${ranks.join(" ")} END`];
+    } else if (column.field === "date") {
+      keys = [`nullif(${value}, '')`];
+    } else if (!["number", "bool", "autodate"].includes(column.field)) {
+      keys = naturalKeys(value);
+    }
+    return keys.map((sql) => ({ sql, down }));
+  }
+
+  // A relation sorts as its table is declared to, such as stages by position. A table that is
+  // listed newest first has no such rank, and goes by name.
+  #rankKeys(depth) {
+    const { sort } = this.display;
+    if (!sort || sort.some((name) => name.startsWith("-"))) return naturalKeys(this.labelSql);
+    return sort.flatMap((name) => this.#sortKeys(name, depth)).map(({ sql }) => sql);
   }
 
   // The currency code of a money column, for a row of this table.
@@ -128,8 +203,10 @@ class Table {
   // else by the names of what it joins.
   #nameSql(depth, without) {
     const own = this.label ?? (this.file?.required && this.file);
-    if (own) return quoted(own.name);
-    const telling = this.presentable.length ? this.presentable : this.columns.filter(targetOf);
+    if (own && !this.nameParts) return quoted(own.name);
+    const telling =
+      this.nameParts ??
+      (this.presentable.length ? this.presentable : this.columns.filter(targetOf));
     const parts = telling.filter(
       (c) => c !== without && !c.multiple && !isManaged(c) && (depth || !targetOf(c)),
     );
@@ -139,7 +216,7 @@ class Table {
   #partsSql(columns, depth) {
     const names = columns.map((column) => {
       const target = targetOf(column);
-      if (!target) return `nullif(${quoted(column.name)}, '')`;
+      if (!target) return `nullif(${wordsSql(column)}, '')`;
       return `nullif(${lookupSql(target, target.#nameSql(depth - 1), quoted(column.name))}, '')`;
     });
     return `concat_ws(' · ', ${names.join(", ") || "NULL"})`;
@@ -155,8 +232,31 @@ class Table {
   }
 }
 
+export function columnSql(column) {
+  return column.expression ? declaredSql(column.expression) : quoted(column.name);
+}
+
+// A value as a part of a name.
+function wordsSql(column) {
+  const value = columnSql(column);
+  if (column.date) return `substr(${value}, 1, 10)`;
+  return column.field === "select" ? `replace(${value}, '_', ' ')` : value;
+}
+
+// Without case and accents. `fold` is slow beside `lower`, which does the same to ASCII.
+export function foldedSql(text) {
+  return `iif(length(${text}) = octet_length(${text}), lower(${text}), fold(${text}))`;
+}
+
+// Sorts text by its letters and then by the number at its end, so that WEB-2 is before WEB-10.
+function naturalKeys(value) {
+  const text = `nullif(substr(${value}, 1, 200), '')`;
+  const stem = `rtrim(${text}, '0123456789')`;
+  return [`fold(${stem})`, `CAST(substr(${text}, length(${stem}) + 1) AS INTEGER)`];
+}
+
 // An expression on the row of `table` with this id.
-function lookupSql(table, expression, id) {
+export function lookupSql(table, expression, id) {
   // No field has a space in its name, so these cannot hide the outer column.
   const rows = `SELECT id AS "its id", ${expression} AS "its value" FROM ${table.sql}`;
   return `(SELECT "its value" FROM (${rows}) WHERE "its id" = ${id})`;
@@ -168,8 +268,16 @@ export function literal(text) {
 
 // An expression of pages.json, for this account. Quoted text is left as it is.
 export function declaredSql(sql) {
-  const bind = (found) => (found === ":me" ? literal(catalog.account.id) : found);
-  return `(${sql.replace(/'[^']*'|:me\b/g, bind)}\n)`;
+  function bind(found, name) {
+    if (name === "me") return literal(catalog.account.id);
+    return name ? String(Number(catalog.sets[name] === true)) : found;
+  }
+  return `(${sql.replace(/'[^']*'|"[^"]*"|:(\w+)/g, bind)}\n)`;
+}
+
+// A condition of pages.json as 1 or 0. One that is not declared holds.
+export function truthSql(condition) {
+  return condition ? `(${declaredSql(condition)} IS TRUE)` : "1";
 }
 
 // The schema names a relation's table only if SQL can read it.
@@ -184,19 +292,20 @@ export function valuesOf(column, value) {
   return column.multiple ? JSON.parse(value) : [value];
 }
 
-export function containsSql(column) {
-  const name = quoted(column.name);
-  return column.multiple ? `? IN (SELECT value FROM json_each(${name}))` : `${name} = ?`;
+export function isFilled(value) {
+  return ![null, "", "[]", "null"].includes(value);
 }
 
-// A GLOB pattern for the text in any case. LIKE would fold only ASCII letters.
-export function anyCase(text) {
-  const parts = [...text].map((character) => {
-    const cases = new Set([character.toLowerCase(), character.toUpperCase(), character]);
-    const single = [...cases].filter((variant) => [...variant].length === 1);
-    return single.length > 1 || "*?[".includes(character) ? `[${single.join("")}]` : character;
-  });
-  return `*${parts.join("")}*`;
+// In brief, a value is shown only if it says something. A no or a zero does not.
+export function isTelling(value) {
+  return Boolean(value) && isFilled(value);
+}
+
+export function oneOfSql(column, values) {
+  const listed = `IN (${values.map(literal)})`;
+  if (!column.multiple) return `${columnSql(column)} ${listed}`;
+  const held = `json_each(${quoted(column.table)}.${quoted(column.name)})`;
+  return `EXISTS (SELECT 1 FROM ${held} WHERE value ${listed})`;
 }
 
 // The names of the records that these rows point at, keyed by "table/id".
@@ -207,8 +316,8 @@ export async function loadLabels(columns, rows) {
     wanted.set(targetOf(column), [...(wanted.get(targetOf(column)) ?? []), ...ids]);
   }
   const labels = {};
-  for (const [table, ids] of wanted) {
-    if (!ids.length) continue;
+  async function load([table, ids]) {
+    if (!ids.length) return;
     const found = await select(
       `SELECT id, ${table.labelSql} AS label FROM ${table.sql}
        WHERE id IN (SELECT value FROM json_each(?))`,
@@ -216,6 +325,7 @@ export async function loadLabels(columns, rows) {
     );
     for (const { id, label } of found) labels[`${table.name}/${id}`] = label;
   }
+  await Promise.all([...wanted].map(load));
   return labels;
 }
 
@@ -228,12 +338,14 @@ export function currencyKey(column) {
 }
 
 export function currencyColumnsSql(table) {
-  const amounts = table.columns.filter((column) => column.money);
+  const amounts = [...table.columns, ...table.computed].filter((column) => column.money);
   return amounts.map((column) => `${table.currencySql(column)} AS ${quoted(currencyKey(column))}`);
 }
 
-export async function loadRecord(table, id) {
-  const list = ["*", `${table.labelSql} AS ${quoted(LABEL)}`, ...currencyColumnsSql(table)];
+// `more` are further entries of the select list.
+export async function loadRecord(table, id, more = []) {
+  const label = `${table.labelSql} AS ${quoted(LABEL)}`;
+  const list = ["*", label, ...currencyColumnsSql(table), ...more];
   const rows = await select(`SELECT ${list} FROM ${table.sql} WHERE id = ?`, [id]);
   if (rows.truncated) throw new Error("This record is too large to show. Use the SQL console.");
   return rows[0];

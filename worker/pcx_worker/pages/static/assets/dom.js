@@ -33,6 +33,8 @@ const ICONS = {
   key: "M8 11a4 4 0 1 0 0 8 4 4 0 0 0 0-8zM11 12l8-8M16 7l3 3",
   lock: "M6 11h12v9H6zM8 11V8a4 4 0 0 1 8 0v3",
   mail: "M4 6h16v12H4zM4 7l8 6 8-6",
+  reply: "M9 7l-5 5 5 5M4 12h10a6 6 0 0 1 6 6",
+  clip: "M17 8v8a5 5 0 0 1-10 0V7a3.5 3.5 0 0 1 7 0v9a2 2 0 0 1-4 0V8",
   close: "M7 7l10 10M17 7L7 17",
   ascending: "M12 19V5M7 10l5-5 5 5",
   descending: "M12 5v14M7 14l5 5 5-5",
@@ -69,6 +71,15 @@ export function pageHeader({ title, parent, description, actions }) {
     ),
     h("div", { class: "actions" }, actions),
   );
+}
+
+// Shows a modal dialog, which leaves the page when it closes.
+export function openDialog(title, ...content) {
+  const attributes = { class: "card padded", "aria-label": title, onclose: () => dialog.remove() };
+  const dialog = h("dialog", attributes, h("h2", {}, title), content);
+  addEventListener("hashchange", () => dialog.close(), { once: true });
+  document.body.appendChild(dialog).showModal();
+  return dialog;
 }
 
 export function toast(text) {

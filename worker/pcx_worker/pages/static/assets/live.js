@@ -49,7 +49,7 @@ function redraw(content, children) {
   controls.find((control) => keyOf(control) === focused)?.focus({ preventScroll: true });
 }
 
-function refreshRegions() {
+export function refreshRegions() {
   for (const region of document.querySelectorAll("[data-live]")) {
     if (region.ariaBusy === "true") refreshSoon();
     else region.refresh();

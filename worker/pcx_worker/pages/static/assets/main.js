@@ -2,16 +2,20 @@
 
 import { apiPath, call, select, signOut, token } from "./api.js";
 import { catalog, loadCatalog, mainTablesFirst } from "./catalog.js";
-import { emptyState, fill, h, icon, notice, pageHeader } from "./dom.js";
-import { keepLive } from "./live.js";
+import { emptyState, fill, h, notice, pageHeader } from "./dom.js";
+import { frame, markCurrent } from "./frame.js";
+import { List } from "./lists/query.js";
+import { listOf, listView } from "./lists/view.js";
 import "./modules.js";
-import { currentRoute, href, modulesFor, remember } from "./routes.js";
+import { loadRights } from "./rights.js";
+import { currentRoute, modulesFor, remember } from "./routes.js";
 import { formView } from "./views/form.js";
 import { recordView } from "./views/record.js";
 import { signIn } from "./views/sign-in.js";
-import { tableView } from "./views/table.js";
 
 const main = h("main", { tabindex: -1 });
+// Where the reader was in each list, by its address. The menu starts a list afresh.
+const places = new Map();
 
 async function start() {
   const info = await call("GET", "api/context/info");
@@ -19,8 +23,13 @@ async function start() {
   token.set(session.token);
   catalog.account = session.record;
   if (!isSuperuser()) await loadCatalog();
-  fill(document.body, frame(info, session.record));
-  addEventListener("hashchange", () => showRoute({ moveFocus: true }));
+  const links = modules().flatMap((module) => module.links?.() ?? []);
+  fill(document.body, frame({ name: info.name, links, main, onNavigate: () => places.clear() }));
+  history.scrollRestoration = "manual";
+  addEventListener("hashchange", ({ oldURL }) => {
+    keepPlace(new URL(oldURL).hash);
+    showRoute({ moveFocus: true });
+  });
   addEventListener("keydown", focusSearchOnSlash);
   await showRoute({ moveFocus: false });
 }
@@ -40,78 +49,37 @@ function modules() {
   return modulesFor({ superusers: isSuperuser() });
 }
 
-function frame(info, account) {
-  const link = (segments, iconName, title) =>
-    h("a", { href: href(segments) }, icon(iconName), h("span", {}, title));
-  const links = modules().flatMap((module) => module.links?.() ?? []);
-  const toggleMenu = () => (menu.ariaExpanded = String(menu.ariaExpanded !== "true"));
-  const menu = h(
-    "button",
-    { class: "quiet menu", "aria-label": "Menu", "aria-expanded": "false", onclick: toggleMenu },
-    icon("menu"),
-  );
-  function closeMenuOnEscape({ key }) {
-    if (key !== "Escape" || menu.ariaExpanded !== "true") return;
-    toggleMenu();
-    menu.focus();
-  }
-  const status = h("span", { class: "status" }, "Connecting");
-  keepLive((connected) => {
-    status.textContent = connected ? "Live" : "Reconnecting";
-    status.classList.toggle("connected", connected);
-  });
-  const sidebar = h(
-    "aside",
-    { class: "sidebar", onkeydown: closeMenuOnEscape },
-    h(
-      "div",
-      { class: "brand" },
-      h("img", { src: "assets/icon.svg", alt: "" }),
-      h("strong", {}, info.name),
-      menu,
-    ),
-    h(
-      "nav",
-      { "aria-label": "Main", onclick: () => (menu.ariaExpanded = "false") },
-      [...Map.groupBy(links, (entry) => entry.group)].map(([group, entries]) => [
-        group && h("h2", {}, group),
-        entries.map((entry) => link(entry.segments, entry.icon, entry.title)),
-      ]),
-      catalog.tables.size > 0 && h("h2", {}, "Tables"),
-      [...catalog.tables.values()].map((table) => link([table.name], "table", table.title)),
-    ),
-    h(
-      "div",
-      { class: "account" },
-      h("div", {}, h("strong", { title: account.email }, account.name || account.email), status),
-      h(
-        "button",
-        { class: "quiet", "aria-label": "Sign out", title: "Sign out", onclick: signOut },
-        icon("leave"),
-      ),
-    ),
-  );
-  return [
-    h("button", { class: "skip", onclick: () => main.focus() }, "Skip to content"),
-    h("div", { class: "frame" }, sidebar, main),
-    h("div", { class: "toasts", role: "status" }),
-  ];
-}
+let latest = 0;
 
 async function showRoute({ moveFocus }) {
-  const home = !currentRoute().segments.length && (await homeTable());
-  if (home && !currentRoute().segments.length) remember(href([home.name]));
-  const address = location.hash;
-  const route = currentRoute();
-  const section = href(route.segments.slice(0, route.segments[0] === "-" ? 2 : 1));
-  for (const link of document.querySelectorAll("nav a")) {
-    link.ariaCurrent = link.getAttribute("href") === section ? "page" : null;
-  }
-  const view = await viewFor(route).catch((error) => notice("error", error.message));
-  if (address !== location.hash) return;
+  const turn = ++latest;
+  const view = await viewFor(currentRoute()).catch((error) => notice("error", error.message));
+  if (turn !== latest) return;
   fill(main, view);
+  markCurrent();
   scrollTo(0, 0);
   (main.querySelector("[autofocus]") ?? (moveFocus ? main : null))?.focus({ preventScroll: true });
+  if (places.has(location.hash)) returnTo(places.get(location.hash), turn);
+}
+
+function keepPlace(address) {
+  const rows = main.querySelector(".scroll");
+  if (!rows) return;
+  const link = location.hash;
+  places.set(address, { top: scrollY, left: rows.scrollLeft, link });
+}
+
+// The rows come later than the view, so this waits for them.
+function returnTo(place, turn) {
+  if (turn !== latest) return;
+  if (main.querySelector("[aria-busy=true]")) {
+    requestAnimationFrame(() => returnTo(place, turn));
+    return;
+  }
+  scrollTo(0, place.top);
+  main.querySelector(".scroll")?.scrollTo(place.left, 0);
+  const links = [...main.querySelectorAll(".scroll a")];
+  links.find((link) => link.getAttribute("href") === place.link)?.focus({ preventScroll: true });
 }
 
 async function viewFor({ segments, params }) {
@@ -119,29 +87,58 @@ async function viewFor({ segments, params }) {
     const view = await module.view?.({ segments, params });
     if (view) return view;
   }
+  if (!segments.length) return home();
   const [name, id, action] = segments;
+  const declared = name === "-" && id === "view" && catalog.views.get(action);
+  if (declared) return listView(declared.table, declared, params);
   const table = catalog.tables.get(name);
-  if (table && !id) return tableView(table, params);
-  if (table?.hasIds) {
-    if (id === "-" && action === "new") return formView(table, null, params);
-    if (action === "edit") return formView(table, id, {});
-    if (!action) return recordView(table, id);
+  if (table && !id) return listView(table, null, params);
+  if (table?.hasIds && id === "-" && action === "new") {
+    return table.writes.includes("create")
+      ? formView(table, null, params)
+      : refusal(table, "add to");
   }
+  if (table?.hasIds && action === "edit") {
+    const rights = await loadRights(table, id);
+    return rights?.update === false
+      ? refusal(table, "edit this record of")
+      : formView(table, id, {});
+  }
+  if (table?.hasIds && !action) return recordView(table, id);
   return [
     pageHeader({ title: "Not found" }),
-    emptyState("There is no such page", "Choose a table from the menu."),
+    emptyState("There is no such page", "Choose one from the menu."),
   ];
 }
 
-// A filtered app's main table can be empty for this account, as the bills are outside finance.
-async function homeTable() {
+function refusal(table, write) {
+  return [
+    pageHeader({ title: "Not allowed", parent: listOf(table) }),
+    emptyState(`Your account cannot ${write} ${table.title}`, ""),
+  ];
+}
+
+// The first list that has something for this account: the bills are empty outside finance.
+async function home() {
   const tables = mainTablesFirst();
-  const candidates = catalog.filtered ? tables.filter((table) => table.writes.length) : [];
-  for (const table of candidates) {
-    const rows = await select(`SELECT 1 FROM ${table.sql} LIMIT 1`).catch(() => null);
-    if (rows?.length !== 0) return table;
+  const declared = catalog.pages.home.flatMap((name) => {
+    const view = catalog.views.get(name);
+    const table = view?.table ?? (!(name in catalog.pages.views) && catalog.tables.get(name));
+    return table ? [new List(table, view, {})] : [];
+  });
+  const guessed = catalog.filtered ? tables.filter((table) => table.writes.length) : [];
+  const lists = declared.length ? declared : guessed.map((table) => new List(table, null, {}));
+  const list = (await firstWithRows(lists)) ?? lists[0] ?? new List(tables[0], null, {});
+  if (currentRoute().segments.length) return null;
+  remember(list.address());
+  return viewFor(currentRoute());
+}
+
+async function firstWithRows(lists) {
+  for (const list of lists) {
+    const rows = await select(`SELECT 1 ${list.fromSql} LIMIT 1`).catch(() => null);
+    if (rows?.length !== 0) return list;
   }
-  return tables[0];
 }
 
 function focusSearchOnSlash(event) {

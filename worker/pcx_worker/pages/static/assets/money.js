@@ -2,7 +2,7 @@
 
 // ISO 4217's decimals, where they are not 2. The browser's own table gives what is usual in
 // shops instead, and would show some currencies 100 times too large.
-const DECIMALS = [
+export const DECIMALS = [
   [0, "BIF CLP DJF GNF ISK JPY KMF KRW PYG RWF UGX UYI VND VUV XAF XOF XPF"],
   [3, "BHD IQD JOD KWD LYD OMR TND"],
   [4, "CLF UYW"],

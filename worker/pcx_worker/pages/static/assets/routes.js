@@ -21,7 +21,7 @@ function decodeSegment(segment) {
 
 // Keeps the address in step with a view that has already changed.
 export function remember(address) {
-  history.replaceState(null, "", address);
+  history.replaceState(history.state, "", address);
 }
 
 // What the modules of modules.js add to the page.

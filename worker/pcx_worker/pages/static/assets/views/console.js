@@ -9,7 +9,7 @@ const TRUNCATED = "The answer is incomplete. Narrow the query, or page with ORDE
 
 addModule({
   view: ({ segments, params }) => segments.join("/") === "-/sql" && consoleView(params),
-  links: () => [{ segments: ["-", "sql"], title: "SQL console", icon: "console" }],
+  links: () => [{ segments: ["-", "sql"], title: "SQL console", icon: "console", group: "Data" }],
 });
 
 function consoleView(params) {
@@ -104,7 +104,9 @@ function drawResult(sql, { columns, rows, truncated, notice: advice }, elapsed) 
     try {
       const response = await send("POST", "api/context/query", { sql, format: "csv" });
       const partial = response.headers.get("X-Context-Truncated") === "true";
-      const url = URL.createObjectURL(await response.blob());
+      // Without the byte-order mark, Excel reads the file in the system's old code page.
+      const csv = new Blob(["\ufeff", await response.blob()], { type: "text/csv" });
+      const url = URL.createObjectURL(csv);
       download(url, partial ? "query-truncated.csv" : "query.csv");
       setTimeout(() => URL.revokeObjectURL(url), 60000);
     } catch (error) {

@@ -1,145 +1,205 @@
-// One record: its fields, and the records that point at it.
+// One record: its text, its fields, its actions, and the records that point at it.
 
-import { apiPath, select, send } from "../api.js";
-import { containsSql, isEditable, isManaged, LABEL, loadLabels, loadRecord } from "../catalog.js";
-import { emptyState, fill, h, notice, pageHeader, toast } from "../dom.js";
+import { actionButton, actionColumnsSql, actionsOn, runAction } from "../actions.js";
+import { apiPath, quoted, send } from "../api.js";
+import {
+  columnSql,
+  declaredSql,
+  isFilled,
+  isManaged,
+  LABEL,
+  loadLabels,
+  loadRecord,
+  targetOf,
+  valuesOf,
+} from "../catalog.js";
+import { emptyState, fill, h, notice, openDialog, pageHeader, toast } from "../dom.js";
+import { previewStored } from "../files.js";
+import { listOf } from "../lists/view.js";
 import { liveRegion } from "../live.js";
+import { drawMarkdown, parseMarkdown } from "../markdown.js";
+import { addRights, rightsColumnsSql, rightsOf } from "../rights.js";
 import { href, modulesFor } from "../routes.js";
-import { showDate, showValue } from "../values.js";
+import { showValue } from "../values.js";
+import { drawRelated, loadRelated } from "./related.js";
+import { threadView } from "./thread.js";
 import { drawWaterfall, loadWaterfall } from "./waterfall.js";
 
-const RELATED_SHOWN = 5;
 const LONGEST_TITLE = 120;
+const MOST_PREVIEWS = 3;
 
 export function recordView(table, id) {
-  const record = liveRegion(
-    () => load(table, id),
-    (data) => (data.row ? draw(table, data) : missingRecord(table)),
-  );
+  const threads = table.display.threads ?? [];
   const added = modulesFor({ superusers: false }).map((m) => m.recordSection?.(table, id));
-  return [record, added];
+  const isChat = threads.some((thread) => thread.chat);
+  const rest = h(
+    "div",
+    { class: "stack rest" },
+    threads.map((thread) => threadView(table, id, thread)),
+    !isChat && added,
+  );
+  // Made once, so that a refresh does not fetch a file again.
+  const previews = new Map();
+  let isFirst = true;
+  const region = liveRegion(
+    () => load(table, id),
+    (data) => {
+      rest.hidden = !data.row;
+      if (!data.row) return h("div", { class: "top" }, missingRecord(table));
+      const opening = isFirst ? actionsOn(table, data.row).filter((action) => action.onOpen) : [];
+      for (const action of opening) runAction(table, data.row, action);
+      isFirst = false;
+      return draw(table, data, { isChat, previews, added: isChat && added });
+    },
+  );
+  return h("div", { class: isChat ? "record chat" : "record" }, region, rest);
 }
 
 export function missingRecord(table) {
   return [
-    pageHeader({ title: "Not found", parent: { title: table.title, href: href([table.name]) } }),
+    pageHeader({ title: "Not found", parent: listOf(table) }),
     emptyState("There is no such record", "It was deleted, or your account may not see it."),
   ];
 }
 
+const isProse = (column) => ["long", "markdown"].includes(column.text);
+
 async function load(table, id) {
-  const row = await loadRecord(table, id);
+  const notices = table.display.notices ?? [];
+  const row = await loadRecord(table, id, [
+    ...table.computed.map((column) => `${columnSql(column)} AS ${quoted(column.name)}`),
+    ...notices.map((sql, index) => `${declaredSql(sql)} AS "notice ${index}"`),
+    ...rightsColumnsSql(table),
+    ...actionColumnsSql(table),
+  ]);
   if (!row) return {};
-  const related = [];
-  for (const { table: source, column } of table.referrers.filter((r) => r.table.hasIds)) {
-    const rows = await select(
-      `SELECT id, ${source.labelSqlWithout(column)} AS label, count(*) OVER () AS total
-       ${source.has("created") ? ", created" : ""} FROM ${source.sql}
-       WHERE ${containsSql(column)} ORDER BY ${source.has("created") ? "created DESC," : ""} id
-       LIMIT ${RELATED_SHOWN}`,
-      [id],
-    );
-    // An empty card is still the way to add the first of a record's own parts.
-    const addable = isEditable(column) && source.writes.includes("create");
-    if (rows.length || (addable && column.required))
-      related.push({ source, column, rows, addable });
-  }
-  const labels = await loadLabels(table.columns, [row]);
-  // What people write comes before what the app derives from it, and empty cards come last.
-  const rank = ({ rows, addable }) => (!rows.length ? 2 : addable ? 0 : 1);
-  related.sort((a, b) => rank(a) - rank(b));
-  return { row, related, labels, waterfall: await loadWaterfall(table, row) };
+  const prose = table.columns.filter((column) => isProse(column) && row[column.name]);
+  const [related, labels, texts, files, waterfall] = await Promise.all([
+    loadRelated(table, id),
+    loadLabels(table.columns, [row]),
+    parseMarkdown(prose.map((column) => (column.text === "markdown" ? row[column.name] : ""))),
+    loadFiles(table, row),
+    loadWaterfall(table, row),
+    addRights(table, [row]),
+  ]);
+  const warnings = notices.map((_, index) => row[`notice ${index}`]).filter(Boolean);
+  return { row, related, labels, prose, texts, files, waterfall, warnings };
 }
 
-function draw(table, { row, related, labels, waterfall }) {
-  const fields = (columns) =>
-    h(
-      "dl",
-      {},
-      columns.map((column) => [
-        h("dt", { title: column.description }, column.title),
-        h("dd", {}, showValue({ table, column, row, labels })),
-      ]),
-    );
-  const title = row[table.label?.name] || row[LABEL];
+// The record's own files, and those that it points at, as a claim does at its receipt.
+async function loadFiles(table, row) {
+  const filesOf = (holder, { id, ...values }) =>
+    holder.columns
+      .filter((column) => column.field === "file")
+      .flatMap((column) => valuesOf(column, values[column.name]))
+      .map((name) => ({ holder, id, name }));
+  const files = filesOf(table, row);
+  for (const column of table.columns) {
+    const target = !column.multiple && row[column.name] && targetOf(column);
+    const pointed = target?.file?.required && (await loadRecord(target, row[column.name]));
+    if (pointed) files.push(...filesOf(target, pointed));
+  }
+  return files.slice(0, MOST_PREVIEWS);
+}
+
+function draw(table, data, { isChat, previews, added }) {
+  const { row, labels, prose, texts } = data;
+  const title = (!table.nameParts && row[table.label?.name]) || row[LABEL];
   const isWhole = title.length <= LONGEST_TITLE && !title.includes("\n");
-  const own = table.columns.filter((c) => !isManaged(c) && !(c === table.label && isWhole));
+  const inTitle = (column) => column === table.label && isWhole && title.includes(row[column.name]);
+  const own =
+    table.named(table.display.details)?.filter((column) => isFilled(row[column.name])) ??
+    [...table.columns, ...table.computed].filter(
+      (c) => !isManaged(c) && !isProse(c) && !inTitle(c),
+    );
+  const entry = (column) => [
+    h("dt", { title: column.description }, column.title),
+    h("dd", {}, showValue({ table, column, row, labels })),
+  ];
+  const fields = (columns, more = "") =>
+    columns.length > 0 &&
+    h("section", { class: `card padded ${more}` }, h("dl", {}, columns.map(entry)));
+  const text = (column, index) =>
+    h(
+      "section",
+      { class: "prose", "aria-label": column.title },
+      prose.length > 1 && h("h2", {}, column.title),
+      column.text === "markdown"
+        ? drawMarkdown(texts[index])
+        : h("p", { class: "long" }, row[column.name]),
+    );
+  function preview({ holder, id, name }) {
+    if (!previews.has(name)) previews.set(name, previewStored(holder, id, name));
+    return previews.get(name);
+  }
+  // Where there is something to read, the fields move aside.
+  const isRead = Boolean(table.display.threads) || table.columns.some(isProse);
+  const related = drawRelated(data.related, row.id);
+  const bookkeeping = table.columns.filter(
+    (column) => isManaged(column) && !own.includes(column) && isFilled(row[column.name]),
+  );
   return [
-    pageHeader({
-      title: title.length > LONGEST_TITLE ? `${title.slice(0, LONGEST_TITLE)}…` : title,
-      parent: { title: table.title, href: href([table.name]) },
-      actions: [
-        table.writes.includes("delete") &&
-          h(
-            "button",
-            { "data-key": "delete", onclick: () => confirmDelete(table, row.id) },
-            "Delete",
-          ),
-        table.writes.includes("update") &&
-          h("a", { class: "button primary", href: href([table.name, row.id, "edit"]) }, "Edit"),
-      ],
-    }),
-    waterfall && drawWaterfall(waterfall),
     h(
       "div",
-      { class: "columns" },
-      h(
-        "div",
-        { class: "stack" },
-        own.length > 0 && h("section", { class: "card padded" }, fields(own)),
-        h(
-          "div",
-          { class: "related-cards" },
-          related.map((group) => relatedCard(group, row.id)),
-        ),
-      ),
-      h("section", { class: "card padded small" }, fields(table.columns.filter(isManaged))),
+      { class: "top" },
+      pageHeader({
+        title: title.length > LONGEST_TITLE ? `${title.slice(0, LONGEST_TITLE)}…` : title,
+        parent: listOf(table),
+        actions: buttons(table, row),
+      }),
+      data.warnings.map((warning) => notice("warning", String(warning))),
+      data.waterfall && drawWaterfall(data.waterfall),
+    ),
+    h(
+      "div",
+      { class: "stack body" },
+      prose.map(text),
+      !isRead && fields(own),
+      data.files.map(preview),
+      !isChat && related,
+    ),
+    h(
+      "div",
+      { class: "stack side" },
+      isRead && fields(own),
+      isChat ? [related, added] : fields(bookkeeping, "small"),
     ),
   ];
 }
 
-function relatedCard({ source, column, rows, addable }, id) {
-  const filter = { where: column.name, is: id };
-  const siblings = source.columns.filter((c) => c.relation === column.relation && !isManaged(c));
-  const ambiguous = siblings.length > 1 || column.relation === source.name;
-  const role = ambiguous && h("span", { class: "muted" }, ` by ${column.title.toLowerCase()}`);
-  const add = href([source.name, "-", "new"], filter);
-  // Bare ids would tell a reader nothing. The heading still leads to those rows.
-  const named = rows.filter((row) => row.label || row.created);
-  const name = (row) => row.label ?? showDate(row.created);
-  const link = (row) => h("li", {}, h("a", { href: href([source.name, row.id]) }, name(row)));
-  return h(
-    "section",
-    { class: "card padded related" },
-    h(
-      "header",
-      {},
-      h("h2", {}, h("a", { href: href([source.name], filter) }, source.title, role)),
-      h("span", { class: "badge plain" }, String(rows[0]?.total ?? 0)),
-      addable && h("a", { class: "add", href: add, "aria-label": `Add to ${source.title}` }, "Add"),
+function buttons(table, row) {
+  const rights = rightsOf(row);
+  const actions = actionsOn(table, row).filter((action) => !action.onOpen);
+  const remove = { "data-key": "delete", onclick: () => confirmDelete(table, row) };
+  const edit = {
+    class: actions.some(({ style }) => style === "primary") ? "button" : "button primary",
+    href: href([table.name, row.id, "edit"]),
+  };
+  return [
+    actions.map((action) =>
+      actionButton(table, row, action, action.style === "primary" && "primary"),
     ),
-    h("ul", {}, named.map(link)),
-  );
+    rights.delete && h("button", remove, "Delete"),
+    rights.update && h("a", edit, "Edit"),
+  ];
 }
 
-function confirmDelete(table, id) {
+function confirmDelete(table, row) {
   const problem = h("div");
   async function remove() {
     try {
-      await send("DELETE", apiPath("collections", table.name, "records", id));
+      await send("DELETE", apiPath("collections", table.name, "records", row.id));
     } catch (error) {
       fill(problem, notice("error", error.message));
       return;
     }
     dialog.close();
-    location = href([table.name]);
+    location = listOf(table).href;
     toast("Deleted");
   }
-  const dialog = h(
-    "dialog",
-    { class: "card padded", "aria-label": "Delete this record?", onclose: () => dialog.remove() },
-    h("h2", {}, "Delete this record?"),
-    h("p", { class: "muted" }, "This cannot be undone."),
+  const dialog = openDialog(
+    `Delete this ${table.singular}?`,
+    h("p", { class: "muted subject" }, row[LABEL]),
     problem,
     h(
       "div",
@@ -148,5 +208,4 @@ function confirmDelete(table, id) {
       h("button", { class: "danger", onclick: remove }, "Delete"),
     ),
   );
-  document.body.appendChild(dialog).showModal();
 }

@@ -1,0 +1,133 @@
+// The buttons of pages.json. Each one writes the record, or a record that points at it.
+
+import { apiPath, call, creator, quoted } from "./api.js";
+import { catalog, declaredSql, LABEL, loadRecord, truthSql } from "./catalog.js";
+import { h, openDialog, toast } from "./dom.js";
+import { showErrors } from "./forms/errors.js";
+import { Field, readAll } from "./forms/field.js";
+import { refreshRegions } from "./live.js";
+import { whileSaving } from "./progress.js";
+import { rightsOf } from "./rights.js";
+
+const CHANGED = "Someone changed this meanwhile, so nothing was saved. Look at it again.";
+
+const actionKey = (index) => `action ${index}`;
+const writtenBy = (action, table) => catalog.tables.get(action.table) ?? table;
+
+// The entries of a select list that `actionsOn` needs: for each action that applies to the row,
+// the id and revision of the record that it writes.
+export function actionColumnsSql(table) {
+  return (table.display.actions ?? []).map((action, index) => {
+    const written = writtenBy(action, table);
+    let target = `json_array(id, ${written.has("revision") ? "revision" : "NULL"})`;
+    if (action.table) {
+      // The inner select keeps its table's name, which may be the outer one's, to itself.
+      const rows = `SELECT ${target} AS "its target", ${quoted(action.by)} AS "its owner"
+                    FROM ${written.sql} WHERE ${declaredSql(action.where ?? "TRUE")}`;
+      const existing = `(SELECT "its target" FROM (${rows}) WHERE "its owner" = ${table.sql}.id)`;
+      target = action.create ? "'[]'" : existing;
+    }
+    return `iif(${truthSql(action.when)}, ${target}, NULL) AS ${quoted(actionKey(index))}`;
+  });
+}
+
+// The actions that the account is offered on a row, each with its `target`.
+export function actionsOn(table, row) {
+  return (table.display.actions ?? []).flatMap((action, index) => {
+    const target = row[actionKey(index)];
+    const allowed = action.table
+      ? writtenBy(action, table).writes.includes(action.create ? "create" : "update")
+      : rightsOf(row).act;
+    return target && allowed ? [{ ...action, target: JSON.parse(target) }] : [];
+  });
+}
+
+// An action that no file declares, such as a card's move.
+export function updateOf(row, action) {
+  return { ...action, target: [row.id, row.revision] };
+}
+
+export function actionButton(table, row, action, style = action.style) {
+  const attributes = { type: "button", class: style, "data-key": `${action.title} ${row.id}` };
+  const button = h("button", attributes, action.title);
+  button.onclick = () => whileSaving(button, h("span"), () => runAction(table, row, action));
+  return button;
+}
+
+// Asks first if the action needs values, or is marked as a danger.
+export async function runAction(table, row, action) {
+  const write = writer(table, row, action);
+  try {
+    if (action.ask || action.style === "danger") return await ask(table, row, action, write);
+    await write({});
+  } catch (error) {
+    if (!action.onOpen) toast(error.message);
+  }
+}
+
+function writer(table, row, { set = {}, by, create, target: [id, revision], ...action }) {
+  const written = writtenBy(action, table);
+  const values = Object.fromEntries(
+    Object.entries(set).map(([name, value]) => [name, resolve(written.column(name), value)]),
+  );
+  const add = creator(written.name);
+  const path = apiPath("collections", written.name, "records", id);
+  // The revision is the one on show, so that nobody approves what they have not seen.
+  const expected = revision == null ? {} : { expected_revision: revision };
+  return async (answers) => {
+    try {
+      if (create) await add({ ...values, ...answers, [by]: row.id });
+      else await call("PATCH", path, { ...values, ...answers, ...expected });
+    } catch (error) {
+      throw error.status === 409 && !create ? new Error(CHANGED) : error;
+    } finally {
+      refreshRegions();
+    }
+  };
+}
+
+function resolve(column, value) {
+  if (value === "me" && column.field === "relation") return catalog.account.id;
+  if (value !== "now" || column.field !== "date") return value;
+  const now = new Date();
+  const today = Date.UTC(now.getFullYear(), now.getMonth(), now.getDate());
+  return (column.date === "day" ? new Date(today) : now).toISOString().replace("T", " ");
+}
+
+async function ask(table, row, action, write) {
+  const written = writtenBy(action, table);
+  const [id] = action.target;
+  const stored = (id && action.ask && (await loadRecord(written, id))) || {};
+  const fields = (action.ask ?? []).map((name) => {
+    const column = written.column(name);
+    const proposed = resolve(column, action.set?.[name]) ?? stored[name];
+    return new Field(column, { ...stored, [name]: proposed });
+  });
+  const problem = h("div", { tabindex: -1 });
+  const status = h("span", { class: "muted", role: "status" });
+  const confirm = h("button", { class: action.style ?? "primary" }, action.confirm ?? action.title);
+  async function save() {
+    try {
+      await write(readAll(fields));
+      dialog.close();
+    } catch (error) {
+      showErrors(error, fields, problem);
+    }
+  }
+  function onsubmit(event) {
+    event.preventDefault();
+    whileSaving(confirm, status, save);
+  }
+  const cancel = h("button", { type: "button", onclick: () => dialog.close() }, "Cancel");
+  const dialog = openDialog(
+    action.title,
+    row[LABEL] && h("p", { class: "muted subject" }, row[LABEL]),
+    h(
+      "form",
+      { class: "stack", novalidate: true, onsubmit },
+      problem,
+      fields.map((field) => field.element),
+      h("div", { class: "actions" }, status, cancel, confirm),
+    ),
+  );
+}
