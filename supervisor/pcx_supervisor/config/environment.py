@@ -33,6 +33,10 @@ def worker_environment(app: AppConfig) -> dict[str, str]:
         environment |= read_env_file(app.env_file)
     if app.public_url:
         environment["BASE_URL"] = app.public_url
+    if app.memory_limit:
+        environment["PCX_MEMORY_LIMIT"] = str(app.memory_limit)
+        # Otherwise glibc keeps each thread's largest freed buffers, and the limit counts them.
+        environment.setdefault("MALLOC_MMAP_THRESHOLD_", str(1024 * 1024))
     if app.google:
         environment["PCX_GOOGLE_CLIENT_ID"] = app.google.client_id
         environment["PCX_GOOGLE_CLIENT_SECRET"] = read_secret(app.google.client_secret_file)

@@ -68,3 +68,13 @@ def test_a_thumbnail_does_not_outlive_a_file_deleted_while_it_was_made(app, stor
     monkeypatch.setattr(thumbnails, "make_thumbnail", make_and_lose_the_race)
     find_thumbnail(app.files, app.db.gate, key(app, stored), "20x20")
     assert not stored.parent.exists()
+
+
+def test_a_photo_taken_on_its_side_is_turned_upright():
+    photo, exif = Image.new("RGB", (800, 400), "red"), Image.Exif()
+    photo.paste("blue", (400, 0, 800, 400))
+    exif[0x0112] = 6
+    photo.save(content := io.BytesIO(), "JPEG", exif=exif)
+    made = Image.open(io.BytesIO(make_thumbnail(content, "20x0")))
+    assert made.size == (20, 40)
+    assert made.getpixel((10, 5))[0] > 200 < made.getpixel((10, 35))[2]

@@ -1,12 +1,22 @@
+import json
+import threading
 import time
 
 import pytest
 from msgspec import structs
 
 from pcx_worker.errors import ApiError
-from pcx_worker.realtime import broker
+from pcx_worker.realtime import broker, delivery
 from pcx_worker.realtime.client import Client
 from pcx_worker.sdk import BoolField, Collection
+
+
+def sent(app):
+    assert app.realtime.wait_until_sent(60)
+
+
+def with_options(number):
+    return f'open?options={{"query": {{"n": {number}}}}}'
 
 
 @pytest.fixture
@@ -18,7 +28,7 @@ def connect(app):
         client = Client(ip)
         client.auth = auth
         client.subscribe(*topics)
-        app.realtime.clients[client.id] = client
+        app.realtime.add(client)
         return client
 
     return add
@@ -40,6 +50,7 @@ def test_an_account_that_raw_sql_disabled_gets_no_more_events(app, connect, ada)
     app.create("closed", {})
     app.sql("UPDATE users SET disabled = 1")
     app.create("closed", {})
+    sent(app)
     assert len(client.take()) == 1
 
 
@@ -47,6 +58,7 @@ def test_a_stream_ends_with_its_token(app, connect, ada):
     client = connect("closed", auth=ada)
     client.caller = structs.replace(client.caller, expires=time.time())
     app.create("closed", {})
+    sent(app)
     assert (client.take(), client.dropped) == ([], True)
 
 
@@ -55,10 +67,11 @@ def test_a_subscriber_that_costs_a_write_too_much_is_dropped_with_all_its_stream
 ):
     seen = []
     app.on.record_enrich.bind(seen.append)
-    monkeypatch.setattr(broker, "thread_time", lambda: len(seen) * broker.SUBSCRIBER_SECONDS / 4)
-    greedy = [connect(*(f"open?{n}" for n in range(100))) for _ in range(3)]
+    monkeypatch.setattr(delivery, "thread_time", lambda: len(seen) * broker.SUBSCRIBER_SECONDS / 4)
+    greedy = [connect(*(with_options(n) for n in range(100))) for _ in range(3)]
     modest = connect("open", ip="192.0.2.2")
     app.create("open", {})
+    sent(app)
     assert len(seen) < 10
     assert all(client.dropped for client in greedy)
     assert len(modest.take()) == 1
@@ -69,6 +82,7 @@ def test_streams_that_fall_behind_share_one_bound_on_memory(app, connect, monkey
     slow, quick = [connect("news") for _ in range(2)], connect("news")
     for _ in range(4):
         app.realtime.publish("news", "x" * 100)
+        sent(app)
         assert [len(quick.take()) for _ in range(2)] == [1, 0]
     assert all(client.dropped for client in slow)
 
@@ -81,3 +95,33 @@ def test_once_topics_fill_their_room_only_short_lists_are_taken(app, connect, mo
         app.realtime.subscribe(late, many)
     app.realtime.subscribe(late, many[:10])
     assert len(late.subscriptions) == 10
+
+
+def test_an_account_is_judged_once_however_many_streams_it_has(app, connect, ada):
+    seen = []
+    app.on.record_enrich.bind(lambda event: seen.append(event.next()))
+    clients = [connect("closed", "closed/*?x=1", auth=ada) for _ in range(5)]
+    app.create("closed", {})
+    sent(app)
+    assert ([len(each.take()) for each in clients], len(seen)) == ([2] * 5, 1)
+
+
+def test_writers_go_on_while_events_wait_and_each_is_as_of_its_own_commit(app, connect):
+    released = threading.Event()
+    app.on.record_enrich.bind(lambda event: released.wait(60) and event.next())
+    client = connect("open")
+    app.create("open", {})
+    app.delete(app.create("open", {}))
+    assert client.take() == []
+    released.set()
+    sent(app)
+    actions = [json.loads(message.data)["action"] for message in client.take()]
+    assert actions == ["create", "create", "delete"]
+
+
+def test_a_guest_that_asks_for_one_event_thousands_of_times_loses_its_streams(app, connect):
+    greedy = [connect(*(f"open/*?x={n}" for n in range(1000))) for _ in range(5)]
+    modest = connect("open/*", ip="192.0.2.2")
+    app.create("open", {})
+    sent(app)
+    assert [each.dropped for each in (*greedy, modest)] == [False, False, True, True, True, False]

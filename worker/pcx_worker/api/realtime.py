@@ -51,16 +51,15 @@ def _connect(request: RequestEvent) -> None:
 
 @asynccontextmanager
 async def _stream(event: RealtimeConnectRequestEvent) -> AsyncIterator[AsyncIterator[bytes]]:
-    client, clients = event.client, event.app.realtime.clients
+    client, broker = event.client, event.app.realtime
     client.send("PB_CONNECT", encode_json({"clientId": client.id}))
-    clients[client.id] = client
+    broker.add(client)
     try:
         with trio.CancelScope() as sending:
             async with aclosing(_chunks(event, sending)) as chunks:
                 yield chunks
     finally:
-        del clients[client.id]
-        client.drop()
+        broker.remove(client)
 
 
 async def _chunks(

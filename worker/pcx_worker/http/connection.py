@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import trio
 
+from pcx_worker import memory
 from pcx_worker.http.heartbeat import beat
 from pcx_worker.http.hypercorn_adapter import HttpProtocol, HypercornConfig
 from pcx_worker.log import log
@@ -22,7 +23,7 @@ RECEIVE_BYTES = 64 * 1024
 STALL_SECONDS = 30.0
 # While the answers of others hold more than MAX_UNREAD_BYTES, it gets only this long.
 PRESSED_STALL_SECONDS = 2.0
-MAX_UNREAD_BYTES = 128 * 1024 * 1024
+MAX_UNREAD_BYTES = memory.share(1 / 8, 128 * 1024 * 1024)
 
 
 class UnreadAnswers:

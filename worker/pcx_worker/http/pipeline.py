@@ -19,6 +19,7 @@ from pcx_worker.http.relay import RELAYED, Relay
 from pcx_worker.http.requests import BodyReader, Client, read_head
 from pcx_worker.http.responses import Responder, release
 from pcx_worker.http.waiting import WaitingRoom
+from pcx_worker.memory import Budget, Reservation
 from pcx_worker.pages.blueprints import (
     AsgiApp,
     Message,
@@ -60,6 +61,7 @@ class Pipeline:
         self._cors = CorsPolicy(runtime.options.origins)
         self._token = trio.lowlevel.current_trio_token()
         self._gate = app.db.gate
+        self._budget = Budget()
         self._bodies = BodyReader(paths.private(app.db.path.parent, ""))
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
@@ -131,7 +133,8 @@ class Pipeline:
         self, ticket: WriteTicket, match: Match, request: Request, writes: bool
     ) -> Response | None:
         """Run the route, on a pool's thread. Returns None if the closed gate turned it away."""
-        with ticket:
+        only_reads = request.method == "GET" and not match.route.custom
+        with Reservation(self._budget, only_reads=only_reads), ticket:
             if writes and not self._gate.enter(ticket):
                 return None
             response = dispatch(self._app, match, request)

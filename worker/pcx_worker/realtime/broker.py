@@ -1,31 +1,48 @@
-"""Sends each committed change to the subscribers whose rules allow them to see it."""
+"""Sends each committed change to the subscribers whose rules allow them to see it.
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from time import thread_time, time
+A writer only notes who listens and pins the state of the database, so subscribers cost it next to
+nothing. One thread then judges and sends the events, in order, each as of its own commit.
+"""
 
-from pcx_worker.errors import ApiError, OperationError
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from functools import partial
+
+import apsw
+
+from pcx_worker import memory
+from pcx_worker.errors import ApiError
 from pcx_worker.log import log
-from pcx_worker.realtime.client import Client, Subscription, weigh_topics
-from pcx_worker.records.collection import Collection
-from pcx_worker.records.query.access import find_visible, list_rule, view_rule
-from pcx_worker.records.query.listing import matches_filter
-from pcx_worker.records.query.present import enrich, pick_fields
+from pcx_worker.realtime.audiences import Audiences
+from pcx_worker.realtime.client import Client, weigh_topics
+from pcx_worker.realtime.delivery import Delivery, is_live
 from pcx_worker.records.record import Record
 from pcx_worker.records.repository import Repository, RowWrite
-from pcx_worker.records.request_info import RequestInfo
 from pcx_worker.store.transaction import Transaction
 from pcx_worker.values.wire import encode_json
 
-MAX_BACKLOG_BYTES = 256 * 1024 * 1024
+MAX_BACKLOG_BYTES = memory.share(1 / 8, 256 * 1024 * 1024)
 MAX_TOPIC_BYTES = 16 * 1024 * 1024
 FEW_TOPIC_BYTES = 8 * 1024
 """So much is taken from a stream however much the others hold."""
 SUBSCRIBER_SECONDS = 2.0
-"""Of the writer's CPU time, for one change, for all the streams of one account or guest."""
+"""Of processor time, for one write, for all the streams of one account or guest."""
+PRESSED_SUBSCRIBER_SECONDS = 0.05
+"""The same, while half of MAX_PENDING commits wait."""
+# Each holds a read connection. Past this many, writers wait for the events to catch up.
+MAX_PENDING = 32
+IDLE_SECONDS = 5.0
 
-Delivery = tuple[Client, str, bytes]
-RuleOf = Callable[[Repository, Collection, RequestInfo], str | None]
+
+class _Commit:
+    """The deliveries of one transaction, and the pinned states that they are judged on."""
+
+    def __init__(self) -> None:
+        self.deliveries: list[Delivery] = []
+        self.before: apsw.Connection | None = None
+        self.pins = ExitStack()
 
 
 class Broker:
@@ -34,6 +51,11 @@ class Broker:
     def __init__(self, repo: Repository) -> None:
         self._repo = repo
         self.clients: dict[str, Client] = {}
+        self._audiences = Audiences()
+        self._jobs: deque[Callable[[], None]] = deque()
+        """The first is the one that is running."""
+        self._changed = threading.Condition()
+        self._sender: threading.Thread | None = None
 
     def publish(self, topic: str, data: object) -> None:
         """Send `data` to everyone subscribed to `topic`, after the commit if there is one.
@@ -41,12 +63,26 @@ class Broker:
         No rule applies: guard the topic in `realtime_subscribe_request`.
         """
 
-        def send() -> None:
-            if listeners := [each for each in self._live() if each.has_subscription(topic)]:
+        def enqueue() -> None:
+            audience = self._audiences.by_topic.get(topic.partition("?")[0], {})
+            if listeners := [each for each in audience if each.has_subscription(topic)]:
                 text = encode_json(data)
-                self._send((client, topic, text) for client in listeners)
+                events = ((each, topic, text) for each in listeners if is_live(each))
+                self._enqueue(partial(self._send, events))
 
-        self._repo.db.once_committed(send)
+        self._repo.db.once_committed(enqueue)
+
+    def add(self, client: Client) -> None:
+        """Internal."""
+        self.clients[client.id] = client
+        client.on_subscriptions = partial(self._audiences.update, client)
+        self._audiences.update(client)
+
+    def remove(self, client: Client) -> None:
+        """Internal."""
+        del self.clients[client.id]
+        client.drop()
+        self._audiences.update(client)
 
     def subscribe(self, client: Client, topics: list[str]) -> None:
         """Internal. Replace the client's topics, if there is room."""
@@ -61,31 +97,72 @@ class Broker:
 
         Call it in the transaction: after a row is written, or before it is deleted.
         """
-        if not self.clients:
+        if not (by_topic := self._audiences.by_topic):
             return
-        action, record = write.action, write.record
-        if action == "delete":
-            # In a cascade, the rows that a rule refers to may be gone from this transaction.
-            with self._repo.db.as_committed():
-                ready = list(self._deliveries(action, record))
-            transaction.after_commit(lambda: self._send(ready))
-        else:
-            transaction.after_commit(lambda: self._send(self._deliveries(action, record)))
+        delivery = Delivery(self._repo, write.action, write.record, by_topic)
+        if not delivery.audiences:
+            return
+        if (commit := transaction.state.get(self)) is None:
+            commit = transaction.state[self] = _Commit()
+            transaction.after_commit(partial(self._committed, commit))
+            transaction.after_rollback(lambda _: commit.pins.close())
+        if write.action == "delete" and commit.before is None:
+            # In a cascade, the rows that a rule refers to may be gone from this transaction too.
+            commit.before = commit.pins.enter_context(self._repo.db.pin())
+        commit.deliveries.append(delivery)
 
     def current_auth(self, client: Client) -> Record | None:
         """Internal. The client's account as it is now, or None once its tokens were revoked."""
         caller = client.caller and client.caller.renewed(self._repo)
         return caller.account if caller else None
 
-    def _live(self) -> list[Client]:
-        clients, now = list(self.clients.values()), time()
-        for client in clients:
-            # It then reconnects with the token that it has by now.
-            if (caller := client.caller) and (caller.expires <= now or caller.is_revoked()):
-                client.drop()
-        return [client for client in clients if not client.dropped]
+    def wait_until_sent(self, seconds: float) -> bool:
+        """Internal. Wait until every committed event is with its streams."""
+        with self._changed:
+            return self._changed.wait_for(lambda: not self._jobs, seconds)
 
-    def _send(self, deliveries: Iterable[Delivery]) -> None:
+    def _committed(self, commit: _Commit) -> None:
+        db = self._repo.db
+        after = commit.pins.enter_context(db.pin())
+
+        def deliver() -> None:
+            with commit.pins:
+                for delivery in commit.deliveries:
+                    is_pressed = len(self._jobs) > MAX_PENDING // 2
+                    seconds = PRESSED_SUBSCRIBER_SECONDS if is_pressed else SUBSCRIBER_SECONDS
+                    before = commit.before if delivery.action == "delete" else None
+                    with db.as_of(before or after):
+                        self._send(delivery.events(seconds))
+
+        self._enqueue(deliver)
+
+    def _enqueue(self, job: Callable[[], None]) -> None:
+        with self._changed:
+            # A hook on the sender's own thread may publish, and must not wait for itself.
+            if threading.current_thread() is not self._sender:
+                self._changed.wait_for(lambda: len(self._jobs) < MAX_PENDING)
+            self._jobs.append(job)
+            self._changed.notify_all()
+            if self._sender is None:
+                self._sender = threading.Thread(target=self._work, name="realtime", daemon=True)
+                self._sender.start()
+
+    def _work(self) -> None:
+        while True:
+            with self._changed:
+                if not self._changed.wait_for(lambda: self._jobs, IDLE_SECONDS):
+                    self._sender = None
+                    return
+            try:
+                self._jobs[0]()
+            except BaseException:
+                # Not even a hook's `sys.exit()` may strand the queue, and with it the writers.
+                log.exception("cannot send realtime events")
+            with self._changed:
+                self._jobs.popleft()
+                self._changed.notify_all()
+
+    def _send(self, deliveries: Iterable[tuple[Client, str, bytes]]) -> None:
         """Queue messages for their clients.
 
         When the streams together hold too much, those that are furthest behind are dropped.
@@ -98,53 +175,3 @@ class Broker:
             if backlog > MAX_BACKLOG_BYTES:
                 while (backlog := sum(each.backlog for each in clients)) > MAX_BACKLOG_BYTES:
                     max(clients, key=lambda each: each.backlog).drop()
-
-    def _deliveries(self, action: str, record: Record) -> Iterator[Delivery]:
-        collection = self._repo.collections.get(record.collection.id)
-        if collection is None:
-            return
-        rules: dict[str, RuleOf] = {}
-        for key in (collection.name, collection.id):
-            rules[f"{key}/{record.id}"] = view_rule
-            rules[key] = rules[f"{key}/*"] = list_rule
-        spent: dict[str, float] = defaultdict(float)
-        for client in self._live():
-            for text, subscription in client.subscriptions.items():
-                if subscription.topic not in rules or client.dropped:
-                    continue
-                subscriber = client.auth.id if client.auth else client.network
-                if spent[subscriber] > SUBSCRIBER_SECONDS:
-                    client.drop()
-                    break
-                began = thread_time()
-                data = self._event(client, subscription, action, record, rules[subscription.topic])
-                spent[subscriber] += thread_time() - began
-                if data:
-                    yield client, text, data
-
-    def _event(
-        self, client: Client, wanted: Subscription, action: str, record: Record, rule: RuleOf
-    ) -> bytes | None:
-        try:
-            shown = self._view(client, wanted, record, rule)
-            return None if shown is None else encode_json({"action": action, "record": shown})
-        except (ApiError, OperationError):
-            return None
-        except Exception:
-            # One subscriber's trouble must not fail the write or the other subscribers.
-            log.exception("cannot prepare a realtime event", collection=record.collection.name)
-            return None
-
-    def _view(
-        self, client: Client, subscription: Subscription, changed: Record, rule: RuleOf
-    ) -> object:
-        repo, query = self._repo, subscription.query
-        info = RequestInfo(self.current_auth(client), {}, query, subscription.headers)
-        info.context = "realtime"
-        # The rule and the values come from one read, so a later change cannot slip between them.
-        collection = repo.collections.require(changed.collection)
-        record = find_visible(repo, collection, changed.id, rule(repo, collection, info), info)
-        if record is None or not matches_filter(repo, record, info):
-            return None
-        enrich(repo, [record], info)
-        return pick_fields(record, query["fields"]) if query.get("fields") else record

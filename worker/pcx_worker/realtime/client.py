@@ -33,6 +33,11 @@ class Subscription:
     query: dict[str, str] = field(default_factory=dict)
     headers: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def options(self) -> tuple[object, ...]:
+        """Equal for subscriptions that get the same view of a record."""
+        return *self.query.items(), None, *self.headers.items()
+
     @classmethod
     def parse(cls, text: str) -> "Subscription":
         topic, _, parameters = text.partition("?")
@@ -69,6 +74,7 @@ class Client:
         """By the text that the client gave. Replaced whole, never changed in place."""
         self.topic_bytes = 0
         self.dropped = False
+        self.on_subscriptions: Callable[[], object] = lambda: None
         self.wake: Callable[[], object] = lambda: None
         self._queue: deque[Message] = deque()
         self._queued_bytes = 0
@@ -95,6 +101,7 @@ class Client:
     def replace_subscriptions(self, texts: list[str]) -> None:
         self.subscriptions = {text: Subscription.parse(text) for text in texts if text}
         self.topic_bytes = weigh_topics(texts)
+        self.on_subscriptions()
 
     def unsubscribe(self, *texts: str) -> None:
         """Unsubscribe from the named topics, or from all if none is named."""

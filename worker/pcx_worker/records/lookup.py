@@ -1,10 +1,12 @@
 """Finding records by exact values, with no rule language involved."""
 
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import apsw
 
+from pcx_worker import memory
 from pcx_worker.errors import OperationError
 from pcx_worker.records.catalog import RecordSource
 from pcx_worker.records.collection import Collection
@@ -14,29 +16,49 @@ from pcx_worker.records.record import Record
 from pcx_worker.store.sql import quote
 from pcx_worker.values.convert import to_text
 
+_LONG = 1000
+
 
 def read(
     connection: apsw.Connection, collection: Collection, select: str, bindings: Any = None
 ) -> list[Record]:
     """Run `select` and return its records. It must give `collection.fields`, in order."""
     try:
-        rows = connection.execute(select, bindings).fetchall()
+        rows = _fetch(connection.execute(select, bindings), collection.shape.large)
     except UnicodeDecodeError:
         # PocketBase stores a form's text unchecked. One bad byte must not fail a whole page.
         columns = map(quote, collection.shape.names)
         raw = (f"iif(typeof({each}) = 'text', CAST({each} AS BLOB), {each})" for each in columns)
         rows = [
             tuple(to_text(value) if isinstance(value, bytes) else value for value in row)
-            for row in connection.execute(f"SELECT {', '.join(raw)} FROM ({select})", bindings)
+            for row in _fetch(
+                connection.execute(f"SELECT {', '.join(raw)} FROM ({select})", bindings),
+                collection.shape.large,
+            )
         ]
     return [Record.from_row(collection, row) for row in rows]
+
+
+def _fetch(cursor: apsw.Cursor, large: list[int]) -> list[Any]:
+    """A client's read reserves memory for long values as it goes."""
+    if not (large and memory.is_reading()):
+        return cursor.fetchall()
+    rows = []
+    for row in cursor:
+        rows.append(row)
+        for place in large:
+            if isinstance(value := row[place], str | bytes) and len(value) > _LONG:
+                text = to_text(value)
+                marks = text.count(",") + text.count("{") if text[0] in "[{" else 0
+                memory.reserve(3 * sys.getsizeof(text) + marks * memory.BYTES_A_VALUE)
+    return rows
 
 
 def where(
     source: RecordSource, collection: Collection, clause: str, params: Sequence[Any]
 ) -> list[Record]:
     """The records that match `clause`, which is trusted SQL that follows WHERE."""
-    with source.db.reading() as connection:
+    with source.db.reading_pinned() as connection:
         return read(connection, collection, f"{collection.shape.select} WHERE {clause}", params)
 
 

@@ -9,9 +9,10 @@ from tempfile import SpooledTemporaryFile
 from typing import IO, Any
 from urllib.parse import parse_qsl
 
+from pcx_worker import memory
 from pcx_worker.errors import ApiError, BadRequestError
 from pcx_worker.files.upload import File
-from pcx_worker.routing.messages import Request
+from pcx_worker.routing.messages import Body, Request
 from pcx_worker.store import paths
 from pcx_worker.values.wire import decode_json
 
@@ -21,6 +22,11 @@ MAX_JSON_BYTES = 128 * 1024 * 1024
 # Decoded, a value of two bytes can take a hundred, and decoding it holds up every thread.
 MAX_JSON_VALUES = 2_000_000
 JSON_PART = "@jsonPayload"
+# A write holds its text as bytes in the body, SQLite, the history and the answer, and as Python
+# text, of up to four bytes a character, in the record and the history.
+_COPIES = 6
+_TEXT_COPIES = 3
+_WIDE = re.compile(rb"[\xf0-\xff]|\\u[dD]")
 _CHUNK = 64 * 1024
 _FILE_IN_MEMORY = 512 * 1024
 
@@ -51,13 +57,15 @@ def read_payload(request: Request, data_dir: Path) -> Payload:
     try:
         if content_type.startswith("application/json"):
             _require_room(request.body.size, MAX_JSON_BYTES, "bytes of JSON")
+            reserve_for_json(request.body)
             content = request.body.read()
-            _limit_values([content])
             return Payload(_object(content))
         if content_type.startswith("multipart/form-data"):
             return _read_multipart(request, content_type, data_dir)
         if content_type.startswith("application/x-www-form-urlencoded"):
             _require_room(request.body.size, MAX_FORM_TEXT, "bytes of text")
+            # Escapes may stand for any character, and for commas and brackets.
+            memory.reserve(request.body.size * _COPIES)
             text = request.body.read().decode()
             pairs = parse_qsl(text, keep_blank_values=True, max_num_fields=MAX_FORM_PARTS)
             return Payload(_form_values(pairs))
@@ -73,10 +81,27 @@ def _require_room(count: int, most: int, what: str) -> None:
         raise ApiError(413, f"The request has more than {most} {what} (a fixed limit)")
 
 
-def _limit_values(texts: Iterable[bytes]) -> None:
-    """Limit the number of JSON values, inside strings too, since a field may read one as JSON."""
-    marks = sum(text.count(mark) for text in texts for mark in (b",", b"[", b"{"))
+def reserve_for_json(body: Body) -> None:
+    """Reserve the memory that decoding and using a JSON body takes. Raises a 413 or a 503."""
+    _reserve_for(_chunks(body))
+
+
+def _chunks(body: Body) -> Iterator[bytes]:
+    stream = body.open()
+    while chunk := stream.read(16 * _CHUNK):
+        yield chunk
+
+
+def _reserve_for(texts: Iterable[bytes]) -> None:
+    """Values are counted inside strings too, since a field may read one as JSON."""
+    size, marks, width = 0, 0, 1
+    for text in texts:
+        size += len(text)
+        marks += text.count(b",") + text.count(b"[") + text.count(b"{")
+        if width < 4 and (not text.isascii() or b"\\u" in text):
+            width = 4 if _WIDE.search(text) else 2
     _require_room(marks, MAX_JSON_VALUES, "commas and opening brackets")
+    memory.reserve(size * (_COPIES + _TEXT_COPIES * width) + marks * memory.BYTES_A_VALUE)
 
 
 def _object(text: bytes | str) -> dict[str, Any]:
@@ -99,6 +124,9 @@ def _read_multipart(request: Request, content_type: str, data_dir: Path) -> Payl
         if isinstance(event, multipart.Data) and target:
             text_size += len(event.data) if isinstance(target, io.BytesIO) else 0
             _require_room(text_size, MAX_FORM_TEXT, "bytes of text")
+            # Until the form is decoded: its text, and the start of each file.
+            if isinstance(target, io.BytesIO) or target.tell() < _FILE_IN_MEMORY:
+                memory.reserve(len(event.data) * (5 if isinstance(target, io.BytesIO) else 1))
             target.write(event.data)
         elif isinstance(event, multipart.File) and event.name and event.filename:
             # The system's temporary folder may be in memory. `Payload.close` closes the file.
@@ -138,7 +166,7 @@ def _multipart_events(request: Request, content_type: str) -> Iterator[object]:
 
 def _form_values(pairs: list[tuple[str, str]]) -> dict[str, Any]:
     """Forms have no types, so text that spells a number or a boolean exactly is read as one."""
-    _limit_values(text.encode() for _, text in pairs)
+    _reserve_for(text.encode() for _, text in pairs)
     grouped: dict[str, list[Any]] = {}
     typed: dict[str, Any] = {}
     for name, text in pairs:

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import apsw
@@ -24,7 +24,7 @@ IDLE_READERS = 8
 
 class _ThreadState(threading.local):
     transaction: Transaction | None = None
-    reads_committed = False
+    pinned: apsw.Connection | None = None
 
 
 class Database:
@@ -94,28 +94,40 @@ class Database:
     @contextmanager
     def reading(self) -> Iterator[apsw.Connection]:
         """Lend a connection: the writer inside a transaction, and a read-only one outside."""
-        if (transaction := self._thread.transaction) and not self._thread.reads_committed:
+        if transaction := self._thread.transaction:
             yield transaction.connection
             return
         generation, connection = self._take_reader()
         try:
             yield connection
         finally:
-            # A half-read cursor would keep an old state for the connection's next user.
-            reusable = generation == self.file_generation and not connection.txn_state()
-            if reusable and len(self._readers) < IDLE_READERS:
-                self._readers.append((generation, connection))
-            else:
-                connection.close(force=True)
+            self._return_reader(generation, connection)
 
     @contextmanager
-    def as_committed(self) -> Iterator[None]:
-        """Hide the thread's open transaction from `reading`, within the block."""
-        outer, self._thread.reads_committed = self._thread.reads_committed, True
+    def pin(self) -> Iterator[apsw.Connection]:
+        """Lend a connection that goes on showing the committed state of this moment."""
+        generation, connection = self._take_reader()
+        try:
+            connection.execute("BEGIN; SELECT 1 FROM sqlite_schema LIMIT 1").fetchall()
+            yield connection
+        finally:
+            with suppress(apsw.Error):
+                connection.execute("ROLLBACK")
+            self._return_reader(generation, connection)
+
+    @contextmanager
+    def as_of(self, pinned: apsw.Connection) -> Iterator[None]:
+        """Within the block, `reading_pinned` on this thread shows that state."""
+        self._thread.pinned = pinned
         try:
             yield
         finally:
-            self._thread.reads_committed = outer
+            self._thread.pinned = None
+
+    def reading_pinned(self) -> AbstractContextManager[apsw.Connection]:
+        """As `reading`, but of the thread's pinned state if it has one. Cache nothing from it."""
+        pinned = None if self._thread.transaction else self._thread.pinned
+        return nullcontext(pinned) if pinned else self.reading()
 
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
@@ -255,6 +267,14 @@ class Database:
             if pooled[0] == generation:
                 return pooled
             pooled[1].close(force=True)
+
+    def _return_reader(self, generation: int, connection: apsw.Connection) -> None:
+        # A half-read cursor would keep an old state for the connection's next user.
+        reusable = generation == self.file_generation and not connection.txn_state()
+        if reusable and len(self._readers) < IDLE_READERS:
+            self._readers.append((generation, connection))
+        else:
+            connection.close(force=True)
 
     def _close_readers(self) -> None:
         with suppress(IndexError):

@@ -17,6 +17,7 @@ from pcx_worker.routing.actions import Action, Pool
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.guards import require_auth
 from pcx_worker.routing.messages import Request
+from pcx_worker.routing.payload import reserve_for_json
 from pcx_worker.routing.router import ANY_METHOD, Middleware
 from pcx_worker.runtime import Runtime
 from pcx_worker.settings import environment
@@ -105,6 +106,7 @@ class _Endpoint:
 
     def _reply(self, event: RequestEvent, *, locked_out: bool = False) -> None:
         try:
+            reserve_for_json(event.request.body)
             body = protocol.parse_body(event.request.body.read(), event.request.headers)
         except RpcError as error:
             event.blob(error.status, "application/json", encode_json(error.reply(None)))

@@ -11,7 +11,7 @@ import msgspec
 from pcx_worker.access.scopes import ScopeError
 from pcx_worker.api.guards import rate_limits
 from pcx_worker.api.records.strictness import is_strict
-from pcx_worker.api.records.writing import WriteRequest
+from pcx_worker.api.records.writing import WriteRequest, is_large_and_unread
 from pcx_worker.auth.throttle import password_allowance
 from pcx_worker.errors import (
     ApiError,
@@ -23,6 +23,8 @@ from pcx_worker.errors import (
 )
 from pcx_worker.files.upload import File
 from pcx_worker.records.fields import PasswordField
+from pcx_worker.records.query.access import refuses_any_body
+from pcx_worker.records.request_info import RequestInfo
 from pcx_worker.records.schema import limits
 from pcx_worker.routing.dispatch import as_api_error
 from pcx_worker.routing.event import Exchange, RequestEvent
@@ -64,6 +66,8 @@ def batch_route(request: RequestEvent) -> None:
     settings = request.app.settings.batch
     if not settings.enabled or settings.max_requests <= 0:
         raise ForbiddenError("Batch requests are not allowed.")
+    if is_large_and_unread(request) and _may_write_nothing(request):
+        raise BadRequestError("Batch transaction failed. No collection takes this caller's writes.")
     items = _read_items(request.payload)
     if is_strict(request.request):
         _refuse_unknown_keys(request.payload, len(items))
@@ -83,6 +87,15 @@ def batch_route(request: RequestEvent) -> None:
     with passwords.remembering():
         proofs = [proof for item in items if (proof := _prepare_passwords(request, item))]
         request.app.on.batch_request.trigger(BatchRequestEvent(request, items), run)
+
+
+def _may_write_nothing(request: RequestEvent) -> bool:
+    info = RequestInfo(request.auth)
+    return all(
+        refuses_any_body(request.app, each, rule, info)
+        for each in request.app.collections.all()
+        for rule in (each.create_rule, each.update_rule, each.delete_rule)
+    )
 
 
 class _Batch:

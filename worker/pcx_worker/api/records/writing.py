@@ -32,7 +32,12 @@ from pcx_worker.records.explanations import explained
 from pcx_worker.records.fields import PasswordField
 from pcx_worker.records.filters.syntax import FilterError
 from pcx_worker.records.origin import CausedBy, Intent
-from pcx_worker.records.query.access import can_access, can_access_draft, unseen_relations
+from pcx_worker.records.query.access import (
+    can_access,
+    can_access_draft,
+    refuses_any_body,
+    unseen_relations,
+)
 from pcx_worker.records.query.present import enrich_written
 from pcx_worker.records.record import Record
 from pcx_worker.records.request_info import RequestInfo
@@ -43,6 +48,7 @@ from pcx_worker.routing.messages import Body, Response
 from pcx_worker.routing.payload import Payload
 from pcx_worker.values.wire import encode_json
 
+LARGE_BODY = 128 * 1024
 _METHODS = {"create": "POST", "update": "PATCH", "delete": "DELETE"}
 _FAILURES = {
     "create": "Failed to create record.",
@@ -62,6 +68,11 @@ def update_route(request: RequestEvent) -> None:
 
 def delete_route(request: RequestEvent) -> None:
     WriteRequest(request, "delete").run()
+
+
+def is_large_and_unread(request: RequestEvent) -> bool:
+    """Whether it pays to ask, before decoding the body, if the caller can succeed at all."""
+    return request.exchange.payload is None and request.request.body.size > LARGE_BODY
 
 
 def write_record(
@@ -159,6 +170,14 @@ class WriteRequest:
         require_write_scope(request.exchange.caller, collection)
         if collection.is_view:
             raise BadRequestError("Unsupported collection type.")
+        if is_large_and_unread(request):
+            require_rule(request, self._rule)
+            if refuses_any_body(self._app, collection, self._rule, RequestInfo(request.auth)):
+                raise (
+                    BadRequestError(_FAILURES["create"])
+                    if self._action == "create"
+                    else NotFoundError
+                )
         if self._action == "update":
             self._expected = expectations.take(request)
         if self._action == "delete" or not strictness.is_strict(request.request):

@@ -4,6 +4,7 @@ An enforced policy narrows every check of a stored record to the rows that its f
 A rule that no longer compiles, say after its field was removed, raises FilterError.
 """
 
+import re
 from collections.abc import Collection as Several
 
 from pcx_worker.errors import FieldError
@@ -13,6 +14,7 @@ from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import RelationField
 from pcx_worker.records.filters.plans import Search
 from pcx_worker.records.filters.policy import read_rule
+from pcx_worker.records.filters.syntax import FilterError
 from pcx_worker.records.query.selection import Selection
 from pcx_worker.records.record import Record
 from pcx_worker.records.request_info import RequestInfo
@@ -122,3 +124,16 @@ def check_rule(source: RecordSource, collection: Collection, rule: str | None) -
     """Raises FilterError if `rule` could not be applied to `collection`, which may be unsaved."""
     if rule:
         Selection(source, collection, Search(rule), RequestInfo())
+
+
+def refuses_any_body(
+    source: RecordSource, collection: Collection, rule: str | None, info: RequestInfo
+) -> bool:
+    """Whether the rule refuses this caller whatever it sends. `info` need not hold the body."""
+    if not (rule := rule_for(info, rule)):
+        return rule is None
+    try:
+        verdict = Selection(source, collection, Search(rule), info).verdict
+    except FilterError:
+        return False
+    return verdict is False and not re.search(r"@request\.(?!auth\b)", rule)

@@ -144,7 +144,7 @@ class Expansion:
             parent, tables = "item.value", f"{tables}, {items_of(parent)} item"
         order = f" ORDER BY {', '.join(ties.keys)}" if ties.keys else ""
         links: Links = {}
-        with self._source.db.reading() as connection:
+        with self._source.db.reading_pinned() as connection:
             for parent_id, child_id in connection.execute(
                 f"SELECT {parent}, child.id FROM {tables}"
                 f" WHERE {parent} IN (SELECT value FROM json_each(?)){order}",

@@ -95,7 +95,7 @@ def _client_search(info: RequestInfo, rule: str, sort: str) -> Search:
 def _limited(source: RecordSource, seconds: float) -> Iterator[apsw.Connection]:
     """A connection whose statements end in FilterError when they fail or run out of time."""
     try:
-        with source.db.reading() as connection, within(seconds, connection):
+        with source.db.reading_pinned() as connection, within(seconds, connection):
             yield connection
     except (apsw.SQLError, apsw.TooBigError) as error:
         log.warning("a list query failed", error=str(error))

@@ -127,7 +127,7 @@ class Selection:
         A submitted value, such as an overlong LIKE pattern, can make a valid rule fail.
         """
         try:
-            with self._db.reading() as connection:
+            with self._db.reading_pinned() as connection:
                 yield connection
         except (apsw.SQLError, apsw.TooBigError) as error:
             raise FilterError(f'cannot search "{self._collection.name}": {error}') from error
