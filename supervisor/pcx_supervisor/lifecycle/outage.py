@@ -37,6 +37,8 @@ async def _accept_when_due(app: App) -> None:
     await trio.sleep(QUEUE_SECONDS)
     clients = trio.Semaphore(_MAX_CLIENTS)
     while True:
+        # Without a port, as when another program has it, there is nobody to answer.
+        await app.lifecycle.until(lambda: app.listener is not None)
         # A start that migrates data has a worker before it ends.
         if app.listener and not app.worker:
             with contextlib.suppress(OSError), app.listener.dup() as listener:
