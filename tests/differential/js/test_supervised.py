@@ -61,7 +61,10 @@ def add_ticket(site, title, **values):
 def test_a_backup_made_over_http_is_one_of_the_apps_backups(site):
     login = {"identity": SUPERUSER, "password": PASSWORD}
     root = site.http("desk", "/api/collections/_superusers/auth-with-password", login)[1]["token"]
-    assert site.http("desk", "/api/backups", {"name": "before.zip"}, token=root)[0] == 204
+    site.do("lock", "desk")
+    status, _ = site.http("desk", "/api/backups", {"name": "before.zip"}, token=root)
+    site.do("unlock", "desk")
+    assert status == 204
     site.do("backup", "desk")
     named, manual = site.http("desk", "/api/backups", token=root)[1][-2:]
     *_, first, second = json.loads(site.do("backups", "desk", "--json"))["backups"]
