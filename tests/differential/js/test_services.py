@@ -18,6 +18,14 @@ def test_hooks_bound_through_the_app_keep_their_variables_order_and_ids(shop):
     shop.same("POST", SHELVES, json={"label": "bound refused"}, status=400)
 
 
+def test_routes_and_middleware_can_be_added_when_serving_begins(shop):
+    assert shop.same("GET", "/served/closure/a", status=200) == ["a", "!", "!"]
+    shop.same("POST", "/served/guarded", status=401)
+    shop.same("POST", "/served/guarded", "ann", status=204)
+    shop.same("GET", "/served/files/style.css", status=200)
+    assert shop.same("GET", "/api/health", headers={"X-Served": "1"}) == b"served"
+
+
 def test_apples_client_secret_has_the_same_claims(shop):
     key = ec.generate_private_key(ec.SECP256R1())
     form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8

@@ -52,7 +52,7 @@ def test_a_request_can_bind_a_function_but_not_a_closure(start, logged):
     with ThreadPoolExecutor(1) as thread:
         answers = thread.map(lambda path: scripted.request("GET", path)[0], ["/plain", "/closure"])
         assert list(answers) == [200, 400]
-    assert "binding a closure to onRecordCreate after the start is not supported" in logged[-1]
+    assert "binding a closure after the start is not supported" in logged[-1]
     assert (scripted.add_note("sent"), scripted.notes()) == (200, ["32"])
 
 

@@ -13,7 +13,6 @@ USES = {
     "$app.restart()": "app.restart",
     "e.app.onBackupCreate()": "app.onBackupCreate",
     "e.app.onServe().trigger()": "hook.trigger",
-    "e.router.get()": "e.router",
     "new Command({})": "Command",
     "e.xml(200, {})": "e.xml",
     "e.request.trailer": "request.trailer",

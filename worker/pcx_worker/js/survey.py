@@ -42,7 +42,6 @@ _CERTAIN: dict[str, type[Host]] = {
 _LIKELY: dict[str, type[Host]] = {
     rf"{_START}(?:app|txApp)(?=\s*\.\s*\w+\s*\()": AppView,
     rf"{_START}e(?=\s*\.\s*\w+\s*\()": RequestEventView,
-    rf"{_START}e(?=\.router\b)": RequestEventView,
     rf"{_START}e\.record": RecordView,
     rf"{_START}e\.request": RequestView,
     rf"{_START}e\.response": ResponseView,

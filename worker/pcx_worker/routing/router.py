@@ -113,6 +113,10 @@ class Router:
         ends[method] = route, names
         self.routes.append(route)
 
+    def remove(self, method: str, pattern: str) -> None:
+        """Internal. Remove a route that was added, before any request is served."""
+        self.routes.remove(self._place(pattern)[0].pop(method.upper())[0])
+
     def use(self, middleware: Middleware) -> None:
         """Run `middleware` around every route, and around requests that match none."""
         self._middleware.append(middleware)

@@ -67,12 +67,12 @@ class AppView(Finders):
 
     def js_hook(self, name: str, collections: Sequence[str]) -> HookView:
         """Returns the hook that `app.onRecordCreate("posts")` and the like name."""
-        # Imported here because `events` imports this module.
+        # Imported here because both import this module.
         from pcx_worker.js.api.events import event_view
+        from pcx_worker.js.api.router import ServeEventView
 
-        return HookView(
-            self.app, self.pool, lambda event: event_view(event, self), name, collections
-        )
+        show = ServeEventView if name == "onServe" else event_view
+        return HookView(self.app, self.pool, lambda event: show(event, self), name, collections)
 
     def unsafe_without_hooks(self) -> "AppView":
         return AppView(self.app, self.pool, with_hooks=False)

@@ -16,8 +16,14 @@ _NO_BODY_LIMIT = 2**62
 
 class Routes:
     def __init__(self, view: AppView) -> None:
-        self._view = view
+        self.view = view
         self._body_limit = DEFAULT_BODY_LIMIT
+
+    @classmethod
+    def of(cls, view: AppView) -> "Routes":
+        """Returns the app's one instance, which the global functions and `e.router` share."""
+        routes: Routes = vars(view.app).setdefault(__name__, cls(view))
+        return routes
 
     def add(
         self,
@@ -28,7 +34,7 @@ class Routes:
     ) -> None:
         links = [_as_link(item) for item in middleware]
         limits = [_body_limit(link) for link in links if _body_limit(link)]
-        self._view.app.router.add(
+        self.view.app.router.add(
             method,
             pattern,
             self._action(f"route {method} {pattern}", _as_link(handler)),
@@ -38,12 +44,12 @@ class Routes:
             custom=True,
         )
         if _ends_in_folder(pattern):
-            self._view.app.router.use(_TO_FOLDER)
+            self.view.app.router.use(_TO_FOLDER)
 
     def use(self, middleware: Function | Link | str) -> None:
         link = _as_link(middleware)
         self._body_limit = _body_limit(link) or self._body_limit
-        self._view.app.router.use(self._middleware(link))
+        self.view.app.router.use(self._middleware(link))
 
     def _middleware(self, link: Link) -> Middleware:
         return Middleware(self._action("middleware", link), link.priority, link.id)
@@ -53,7 +59,7 @@ class Routes:
         if not isinstance(action, Handler):
             return action
         name = f"{what} at {action.source}"
-        view = self._view
+        view = self.view
         return watched(lambda event: view.pool.run(name, action, [event_view(event, view)]), name)
 
 

@@ -63,7 +63,7 @@ class Functions(Host):
 class HookFileFunctions(Functions):
     def __init__(self, view: AppView) -> None:
         super().__init__(view)
-        self.routes = Routes(view)
+        self.routes = Routes.of(view)
 
     def router_add(
         self,

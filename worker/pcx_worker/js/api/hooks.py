@@ -33,6 +33,24 @@ GLOBAL_HOOKS = HOOKS.keys() - {"onServe"}
 UNSUPPORTED_HOOKS = names("onBackupCreate onBackupRestore onBootstrapClear")
 
 
+def closure_runner(
+    app: App, label: str, function: Function, show: Callable[[Event], Host]
+) -> Callable[[Event], None]:
+    """Returns a handler that runs a closure, on any thread, in the runtime that made it."""
+    # A request that made one would be holding its runtime without the turn below.
+    if threading.current_thread() is not threading.main_thread():
+        raise UnsupportedError("binding a closure after the start")
+    function.keep()
+
+    def run(event: Event) -> None:
+        # One thread at a time can use the runtime. Without the turn, a thread in there could wait
+        # for the write connection while that connection's holder waits to get in.
+        with app.db.write_turn:
+            function.vm.enter(label, "closure", function.number, [show(event)], time_factor=1)
+
+    return run
+
+
 class HookView(Host):
     """One hook, narrowed to some collections or to none."""
 
@@ -91,19 +109,7 @@ class HookView(Host):
         if self._fires_once:
             function.keep()
             return lambda event: function(self._show(event))
-        # The request that made it would hold its runtime without the turn below.
-        if threading.current_thread() is not threading.main_thread():
-            raise UnsupportedError(f"binding a closure to {self._name} after the start")
-        function.keep()
-
-        def run(event: Event) -> None:
-            # One thread at a time can use the runtime. Without the turn, a thread in there could
-            # wait for the write connection while that connection's holder waits to get in.
-            with self._app.db.write_turn:
-                arguments = [self._show(event)]
-                function.vm.enter(label, "closure", function.number, arguments, time_factor=1)
-
-        return run
+        return closure_runner(self._app, label, function, self._show)
 
 
 class HookGetter(Host):

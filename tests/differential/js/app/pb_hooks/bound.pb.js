@@ -26,6 +26,16 @@ onBootstrap((e) => {
   });
 });
 
+$app.onServe().bindFunc((e) => {
+  const group = e.router.group("/served");
+  group.get("/closure/{name}", (request) => request.json(200, [request.request.pathValue("name"), suffix, request.get("mark")]));
+  group.post("/guarded", (request) => request.noContent(204)).bind($apis.requireAuth());
+  group.group("/files").get("/{path...}", $apis.static(`${__hooks}/site`, false));
+  group.bindFunc((request) => { request.set("mark", suffix); return request.next(); });
+  e.router.bindFunc((request) => request.request.header.get("X-Served") ? request.string(200, "served") : request.next());
+  return e.next();
+});
+
 cronAdd("yearly note", "0 0 1 1 *", () => $app.store().set("ran", "yes"));
 routerAdd("GET", "/ran", (e) => e.json(200, $app.store().get("ran")));
 
