@@ -119,13 +119,14 @@ def test_filters_and_search_are_kept_in_the_address(page, visit, login):
         expect(cells(page, "Title")).to_have_text([title])
 
 
-def test_a_card_moves_by_dragging_or_by_its_menu_and_asks_what_its_lane_needs(page, visit, login):
+def test_a_card_moves_by_dragging_or_by_keyboard_and_asks_what_its_lane_needs(page, visit, login):
     project, [issue] = add_issues(login("task", "ada")[1], "MOVE", {})
     ada = visit("task", "ada", f"-/view/board?f.project={project}")
     lane = page.get_by_role("region", name="in review")
     page.locator(".lane li").drag_to(lane, source_position={"x": 5, "y": 5})
     expect(lane.locator("li")).to_have_count(1)
-    page.get_by_label("Move MOVE-1").select_option(label="done")
+    page.get_by_label("Move MOVE-1").press("Enter")
+    button(page, "done").press("Enter")
     page.get_by_label("Resolution").select_option("duplicate")
     button(page, "Finish").click()
     expect(page.get_by_role("region", name="done").locator("li")).to_have_count(1)

@@ -1,7 +1,7 @@
 """Every key of pages.json, with its type and default.
 
 Keys are the camelCase forms of the attribute names. A `Sql` value is a condition that the page
-runs as the account. `:me` is its id, and `:NAME` is true if its set NAME of the policy is not empty.
+runs as the account. `:me` is its id, and `:NAME` is true if its policy set NAME is not empty.
 Such a condition decides what is offered, never what is allowed.
 """
 

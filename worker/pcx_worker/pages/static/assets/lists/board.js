@@ -1,9 +1,9 @@
-// A list as a board: a lane for each value of one column. A card moves by dragging, or by its menu.
+// A list as a board: a lane for each value of one column. A card moves by dragging, or by its button.
 
 import { actionColumnsSql, actionsOn, runAction, updateOf } from "../actions.js";
 import { quoted, select } from "../api.js";
 import { catalog, isTelling, LABEL, literal, loadLabels, oneOfSql, targetOf } from "../catalog.js";
-import { h, notice } from "../dom.js";
+import { h, notice, openDialog } from "../dom.js";
 import { formatMoney } from "../money.js";
 import { addRights, rightsColumnsSql, rightsOf } from "../rights.js";
 import { choiceLabel, showValue } from "../values.js";
@@ -155,17 +155,9 @@ function drawCard(list, { columns, lanes, labels }, row, drag) {
     .filter((column) => column !== link && column !== list.board && isTelling(row[column.name]))
     .map((column) => h("span", { title: column.title }, showValue({ table, column, row, labels })));
   const targets = lanes.filter((lane) => moveOf(list, row, lane));
-  const menu = h(
-    "select",
-    { class: "move", "aria-label": `Move ${row[LABEL]}`, "data-key": `move ${row.id}` },
-    h("option", { value: "" }, "Move"),
-    targets.map((lane) => h("option", {}, [lane.title, lane.hint].filter(Boolean).join(" · "))),
-  );
-  menu.onchange = () => {
-    const lane = targets[menu.selectedIndex - 1];
-    menu.selectedIndex = 0;
-    runAction(table, row, moveOf(list, row, lane));
-  };
+  const move = { "aria-label": `Move ${row[LABEL]}`, "data-key": `move ${row.id}` };
+  const onclick = () => chooseLane(list, row, targets);
+  const menu = h("button", { class: "quiet small move", ...move, onclick }, "Move");
   const attributes = {
     class: "card linked",
     draggable: String(targets.length > 0),
@@ -178,5 +170,26 @@ function drawCard(list, { columns, lanes, labels }, row, drag) {
     attributes,
     recordLink({ table, column: link, row, labels }),
     h("div", { class: "facts" }, facts, targets.length > 0 && menu),
+  );
+}
+
+function chooseLane(list, row, lanes) {
+  function choice(lane) {
+    function onclick() {
+      dialog.close();
+      runAction(list.table, row, moveOf(list, row, lane));
+    }
+    const hint = lane.hint && h("span", { class: "muted" }, lane.hint);
+    return h("button", { onclick }, h("span", {}, lane.title), hint);
+  }
+  const dialog = openDialog(
+    "Move to",
+    h("p", { class: "muted subject" }, row[LABEL]),
+    h(
+      "div",
+      { class: "stack lanes" },
+      lanes.map(choice),
+      h("button", { class: "quiet", onclick: () => dialog.close() }, "Cancel"),
+    ),
   );
 }

@@ -70,8 +70,10 @@ export class Composer {
     return h("label", { class: "button small attach" }, icon("clip"), names, this.#files);
   }
 
-  offer({ reply, fields: names }) {
+  offer({ subject, reply, fields: names }) {
     this.element.hidden = !reply;
+    // On a phone, a chat's title has scrolled away by the time one writes.
+    if (this.#thread.chat) this.box.placeholder = `Write in ${subject}…`;
     if (String(names) === String(this.#fields.map((field) => field.name))) return;
     const { table } = this.#thread;
     this.#fields = table.named(names).map((column) => new Field({ ...column, help: "" }, {}));

@@ -41,16 +41,17 @@ export async function loadRelated(table, id) {
 async function loadGroup({ table, column }, owner, id) {
   const declared = table.named(table.display.columns) ?? [];
   const columns = declared.filter((other) => other !== column).slice(0, COLUMNS_SHOWN);
+  const from = `FROM ${table.sql} WHERE ${oneOfSql(column, [id])} AND NOT ${table.inactiveSql}`;
   const values = [
     ...briefColumnsSql(table, [
       ...columns,
       ...(table.has("created") ? [table.column("created")] : []),
     ]),
     `${table.labelSqlWithout(column)} AS ${quoted(NAME)}`,
-    `count(*) OVER () AS ${quoted(TOTAL)}`,
+    `(SELECT count(*) ${from}) AS ${quoted(TOTAL)}`,
   ];
   const rows = await select(
-    `SELECT ${values} FROM ${table.sql} WHERE ${oneOfSql(column, [id])} AND NOT ${table.inactiveSql}
+    `SELECT ${values} ${from}
      ORDER BY ${table.orderSql(new List(table, null, {}).sort)} LIMIT ${ROWS_SHOWN}`,
   );
   let addable = isEditable(column) && table.writes.includes("create");

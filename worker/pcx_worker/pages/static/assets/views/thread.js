@@ -7,6 +7,7 @@ import {
   columnSql,
   currencyColumnsSql,
   isTelling,
+  LABEL,
   loadLabels,
   loadRecord,
   lookupSql,
@@ -100,6 +101,7 @@ async function loadOffers({ owner, id, table, when, ask = {} }) {
   const values = conditions.map((condition, index) => `${truthSql(condition)} AS "offer ${index}"`);
   const row = await loadRecord(owner, id, values);
   return {
+    subject: row?.[LABEL],
     reply: Boolean(row?.["offer 0"]) && table.writes.includes("create"),
     fields: Object.keys(ask).filter((_, index) => row?.[`offer ${index + 1}`]),
   };
@@ -108,9 +110,10 @@ async function loadOffers({ owner, id, table, when, ask = {} }) {
 // The last `wanted` messages, oldest first. An answer that the server cuts short is continued.
 async function loadMessages({ table, id, by, time, text, parent }, wanted) {
   const quote = parent && lookupSql(table, `substr(${quoted(text)}, 1, 120)`, quoted(parent));
+  const from = `FROM ${table.sql} WHERE ${oneOfSql(table.column(by), [id])}`;
   const values = [
     "*",
-    `count(*) OVER () AS ${quoted(TOTAL)}`,
+    `(SELECT count(*) ${from}) AS ${quoted(TOTAL)}`,
     `${quote ?? "NULL"} AS ${quoted(QUOTE)}`,
     ...table.computed.map((column) => `${columnSql(column)} AS ${quoted(column.name)}`),
     ...currencyColumnsSql(table),
@@ -120,8 +123,7 @@ async function loadMessages({ table, id, by, time, text, parent }, wanted) {
   const found = new Map();
   for (let offset = 0; offset < wanted;) {
     const rows = await select(
-      `SELECT ${values} FROM ${table.sql} WHERE ${oneOfSql(table.column(by), [id])}
-       ORDER BY ${quoted(time)} DESC, id DESC
+      `SELECT ${values} ${from} ORDER BY ${quoted(time)} DESC, id DESC
        LIMIT ${Math.min(ROWS_IN_A_QUERY, wanted - offset)} OFFSET ${offset}`,
     );
     await addRights(table, rows);
