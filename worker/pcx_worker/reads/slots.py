@@ -91,8 +91,8 @@ class Deadline:
     """When a request must be ready, by `time.monotonic`."""
 
     at: float
-    is_patient: bool = False
-    """Whether it is put off by the time spent in a `Line` that keeps moving."""
+    patience: float = 0
+    """If given, the seconds that it waits for each turn in a `Line`, and then has for its own."""
 
     @property
     def remaining(self) -> float:
@@ -114,17 +114,17 @@ class Line:
             if not self._is_held:
                 self._is_held = True
                 return
-            granted, turns, seconds = threading.Lock(), self._turns, deadline.remaining
+            granted, turns = threading.Lock(), self._turns
             granted.acquire()
             self._waiters.insert(0 if first else len(self._waiters), granted)
-        while not granted.acquire(timeout=seconds):
+        while not granted.acquire(timeout=deadline.patience or deadline.remaining):
             with self._mutex:
-                if granted in self._waiters and (turns == self._turns or not deadline.is_patient):
+                if granted in self._waiters and (turns == self._turns or not deadline.patience):
                     self._waiters.remove(granted)
                     raise DeadlinePassed
                 turns = self._turns
-        if deadline.is_patient:
-            deadline.at = time.monotonic() + seconds
+        if deadline.patience:
+            deadline.at = time.monotonic() + deadline.patience
 
     def leave(self) -> None:
         with self._mutex:

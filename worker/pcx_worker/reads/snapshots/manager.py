@@ -93,7 +93,7 @@ class SnapshotManager:
         seconds = self._seconds
         if self.background and request.consistency == "fresh":
             seconds = self.background.build_timeout_ms / 1000
-        deadline = Deadline(time.monotonic() + seconds, is_patient=not self.background)
+        deadline = Deadline(time.monotonic() + seconds, patience=0 if self.background else seconds)
         with span("snapshot.wait"):
             self._requests.enter(account, deadline.at)
         try:

@@ -283,10 +283,6 @@ class Snapshot:
             self._check_room(steps, wanted.limit)
             if any(step.rowids != set() for step in steps):
                 self._begin_writing(building=any(step.before is None for step in steps))
-            if any(step.rowids for step in steps) and all(
-                step.rowids is not None for step in steps
-            ):
-                self.storage.enlarge_for_move()
             held, changed = self._apply(connection, steps, wanted, sequence)
             connection.execute("COMMIT")
         if changed:

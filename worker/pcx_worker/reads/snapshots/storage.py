@@ -21,8 +21,6 @@ SPILL_BYTES = 512 * 1024
 # Two page caches, the app's schema and prepared statements.
 CONNECTION_BYTES = 3 * 1024 * 1024
 WORKING_CACHE_KIB = 8 * 1024
-# A move's rows are scattered, so it touches about two pages for each. Only those take memory.
-MOVING_CACHE_KIB = 32 * 1024
 STEPS_BETWEEN_CLOCK_CHECKS = 50_000
 _BOOKKEEPING_BYTES = 4096
 
@@ -117,15 +115,7 @@ class Storage:
             connection.execute(f"PRAGMA copy.cache_size = -{WORKING_CACHE_KIB}")
         yield
         if self._file:
-            connection.execute("PRAGMA copy.cache_size = -2000; PRAGMA main.cache_size = -256")
-
-    def enlarge_for_move(self) -> None:
-        """Keeps the pages of a move in memory until `working` ends, so that each is read once."""
-        if self._file:
-            self.connect().execute(
-                f"PRAGMA copy.cache_size = -{MOVING_CACHE_KIB};"
-                f"PRAGMA main.cache_size = -{WORKING_CACHE_KIB}"
-            )
+            connection.execute("PRAGMA copy.cache_size = -2000")
 
     def disconnect(self) -> None:
         if self._connection:
