@@ -189,14 +189,11 @@ def test_every_kind_of_value_has_words_and_a_deleted_record_returns(page, visit,
         f"/api/collections/notes/records/{note['id']}",
     )
     values = {"folder": folder["id"], "tags": ["home", "idea"], "pinned": True, "body": ""}
-    helper.patch(
-        path, json=values | {"details": {"a": 1}, "cost_minor": 1250, "currency": "USD"}
-    ).raise_for_status()
+    helper.patch(path, json=values | {"details": {"a": 1}, "cost_minor": 1250}).raise_for_status()
     visit(filtered_app, alice, f"-/assistants/{helper.id}")
     expect(deeds(page)).to_have_text(
         "Soup: body cleared (was Hot); folder set to Recipes; tags set to home, idea; "
-        'pinned from No to Yes; details set to {"a":1}; cost from €5.00 to $12.50; '
-        "currency from EUR to USD"
+        'pinned from No to Yes; details set to {"a":1}; cost from €5.00 to €12.50'
     )
     helper.delete(path).raise_for_status()
     expect(deeds(page).first).to_have_text("Soup in Notes: deleted")

@@ -6,3 +6,4 @@ import "./assistants/view.js";
 import "./history/account.js";
 import "./documents/index.js";
 import "./views/password.js";
+import "./admin/index.js";

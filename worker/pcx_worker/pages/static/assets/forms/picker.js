@@ -20,7 +20,9 @@ export class Picker {
 
   // `condition()` gives SQL for the rows on offer. `create(text)` makes a record and gives its id.
   // `addresses` is "any" or "account", if an email address may stand for an account.
-  constructor(table, { title, placeholder, multiple, condition, create, addresses }) {
+  // `choices` reads the records in place of SQL.
+  constructor(table, { title, placeholder, multiple, condition, create, addresses, choices }) {
+    this.choices = choices ?? { find: findChoices, withId: choiceWithId };
     Object.assign(this, { table, multiple, condition, create, addresses });
     this.placeholder = placeholder ?? (addresses ? "A name or an email address" : "Type to find");
     const id = `picker-${++pickers}`;
@@ -89,7 +91,8 @@ export class Picker {
 
   async #name(choice) {
     const { id } = choice;
-    const find = isAddress(id) ? this.addresses === "any" && choiceWithAddress : choiceWithId;
+    const { withId } = this.choices;
+    const find = isAddress(id) ? this.addresses === "any" && choiceWithAddress : withId;
     const found = find && (await find(this.table, id).catch(() => null));
     Object.assign(choice, { label: id }, found, { id });
     this.#draw();
@@ -137,7 +140,8 @@ export class Picker {
   async #search() {
     const text = this.control.value;
     const turn = ++this.#turn;
-    const found = await findChoices(this.table, this.condition?.(), text).catch((error) => error);
+    const { find } = this.choices;
+    const found = await find(this.table, this.condition?.(), text).catch((error) => error);
     if (turn !== this.#turn) return;
     const choices = Array.isArray(found) ? found : [];
     const offered = choices.filter(({ id }) => !this.multiple || !this.ids.includes(id));

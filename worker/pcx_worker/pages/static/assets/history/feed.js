@@ -67,7 +67,9 @@ function nothingYet() {
 }
 
 function drawChange(entries, { source, query, words, labels, feed }) {
-  const [{ change, at, account, grant }] = entries;
+  const [{ change, at, grant }] = entries;
+  // A job or a command can write as several accounts.
+  const authors = new Set(entries.map((entry) => words.account(entry.account)));
   const label = labels[grant] ?? "an assistant";
   const isUndone = entries.every((entry) => entry.undoneBy);
   // What was asked for comes before what the app derived from it.
@@ -94,7 +96,7 @@ function drawChange(entries, { source, query, words, labels, feed }) {
       h(
         "p",
         { class: "help" },
-        words.account(account),
+        [...authors].join(", "),
         grant && `, through ${label}`,
         " · ",
         showMoment(at),

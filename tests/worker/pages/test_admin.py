@@ -1,0 +1,200 @@
+"""The superusers' admin area, in Chromium."""
+
+import pytest
+from playwright.sync_api import expect
+
+from pcx_worker.sdk.testing import Client, refused, start_app  # noqa: F401
+from support.filtered_app import create
+from support.grants import GRANTS, works
+from support.worker import ROOT
+
+MARKUP = '<img src=x onerror="document.title=1"> "a\\'
+PASSWORD = "another-horse-2"
+
+
+@pytest.fixture(scope="module")
+def books(start_app):  # noqa: F811
+    return start_app(ROOT / "apps/accountcontext", sample=True)
+
+
+@pytest.fixture
+def visit(page, books):
+    """Opens an address as a superuser. No SQL may be asked for, and no request may be malformed."""
+    faults = []
+
+    def on_response(response):
+        is_bad_read = response.request.method == "GET" and response.status == 400
+        if is_bad_read or response.url.endswith(("/context/query", "/context/schema")):
+            faults.append(response.url)
+
+    def visit(address, url=books.url, token=books.superuser.token):
+        page.goto(f"{url}/api/health")
+        page.evaluate("token => localStorage.setItem('pcx.token.v1:/', token)", token)
+        page.goto(f"{url}/#/-/{address}")
+
+    page.on("response", on_response)
+    yield visit
+    page.remove_listener("response", on_response)
+    assert faults == []
+
+
+def button(within, name):
+    return within.get_by_role("button", name=name, exact=True)
+
+
+def press(within, name):
+    button(within, name).press("Enter")
+
+
+def type_in(page, first, second):
+    for text, key in ((first, "Tab"), (second, "Enter")):
+        page.keyboard.insert_text(text)
+        page.keyboard.press(key)
+
+
+def confirm(page, name):
+    press(page.get_by_role("dialog"), name)
+    expect(page.get_by_role("dialog")).to_have_count(0)
+
+
+def test_a_superuser_signs_in_and_invites_a_person_by_keyboard(page, books):
+    page.goto(f"{books.url}/api/health")
+    page.evaluate("localStorage.clear()")
+    page.goto(f"{books.url}/#/claims")
+    press(page, "Sign in as a superuser")
+    type_in(page, books.superuser.email, books.superuser.password)
+    expect(page.locator("h1")).to_have_text("Accounts")
+    press(page, "Invite")
+    expect(page.get_by_role("dialog").get_by_label("Email")).to_be_focused()
+    type_in(page, "new@example.com", MARKUP)
+    link = page.locator(".copyable code").text_content()
+    confirm(page, "Done")
+    page.get_by_label("Search").fill(MARKUP)
+    expect(page.locator("tbody .name")).to_have_text([MARKUP])
+
+    page.goto(link)
+    page.get_by_label("Password", exact=True).fill(PASSWORD)
+    page.get_by_label("Password again").fill(PASSWORD)
+    press(page, "Set password")
+    expect(page.get_by_role("status")).to_have_text("Your password is set.")
+    assert books.login("new@example.com", PASSWORD).id
+
+
+def test_an_account_is_signed_out_disabled_and_enabled_on_a_phone(page, visit, books):
+    lee = books.account("lee")
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.emulate_media(color_scheme="dark")
+    visit(f"accounts/{lee.id}")
+    press(page, "Sign out everywhere")
+    confirm(page, "Sign out everywhere")
+    assert not works(lee.http, lee.token)
+    press(page, "Disable")
+    confirm(page, "Disable")
+    with refused(403):
+        books.login(lee.email, lee.password)
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    press(page, "Enable")
+    confirm(page, "Enable")
+    assert books.login(lee.email, lee.password).id == lee.id
+
+
+def test_a_role_is_given_to_one_of_two_namesakes_changed_and_taken_away(page, visit, books):
+    books.account("kim", name="Kim Sample")
+    kim = books.account("other.kim", name="Kim Sample")
+    own = f"account = '{kim.id}'"
+    visit("roles")
+    expect(page.locator(".role h2")).to_have_text(["Finance members"])
+    press(page, "Add to Finance members")
+    page.get_by_role("combobox").fill("kim sam")
+    expect(page.get_by_role("option")).to_have_count(2)
+    page.get_by_role("option", name=kim.email).click()
+    confirm(page, "Save")
+    expect(page.locator(".member", has_text=kim.email)).to_contain_text("Can approve: No")
+    press(page, "Edit Kim Sample")
+    page.get_by_label("Can approve").check()
+    confirm(page, "Save")
+    assert books.superuser.records("finance_members", filter=own)[0]["can_approve"]
+    press(page, "Remove Kim Sample")
+    confirm(page, "Delete")
+    assert books.superuser.records("finance_members", filter=own) == []
+
+
+def test_anyones_assistant_is_inspected_undone_and_revoked(page, visit, books):
+    pat = books.account("pat", name="Pat Sample")
+    books.superuser.create("finance_members", account=pat.id)
+    party = pat.records("parties")[0]
+    made = pat.call("POST", GRANTS, json={"label": "Bookkeeper", "scopes": ["write"]})
+    Client(pat.http, token=made["token"]).revise(party, name="Renamed")
+    visit("grants")
+    expect(page.locator(".grant")).to_contain_text(f"Bookkeeper · {pat.email}")
+    page.get_by_role("link", name="Bookkeeper").click()
+    expect(page.locator(".change")).to_contain_text(
+        f"Renamed: name from {party['name']} to RenamedPat Sample, through Bookkeeper"
+    )
+    press(page, "Undo…")
+    confirm(page, "Undo")
+    assert pat.get("parties", party["id"])["name"] == party["name"]
+    press(page, "Revoke Bookkeeper")
+    confirm(page, "Revoke")
+    assert not works(pat.http, made["token"])
+
+    visit(f"accounts/{pat.id}")
+    page.get_by_role("link", name="All that this account changed").click()
+    expect(page.locator(".change")).to_have_count(1)
+    press(page, f"By {pat.email}")
+    expect(page.locator(".chip")).to_have_count(0)
+    page.get_by_label("Collection").select_option("finance_members")
+    expect(page.locator(".deeds").first).to_have_text("Pat Sample in Finance members: created")
+
+
+def test_every_collection_can_be_listed_searched_and_opened(page, visit):
+    visit("records")
+    expect(page.get_by_role("link", name="Superusers")).to_be_visible()
+    for address in page.locator(".collections a").evaluate_all("all => all.map(a => a.href)"):
+        page.goto(f"{address}?q=e")
+        expect(page.locator(".pager, .empty")).to_be_visible()
+        if page.locator("tbody .name").count():
+            page.locator("tbody .name").first.click()
+            expect(page.locator("dl")).to_be_visible()
+        expect(page.get_by_role("alert")).to_have_count(0)
+        page.get_by_role("link", name="Maintenance lock").click()
+        expect(page.locator("h1")).to_have_text("Maintenance lock")
+
+
+def test_a_record_is_edited_deleted_and_brought_back(page, visit, filtered_app):
+    operator = filtered_app.superuser()
+    note = create(filtered_app.newcomer(), title="Soup", tags=["home"], details={"a": [1]})
+    path = f"/api/collections/notes/records/{note['id']}"
+    stored = operator.get(path).json()
+    visit(f"records/notes/{note['id']}", filtered_app.url, operator.token)
+    press(page, "Edit")
+    page.get_by_label("Title").fill(MARKUP)
+    page.get_by_label("Stars").fill("9")
+    press(page, "Save")
+    expect(page.get_by_role("alert")).to_contain_text("Stars: Must be")
+    page.get_by_label("Stars").fill("5")
+    confirm(page, "Save")
+    expect(page.locator("h1")).to_have_text(MARKUP)
+    assert operator.get(path).json() == stored | {"title": MARKUP, "stars": 5, "revision": 2}
+
+    press(page, "Delete")
+    confirm(page, "Delete")
+    assert operator.get(path).status_code == 404
+    page.get_by_role("link", name="History").click()
+    button(page, "Undo…").first.click()
+    confirm(page, "Undo")
+    assert operator.get(path).json()["title"] == MARKUP
+
+
+def test_the_app_is_locked_and_unlocked(page, visit, books):
+    def state():
+        return books.superuser.call("GET", "/api/context/maintenance")["state"]
+
+    visit("lock")
+    press(page, "Lock")
+    confirm(page, "Lock")
+    assert state() == "read_only"
+    page.reload()
+    press(page, "Unlock")
+    confirm(page, "Unlock")
+    assert state() == "writable"
