@@ -1,6 +1,14 @@
 """Writes that return their change's id, and calls of the history routes."""
 
+from dataclasses import replace
+
 CHANGES = "/api/context/changes"
+
+
+def assistant_of(account, *scopes):
+    """A client with a new grant's token, and the grant's id as `id`."""
+    made = account.call("POST", "/api/context/grants", json={"label": "Helper", "scopes": scopes})
+    return replace(account, id=made["id"], token=made["token"])
 
 
 def write(client, method, path, **values):

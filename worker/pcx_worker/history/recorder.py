@@ -9,7 +9,7 @@ from pcx_worker.access.caller import Caller
 from pcx_worker.history import entries
 from pcx_worker.history.change import Change, current_change, new_change_id
 from pcx_worker.history.entries import Entry
-from pcx_worker.records import attachments
+from pcx_worker.records import attachments, lookup
 from pcx_worker.records.accounts import ACCOUNT_TABLES
 from pcx_worker.records.actor import current_actor
 from pcx_worker.records.collection import Collection
@@ -62,6 +62,9 @@ class History:
         asked = (
             [each.id for each in fields if each.name in write.origin.fields] if is_update else []
         )
+        # An undo would put back, and so show, a value that the caller could not read.
+        if asked and kind == "code" and caller and self._was_hidden(caller, record):
+            asked = []
         row = (
             time.time_ns() // 1000,
             change.id,
@@ -85,6 +88,12 @@ class History:
             found = list(entries.select(connection, clause, (record_id, collection_id, name)))
         collection = self._repo.collections.get(collection_id)
         return collection is not None and name in former_files(collection, found)
+
+    def _was_hidden(self, caller: Caller, record: Record) -> bool:
+        """Whether the record was kept from the caller before the open transaction."""
+        with self._repo.db.as_committed():
+            stored = lookup.by_id(self._repo, record.collection, record.stored_id)
+            return stored is not None and self.is_hidden(caller, stored)
 
     def _prune(self, connection: apsw.Connection) -> None:
         limit = f"position < {self.oldest_kept():d} ORDER BY position LIMIT {PRUNE_AT_ONCE:d}"

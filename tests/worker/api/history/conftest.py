@@ -19,7 +19,11 @@ def up(app):
         RelationField("next", collection_id="cards"), AutodateField("created", on_create=True),
     )
     c.create_collection(app, "secrets", c.account_field("owner", ""), TextField("text"))
+    for name in ("drafts", "pins"):
+        board = RelationField("board", collection_id="boards", cascade_delete=True)
+        c.create_collection(app, name, c.account_field("owner", ""), TextField("text"), board)
     anyone = c.SIGNED_IN
+    c.allow(app, "drafts", "pins", create=anyone, update=anyone, delete=anyone)
     c.allow(app, "boards", "cards", read=anyone, create=anyone, update=anyone, delete=anyone)
     c.allow(app, "secrets", create=anyone, update=anyone, delete=anyone)
 """
@@ -36,11 +40,25 @@ def setup(app):
         record.update({"text": "scrubbed", "owner": e.auth.id})
         app.save(record)
         e.no_content()
+
+    @app.on.record_create_request("drafts")
+    def stamp(e):
+        e.record["owner"] = e.auth.id
+        e.next()
+
+    @app.route("POST", "/api/redact/{id}", require_auth())
+    def redact(e):
+        record = app.find_record("secrets", e.request.params["id"])
+        record["text"] = "redacted"
+        app.save(record)
+        e.no_content()
 """
 TABLES = {
     "boards": ["id", "name"],
     "cards": ["id", "title", "note", "size", "meta", "tags", "doc", "board", "next", "created"],
     "secrets": ["id", "owner", "text"],
+    "drafts": ["id", "owner", "text", "board"],
+    "pins": ["id", "owner", "text", "board"],
 }
 
 
@@ -56,8 +74,13 @@ def start(start_app, tmp_path_factory):  # noqa: F811
 
 @pytest.fixture(scope="module")
 def served(start):
-    filters = {"boards": "TRUE", "cards": "TRUE", "secrets": "owner = :requester"}
+    filters = dict.fromkeys(TABLES, "owner = :requester") | {"boards": "TRUE", "cards": "TRUE"}
     return start(snapshot={"filters": filters})
+
+
+@pytest.fixture(scope="module")
+def shared(start):
+    return start(history={"shareValues": True})
 
 
 @pytest.fixture(scope="module")

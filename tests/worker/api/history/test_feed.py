@@ -125,8 +125,7 @@ def test_a_guest_and_sql_get_no_history(served, ann):
         ann.sql("SELECT * FROM _pcx_history_v1")
 
 
-def test_a_shared_app_can_share_values_and_deletions(start):
-    shared = start(history={"shareValues": True})
+def test_a_shared_app_can_share_values_and_deletions(shared):
     ann, bob = shared.account("ann"), shared.account("bob")
     card = ann.create("cards", title="Shown")
     ann.delete("cards", card["id"])

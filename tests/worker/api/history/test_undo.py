@@ -3,7 +3,7 @@ import random
 import pytest
 
 from pcx_worker.sdk.testing import refused
-from support.history import changes, conflicts, undo, write
+from support.history import assistant_of, changes, conflicts, undo, write
 from support.worker import ROOT
 
 
@@ -98,6 +98,81 @@ def test_a_conflict_tells_nothing_of_a_hidden_row(ann, bob):
     assert told[0] == told[1]
 
 
+def test_a_hidden_row_does_not_return_as_the_callers(ann, bob):
+    board = bob.create("boards")["id"]
+    for _ in range(2):
+        ann.create("drafts", text="private", board=board)
+    (conflict,) = conflicts(bob, write(bob, "DELETE", f"boards/{board}")[0])
+    assert (conflict["collection"], conflict["record"]) == ("", "")
+    assert bob.sql("SELECT text FROM drafts") == []
+
+
+def test_a_hidden_row_returns_unseen(ann, bob):
+    board = bob.create("boards")["id"]
+    pin = ann.create("pins", owner=ann.id, text="private", board=board)["id"]
+    done = undo(bob, write(bob, "DELETE", f"boards/{board}")[0])
+    assert ann.sql("SELECT text FROM pins WHERE id = ?", pin) == [{"text": "private"}]
+    ann.update("pins", pin, text="public", owner=bob.id)
+    assert "private" not in str(changes(bob, record=pin))
+    assert done["writes"] == 1
+
+
+def test_a_record_returns_to_its_author(shared):
+    ann, bob = shared.account("ann"), shared.account("bob")
+    draft = ann.create("drafts", text="By Ann")["id"]
+    undo(bob, write(bob, "DELETE", f"drafts/{draft}")[0])
+    assert bob.sql("SELECT owner FROM drafts WHERE id = ?", draft) == [{"owner": ann.id}]
+
+
+def test_an_undo_brings_back_no_value_that_was_hidden(ann, bob):
+    secret = ann.create("secrets", owner=ann.id, text="private")["id"]
+    change = bob.request("POST", f"/api/redact/{secret}").headers["x-context-change"]
+    ann.update("secrets", secret, owner=bob.id)
+    assert conflicts(bob, change)[0]["reason"] == "final"
+    bob.update("secrets", secret, text="mine")
+    undo(bob, bob.request("POST", f"/api/redact/{secret}").headers["x-context-change"])
+    assert bob.sql("SELECT text FROM secrets WHERE id = ?", secret) == [{"text": "mine"}]
+
+
+def test_a_change_that_is_undone_and_redone_counts_again(ann, bob):
+    made, card = write(ann, "POST", "cards")
+    edit, _ = write(bob, "PATCH", f"cards/{card['id']}", note="Bob's")
+    undo(bob, undo(bob, edit)["change"])
+    assert conflicts(ann, made)[0]["reason"] == "changed"
+    assert changes(bob, change=edit)[0]["undoneBy"] == ""
+    undo(bob, edit)
+    undo(ann, made)
+
+
+def test_a_time_in_the_middle_of_a_change_takes_all_of_it(ann):
+    helper = assistant_of(ann, "write")
+    cards = helper.batch(*[("POST", "cards", {"title": "In a batch"})] * 20)
+    undo(ann, grant=helper.id, since=changes(ann, record=cards[-1]["id"])[0]["at"])
+    assert ann.records("cards", filter="title = 'In a batch'") == []
+
+
+def test_a_grant_undoes_only_its_own_and_its_owner_undoes_the_grants(ann, bob):
+    card, since = ann.create("cards")["id"], "2020-01-01"
+    first, second = assistant_of(ann, "write:cards"), assistant_of(ann, "write")
+    write(first, "PATCH", f"cards/{card}", title="First")
+    others = [write(second, "PATCH", f"cards/{card}", note="Second")[0]]
+    others.append(write(ann, "PATCH", f"cards/{card}", size=3)[0])
+    for change in others:
+        with refused(404, "no change"):
+            undo(first, change)
+    for caller, grant in [(first, second.id), (bob, second.id), (ann, "misspelt")]:
+        with refused(404, "no grant"):
+            undo(caller, grant=grant, since=since)
+    with refused(403, "insufficient_scope"):
+        undo(assistant_of(ann, "read"), grant=first.id, since=since)
+    assert undo(ann, grant=second.id, since="2999-01-01")["undone"] == []
+    undo(first, grant=first.id, since=since)
+    assert [ann.get("cards", card)[key] for key in ("title", "note")] == ["", "Second"]
+    ann.call("DELETE", f"/api/context/grants/{second.id}")
+    assert undo(ann, grant=second.id, since=since)["undone"] == others[:1]
+    assert [ann.get("cards", card)[key] for key in ("note", "size")] == ["", 3]
+
+
 @pytest.mark.parametrize(
     "body",
     [{}, {"changes": "a"}, {"grant": "a"}, {"changes": ["a"], "since": "2026-01-01"}, {"all": 1}],
@@ -129,7 +204,7 @@ def test_any_run_of_writes_undone_gives_back_the_values_before_it(served, ann, b
         }
         return dict(dice.sample(sorted(choices.items()), 2))
 
-    expected, made = state(), []
+    expected, made, ann = state(), [], assistant_of(ann, "write")
     for _ in range(25):
         kind = dice.choices(
             ["new", "edit", "delete", "board", "rename", "other"], [3, 6, 1, 1, 2, 3]
@@ -153,7 +228,10 @@ def test_any_run_of_writes_undone_gives_back_the_values_before_it(served, ann, b
             expected[card]["note"] = bob.update("cards", card, note=str(dice.random()))["note"]
         alive = state()
         boards, cards = ([each for each in ids if each in alive] for ids in (boards, cards))
-    undo(ann, *(change for change, _ in made if change))
+    if seed % 2:
+        undo(ann, *(change for change, _ in made if change))
+    else:
+        undo(ann, grant=ann.id, since="2020-01-01")
     assert state() == expected
 
 
@@ -169,8 +247,8 @@ def test_hooks_derive_the_rest_again(tasks):
     )
     change, _ = write(tasks, "PATCH", f"issues/{issue['id']}", status="todo", expected_revision=1)
     undo(tasks, change)
-    now = tasks.get("issues", issue["id"])
-    assert (now["status"], now["resolution"], now["revision"]) == ("done", "completed", 3)
+    issue = tasks.get("issues", issue["id"])
+    assert (issue["status"], issue["resolution"], issue["revision"]) == ("done", "completed", 3)
 
 
 def test_a_listed_create_is_undone_although_deletes_are_refused(tasks):
@@ -185,6 +263,17 @@ def test_a_listed_create_is_undone_although_deletes_are_refused(tasks):
     assert logged[-1] == {"action": "delete", "actor": tasks.id}
     undo(tasks, redo)
     assert tasks.get("issues", issue["id"])["key"] == "TWO-1"
+
+
+def test_the_audit_log_names_the_grant(tasks):
+    helper = assistant_of(tasks, "write:projects")
+    project = helper.create("projects", key="SIX", name="Six")["id"]
+    undo(tasks, grant=helper.id, since="2020-01-01")
+    logged = tasks.sql('SELECT action, actor, "grant" FROM audit_log WHERE record = ?', project)
+    assert {each["action"]: (each["actor"], each["grant"]) for each in logged} == {
+        "create": (tasks.id, helper.id),
+        "delete": (tasks.id, ""),
+    }
 
 
 def test_a_sent_notification_is_final(start_app):

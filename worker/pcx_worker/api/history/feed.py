@@ -46,13 +46,15 @@ def list_changes(runtime: Runtime, event: RequestEvent) -> None:
     items: list[dict[str, Any]] = []
     size, has_more, deadline = 0, False, time.monotonic() + SCAN_SECONDS
     for entry, item in reader.scan(query, position, newest_first=newest_first):
-        is_full = item is not None and (len(items) == limit or size > MAX_PAGE_BYTES)
-        if has_more := is_full or time.monotonic() > deadline:
+        if has_more := item is not None and (len(items) == limit or size > MAX_PAGE_BYTES):
             break
         position = entry.position
         if item:
             items.append(item)
             size += len(encode_json(item))
+        # Only now, so that even the slowest page moves the cursor.
+        if has_more := time.monotonic() > deadline:
+            break
     event.response.headers["cache-control"] = "no-store"
     event.json(200, {"items": items, "cursor": _seal_cursor(app, position), "hasMore": has_more})
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from pcx_worker.access.scopes import ScopeError, require_write_scope
+from pcx_worker.api.history import returning
 from pcx_worker.api.history.visibility import Visibility
 from pcx_worker.api.records.writing import write_record
 from pcx_worker.errors import ApiError, MissingError, OperationError
@@ -35,6 +36,7 @@ from pcx_worker.values.convert import to_text_list
 _BOOKKEEPING = frozenset({"revision", "created_by", "updated_by"})
 _EXPECTED_REVISION = "expected_revision"
 _NOT_ALLOWED = "You may not change this record now."
+_UNSEEN = "The change also wrote a record that you cannot see, and that cannot be put back."
 
 
 class _Conflict(Exception):
@@ -49,7 +51,7 @@ class Reversal:
 
     def __init__(self, event: RequestEvent, visibility: Visibility) -> None:
         self.steps: list[dict[str, Any]] = []
-        """The writes that were made."""
+        """The writes that were made, but for those of records that the caller cannot see."""
         self.conflicts: list[dict[str, Any]] = []
         self._event = event
         self._app = event.app
@@ -85,20 +87,32 @@ class Reversal:
         # Its earlier entries would only repeat the record's conflict.
         if collection is None or key in self._failed:
             return
+        # Asked first, since a step that fails may have made a hidden record visible.
+        place = self._place(collection, entry)
         try:
             step(collection, entry)
         except _Conflict as conflict:
             self._failed.add(key)
-            self.conflicts.append(self._place(collection, entry) | conflict.described)
+            found = place | conflict.described
+            # Its message may quote the record's values, and their number would count such records.
+            if not found["record"] and found["reason"] != "undone":
+                found |= {"message": _UNSEEN, "fields": []}
+            if found["record"] or found not in self.conflicts:
+                self.conflicts.append(found)
 
     def _place(self, collection: Collection, entry: Entry) -> dict[str, Any]:
         """The app's code may have written rows that the caller must not learn of."""
-        is_known = entry.origin == "request" or self._sees(collection, entry.record)
+        is_known = entry.origin == "request" or self._may_know(collection, entry.record)
         place = {"collection": collection.name, "record": entry.record}
         return {"change": entry.change} | (place if is_known else dict.fromkeys(place, ""))
 
     def _sees(self, collection: Collection, record_id: str) -> bool:
         return bool(self._visibility.rows(collection, [record_id]))
+
+    def _may_know(self, collection: Collection, record_id: str) -> bool:
+        """Whether the caller can see the record, or could if it existed."""
+        sees_all = self._visibility.sees_every_row and self._visibility.fields(collection)
+        return bool(sees_all) or self._sees(collection, record_id)
 
     def _reverse(self, collection: Collection, entry: Entry) -> None:
         if entry.undone_by and entry.undone_by not in self._changes:
@@ -163,7 +177,7 @@ class Reversal:
             raise _Conflict("changed", "Another record has its id now.", ["id"])
         before = entry.before
         fields = [field for field in collection.fields if self._is_settable(collection, field)]
-        waiting = [
+        waiting: list[Field] = [
             field
             for field in fields
             if isinstance(field, RelationField)
@@ -182,7 +196,24 @@ class Reversal:
 
         self._try(entry, "create", collection, payload, prepare=restore_the_rest)
         self._returning.discard(entry.record)
+        self._keep_ownership(collection, entry, waiting)
         self._unlinked += [entry] if waiting else []
+
+    def _keep_ownership(self, collection: Collection, entry: Entry, waiting: list[Field]) -> None:
+        """Hooks take a returning record for a new one, and may stamp it as the caller's."""
+        if (record := self._app.get_record(collection, entry.record)) is None:
+            raise _Conflict("refused", "The app did not take the record back.")
+        altered = [each for each in returning.altered_fields(record, entry) if each not in waiting]
+        if entry.origin != "request" and not self._visibility.sees_every_row:
+            # The record may have been hidden, and any other value could show it to the caller.
+            if altered:
+                raise _Conflict("final", _UNSEEN)
+            returning.withhold_values(self._app, entry)
+            return
+        try:
+            returning.restore_accounts(self._event, record, entry, altered)
+        except OperationError as error:
+            raise _refused(as_api_error(error)) from error
 
     def _relink(self, collection: Collection, entry: Entry) -> None:
         """Set the relations that had to wait for another record to return."""
@@ -196,6 +227,7 @@ class Reversal:
 
     def _delete(self, record: Record, entry: Entry) -> None:
         collection = record.collection
+        self._require_visible(record)
         dependants = self._dependants(record, entry, set())
         if collection.name not in self._visibility.settings.undo_creates:
             if refusal := self._try(entry, "delete", collection, Payload(), retriable=True):
@@ -204,16 +236,16 @@ class Reversal:
                 raise final if is_final else _refused(refusal)
             return
         require_write_scope(self._event.exchange.caller, collection)
-        self._require_visible(record)
         if not self._could_create(record):
             raise _Conflict("refused", _NOT_ALLOWED)
+        place = self._place(collection, entry)
         with acting_as(self._event.auth):
             for dependant in dependants:
                 with CausedBy(HOOK):
                     self._force_delete(dependant)
             with CausedBy(Intent(collection.id, record.id, frozenset())):
                 self._force_delete(record)
-        self.steps.append(self._place(collection, entry) | {"action": "delete", "values": {}})
+        self.steps += [place | {"action": "delete", "values": {}}] if place["record"] else []
 
     def _require_visible(self, record: Record) -> None:
         """Refuse a row that a filter hides. In a table that nobody reads, rules decide alone."""
@@ -269,11 +301,13 @@ class Reversal:
         try:
             try:
                 self._app.delete(record)
-            except ApiError as refusal:
-                if refusal.status >= 500 or self._writes() != writes:
+            except (ApiError, OperationError) as refusal:
+                if _ends_the_undo(refusal) or self._writes() != writes:
                     raise
                 self._app.delete(record, hooks=False)
-        except OperationError as error:
+        except (ApiError, OperationError) as error:
+            if _ends_the_undo(error):
+                raise
             raise _Conflict("refused", "The app cannot do without this record.") from error
 
     def _by_others(self, entry: Entry) -> list[Entry]:
@@ -340,24 +374,21 @@ class Reversal:
     ) -> ApiError | None:
         """Make a write. With `retriable`, a refusal that wrote nothing is returned, not raised."""
         writes, record_id = self._writes(), "" if action == "create" else entry.record
-        values = dict(payload.values)
+        values, place = dict(payload.values), self._place(collection, entry)
         try:
             write_record(self._event, action, collection, payload, record_id, prepare)
         except (ApiError, OperationError) as error:
-            refusal = as_api_error(error)
-            if refusal.status >= 500 or isinstance(error, ScopeError):
+            if _ends_the_undo(error):
                 raise
+            refusal = as_api_error(error)
             if retriable and self._writes() == writes:
                 return refusal
             raise _refused(refusal) from error
         shown = self._visibility.fields(collection) if entry.origin == "request" else []
-        self.steps.append(
-            self._place(collection, entry)
-            | {
-                "action": action,
-                "values": {f.name: values[f.name] for f in shown if f.name in values},
-            }
-        )
+        place = place if place["record"] else self._place(collection, entry)
+        if place["record"]:
+            told = {field.name: values[field.name] for field in shown if field.name in values}
+            self.steps.append(place | {"action": action, "values": told})
         return None
 
     def _writes(self) -> int:
@@ -366,8 +397,7 @@ class Reversal:
 
     def _hiding(self, collection: Collection, entry: Entry, conflict: _Conflict) -> _Conflict:
         """What has become of a record is told only to those who can see it."""
-        may_know = self._visibility.sees_every_row and self._visibility.fields(collection)
-        is_told = may_know or self._sees(collection, entry.record)
+        is_told = self._may_know(collection, entry.record)
         return conflict if is_told else _Conflict("refused", _NOT_ALLOWED)
 
 
@@ -380,6 +410,11 @@ def _groups(found: list[Entry]) -> list[list[Entry]]:
         elif entry.origin == "cascade" and groups and groups[-1][0].action == "delete":
             groups[-1].append(entry)
     return groups
+
+
+def _ends_the_undo(error: Exception) -> bool:
+    """Whether an error is the request's answer, and not one record's conflict."""
+    return isinstance(error, ScopeError) or as_api_error(error).status >= 500
 
 
 def _refused(refusal: ApiError) -> _Conflict:

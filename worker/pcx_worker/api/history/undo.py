@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import apsw
 import msgspec
 
 from pcx_worker.access.caller import Caller
@@ -13,6 +14,7 @@ from pcx_worker.app import App
 from pcx_worker.errors import BadRequestError, NotFoundError, ShapedError
 from pcx_worker.history import entries
 from pcx_worker.history.change import began, current_change
+from pcx_worker.history.entries import Entry
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.runtime import Runtime
 from pcx_worker.values.wire import encode_stored
@@ -52,12 +54,28 @@ def undo_route(runtime: Runtime, event: RequestEvent) -> None:
                 f"UPDATE {entries.TABLE} SET undone_by = ? WHERE undone_by = '' AND {among}",
                 (change.id, encode_stored(positions)),
             )
+            _reinstate(transaction.connection, found)
     answer: dict[str, Any] = {
         "change": "" if wanted.dry_run else change.id,
         "undone": list(dict.fromkeys(entry.change for entry in found)),
         "writes": len(reversal.steps),
     }
     event.json(200, answer | {"steps": reversal.steps[:MAX_LISTED]} if wanted.dry_run else answer)
+
+
+def _reinstate(connection: apsw.Connection, found: list[Entry]) -> None:
+    """Undoing an undo puts the changes that it undid in force again."""
+    if not (undos := {entry.change for entry in found if entry.is_undo}):
+        return
+    clause = """record IN (SELECT value FROM json_each(:records))
+        AND undone_by IN (SELECT value FROM json_each(:undos))"""
+    params = {"records": encode_stored([e.record for e in found]), "undos": encode_stored(undos)}
+    undone = {entry.change for entry in entries.select(connection, clause, params)}
+    for change in undone - {entry.change for entry in found}:
+        connection.execute(
+            f"UPDATE {entries.TABLE} SET undone_by = '' WHERE position >= ?1 AND change = ?2",
+            (began(change), change),
+        )
 
 
 def _read(event: RequestEvent) -> _Wanted:
@@ -75,23 +93,32 @@ def _read(event: RequestEvent) -> _Wanted:
 
 def _find(app: App, caller: Caller, wanted: _Wanted) -> list[int]:
     """The positions of the entries to undo. Another's change looks like one that does not exist."""
+    oldest, changes = app.history.oldest_kept(), set(wanted.changes)
     if wanted.grant:
-        tests = ['"grant" = :of_grant', "at >= :since"]
-        since = read_time(wanted.since)
-    else:
-        tests = ["change IN (SELECT value FROM json_each(:changes))"]
-        since = min(began(each) or 2**62 for each in wanted.changes)
+        test = '"grant" = :value AND at >= :since'
+        changes = set(_own(app, caller, test, wanted.grant, read_time(wanted.since)).values())
+        if not (changes or _is_own_grant(app, caller, wanted.grant)):
+            raise NotFoundError(f"There is no grant {wanted.grant[:50]} whose changes you may undo")
+    # By whole changes: a time, or the end of the history, may fall in the middle of one.
+    starts = {each: start for each in changes if (start := began(each) or 0) > oldest}
+    test, since = "change IN (SELECT value FROM json_each(:value))", min(starts.values(), default=0)
+    found = _own(app, caller, test, encode_stored(list(starts)), since) if starts else {}
+    if missing := set(wanted.changes) - set(found.values()):
+        raise NotFoundError(
+            f"There is no change {min(missing)[:50]} that you may undo. History is kept for "
+            f"{app.history.keep_days} days"
+        )
+    return list(found)
+
+
+def _own(app: App, caller: Caller, test: str, value: str, since: int) -> dict[int, str]:
+    """The change of each entry that passes `test` and is the caller's to undo, by position."""
+    tests = [test]
     if not caller.account.is_superuser:
         tests.append("account = :account")
     if caller.grant:
         tests.append('"grant" = :grant')
-    params = {
-        "since": max(since, app.history.oldest_kept()),
-        "of_grant": wanted.grant,
-        "changes": encode_stored(wanted.changes),
-        "account": caller.account.id,
-        "grant": caller.grant,
-    }
+    params = {"since": since, "value": value, "account": caller.account.id, "grant": caller.grant}
     clause = f"position >= :since AND {' AND '.join(tests)} LIMIT {MAX_WRITES + 1}"
     with app.db.reading() as connection:
         found = {each.position: each.change for each in entries.select(connection, clause, params)}
@@ -99,12 +126,14 @@ def _find(app: App, caller: Caller, wanted: _Wanted) -> list[int]:
         raise BadRequestError(
             f"One undo takes at most {MAX_WRITES} writes. Undo the latest changes first"
         )
-    if missing := set(wanted.changes) - set(found.values()):
-        raise NotFoundError(
-            f"There is no change {min(missing)[:50]} that you may undo. History is kept for "
-            f"{app.history.keep_days} days"
-        )
-    return list(found)
+    return found
+
+
+def _is_own_grant(app: App, caller: Caller, grant_id: str) -> bool:
+    grant, account = app.grants.get(grant_id), caller.account
+    if grant is None or caller.grant not in ("", grant_id):
+        return False
+    return account.is_superuser or grant.account == account.id
 
 
 def _conflict(conflicts: list[dict[str, Any]]) -> ShapedError:

@@ -15,7 +15,7 @@ from pcx_worker.values.wire import encode_stored
 
 
 class Visibility:
-    """An account that has SQL sees what SQL shows it. Any other is held to the view rules."""
+    """An account that has SQL sees what SQL shows it. Any other is held to the read rules."""
 
     def __init__(self, runtime: Runtime, account: Record) -> None:
         self._app = runtime.app
@@ -37,7 +37,7 @@ class Visibility:
             table = self._tables.get(collection.name)
             names = {column.name for column in table.columns} if table else set()
             return [field for field in collection.fields if field.name in names]
-        if collection.view_rule is None or collection.is_auth:
+        if None in (collection.list_rule, collection.view_rule) or collection.is_auth:
             return []
         return [field for field in collection.fields if not field.hidden]
 
@@ -46,9 +46,13 @@ class Visibility:
         if not (ids and self.fields(collection)):
             return set()
         if not (self._exposure or self.sees_every_row):
-            rule, info = collection.view_rule or "", RequestInfo(self._account)
+            # Both: a view rule alone may allow whoever knows an id, and history tells the ids.
+            rules, info = {collection.list_rule, collection.view_rule}, RequestInfo(self._account)
             try:
-                return permitted(self._app, collection, ids, rule, info).ids()
+                allowed = (
+                    permitted(self._app, collection, ids, rule or "", info) for rule in rules
+                )
+                return set.intersection(*(each.ids() for each in allowed))
             except FilterError:
                 return set()
         rows = collection.shape.table
