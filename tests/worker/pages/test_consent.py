@@ -168,6 +168,15 @@ def test_consent_after_signing_in_with_google(page, filtered_app):
         assert allow(page, filtered_app, assistant) == "read write"
 
 
+def test_the_page_says_what_waits_under_the_lock(filtered_app):
+    with oidc_provider() as provider:
+        filtered_app.allow_google(provider)
+        assistant, notice = Assistant(filtered_app.guest), "Note Book is locked for maintenance."
+        with filtered_app.locked():
+            assert notice in assistant.authorize().text
+        assert notice not in assistant.authorize().text
+
+
 def test_consent_after_signing_in_with_a_mailed_code(page, tmp_path):
     app, env = ROOT / "apps/chatcontext", {"PYTHONDONTWRITEBYTECODE": "1"}
     with (

@@ -35,7 +35,7 @@ CREATE TABLE tokens (
     kind TEXT NOT NULL, generation INTEGER NOT NULL, expires REAL NOT NULL
 );
 CREATE INDEX tokens_of_grant ON tokens (grant_id);
-CREATE TABLE clients (id TEXT PRIMARY KEY, metadata TEXT NOT NULL, used INTEGER NOT NULL);
+CREATE TABLE clients (id TEXT PRIMARY KEY, metadata TEXT NOT NULL);
 PRAGMA user_version = {FORMAT};
 """
 

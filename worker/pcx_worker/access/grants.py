@@ -4,6 +4,7 @@ import secrets
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,8 +19,10 @@ from pcx_worker.access.grant_store import Grant, GrantStore, digest
 from pcx_worker.errors import BadRequestError, FieldError
 from pcx_worker.log import log
 from pcx_worker.records.catalog import RecordSource
+from pcx_worker.records.query.access import can_access
 from pcx_worker.records.record import Record
 from pcx_worker.records.repository import RowWrite
+from pcx_worker.records.request_info import RequestInfo
 from pcx_worker.store.transaction import Transaction
 from pcx_worker.values.convert import new_id
 
@@ -30,7 +33,9 @@ MAX_LABEL_LENGTH = 100
 MAX_LIVE_GRANTS = 100
 """Of one account. As many ended ones are kept, so that history can still name them."""
 LAST_USE_SECONDS = 60
+MAY_NOT_LOG_IN = "The app's rules no longer let this account log in."
 _OF_ACCOUNT = "collection = ? AND account = ?"
+_LOGIN_CONTEXTS = ("default", "password", "otp", "oauth2")
 
 
 class Grants:
@@ -141,6 +146,17 @@ class Grants:
         account = find_account(self._source, grant.collection, grant.account)
         is_valid = account and not is_flagged(account) and _key_hash(account) == grant.key_hash
         return account if is_valid and grant.is_live else None
+
+    def may_log_in(self, account: Record) -> bool:
+        """Whether `authRule` allows the account some way to log in.
+
+        An app may suspend accounts by that rule alone, and count on their tokens running out.
+        """
+        info, rule = RequestInfo(account), account.collection.auth_rule
+        return any(
+            can_access(self._source, account, rule, replace(info, context=context))
+            for context in _LOGIN_CONTEXTS
+        )
 
     def get(self, grant_id: str) -> Grant | None:
         found = self.store.grants("id = ?", grant_id) if grant_id.isalnum() else []

@@ -16,6 +16,7 @@ from pcx_worker.store.transaction import Transaction
 NO_CREDENTIALS = (
     "A grant cannot add an account, delete its own, or change a login. Use your own login"
 )
+_LOGIN_TABLES = ("_otps", "_externalAuths")
 
 
 class ScopeError(ForbiddenError):
@@ -47,13 +48,16 @@ def refuse_credentials(caller: Caller | None, record: Record) -> None:
     if not (caller and caller.grant and record.collection.is_auth):
         return
     stored = record.original()
-    names = ("email", "tokenKey", *record.collection.password_auth.identity_fields)
     if (
         record.is_new
         or any(record.new_passwords.values())
-        or any(record.get(name) != stored.get(name) for name in names)
+        or any(record.get(name) != stored.get(name) for name in ("tokenKey", *_identities(record)))
     ):
         raise ScopeError(NO_CREDENTIALS)
+
+
+def _identities(account: Record) -> tuple[str, ...]:
+    return "email", *account.collection.password_auth.identity_fields
 
 
 class _Thread(threading.local):
@@ -103,16 +107,19 @@ class WriteGuard:
         return
 
     def check_row(self, _: Transaction, write: RowWrite) -> None:
-        """Keep an app's routes and hooks from changing how the grant's own account logs in."""
-        caller, record, before = _thread.caller, write.record, write.before
-        if caller is None or before is None or record.id != caller.account.id:
-            return
-        if record.collection.id != caller.account.collection.id:
-            return
-        if write.action == "delete" or any(
-            record.columns[name] != before.columns[name] for name in ("email", "password")
-        ):
+        """Keep an app's routes and hooks from giving a grant a login, to any account."""
+        if _thread.caller and _changes_a_login(_thread.caller, write):
             raise ScopeError(NO_CREDENTIALS)
+
+
+def _changes_a_login(caller: Caller, write: RowWrite) -> bool:
+    record, before, own = write.record, write.before, caller.account
+    if write.action == "delete":
+        return (record.collection.id, record.id) == (own.collection.id, own.id)
+    if not record.collection.is_auth:
+        return record.collection.name in _LOGIN_TABLES
+    names = record.touched & {"password", *_identities(record)}
+    return before is None or any(record.columns[name] != before.columns[name] for name in names)
 
 
 def _changes(connection: apsw.Connection) -> tuple[int, int]:

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import msgspec
 
-from pcx_worker.access.grants import DEFAULT_SECONDS, MAX_SECONDS
+from pcx_worker.access.grants import DEFAULT_SECONDS, MAX_SECONDS, MAY_NOT_LOG_IN
 from pcx_worker.api.auth.sessions import has_renewable_token
-from pcx_worker.errors import BadRequestError, NotFoundError
+from pcx_worker.errors import BadRequestError, ForbiddenError, NotFoundError
 from pcx_worker.routing import actions
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.guards import require_auth
@@ -42,6 +42,8 @@ def _create(event: RequestEvent) -> None:
     seconds: float = wanted.expires_in
     if not has_renewable_token(event):  # Or a short impersonation could be made to last.
         seconds = min(seconds, caller.expires - time.time())
+    elif not event.app.grants.may_log_in(caller.account):
+        raise ForbiddenError(MAY_NOT_LOG_IN)
     made = event.app.grants.create_with_token(caller.account, wanted.label, wanted.scopes, seconds)
     event.response.headers["cache-control"] = "no-store"
     event.json(200, made)

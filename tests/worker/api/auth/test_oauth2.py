@@ -274,7 +274,7 @@ def test_a_provider_that_hangs_holds_up_no_password_login(auth_app, users, provi
     assert {login.result().status_code for login in logins} == {400}
 
 
-def test_a_login_waits_out_the_maintenance_lock_with_its_code_unused(auth_app, users, body_for):
+def test_under_the_lock_only_a_first_login_waits(auth_app, users, body_for, log_in):
     def set_lock(read_only):
         generation = succeeded(auth_app.root.get("/api/context/maintenance"))["generation"]
         change = {"readOnly": read_only, "expectedGeneration": generation}
@@ -284,6 +284,7 @@ def test_a_login_waits_out_the_maintenance_lock_with_its_code_unused(auth_app, u
         return auth_app.log().count("oauth2 attempt")
 
     alerted = auth_app.new_collection(authAlert={"enabled": True})
+    known = succeeded(log_in(users, new_email()))["record"]
     ada, body, before = alerted.add(), body_for(users, new_email()), attempts()
     with ThreadPoolExecutor(1) as pool:
         set_lock(True)
@@ -292,10 +293,12 @@ def test_a_login_waits_out_the_maintenance_lock_with_its_code_unused(auth_app, u
             wait_for(lambda: attempts() > before, "the login to meet the lock")
             succeeded(alerted.log_in(ada.email))
             assert alerted.accepts(ada.token)
+            assert succeeded(log_in(users, known["email"]))["record"]["id"] == known["id"]
             assert not login.done()
         finally:
             set_lock(False)
     assert succeeded(login.result())["meta"]["isNew"]
+    assert users.post("auth-with-oauth2", **body).status_code == 400
 
 
 def test_the_redirect_hands_the_code_to_the_page_that_asked(auth_app, users):

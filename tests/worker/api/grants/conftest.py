@@ -25,6 +25,19 @@ def setup(app):
         app.save(e.auth)
         e.json(200, {})
 
+    @app.route("POST", "/api/own/manage/{step}")
+    def manage(e):
+        step, body = e.request.params["step"], e.payload.values
+        if step == "add":
+            app.create("users", body)
+        elif step == "link":
+            app.create("_externalAuths", body | {"collectionRef": e.auth.collection.id})
+        elif step == "edit":
+            account = app.find_record("users", body.pop("id"))
+            account.update(body)
+            app.save(account)
+        e.json(200, {})
+
     @app.on.record_create("notes")
     def file_it(e):
         if e.record["title"] == "filed":

@@ -3,15 +3,18 @@
 import json
 import secrets
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import quote_plus
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pcx_worker.access.grant_store import Grant
 from pcx_worker.api.oauth import clients, documents, protocol
 from pcx_worker.routing.event import Exchange, RequestEvent
 from pcx_worker.routing.messages import Body, Request
 from support.grants import CALLBACK, GRANTS, Assistant, grant, oauth_error, query_of, works
+from support.worker import wait_for
 
 INVALID_GRANT = 400, "invalid_grant"
 
@@ -105,6 +108,13 @@ def test_other_mistakes_go_back_to_the_client(notes, alice, assistant, change, e
     assert oauth_error(assistant.consent(alice.token, **change)) == (400, error)
 
 
+def test_a_mistake_takes_a_browser_to_another_site_only_by_a_link(notes, assistant):
+    asked = assistant.request(response_type="token")
+    page = notes.guest.get("/oauth/authorize", params=asked, headers={"Accept": "text/html"})
+    assert (page.status_code, page.headers.get("location")) == (400, None)
+    assert f'href="{CALLBACK}?error=unsupported_response_type&amp;' in page.text
+
+
 def test_a_loopback_uri_may_change_its_port_and_nothing_else(notes):
     local = Assistant(notes.guest, redirect_uris=["app://x", "http://127.0.0.1/back"])
     uris = "http://127.0.0.1:4711/back", "http://127.0.0.1:1/other", "app://x"
@@ -144,9 +154,13 @@ def test_unused_clients_are_forgotten_and_one_in_use_is_kept(app, monkeypatch):
         return clients.register(RequestEvent(Exchange(app, request)))["client_id"]
 
     monkeypatch.setattr(clients, "MAX_UNUSED_CLIENTS", 2)
-    clients.keep(app.grants.store, used := register("used"))
+    store, used = app.grants.store, register("used")
+    store.add(Grant(*"abcdef", 0, 0, client=used))
     ids = [used, *map(register, "abc")]
-    assert [clients.is_known(app.grants.store, each) for each in ids] == [True, False, True, True]
+    assert [clients.is_known(store, each) for each in ids] == [True, False, True, True]
+    store.write("DELETE FROM grants")
+    register("d")
+    assert not clients.is_known(store, used)
 
 
 def test_a_code_is_bound_to_its_request(notes, alice, assistant):
@@ -194,6 +208,41 @@ def test_a_spent_refresh_token_ends_its_grant(notes, alice, assistant, used):
     assert oauth_error(assistant.refresh(first)) == INVALID_GRANT
     assert oauth_error(assistant.refresh(newest)) == INVALID_GRANT
     assert not works(notes.guest, newest["access_token"])
+
+
+def test_two_answers_to_one_refresh_token_cannot_both_go_on(notes, alice, assistant):
+    first = assistant.connect(alice.token)
+    own, copied = (assistant.refresh(first).json() for _ in range(2))
+    newest = assistant.refresh(copied).json()
+    assert oauth_error(assistant.refresh(own)) == INVALID_GRANT
+    assert not works(notes.guest, newest["access_token"])
+
+
+def test_an_account_that_the_auth_rule_shuts_out_extends_no_access(notes, alice, assistant):
+    operator = notes.superuser()
+
+    def set_rule(rule):
+        operator.patch("/api/collections/users", json={"authRule": rule}).raise_for_status()
+
+    set_rule('name != "Gone" && @request.context != "default"')
+    try:
+        alice = notes.login(alice.email)
+        tokens = assistant.connect(alice.token)
+        path = f"/api/collections/users/records/{alice.record['id']}"
+        operator.patch(path, json={"name": "Gone"}).raise_for_status()
+        assert assistant.refresh(tokens).json().get("error") == "invalid_grant"
+        assert assistant.consent(alice.token).status_code == 403
+        assert alice.post(GRANTS, json={"label": "A", "scopes": ["read"]}).status_code == 403
+    finally:
+        set_rule("")
+
+
+@pytest.mark.parametrize("header", [b"Basic \xe9", b"Basic /w==", b"Basic", b"Digest a=b", b"="])
+@pytest.mark.parametrize("route", ["token", "revoke"])
+def test_a_malformed_authorization_header_names_no_client(notes, route, header):
+    form = {"grant_type": "refresh_token", "refresh_token": "a", "token": "a"}
+    response = notes.guest.post(f"/oauth/{route}", data=form, headers={"Authorization": header})
+    assert response.json().get("error") == "invalid_client"
 
 
 def test_a_refresh_widens_nothing(notes, alice, assistant):
@@ -252,13 +301,29 @@ def test_a_client_is_known_by_its_metadata_document(notes, alice, publisher):
     assert publisher.asked.count(url.removeprefix(publisher.url)) == 1
 
 
+def test_a_basic_user_name_is_form_encoded(notes, alice, publisher):
+    assistant = Assistant(notes.guest, publish(publisher))
+    token = assistant.connect(alice.token)["access_token"]
+    notes.guest.post("/oauth/revoke", data={"token": token}, auth=(quote_plus(assistant.id), ""))
+    assert not works(notes.guest, token)
+
+
+def test_slow_documents_take_only_some_of_the_threads(notes, publisher):
+    slow = Assistant(notes.guest, publish(publisher, headers={"Content-Length": 10_000}))
+    path = slow.id.removeprefix(publisher.url)
+    with ThreadPoolExecutor(8) as pool:
+        waiting = [pool.submit(slow.authorize) for _ in range(8)]
+        wait_for(lambda: publisher.asked.count(path) == 8)
+        assert slow.authorize().status_code == 503
+    assert all("within 5 s" in each.result().text for each in waiting)
+
+
 @pytest.mark.parametrize(
     ("flaw", "cause"),
     [
         ({"client_id": "https://other.example.com/client.json"}, "another client_id"),
         ({"status": 302, "headers": {"Location": "/moved"}}, "answered 302"),
         ({"padding": "x" * 20_000}, "larger than"),
-        ({"headers": {"Content-Length": 10_000}}, "within 5 s"),
         ({"redirect_uris": "one"}, "RFC 7591"),
         ({"token_endpoint_auth_method": "client_secret_basic"}, "auth method none"),
     ],
@@ -289,4 +354,5 @@ def test_only_a_plain_https_url_with_a_path_is_fetched():
     assert clients.has_document("https://example.com/client.json")
     flawed = "http://example.com/c", "https://example.com/", "https://u@example.com/c"
     flawed += "https://example.com/a/../c", "https://example.com/c#part"
+    flawed += "https://example.com:0/c", "https://example.com:65536/c"
     assert [url for url in flawed if clients.has_document(url)] == []

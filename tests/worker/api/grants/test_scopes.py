@@ -32,7 +32,9 @@ ALLOWED = {
     """,
     SCOPES[1:]: "POST /api/batch, POST /api/context/undo, POST /api/context/bulk",
     SCOPES[2:]: f"POST {RECORDS}, PATCH {RECORDS}/{{id}}, DELETE {RECORDS}/{{id}}",
-    SCOPES[3:]: "POST /api/echo/{word}, GET /api/own/save, GET /api/own/sql",
+    SCOPES[3:]: """
+        POST /api/echo/{word}, GET /api/own/save, GET /api/own/sql, POST /api/own/manage/{step}
+    """,
     (): f"""
         POST {AUTH}auth-with-password, POST {AUTH}auth-with-oauth2, POST {AUTH}request-otp,
         POST {AUTH}auth-with-otp, POST {AUTH}impersonate/{{id}},
@@ -146,3 +148,16 @@ def test_a_grant_obtains_no_wider_token(notes, alice):
         assert alice.get(f"/api/js/{route}").json()["token"]
     assert notes.guest.get("/api/js/swap", params={"token": helper.token}).status_code == 400
     assert notes.guest.get("/api/js/swap", params={"token": alice.token}).status_code == 200
+
+
+def test_an_apps_own_route_gives_a_grant_no_login_to_any_account(notes, alice):
+    helper, bob = grant(notes, alice, "write"), notes.newcomer()
+    for step, body in [
+        ("add", {"email": "added@example.com", "password": "another-horse-2"}),
+        ("edit", {"id": bob.id, "password": "another-horse-2"}),
+        ("edit", {"id": bob.id, "email": "moved@example.com"}),
+        ("link", {"recordRef": alice.id, "provider": "google", "providerId": "1"}),
+    ]:
+        assert is_out_of_scope(helper.post(f"/api/own/manage/{step}", json=body)), body
+        assert alice.post(f"/api/own/manage/{step}", json=body).status_code == 200
+    assert helper.post("/api/own/manage/edit", json={"id": bob.id, "name": "B"}).status_code == 200

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from pcx_worker.access.oauth2.identity import identify
 from pcx_worker.access.oauth2.providers import Provider, providers_of
-from pcx_worker.api.auth.forms import UNREADABLE, Form, auth_collection, claim_writing, validate
+from pcx_worker.api.auth.forms import UNREADABLE, Form, auth_collection, validate
+from pcx_worker.api.auth.redemption import redeem
 from pcx_worker.api.records.writing import write_record
 from pcx_worker.auth import linking
 from pcx_worker.auth.responses import refuse_disabled, respond_with_token
@@ -52,9 +52,8 @@ def log_in(app_accounts: str, event: RequestEvent) -> None:
     provider = providers[name]
     failed_logins.check(event, collection)
     verifier, redirect_url = form.text("codeVerifier"), form.text("redirectURL")
-    claim_writing(event)
     try:
-        user = identify(provider, code, verifier, redirect_url)
+        user = redeem(event, provider, code, verifier, redirect_url)
     except BadRequestError:
         failed_logins.count(event, collection)
         raise

@@ -12,6 +12,7 @@ import msgspec
 
 from pcx_worker.access.caller import READ, WRITE
 from pcx_worker.access.grant_store import digest
+from pcx_worker.access.grants import MAY_NOT_LOG_IN
 from pcx_worker.api.auth.sessions import has_renewable_token
 from pcx_worker.api.oauth import clients, protocol
 from pcx_worker.api.oauth.protocol import OAuthError, Parameters, required
@@ -82,6 +83,8 @@ def consent(event: RequestEvent, auth_collection: str) -> str:
         raise UnauthorizedError("Sign in again")
     if account.collection.name != auth_collection or not has_renewable_token(event):
         raise ForbiddenError(f"Only a login to an account of {auth_collection} can consent")
+    if not grants.may_log_in(account):
+        raise ForbiddenError(MAY_NOT_LOG_IN)
     request = Authorization.read(event)
     asked = request.check()
     try:
@@ -90,17 +93,15 @@ def consent(event: RequestEvent, auth_collection: str) -> str:
         raise BadRequestError(f"Send JSON with scopes: {error}") from None
     if not protocol.is_within(grants.normalize(chosen), asked):
         raise BadRequestError("The assistant did not ask for this much")
-    code, client_id = secrets.token_urlsafe(32), request.parameters["client_id"]
-    with grants.store.transaction():
-        grants.create(
-            account,
-            request.client.name,
-            chosen,
-            CODE_SECONDS,
-            client=client_id,
-            redirect_uri=request.redirect_uri,
-            challenge=request.parameters["code_challenge"],
-            code_hash=digest(code),
-        )
-        clients.keep(grants.store, client_id)
+    code = secrets.token_urlsafe(32)
+    grants.create(
+        account,
+        request.client.name,
+        chosen,
+        CODE_SECONDS,
+        client=request.parameters["client_id"],
+        redirect_uri=request.redirect_uri,
+        challenge=request.parameters["code_challenge"],
+        code_hash=digest(code),
+    )
     return request.response_url({"code": code})

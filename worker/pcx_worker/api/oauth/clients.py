@@ -19,14 +19,14 @@ from pcx_worker.routing.event import RequestEvent
 MAX_REDIRECT_URIS = 10
 MAX_URI_LENGTH = 512
 MAX_UNUSED_CLIENTS = 5000
-"""Past this, the oldest are forgotten. One that somebody has consented to is kept for good."""
+"""Past this, the oldest are forgotten. One that a grant names is kept, even an ended grant."""
 NEW_CLIENTS_PER_MINUTE = 120
 DOCUMENT_SECONDS = 300
 MAX_DOCUMENTS = 200
 
 # Only characters that a browser and Python read alike: no backslash, user name or fragment.
 _REST = r"(?:[/?][A-Za-z0-9._~:/?@!$&'()*+,;=%-]*)?"
-_HTTPS = re.compile(rf"https://(?:[A-Za-z0-9.-]+|\[::1\])(?::[0-9]{{1,5}})?{_REST}")
+_HTTPS = re.compile(rf"https://(?:[A-Za-z0-9.-]+|\[::1\])(?::([0-9]{{1,5}}))?{_REST}")
 _LOOPBACK = re.compile(rf"(http://{LOOPBACK_HOST})(?::[0-9]{{1,5}})?({_REST})")
 
 _allowance = Allowance("new OAuth clients", NEW_CLIENTS_PER_MINUTE, 60)
@@ -65,10 +65,10 @@ def register(event: RequestEvent) -> dict[str, object]:
     if _registered(store, client_id) is None:
         _allowance.spend(event)
         with store.transaction():
-            store.write("INSERT OR IGNORE INTO clients VALUES (?, ?, 0)", client_id, stored)
+            store.write("INSERT OR IGNORE INTO clients VALUES (?, ?)", client_id, stored)
             store.write(
-                "DELETE FROM clients WHERE rowid IN "
-                "(SELECT rowid FROM clients WHERE NOT used ORDER BY rowid DESC LIMIT -1 OFFSET ?)",
+                "DELETE FROM clients WHERE rowid IN (SELECT rowid FROM clients WHERE "
+                "id NOT IN (SELECT client FROM grants) ORDER BY rowid DESC LIMIT -1 OFFSET ?)",
                 MAX_UNUSED_CLIENTS,
             )
     return {
@@ -95,12 +95,9 @@ def is_known(store: GrantStore, client_id: str) -> bool:
     return has_document(client_id) or _registered(store, client_id) is not None
 
 
-def keep(store: GrantStore, client_id: str) -> None:
-    store.write("UPDATE clients SET used = 1 WHERE id = ?", client_id)
-
-
 def has_document(client_id: str) -> bool:
-    if len(client_id) > MAX_URI_LENGTH or not _HTTPS.fullmatch(client_id):
+    found = _HTTPS.fullmatch(client_id)
+    if len(client_id) > MAX_URI_LENGTH or not found or not 0 < int(found[1] or 443) < 2**16:
         return False
     path = urlsplit(client_id).path
     return len(path) > 1 and not {".", ".."} & set(path.split("/"))

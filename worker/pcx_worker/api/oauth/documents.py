@@ -3,6 +3,7 @@
 import ipaddress
 import os
 import socket
+import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -18,8 +19,11 @@ if TYPE_CHECKING:
 MAX_DOCUMENT_BYTES = 16 * 1024
 FETCH_SECONDS = 5
 CONNECT_SECONDS = 2
+MAX_FETCHES = 8
+"""At once. Anybody can start one, and Google logins and consents need the pool's other threads."""
 PRIVATE_HOSTS_VARIABLE = "PCX_OAUTH_PRIVATE_HOSTS"
 _GLOBAL_IPV6 = ipaddress.ip_network("2000::/3")
+_fetches = threading.BoundedSemaphore(MAX_FETCHES)
 
 
 def is_public(address: str) -> bool:
@@ -44,10 +48,14 @@ def fetch_document(url: str) -> bytes:
     """Fetch the document on the calling thread, which must have no event loop."""
     import httpx
 
+    if not _fetches.acquire(blocking=False):
+        raise OAuthError("temporarily_unavailable", "The server is busy. Try again.", 503)
     try:
         return trio.run(_fetch, httpx.URL(url))
     except (httpx.HTTPError, httpx.InvalidURL, OSError, OverflowError, UnicodeError):
         raise _unreachable() from None
+    finally:
+        _fetches.release()
 
 
 async def _fetch(url: "httpx.URL") -> bytes:

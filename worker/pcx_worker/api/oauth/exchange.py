@@ -2,7 +2,8 @@
 
 Each answer holds the next generation of a grant's tokens. A refresh token is spent only once the
 client has used a token of a later generation, which proves that the answer arrived. Until then it
-can be sent again. After that, whoever sends it may have stolen it, and the grant ends.
+can be sent again. After that, whoever sends it may have stolen it, and the grant ends. Of several
+answers to one token, only the first to be refreshed goes on, so a thief keeps no line of their own.
 
 All refresh tokens of a grant begin alike, so a spent one is recognised without being kept.
 """
@@ -10,11 +11,12 @@ All refresh tokens of a grant begin alike, so a spent one is recognised without 
 import secrets
 import time
 from typing import Any
+from urllib.parse import unquote_plus
 
 from werkzeug.datastructures import Authorization
 
 from pcx_worker.access.grant_store import Grant, digest
-from pcx_worker.access.grants import ACCESS, Grants
+from pcx_worker.access.grants import ACCESS, MAY_NOT_LOG_IN, Grants
 from pcx_worker.api.oauth import clients, protocol
 from pcx_worker.api.oauth.protocol import OAuthError, Parameters, required
 from pcx_worker.routing.event import RequestEvent
@@ -84,12 +86,18 @@ def _refresh(grants: Grants, client_id: str, form: Parameters) -> Answer | None:
             return None
         if not protocol.is_within(protocol.asked_scopes(form), grant.scope.split()):
             raise OAuthError("invalid_scope", "A refresh cannot widen the scope.")
+        store.write(
+            "DELETE FROM tokens WHERE grant_id = ? AND kind = ? AND generation <= ? AND hash != ?",
+            *(grant.id, REFRESH, found[0][0], digest(token)),
+        )
         return _next_tokens(grants, grant, family, found[0][0] + 1)
 
 
 def _live_grant(grants: Grants, client_id: str, column: str, secret: str) -> Grant:
     for grant in grants.store.grants(f"{column} = ?", digest(secret)):
-        if grant.client == client_id and grants.holder(grant):
+        if grant.client == client_id and (account := grants.holder(grant)):
+            if not grants.may_log_in(account):
+                raise OAuthError("invalid_grant", MAY_NOT_LOG_IN)
             return grant
     raise OAuthError("invalid_grant", "The grant is unknown, expired or revoked. Connect again.")
 
@@ -114,9 +122,8 @@ def _next_tokens(grants: Grants, grant: Grant, family: str, generation: int) -> 
 
 
 def _prune(grants: Grants, grant: Grant, generation: int) -> None:
-    """Delete the spent refresh tokens, and the oldest of too many others."""
+    """Delete the oldest of too many tokens."""
     own, write = "FROM tokens WHERE grant_id = ? AND kind = ?", grants.store.write
-    write(f"DELETE {own} AND generation < ?", grant.id, REFRESH, generation - 1)
     for kind, since in ((ACCESS, 0), (REFRESH, generation)):
         surplus = f"SELECT rowid {own} AND generation >= ? ORDER BY rowid DESC LIMIT -1 OFFSET ?"
         write(f"DELETE FROM tokens WHERE rowid IN ({surplus})", grant.id, kind, since, MAX_TOKENS)
@@ -133,8 +140,9 @@ def _read_form(event: RequestEvent) -> Parameters:
 
 def _client_id(event: RequestEvent, form: Parameters) -> str:
     """The client's id. Some libraries send it as a Basic user name, with no password."""
-    basic = Authorization.from_header(event.request.headers.get("authorization"))
-    client_id = form.get("client_id") or (basic and basic.username) or ""
+    header = event.request.headers.get("authorization", "")
+    basic = Authorization.from_header(header) if header.isascii() else None
+    client_id = form.get("client_id") or unquote_plus((basic and basic.username) or "")
     if not clients.is_known(event.app.grants.store, client_id):
         error = OAuthError("invalid_client", "The client is not registered.", 401 if basic else 400)
         if basic:

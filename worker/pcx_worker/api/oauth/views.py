@@ -82,6 +82,11 @@ async def authorize() -> Reply:
         page = await run_sync(_describe, request)
     except OAuthError as error:
         location = await run_sync(request.response_url, error.fields)
+        # Anybody can register an address, so a link to this app must not lead there unasked.
+        is_browser = "text/html" in request.event.request.headers.get("accept", "")
+        if is_browser and not clients.is_local(location):
+            page = {"back": location, "destination": urlsplit(location).hostname, **error.fields}
+            return await render_template("refusal.html", **page), 400, _PAGE_HEADERS
         return "", 303, _PAGE_HEADERS | {"location": location}
     return await render_template("consent.html", **page), 200, _PAGE_HEADERS
 
@@ -119,5 +124,6 @@ def _describe(request: Authorization) -> dict[str, Any]:
         "collection": accounts.name,
         "identity_fields": password.identity_fields if password.enabled else [],
         "by_code": accounts.otp.enabled and sends_mail(app),
+        "is_locked": app.db.gate.locked,
         "providers": list(providers_of(accounts, accounts)),
     }
