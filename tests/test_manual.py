@@ -17,6 +17,7 @@ from pcx_worker import sdk
 from pcx_worker.api.installers import install_all
 from pcx_worker.app import Hooks
 from pcx_worker.config import ContextConfig
+from pcx_worker.pages.display.model import Pages
 from pcx_worker.runtime import open_runtime
 from support.worker import ROOT, Worker, write_app
 
@@ -68,6 +69,10 @@ def test_every_key_of_pocketcontext_json_is_documented():
     keys = set(json_keys(inspect.type_info(ContextConfig)))
     assert {"filters", "waitMs"} <= keys
     assert missing(keys, "pocketcontext-json", "history", "snapshots", "search", "traces") == []
+
+
+def test_every_key_of_pages_json_is_documented():
+    assert missing(set(json_keys(inspect.type_info(Pages))), "pages", "forms") == []
 
 
 @pytest.mark.parametrize(
