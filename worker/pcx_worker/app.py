@@ -101,6 +101,7 @@ class App:
         self.router = Router()
         self._open_store = lru_cache(1)(partial(open_store, data_dir, rehearsal=rehearsal))
         self.stages: dict[str, Stages] = {}
+        self.handovers: list[Callable[[Record], Iterable[str]]] = []
         self.history = History(self)
         self.write_listeners: list[WriteListener] = [self.history.record, self.realtime.announce]
         self.grants = Grants(self, data_dir)

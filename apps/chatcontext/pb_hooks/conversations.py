@@ -1,5 +1,7 @@
 """The team, its conversations and their members."""
 
+from collections.abc import Iterator
+
 from pcx_worker.sdk import App, ConflictError, Record, RecordEvent
 from pcx_worker.sdk import conventions as c
 
@@ -28,6 +30,12 @@ def guard_the_team(app: App) -> None:
             e.next()
             has_one = app.count_records("team_members", WORKING_ADMIN)
             c.require(has_one or not had_one, "is_admin", "The last admin cannot be removed")
+
+    @c.handover(app)
+    def team_without_an_admin(account: Record) -> Iterator[str]:
+        was_admin = app.find_by("team_members", account=account.id, is_admin=True)
+        if was_admin and not app.count_records("team_members", WORKING_ADMIN):
+            yield "They were the only admin. As a superuser, set is_admin on a row of team_members."
 
 
 def guard_conversations(app: App) -> None:

@@ -1,6 +1,9 @@
 """Who may write in a space, and who manages it."""
 
-from pcx_worker.sdk import App, RequestEvent, require_auth
+import json
+from collections.abc import Iterator
+
+from pcx_worker.sdk import App, Record, RequestEvent, require_auth
 from pcx_worker.sdk import conventions as c
 
 EDITED = (
@@ -59,6 +62,19 @@ def setup(app: App) -> None:
         if write.actor and not write.before:
             owner = {"space": write.record.id, "account": write.actor, "role": "owner"}
             app.create("space_members", owner)
+
+    @c.handover(app)
+    def spaces_without_an_owner(account: Record) -> Iterator[str]:
+        for row in app.find_all_by("space_members", account=account.id, role="owner", active=True):
+            space = app.find_record("spaces", row["space"])
+            if space["personal_for"]:
+                yield "Their personal space stays closed: it can have no other member."
+            elif not app.count_records("space_members", OWNERS, {"space": space.id}):
+                heir = json.dumps({"space": space.id, "account": "ADDRESS", "role": "owner"})
+                yield (
+                    f'They alone owned the space "{space["name"]}". As a superuser, set a member\'s'
+                    f" role to owner, or add one: pcx create space_members '{heir}'"
+                )
 
     @app.route("POST", "/api/wiki/spaces/personal", require_auth("users"))
     def personal_space(e: RequestEvent) -> None:

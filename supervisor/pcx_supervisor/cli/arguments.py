@@ -11,8 +11,6 @@ from pcx_supervisor.config.loader import find_config, load_config
 
 Handler = Callable[[argparse.Namespace], int | None]
 
-ACCOUNT_ACTIONS = ("add", "token", "grants", "disable", "enable", "revoke", "list")
-
 
 def _whole_number(text: str) -> int:
     if not text.isdecimal():
@@ -68,8 +66,14 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "COLLECTION": {"help": "the record's collection"},
     "ID": {"help": "the record's id"},
     "BACKUP": {"help": "an id from `backups`, or the path of a backup's folder"},
-    "ACTION": {"choices": ACCOUNT_ACTIONS, "help": " | ".join(ACCOUNT_ACTIONS)},
-    "[EMAIL]": {"nargs": "?", "help": "the account; not needed for `list` and `grants`"},
+    "WORDS": {
+        "nargs": "+",
+        "metavar": "APP ACTION EMAIL",
+        "help": f"apps such as tasks,deals; one of {', '.join(account.ACTIONS)}; the addresses",
+    },
+    "--all": {"action": "store_true", "help": "every app; leave out APP"},
+    "--file": {"type": Path, "help": "more addresses: one a line, or CSV with an `email` column"},
+    "--no-mail": {"action": "store_true", "help": "with `invite`: only print the links"},
     "--json": {"action": "store_true", "help": "print JSON"},
     "--dry-run": {"action": "store_true", "help": "show what would change, and change nothing"},
     "--force": {
@@ -108,7 +112,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "action": "store_true",
         "help": "read the new account's password from standard input; else one is generated",
     },
-    "--duration": {"help": "how long a token lasts, such as 30d; default: 365d"},
+    "--duration": {"help": "such as 30d; by default a token lasts 365d, an invitation 7d"},
 }
 
 # Command, handler, help, and its arguments from the table above.
@@ -142,9 +146,9 @@ COMMANDS: list[tuple[str, Handler, str, tuple[str, ...]]] = [
     (
         "account",
         account.account,
-        "manage an app's accounts and tokens",
+        "manage the accounts and tokens of one app or several",
         (
-            *("APP", "ACTION", "[EMAIL]", "--superuser", "--name"),
+            *("WORDS", "--all", "--file", "--no-mail", "--superuser", "--name"),
             *("--password-stdin", "--duration", "--label", "--scope", "--grant", "--json"),
         ),
     ),
@@ -188,8 +192,21 @@ COMMANDS: list[tuple[str, Handler, str, tuple[str, ...]]] = [
 ]
 
 
+class _Parser(argparse.ArgumentParser):
+    """Lets flags stand between the words of `account`: argparse takes only their first run."""
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        found, rest = super().parse_known_args(args, namespace)
+        if "words" in vars(found):
+            while rest and not rest[0].startswith("-"):
+                found.words.append(rest.pop(0))
+            if rest[:1] == ["--"]:
+                found.words, rest = found.words + rest[1:], []
+        return found, rest
+
+
 def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="pcx-supervisor",
         description="Runs, upgrades and backs up pcx apps, each in a process of its own.",
         epilog="New here? Try `pcx-supervisor demo`.",
@@ -205,7 +222,8 @@ def build_parser() -> argparse.ArgumentParser:
                 command.add_argument(*option.split(), **_OPTIONS[option])
             else:
                 word = option.strip("[]")
-                command.add_argument(word.lower(), metavar=word, **_OPTIONS[option])
+                settings: dict[str, Any] = {"metavar": word, **_OPTIONS[option]}
+                command.add_argument(word.lower(), **settings)
         _add_config(command, argparse.SUPPRESS)
     return parser
 

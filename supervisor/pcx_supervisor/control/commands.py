@@ -7,6 +7,7 @@ from typing import Any
 import trio
 
 from pcx_supervisor import backups, protocol, upgrade
+from pcx_supervisor.control import account_history
 from pcx_supervisor.errors import Declined, SupervisorError, WorkerError, explain
 from pcx_supervisor.lifecycle.app import App
 from pcx_supervisor.lifecycle.health import probe
@@ -86,13 +87,13 @@ async def account(
     # The operation ends before the command runs: on a locked app, `unlock` must get through.
     async with app.operation("account", background=True):
         await app.recover_interrupted()
-    return await app.run_command(
-        _release_of(app),
-        "account",
-        *arguments,
-        stdin=password,
-        seconds=stall_timeout(app.config),
-    )
+    action, *rest = arguments
+    where = [f"--url={app.config.listen.local_url}"] if action == "invite" else []
+    words = "account", action, *where, *rest
+    seconds = stall_timeout(app.config)
+    result = await app.run_command(_release_of(app), *words, stdin=password, seconds=seconds)
+    account_history.record(app.history, action, result)
+    return result
 
 
 async def access(app: App, reporter: Reporter, *, email: str | None = None) -> Any:

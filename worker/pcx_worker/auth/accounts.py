@@ -28,6 +28,10 @@ class AccountError(StartupError):
         self.code = code
 
 
+class NoAccountError(AccountError):
+    """The address has no account."""
+
+
 class Accounts:
     """The operator's commands on the accounts of one auth collection."""
 
@@ -45,7 +49,7 @@ class Accounts:
 
     def require(self, email: str) -> Record:
         if (record := self.get(email)) is None:
-            raise AccountError("not_found", f"{self.collection.name} has no account {email}")
+            raise NoAccountError("not_found", f"{self.collection.name} has no account {email}")
         return record
 
     def describe(self, record: Record) -> Description:

@@ -13,6 +13,7 @@ from pcx_worker.access import tokens
 from pcx_worker.app import App
 from pcx_worker.auth.accounts import AccountError, Accounts, Description
 from pcx_worker.errors import OperationError
+from pcx_worker.log import log
 from pcx_worker.records.record import Record
 from pcx_worker.settings.model import Meta
 
@@ -28,6 +29,7 @@ class Terms:
     mail: bool = True
     url: str = ""
     """Where the app is reached, if its settings do not say."""
+    url_is_public: bool = False
 
 
 def invite(app: App, accounts: Accounts, email: str, name: str, terms: Terms) -> Description:
@@ -48,8 +50,10 @@ def invite(app: App, accounts: Accounts, email: str, name: str, terms: Terms) ->
     token = tokens.invitation_token(record, terms.seconds)
     expires = datetime.fromtimestamp(tokens.unverified_claims(token)["exp"], UTC)
     stored_url = app.settings.meta.app_url
-    url = (terms.url if terms.url and stored_url == Meta().app_url else stored_url).rstrip("/")
+    has_url = stored_url != Meta().app_url
+    url = (stored_url if has_url else terms.url or stored_url).rstrip("/")
     link = f"{url}/_/#/auth/accept-invitation/{token}"
+    log.info("invitation made", account=record.id, collection=accounts.collection.name)
     result = accounts.describe(record) | {
         "created": existing is None,
         "link": link,
@@ -58,6 +62,8 @@ def invite(app: App, accounts: Accounts, email: str, name: str, terms: Terms) ->
     }
     if terms.mail and mail.can_send(app):
         try:
+            if not (has_url or terms.url_is_public):
+                raise OperationError("the link would work only here; set the app's public_url")
             mail.send(app, _message(app, record, url, link, expires))
             result["mailed"] = True
         except OperationError as error:

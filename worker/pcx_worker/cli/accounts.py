@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -20,6 +21,7 @@ MAX_TOKEN_SECONDS = 100 * TOKEN_SECONDS
 # What an action does, and the verb that reports it.
 _ACCOUNT_ACTIONS = {
     "add": ("create an account", "Added"),
+    "invite": ("make a link on which a person sets a password, and mail it", "Invited"),
     "token": ("print a long-lived token", ""),
     "grants": ("list the grants of one account, or of all", ""),
     "revoke": ("void an account's tokens and grants, or one grant", "Voided the tokens of"),
@@ -34,12 +36,22 @@ def register(subparsers: Any) -> None:
     for name, (meaning, _) in _ACCOUNT_ACTIONS.items():
         parser = actions.add_parser(name, help=meaning)
         parser.set_defaults(run=_run_account)
-        if name != "list":
-            parser.add_argument("email", nargs="?" if name == "grants" else None)
+        parser.set_defaults(emails=[], name="", each=False, grant=None, password_stdin=False)
+        if name == "grants":
+            parser.add_argument("email", nargs="?")
+        elif name != "list":
+            parser.add_argument("emails", nargs="+", metavar="EMAIL", help="or `Name <EMAIL>`")
+            parser.add_argument(
+                "--each", action="store_true", help="print a list of results, even for one address"
+            )
         parser.add_argument("--superuser", action="store_true", help="work on the superusers")
         parser.add_argument("--json", action="store_true", help="print one line of JSON")
-    add, token = actions.choices["add"], actions.choices["token"]
-    add.add_argument("--name", default="", help="the account's name")
+    add, invite, token = (actions.choices[name] for name in ("add", "invite", "token"))
+    for parser in (add, invite):
+        parser.add_argument("--name", default="", help="a new account's name")
+    invite.add_argument("--duration", type=int, metavar="SECONDS", help="default: a week")
+    invite.add_argument("--no-mail", action="store_true", help="only print the link")
+    invite.add_argument("--url", default="", help="where links lead if BASE_URL is not set")
     add.add_argument("--password-stdin", action="store_true", help="read the password from stdin")
     token.add_argument(
         "--duration", type=int, default=TOKEN_SECONDS, metavar="SECONDS", help="default: a year"
@@ -97,61 +109,103 @@ def _members(app: "App", options: Options) -> "Accounts":
 
 
 def _run_account(options: Options, arguments: argparse.Namespace) -> int:
-    from pcx_worker.store.errors import describe_failure
-
     try:
         result = _act(options, arguments)
     except Exception as error:
-        expected = isinstance(error, OperationError | ApiError)
-        failure = describe_failure(StartupError(str(error)) if expected else error)
+        failure = _describe(error)
         if not arguments.json:
             raise StartupError(failure["message"]) from None
         print(json.dumps({"error": failure}))
         return 1
-    print(json.dumps(result) if arguments.json else _as_text(arguments.action, result))
-    return 0
+    results = result.get("results", [result])
+    if arguments.json:
+        print(json.dumps(result))
+        return 0  # Each result tells its own failure.
+    print("\n".join(_as_text(arguments.action, each) for each in results))
+    return int(any("error" in each or "mailError" in each for each in results))
+
+
+def _describe(error: Exception) -> dict[str, Any]:
+    from pcx_worker.store.errors import describe_failure
+
+    expected = isinstance(error, OperationError | ApiError)
+    return describe_failure(StartupError(str(error)) if expected else error)
 
 
 def _act(options: Options, arguments: argparse.Namespace) -> dict[str, Any]:
-    from pcx_worker.auth.accounts import AccountError
+    from pcx_worker.auth.accounts import AccountError, NoAccountError
     from pcx_worker.migrations import pending_files
 
     action = arguments.action
     if action == "token" and not 0 < arguments.duration <= MAX_TOKEN_SECONDS:
         raise AccountError("bad_request", f"--duration must be from 1 to {MAX_TOKEN_SECONDS}")
-    given = _read_password() if action == "add" and arguments.password_stdin else ""
+    if len(arguments.emails) > 1 and (arguments.name or arguments.password_stdin):
+        raise AccountError("bad_request", "--name and --password-stdin are for one address")
+    password = _read_password() if arguments.password_stdin else ""
     if action == "token" and (arguments.label is None) != (arguments.scope is None):
         raise AccountError("bad_request", "a grant needs both --label and --scope")
-    one_grant = action == "revoke" and arguments.grant is not None
     # Grants are kept outside the gate, so the maintenance lock does not hold them up.
-    writes = action not in ("list", "token", "grants") and not one_grant
-    create = action == "add" and arguments.superuser
+    writes = action not in ("list", "token", "grants") and arguments.grant is None
+    adds = action in ("add", "invite")
+    create = adds and arguments.superuser
     with _opened(options, writes=writes, create=create) as app:
-        if action == "add" and not create and pending_files(app, options.migrations_dir):
+        if adds and not create and pending_files(app, options.migrations_dir):
             raise AccountError(
                 "failed", "migrations are pending; apply them before adding accounts"
             )
         accounts = _superusers(app) if arguments.superuser else _members(app, options)
         if action == "list":
             return {"collection": accounts.collection.name, "accounts": accounts.describe_all()}
-        if action == "add":
-            password = given or accounts.generate_password()
-            record = accounts.add(arguments.email, password, arguments.name)
-            return accounts.describe(record) | ({} if given else {"password": password})
         if action == "grants":
             owner = None if arguments.email is None else accounts.require(arguments.email)
             return {"grants": app.grants.describe_all(owner)}
-        record = accounts.require(arguments.email)
-        if one_grant:
-            return accounts.describe(record) | accounts.revoke_grant(record, arguments.grant)
-        if action == "token" and arguments.scope:
-            terms = arguments.label, arguments.scope, arguments.duration
-            return accounts.describe(record) | accounts.issue_grant(record, *terms)
-        if action == "token":
-            return accounts.describe(record) | accounts.issue_token(record, arguments.duration)
-        change = {"revoke": accounts.revoke, "disable": accounts.disable, "enable": accounts.enable}
-        change[action](record)
-        return accounts.describe(record)
+        results = []
+        for word in arguments.emails:
+            named = re.fullmatch(r"(.*)<([^<>]+)>", word)
+            email, name = (named[2], named[1].strip()) if named else (word, "")
+            try:
+                done = _act_on(app, accounts, arguments, email, arguments.name or name, password)
+            except Exception as error:
+                if len(arguments.emails) == 1 and not arguments.each:
+                    raise
+                code = {"code": "no_account"} if isinstance(error, NoAccountError) else {}
+                done = {"email": email, "error": _describe(error) | code}
+            results.append(done)
+        return {"results": results} if len(results) > 1 or arguments.each else results[0]
+
+
+def _act_on(
+    app: "App",
+    accounts: "Accounts",
+    arguments: argparse.Namespace,
+    email: str,
+    name: str,
+    password: str,
+) -> dict[str, Any]:
+    from pcx_worker.auth import handover, invitations
+
+    action = arguments.action
+    if action == "add":
+        chosen = password or accounts.generate_password()
+        record = accounts.add(email, chosen, name)
+        return accounts.describe(record) | ({} if password else {"password": chosen})
+    if action == "invite":
+        seconds = invitations.DEFAULT_SECONDS if arguments.duration is None else arguments.duration
+        wanted = invitations.Terms(seconds, not arguments.no_mail, arguments.url)
+        return invitations.invite(app, accounts, email, name, wanted)
+    record = accounts.require(email)
+    if arguments.grant is not None:
+        return accounts.describe(record) | accounts.revoke_grant(record, arguments.grant)
+    if action == "token" and arguments.scope:
+        terms = arguments.label, arguments.scope, arguments.duration
+        return accounts.describe(record) | accounts.issue_grant(record, *terms)
+    if action == "token":
+        return accounts.describe(record) | accounts.issue_token(record, arguments.duration)
+    change = {"revoke": accounts.revoke, "disable": accounts.disable, "enable": accounts.enable}
+    change[action](record)
+    if action == "disable" and not record.is_superuser:
+        return accounts.describe(record) | {"notes": handover.notes_on(app, record)}
+    return accounts.describe(record)
 
 
 def _read_password() -> str:
@@ -170,6 +224,8 @@ def _read_password() -> str:
 
 
 def _as_text(action: str, result: dict[str, Any]) -> str:
+    if "error" in result:
+        return _printable(f"Failed for {result['email']}: {result['error']['message']}")
     if action == "token":
         return str(result["token"])
     if action == "grants":
@@ -188,8 +244,11 @@ def _as_text(action: str, result: dict[str, Any]) -> str:
         ]
         lines = [_printable("  ".join(row).rstrip()) for row in rows]
         return "\n".join(lines) or f"{result['collection']} has no accounts."
-    done = f"{_ACCOUNT_ACTIONS[action][1]} {result['email']} in {result['collection']}."
-    return f"{done}\nPassword: {result['password']}" if "password" in result else done
+    lines = [f"{_ACCOUNT_ACTIONS[action][1]} {result['email']} in {result['collection']}."]
+    labels = {"password": "Password", "mailError": "Not mailed"}
+    labels |= {} if result.get("mailed") else {"link": "Link"}
+    lines += [f"{label}: {result[key]}" for key, label in labels.items() if key in result]
+    return "\n".join(map(_printable, lines + result.get("notes", [])))
 
 
 def _grant_line(grant: dict[str, Any]) -> str:

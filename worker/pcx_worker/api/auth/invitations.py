@@ -31,7 +31,7 @@ def invite(event: RequestEvent) -> None:
     validate(email=checks.email(wanted.email))
     host = request.headers.get("host")
     url = request.headers.get("origin") or (f"http://{host}" if host else "")
-    terms = invitations.Terms(wanted.expires_in, wanted.mail, url)
+    terms = invitations.Terms(wanted.expires_in, wanted.mail, url, url_is_public=bool(url))
     try:
         made = invitations.invite(app, accounts, wanted.email, wanted.name, terms)
     except AccountError as error:

@@ -9,6 +9,7 @@ from pcx_worker.sdk.conventions.accounts import (
     by_address,
     create_accounts,
     drop_accounts,
+    handover,
     verified_account,
 )
 from pcx_worker.sdk.conventions.audit import (
@@ -89,6 +90,7 @@ __all__ = [
     "drop_collections",
     "exactly_one",
     "guard",
+    "handover",
     "hashed_file",
     "hashed_file_fields",
     "having",

@@ -1,16 +1,22 @@
 """The account policy, and the directory through which SQL and relations see accounts."""
 
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
 from pcx_worker.app import App
 from pcx_worker.errors import UnauthorizedError
 from pcx_worker.records.actor import ACCOUNTS, DIRECTORY
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import BoolField, TextField
+from pcx_worker.records.record import Record
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.router import Middleware
 from pcx_worker.sdk.conventions.integrity import no_deletes
 from pcx_worker.sdk.conventions.needs import needs
 from pcx_worker.sdk.conventions.schema import SIGNED_IN, allow, create_collection
 from pcx_worker.sdk.conventions.writes import Write, before_save, guard, permit, require, stages
+
+H = TypeVar("H", bound=Callable[[Record], Iterable[str]])
 
 TOKEN_SECONDS = 7 * 24 * 60 * 60
 _NAME_LENGTH = 255
@@ -84,6 +90,19 @@ def by_address(app: App, collection: str, name: str = "account") -> None:
             account = verified_account(app, address)
             require(account, name, "There is no verified account with that address")
             write.record[name] = account
+
+
+def handover(app: App) -> Callable[[H], H]:
+    """Decorator for a function that says what a disabled account alone owned.
+
+    It gets the account, and yields a sentence for each thing, with how to hand it on.
+    """
+
+    def add(describe: H) -> H:
+        app.handovers.append(describe)
+        return describe
+
+    return add
 
 
 def _refuse_renaming(write: Write) -> None:
