@@ -1,6 +1,6 @@
 """Says what a disabled account leaves behind, and how to hand it on."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 from pcx_worker.access.disabled import is_disabled
@@ -19,7 +19,8 @@ _ROLES = ("owner", "assignee")
 def notes_on(app: App, account: Record) -> list[str]:
     """Sentences for the operator. They cannot fail, since the account is disabled already."""
     notes = list(_superuser(app, account))
-    for describe in (*app.handovers, partial(_assignments, app)):
+    describers: list[Callable[[Record], Iterable[str]]] = [partial(_assignments, app)]
+    for describe in app.handovers + describers:
         try:
             notes += describe(account)
         except Exception as error:

@@ -16,6 +16,7 @@ from pcx_worker import outbound
 from pcx_worker.access import assertions
 from pcx_worker.errors import OperationError
 from support.auth_app import DOMAIN, AuthApp, new_email, succeeded
+from support.oidc import PICTURE
 from support.tls import https_server
 
 PATH = "/api/context/auth-with-assertion"
@@ -33,6 +34,15 @@ onRecordAuthRequest((e) => {
   e.meta = { method: e.authMethod, email: e.get("contextIdentityEmail") }
   e.next()
 }, "users")
+
+onBootstrap((e) => {
+  e.next()
+  const given = $os.getenv("NOTES_S3_SETTINGS")
+  if (!given) return
+  const settings = e.app.settings()
+  Object.assign(settings.s3, JSON.parse(given))
+  e.app.save(settings)
+})
 """
 
 
@@ -183,6 +193,20 @@ def test_without_provisioning_only_existing_accounts_get_in(tmp_path, issuer, si
         users = auth_app.collection("users")
         assert users.post(PATH, assertion=sign(new_email())).status_code == 403
         succeeded(users.post(PATH, assertion=sign(users.add(verified=True).email)))
+
+
+@pytest.mark.s3
+def test_a_folder_set_up_as_in_a_production_container_serves(tmp_path, issuer, sign, bucket):
+    auth_app = start(tmp_path, issuer, allowProvisioning=True)
+    auth_app.env["NOTES_S3_SETTINGS"] = json.dumps(bucket.settings)
+    with auth_app:
+        users = auth_app.collection("users")
+        login = succeeded(users.post(PATH, assertion=sign(new_email())))
+        own, upload = f"records/{login['record']['id']}", {"avatar": ("me.png", PICTURE)}
+        avatar = succeeded(users.call("PATCH", own, login["token"], files=upload))["avatar"]
+        assert [bucket.read(key) for key in bucket.keys("") if key.endswith(avatar)] == [PICTURE]
+        succeeded(auth_app.root.post("/api/backups", json={"name": "nightly.zip"}))
+        assert (auth_app.data_dir / "auxiliary.db").is_file()
 
 
 def test_pcx_logs_in_and_asks_its_command_again(auth_app, sign, tmp_path, monkeypatch, capsys):
