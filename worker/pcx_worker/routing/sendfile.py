@@ -10,6 +10,7 @@ from werkzeug.http import http_date, parse_date, parse_range_header
 from pcx_worker.errors import NotFoundError
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.messages import FileBody
+from pcx_worker.store.sqlite_locks import ordinary_file
 
 # The host's own table is often wrong or silent about these, and browsers are strict about them.
 _TYPES = {".js": "text/javascript", ".mjs": "text/javascript", ".wasm": "application/wasm"}
@@ -25,7 +26,7 @@ def type_by_name(path: Path) -> str | None:
 def send_file(event: RequestEvent, path: Path, content_type: str) -> None:
     """Answer with a file of an app's folder."""
     try:
-        file = path.open("rb")
+        file = ordinary_file(path).open("rb")
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError, ValueError) as error:
         raise NotFoundError from error
     status = os.fstat(file.fileno())
