@@ -24,6 +24,7 @@ IDLE_READERS = 8
 
 class _ThreadState(threading.local):
     transaction: Transaction | None = None
+    reads_committed = False
     pinned: apsw.Connection | None = None
 
 
@@ -94,7 +95,7 @@ class Database:
     @contextmanager
     def reading(self) -> Iterator[apsw.Connection]:
         """Lend a connection: the writer inside a transaction, and a read-only one outside."""
-        if transaction := self._thread.transaction:
+        if (transaction := self._thread.transaction) and not self._thread.reads_committed:
             yield transaction.connection
             return
         generation, connection = self._take_reader()
@@ -102,6 +103,15 @@ class Database:
             yield connection
         finally:
             self._return_reader(generation, connection)
+
+    @contextmanager
+    def as_committed(self) -> Iterator[None]:
+        """Hide the thread's open transaction from `reading`, within the block."""
+        outer, self._thread.reads_committed = self._thread.reads_committed, True
+        try:
+            yield
+        finally:
+            self._thread.reads_committed = outer
 
     @contextmanager
     def pin(self) -> Iterator[apsw.Connection]:
