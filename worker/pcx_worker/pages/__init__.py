@@ -3,7 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from pcx_worker.pages import account, blueprints, markdown_route, rights
+from pcx_worker.pages import account, addresses, blueprints, markdown_route, rights
 from pcx_worker.pages.display import FILE_NAME, load_pages
 from pcx_worker.pages.folder import Folder
 from pcx_worker.pages.info import check_server_set_fields, send_info
@@ -14,9 +14,9 @@ from pcx_worker.runtime import Runtime
 _BUILT_IN = Path(__file__).with_name("static")
 _BUILT_IN_HEADERS = {
     "content-security-policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
-        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
-        "require-trusted-types-for 'script'"
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; "
+        "frame-src blob:; connect-src 'self'; base-uri 'none'; form-action 'none'; "
+        "frame-ancestors 'none'; require-trusted-types-for 'script'"
     ),
     "referrer-policy": "no-referrer",
 }
@@ -45,6 +45,15 @@ def install(runtime: Runtime) -> None:
             action=actions.READ,
             body_limit=markdown_route.BODY_LIMIT,
         )
+        if addresses.takes_addresses(pages):
+            router.add(
+                "POST",
+                "/api/context/address",
+                addresses.send_account,
+                require_auth(config.auth_collection),
+                action=actions.READ,
+                body_limit=addresses.BODY_LIMIT,
+            )
     if public.is_dir():
         folder = Folder(public, headers={}, index_fallback=True)
     elif runtime.config:

@@ -47,8 +47,8 @@ def parse_all(texts: Iterable[str], seconds: float) -> list[list[PageToken]]:
 def _parser() -> MarkdownIt:
     parser = MarkdownIt("commonmark", {"html": False, "linkify": True})
     parser.enable(["table", "strikethrough", "linkify"])
-    assert parser.linkify
-    parser.linkify.set({"fuzzy_link": False})  # Or a file's name, such as setup.py, is a link.
+    # The inline rule links addresses that have a scheme. This one would check no deadline.
+    parser.core.ruler.disable("linkify")
     parser.block.ruler.before("table", "deadline", _check_deadline)
     parser.inline.ruler.before("text", "deadline", _check_deadline)
     parser.inline.ruler.before("link", "reference_mark", _read_mark)

@@ -4,7 +4,7 @@ from typing import Any
 
 from pcx_worker.config import ConfigError
 from pcx_worker.config.model import Section, Sql
-from pcx_worker.pages.display.schema import Schema
+from pcx_worker.pages.display.schema import Schema, require
 
 _TEXTS = ("text", "editor")
 
@@ -87,6 +87,9 @@ def check_document(schema: Schema, table: str, document: Document, key: str) -> 
     columns(table, "", slug=document.slug)
     if document.within:
         schema.target(table, document.within, f"{key}.within")
+    if document.search:
+        indexes = [name for name, indexed in schema.indexes.items() if indexed == texts]
+        require(document.search, indexes, f"{texts} has no search index", f"{key}.search")
     schema.sql(table, document.can_edit, f"{key}.canEdit")
     if cited := document.citations:
         points_at(cited.table, cited.by, texts, "citations")

@@ -43,6 +43,8 @@ class Schema:
             for table in config.tables
         }
         self._parameters = dict.fromkeys(["me", *(config.snapshot.sets if config.snapshot else ())])
+        indexes = config.search.indexes if config.search else {}
+        self.indexes = {name: index.collection for name, index in indexes.items()}
         self._statements: list[tuple[str, str]] = []
 
     def table(self, name: str, key: str) -> dict[str, Field]:

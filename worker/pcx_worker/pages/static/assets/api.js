@@ -147,7 +147,7 @@ async function exists(table, id) {
 export function creator(table) {
   let pending;
   return async (values, uploads) => {
-    const signature = JSON.stringify(values);
+    const signature = JSON.stringify([values, uploads?.map(([, f]) => [f.name, f.size])]);
     if (pending?.signature !== signature) pending = { signature, id: newId() };
     const created = await createOnce(table, pending.id, values, uploads);
     pending = undefined;

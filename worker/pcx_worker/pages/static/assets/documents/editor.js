@@ -97,7 +97,8 @@ class Editor {
   }
 
   #help() {
-    return `Markdown: **bold**, # Heading, - lists and | tables |${this.spec.slug ? ", and [[slug]] for a link" : ""}.`;
+    const link = this.spec.slug ? ", [[link]]" : "";
+    return `Markdown: **bold**, # Heading, - list, | table |${link}`;
   }
 
   // The slug follows the title until it is typed over.
@@ -237,8 +238,9 @@ class Editor {
     await whileSaving(this.button, this.status, async () => {
       const sent = JSON.stringify(changesOf(this.fields));
       try {
-        if (!this.text || this.written.some((field) => field.isChanged)) await this.#publish();
-        await this.#finish(sent);
+        const hasNews = !this.text || this.written.some((field) => field.isChanged);
+        if (hasNews) await this.#publish();
+        await this.#finish(sent, hasNews ? "Published" : "Nothing was changed");
       } catch (error) {
         await this.#recover(error, sent);
       }
@@ -266,9 +268,9 @@ class Editor {
     });
   }
 
-  async #finish(sent) {
+  async #finish(sent, message = "Published") {
     const hasLater = JSON.stringify(this.draft.get()?.changes ?? JSON.parse(sent)) !== sent;
-    toast("Published");
+    toast(message);
     if (!hasLater) this.draft.clear();
     if (!this.element.isConnected) return;
     if (!hasLater) return location.replace(href([this.documents.table.name, this.id]));

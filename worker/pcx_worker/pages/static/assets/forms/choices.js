@@ -2,10 +2,12 @@
 
 import { call, quoted, select } from "../api.js";
 import { catalog, declaredSql } from "../catalog.js";
+import { showDate } from "../values.js";
 
 export const CHOICES_LISTED = 50;
 const MAX_WORDS = 8;
 const MAX_HINTS = 3;
+const STORED_DATE = /\d{4}-\d\d-\d\d [\d:.]{12}Z/g;
 
 // Without a declared hint, a key, an address or a kind is the likeliest to tell two apart.
 function hintSql(table) {
@@ -15,16 +17,25 @@ function hintSql(table) {
   return `concat_ws(' · ', ${parts.map((c) => `nullif(${quoted(c.name)}, '')`).join() || "NULL"})`;
 }
 
+function withLocalDates(table, hint) {
+  const column = table.display.hint?.map((name) => table.column(name)).find((each) => each?.date);
+  return column
+    ? hint.replace(STORED_DATE, (text) => showDate(text, { column }).textContent)
+    : hint;
+}
+
 async function load(table, clauses, params) {
   const rows = await select(
-    `SELECT id, ${table.labelSql} AS "its label", ${hintSql(table)} AS "its hint",
+    `SELECT id, ${table.labelSql} AS "its label", substr(${hintSql(table)}, 1, 200) AS "its hint",
        ${table.inactiveSql} AS "its inactive" FROM ${table.sql} ${clauses}`,
     params,
   );
   const choices = rows.map(Object.values).map(([id, label, hint, inactive]) => ({
     id,
     label: String(label),
-    hint: [hint, id === catalog.account.id && "you"].filter(Boolean).join(" · "),
+    hint: [withLocalDates(table, hint), id === catalog.account.id && "you"]
+      .filter(Boolean)
+      .join(" · "),
     inactive: Boolean(inactive) && (table.has("disabled") ? "disabled" : "inactive"),
   }));
   // Where nothing else differs, the id does.
@@ -45,7 +56,7 @@ export function findChoices(table, condition, text) {
     table,
     `WHERE ${declaredSql(condition || "TRUE")} AND (id = ?1 OR ${tests.join(" AND ") || "TRUE"})
      ORDER BY ?1 != '' AND fold(?1) IN (fold(${key}), fold("its label")) DESC, "its inactive",
-       "its label" COLLATE NOCASE, "its hint"
+       ${table.orderSql()}
      LIMIT ${CHOICES_LISTED}`,
     [text.trim(), ...words],
   );

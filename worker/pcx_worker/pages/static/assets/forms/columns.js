@@ -5,7 +5,7 @@ import { catalog, currencyKey, isEditable, targetOf } from "../catalog.js";
 
 // Each column is as the catalog has it, with what the server's conventions add.
 export function formColumns(table, row) {
-  const { defaults = {}, moves = {}, byAddress = [] } = table.conventions ?? {};
+  const { defaults = {}, moves = {}, byAddress = [] } = table.conventions;
   const kinds = [undefined, row ? "edit" : "create"];
   const columns = table.columns.filter((c) => isEditable(c) && kinds.includes(c.form));
   return columns.map((column) => {

@@ -166,6 +166,7 @@ export class Picker {
     this.list.hidden = false;
     this.control.ariaExpanded = "true";
     this.#listedFor = text;
+    this.list.scrollIntoView({ block: "nearest" });
     this.#activate(text.trim() && matches ? 0 : -1);
   }
 

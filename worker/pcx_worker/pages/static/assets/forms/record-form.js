@@ -59,7 +59,7 @@ export class RecordForm {
   async #build(cancel) {
     const { table, row } = this;
     const columns = formColumns(table, row);
-    const fixed = columns.filter(({ name }) => row && table.conventions?.immutable?.includes(name));
+    const fixed = columns.filter(({ name }) => row && table.conventions.immutable?.includes(name));
     const start = row ?? { ...defaultRow(columns), ...this.preset };
     const labels = await loadLabels(fixed, [start]);
     this.fields = [];
@@ -119,7 +119,8 @@ export class RecordForm {
     const draft = this.#draft.get();
     if (draft) {
       restoreChanges(this.all, draft.changes);
-      [this.#newId, this.#tried] = [draft.id, draft.tried];
+      // Until it is sent, the same draft in two tabs may become two records.
+      if (draft.tried) [this.#newId, this.#tried] = [draft.id, draft.tried];
       this.more.open = this.other.isChanged;
       const made = !this.row && this.#tried && (await loadRecord(this.table, draft.id));
       const news = this.row ? await mergeInto(this.fields, this.table, this.row) : "";
@@ -225,7 +226,8 @@ export class RecordForm {
           await call("PATCH", path, recordBody({ ...values, ...this.#expectations() }, uploads));
         }
       } catch (error) {
-        const row = error.status === 409 && (await loadRecord(table, this.row.id));
+        const canMerge = error.status === 409 && this.element.isConnected;
+        const row = canMerge && (await loadRecord(table, this.row.id));
         if (!row || same(row, this.row) || attempt === MERGE_TRIES) throw error;
         const priced = this.fields.filter(({ column }) => column.money || column.isCurrency);
         const bothPriced = priced.some((f) => f.isChanged) && priced.some((f) => f.isBehind(row));

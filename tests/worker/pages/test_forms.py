@@ -1,0 +1,293 @@
+"""The forms of the built-in page, in Chromium, in New York."""
+
+import io
+import re
+
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+from support.browsing import SampleApp, field, lose_next_answer, pick, press, visit
+from support.filtered_app import FilteredApp, rows
+
+PAGES = {
+    "version": 1,
+    "tables": {"notes": {"fields": {"due": {"date": "moment"}, "pinned": {"default": True}}}},
+}
+NEW_ISSUE = "issues/-/new?where=project&is=projects0000001"
+
+
+@pytest.fixture(scope="module")
+def tab(browser):
+    context = browser.new_context(locale="en-US", timezone_id="America/New_York")
+    context.set_default_timeout(60_000)
+    return context.new_page()
+
+
+@pytest.fixture(scope="module")
+def filtered_app(tmp_path_factory):
+    with FilteredApp(tmp_path_factory.mktemp("forms"), files={"pages.json": PAGES}) as worker:
+        yield worker
+
+
+def bundled(name):
+    @pytest.fixture(scope="module")
+    def app(tmp_path_factory):
+        running = SampleApp(name, tmp_path_factory)
+        yield running
+        running.stop()
+
+    return app
+
+
+tasks, people, books = map(bundled, ["taskcontext", "peoplecontext", "accountcontext"])
+notify = bundled("notifycontext")
+
+
+def new_issue(tasks, **values):
+    return tasks.ada.create("issues", **{"project": "projects0000001", "title": "Old"} | values)
+
+
+def titled(tasks, title):
+    return tasks.ada.sql("SELECT * FROM issues WHERE title LIKE ?", f"{title}%")
+
+
+def test_edits_of_different_fields_merge_and_say_who_changed_what(page, tasks):
+    issue = new_issue(tasks)
+    visit(page, tasks, tasks.ada, f"issues/{issue['id']}/edit")
+    field(page, "Title").fill("Mine")
+    tasks.ben.revise(issue, priority="urgent")
+    press(page, "Save")
+    expect(page.locator(".toast")).to_contain_text("Ben Sample changed Priority")
+    saved = tasks.ada.get("issues", issue["id"])
+    assert (saved["title"], saved["priority"]) == ("Mine", "urgent")
+
+
+def test_edits_of_one_field_are_both_shown_even_after_a_reload_until_one_is_chosen(page, tasks):
+    issue = new_issue(tasks)
+    visit(page, tasks, tasks.ada, f"issues/{issue['id']}/edit")
+    field(page, "Title").fill("Mine")
+    tasks.ben.revise(issue, title="Theirs")
+    press(page, "Save")
+    conflict = page.locator(".conflict", has_text="Ben Sample changed this to:Theirs")
+    expect(conflict).to_be_focused()
+    page.reload()
+    press(page, "Save")
+    expect(conflict).to_be_focused()
+    assert tasks.ada.get("issues", issue["id"])["title"] == "Theirs"
+    press(page, "Keep mine")
+    page.keyboard.press("Enter")
+    expect(page.locator("h1")).to_contain_text("Mine")
+
+
+def test_two_edits_of_one_salary_conflict_although_it_has_no_revision(page, people):
+    hr = people.ada
+    [pay, *_] = hr.sql("SELECT id FROM compensation WHERE currency = 'EUR'")
+    visit(page, people, hr, f"compensation/{pay['id']}/edit")
+    page.get_by_label("salary").fill("70,000.50")
+    hr.update("compensation", pay["id"], annual_salary_minor=8_000_000)
+    press(page, "Save")
+    expect(page.locator(".theirs")).to_have_text("€80,000.00")
+    press(page, "Keep mine")
+    press(page, "Save")
+    expect(page.locator("dl").first).to_contain_text("€70,000.50")
+
+
+def test_a_draft_outlives_a_link_a_reload_and_a_session_but_is_only_its_accounts(page, tasks):
+    visit(page, tasks, tasks.ada, NEW_ISSUE)
+    field(page, "Title").fill("Half a thought")
+    pick(page, "Assignee", "Ben")
+    page.get_by_role("link", name="Cancel").click()
+    page.go_back()
+    expect(field(page, "Title")).to_have_value("Half a thought")
+    visit(page, tasks, tasks.ben, NEW_ISSUE)
+    expect(field(page, "Title")).to_have_value("")
+    visit(page, tasks, tasks.ada, NEW_ISSUE)
+    expect(field(page, "Assignee")).to_have_accessible_description(re.compile("Ben Sample"))
+    press(page, "Discard the draft")
+    page.reload()
+    expect(field(page, "Title")).to_have_value("")
+
+
+def test_a_second_press_after_a_lost_answer_makes_one_record(page, tasks):
+    visit(page, tasks, tasks.ada, NEW_ISSUE)
+    field(page, "Title").fill("Only once")
+    lose_next_answer(page, "**/issues/records")
+    press(page, "Create")
+    expect(page.get_by_role("alert")).to_contain_text("No answer came")
+    press(page, "Create")
+    expect(page.locator("h1")).to_contain_text("Only once")
+    assert len(titled(tasks, "Only once")) == 1
+
+
+def test_what_is_typed_after_a_lost_answer_becomes_an_edit_of_that_record(page, tasks):
+    visit(page, tasks, tasks.ada, NEW_ISSUE)
+    field(page, "Title").fill("Typo")
+    lose_next_answer(page, "**/issues/records")
+    press(page, "Create")
+    expect(page.get_by_role("alert")).to_contain_text("No answer came")
+    field(page, "Title").fill("Typo, mended")
+    press(page, "Create")
+    expect(page.get_by_role("alert")).to_contain_text("What you changed since is not saved yet")
+    press(page, "Save")
+    expect(page.locator("h1")).to_contain_text("Typo, mended")
+    assert len(titled(tasks, "Typo")) == 1
+
+
+def test_a_draft_that_is_open_in_two_tabs_and_changed_in_one_makes_two_records(page, tasks):
+    visit(page, tasks, tasks.ada, NEW_ISSUE)
+    field(page, "Title").fill("Tab one")
+    with page.context.new_page() as other:
+        other.goto(page.url)
+        field(other, "Title").fill("Tab two")
+        for each in (page, other):
+            press(each, "Create")
+            expect(each.locator("h1")).to_contain_text("Tab")
+    assert len(titled(tasks, "Tab")) == 2
+
+
+def test_a_save_says_that_it_waits_for_the_lock_and_on_landing_disturbs_no_other_form(
+    page, filtered_app
+):
+    alice = filtered_app.newcomer()
+    visit(page, filtered_app, alice, "notes/-/new")
+    field(page, "Title").fill("Slow")
+    with filtered_app.locked():
+        press(page, "Create")
+        expect(page.locator("form")).to_contain_text("locked for maintenance")
+        page.goto(f"{filtered_app.url}/#/folders/-/new")
+        field(page, "Name").fill("Still typing")
+    expect(page.locator(".toast")).to_have_text("Created")
+    expect(field(page, "Name")).to_have_value("Still typing")
+    page.go_back()
+    expect(field(page, "Title")).to_have_value("")
+
+
+def test_a_moment_at_midnight_utc_keeps_its_time_and_a_default_can_be_unticked(page, filtered_app):
+    alice = filtered_app.newcomer()
+    visit(page, filtered_app, alice, "notes/-/new")
+    field(page, "Title").fill("Party")
+    field(page, "Due").fill("2030-12-31T19:00")
+    expect(field(page, "Pinned")).to_be_checked()
+    field(page, "Pinned").uncheck()
+    press(page, "Create")
+    expect(page.locator("dl").first).to_contain_text(re.compile(r"Dec 31, 2030, 7:00\sPM"))
+    assert rows(alice, "SELECT due, pinned FROM notes") == [["2031-01-01 00:00:00.000Z", 0]]
+    page.get_by_role("link", name="Edit").click()
+    expect(field(page, "Due")).to_have_value("2030-12-31T19:00")
+
+
+def test_a_picker_finds_by_key_tells_twins_apart_and_never_submits(page, tasks):
+    first, second = (new_issue(tasks, title="Twin", type="epic") for _ in range(2))
+    tasks.superuser.update("users", tasks.account("gone", name="Zoë Gone").id, disabled=True)
+    visit(page, tasks, tasks.ada, NEW_ISSUE)
+    field(page, "Title").fill("Child")
+    options = page.get_by_role("listbox").get_by_role("option")
+    field(page, "Assignee").fill("zoe")
+    expect(options).to_have_text(["Zoë Gone disabled"])
+    field(page, "Parent").fill("twin")
+    expect(options).to_contain_text([first["key"], second["key"]])
+    pick(page, "Parent", second["key"])
+    page.keyboard.press("Enter")
+    press(page, "Create")
+    expect(field(page, "Assignee")).to_have_accessible_description(
+        re.compile("^Pick from the list")
+    )
+    field(page, "Assignee").fill("")
+    press(page, "Create")
+    expect(page.locator("h1")).to_contain_text("Child")
+    assert [issue["parent"] for issue in titled(tasks, "Child")] == [second["id"]]
+
+
+def test_an_amount_is_read_in_its_currencys_units(page, filtered_app):
+    visit(page, filtered_app, filtered_app.newcomer(), "notes")
+    right = {
+        ("12500.50", "EUR"): 1250050,
+        ("5000", "EUR"): 500000,
+        ("€ 12,500", "EUR"): 1250000,
+        ("12.500,5", "EUR"): 1250050,
+        ("0,29", "EUR"): 29,
+        ("1,00,000", "INR"): 10000000,
+        ("5000", "JPY"): 5000,
+        ("1.234", "KWD"): 1234,
+        ("-1.10", "USD"): -110,
+        ("12.500", "EUR"): "EUR has 2 decimals.",
+        ("1.5", "JPY"): "JPY has no decimals.",
+        ("5k", "EUR"): "Must be an amount, such as 1250.50.",
+    }
+    script = """async (cases) => {
+        const { parseMoney } = await import("./assets/money.js");
+        const read = async (each) => parseMoney(...each);
+        return Promise.all(cases.map((each) => read(each).catch((error) => error.message)));
+    }"""
+    assert page.evaluate(script, [list(case) for case in right]) == list(right.values())
+
+
+def test_an_error_appears_once_at_its_field_with_amounts_as_money(page, books):
+    visit(page, books, books.ada, "bills/-/new")
+    pick(page, "Supplier", "Example Hosting")
+    typed = {"Number": "1", "Net": "100", "Tax": "21.5", "Gross": "120", "Currency": "eur"}
+    for label, text in (typed | {"Issued on": "2030-01-02"}).items():
+        field(page, label).fill(text)
+    press(page, "Create")
+    expect(field(page, "Gross")).to_be_focused()
+    expect(page.get_by_text("Net plus tax is")).to_have_text(["Net plus tax is €121.50."])
+    expect(page.locator("form")).not_to_contain_text("minor")
+
+
+def test_a_receipt_is_previewed_and_uploaded_from_the_claim_form(page, books):
+    picture = io.BytesIO()
+    Image.new("RGB", (240, 120), "teal").save(picture, "JPEG")
+    file = {"name": "taxi.jpg", "mimeType": "image/jpeg", "buffer": picture.getvalue()}
+    visit(page, books, books.ben, "claims/-/new")
+    typed = {"Title": "Cab", "Amount": "12500.50", "Currency": "EUR", "Spent on": "2030-01-01"}
+    for label, text in typed.items():
+        field(page, label).fill(text)
+    page.locator("input[type=file]").set_input_files(file)
+    expect(page.get_by_alt_text("Preview of taxi.jpg")).to_have_js_property("naturalWidth", 240)
+    field(page, "Status").select_option("submitted")
+    press(page, "Create")
+    expect(page.locator("dl").first).to_contain_text("Jan 1, 2030")
+    assert books.ben.sql(
+        "SELECT amount_minor, spent_on, d.title FROM claims c "
+        "JOIN documents d ON d.id = document WHERE c.title = 'Cab'"
+    ) == [{"amount_minor": 1250050, "spent_on": "2030-01-01 00:00:00.000Z", "title": "taxi.jpg"}]
+
+
+def test_recipients_are_picked_and_an_address_with_no_account_is_pointed_out(page, notify):
+    visit(page, notify, notify.ada, "notifications/-/new")
+    field(page, "Subject").fill("Lunch")
+    to = page.locator(".picker").first
+    to.get_by_role("combobox").fill("ben")
+    to.get_by_role("option", name="Ben Sample").click()
+    to.get_by_role("combobox").fill("Cleo@example.com, clio@example.com")
+    page.keyboard.press("Enter")
+    expect(to.locator(".pick")).to_contain_text(["Ben Sample", "Cleo Demo", "no account"])
+    expect(to).to_contain_text("No account has the address clio@example.com.")
+    field(page, "Subject").press("Enter")
+    expect(page.locator("h1")).to_have_text("Lunch")
+    sent = notify.ada.sql(
+        "SELECT recipient || email AS whom FROM notification_recipients "
+        "WHERE notification = (SELECT id FROM notifications WHERE subject = 'Lunch')"
+    )
+    assert {row["whom"] for row in sent} == {notify.ben.id, notify.cleo.id, "clio@example.com"}
+
+
+def test_only_an_app_that_takes_addresses_looks_them_up_and_only_for_accounts(tasks, notify):
+    def status(caller):
+        return caller.request("POST", "/api/context/address", json={"email": "a@b.c"}).status_code
+
+    assert [status(notify.ada), status(notify.guest)] == [200, 401]
+    assert status(tasks.ada) in (404, 405)
+
+
+@pytest.mark.parametrize("address", ["issues/-/new", "-/sql?q=SELECT title FROM issues"])
+def test_an_open_view_clears_when_its_account_is_disabled(page, tasks, address):
+    leaver = tasks.account(f"leaver{len(address)}")
+    page.clock.install()
+    visit(page, tasks, leaver, address)
+    expect(page.locator("form, .result")).to_be_visible()
+    expect(page.locator(".status")).to_have_text("Live")
+    tasks.superuser.update("users", leaver.id, disabled=True)
+    page.clock.fast_forward(15_000)
+    expect(page.locator("h1")).to_contain_text("Sign in")
