@@ -186,7 +186,8 @@ def test_a_picker_finds_by_key_tells_twins_apart_and_never_submits(page, tasks):
     field(page, "Assignee").fill("zoe")
     expect(options).to_have_text(["Zoë Gone disabled"])
     field(page, "Parent").fill("twin")
-    expect(options).to_contain_text([first["key"], second["key"]])
+    for twin in (first, second):
+        expect(options.filter(has_text=f"{twin['key']} ")).to_have_count(1)
     pick(page, "Parent", second["key"])
     page.keyboard.press("Enter")
     press(page, "Create")
