@@ -252,7 +252,7 @@ export function foldedSql(text) {
 function naturalKeys(value) {
   const text = `nullif(substr(${value}, 1, 200), '')`;
   const stem = `rtrim(${text}, '0123456789')`;
-  return [`fold(${stem})`, `CAST(substr(${text}, length(${stem}) + 1) AS INTEGER)`];
+  return [foldedSql(stem), `CAST(substr(${text}, length(${stem}) + 1) AS INTEGER)`];
 }
 
 // An expression on the row of `table` with this id.

@@ -156,8 +156,10 @@ function searchSql(table, word) {
     if (column.name === "id") return `id = ${literal(word)} COLLATE NOCASE`;
     if (!isLink(column)) return containsSql(columnSql(column), word);
     const target = targetOf(column);
-    const found = `instr(fold(${target.labelSqlWithout(null)}), fold(${literal(word)}))`;
-    return `${columnSql(column)} IN (SELECT id FROM ${target.sql} WHERE ${found})`;
+    // Only the names that are in use are folded, and without the dot between their parts.
+    const used = `id IN (SELECT ${columnSql(column)} FROM ${table.sql})`;
+    const found = containsSql(`replace(${target.labelSqlWithout(null)}, '·', '')`, word);
+    return `${columnSql(column)} IN (SELECT id FROM ${target.sql} WHERE ${used} AND ${found})`;
   };
   const searched = [...table.columns, ...table.computed]
     .filter((column) => [...TEXT_FIELDS, "select", "file"].includes(column.field) || isLink(column))

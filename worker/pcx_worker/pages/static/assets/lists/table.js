@@ -10,16 +10,14 @@ import { showValue } from "../values.js";
 import { briefColumnsSql, INACTIVE } from "./query.js";
 
 const PAGE_SIZE = 50;
+const MAX_PAGE = 1e9;
 const BOLD = "is bold";
 
-export async function loadTable(list) {
-  const { table, view, state, columns, fromSql } = list;
+export async function loadTable(list, number = Math.max(parseInt(list.state.page, 10) || 1, 1)) {
+  const { table, view, columns, fromSql } = list;
   const order = table.orderSql(list.sort);
-  const [{ total }] = await select(`SELECT count(*) AS total ${fromSql}`);
   const size = Math.min(PAGE_SIZE, catalog.limits.maxRows);
-  const pages = Math.max(1, Math.ceil(total / size));
-  const number = Math.min(Math.max(parseInt(state.page, 10) || 1, 1), pages);
-  const offset = (number - 1) * size;
+  const offset = (Math.min(number, MAX_PAGE) - 1) * size;
   const values = [
     ...briefColumnsSql(table, columns),
     ...(view.bold ? [`${truthSql(view.bold)} AS ${quoted(BOLD)}`] : []),
@@ -28,6 +26,13 @@ export async function loadTable(list) {
   const rows = await select(
     `SELECT ${values} ${fromSql} ORDER BY ${order} LIMIT ${size} OFFSET ${offset}`,
   );
+  // Counting repeats a search, so it is left out when the first page holds everything.
+  const isWhole = !offset && rows.length < size && !rows.truncated;
+  const [{ total }] = isWhole
+    ? [{ total: rows.length }]
+    : await select(`SELECT count(*) AS total ${fromSql}`);
+  const pages = Math.max(1, Math.ceil(total / size));
+  if (number > pages) return loadTable(list, pages);
   if (view.actions) await addRights(table, rows);
   const labels = await loadLabels(columns, rows);
   return { columns, rows, cut: rows.truncated, labels, total, number, pages, offset };
