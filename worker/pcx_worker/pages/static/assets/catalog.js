@@ -315,18 +315,17 @@ export async function loadLabels(columns, rows) {
     const ids = rows.flatMap((row) => valuesOf(column, row[column.name]));
     wanted.set(targetOf(column), [...(wanted.get(targetOf(column)) ?? []), ...ids]);
   }
-  const labels = {};
   async function load([table, ids]) {
-    if (!ids.length) return;
+    if (!ids.length) return [];
     const found = await select(
       `SELECT id, ${table.labelSql} AS label FROM ${table.sql}
        WHERE id IN (SELECT value FROM json_each(?))`,
       [JSON.stringify([...new Set(ids)].slice(0, 1000))],
     );
-    for (const { id, label } of found) labels[`${table.name}/${id}`] = label;
+    return found.map(({ id, label }) => [`${table.name}/${id}`, label]);
   }
-  await Promise.all([...wanted].map(load));
-  return labels;
+  // In a fixed order, or a refresh would take the same names for a change.
+  return Object.fromEntries((await Promise.all([...wanted].map(load))).flat());
 }
 
 // The row also has its label, under a key that no field can have.

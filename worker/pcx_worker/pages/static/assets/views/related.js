@@ -35,7 +35,9 @@ export async function loadRelated(table, id) {
   const referrers =
     table.display.related?.map(referrerNamed) ??
     table.referrers.filter((referrer) => referrer.table.hasIds && !isThread(referrer));
-  return Promise.all(referrers.map((referrer) => loadGroup(referrer, table, id)));
+  const groups = await Promise.all(referrers.map((referrer) => loadGroup(referrer, table, id)));
+  // What people write comes before what the app derives from it.
+  return table.display.related ? groups : groups.sort((a, b) => b.addable - a.addable);
 }
 
 async function loadGroup({ table, column }, owner, id) {
@@ -63,8 +65,7 @@ async function loadGroup({ table, column }, owner, id) {
 }
 
 export function drawRelated(groups, id) {
-  // What people write comes before what the app derives from it.
-  const filled = groups.filter(({ rows }) => rows.length).sort((a, b) => b.addable - a.addable);
+  const filled = groups.filter(({ rows }) => rows.length);
   const empty = groups.filter(({ rows, addable }) => addable && !rows.length);
   const offer = (group) =>
     h("a", { class: "button small", ...adding(group, id) }, icon("plus"), titleOf(group));
