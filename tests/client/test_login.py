@@ -51,6 +51,12 @@ def test_credentials_can_come_from_the_environment(pcx, filtered_app, person, mo
     assert pcx("whoami").json["url"] == filtered_app.url
 
 
+def test_an_address_may_be_typed_in_any_case(pcx, filtered_app, person):
+    words = "--url", filtered_app.url, "login", "--email", person.email.upper()
+    pcx(*words, stdin=f"{person.password}\n".encode())
+    assert pcx("whoami").json["id"] == person.id
+
+
 def test_a_wrong_password_saves_nothing(log_in, home):
     assert "HTTP 400" in log_in(password="wrong", status=1).err
     assert saved_files(home) == []

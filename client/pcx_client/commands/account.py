@@ -69,7 +69,7 @@ def login(args: Namespace) -> None:
         answer = _log_in_with_code(server, collection, otp_id)
     else:
         credentials = {"identity": args.email or _ask_email(), "password": _ask_password()}
-        path = api_path("collections", collection, "auth-with-password")
+        path = api_path("collections", collection, "auth-with-password") + "?friendly=true"
         answer = server.call("POST", path, credentials, keys=session.SESSION_KEYS)
     logins.save(server.url, answer["token"])
     record = answer["record"]
