@@ -307,6 +307,7 @@ def test_a_form_passes_on_values_that_are_no_column(page, visit, alice):
 def test_a_delete_asks_first(page, visit, alice):
     visit(f"notes/{create(alice, title='One')['id']}")
     button(page, "Delete").click()
+    expect(page.get_by_role("dialog")).to_contain_text("history keeps a copy")
     page.keyboard.press("Enter")
     expect(page.get_by_role("dialog")).to_have_count(0)
     assert rows(alice, "SELECT title FROM notes") == [["One"]]

@@ -13,7 +13,8 @@ import {
   targetOf,
   valuesOf,
 } from "../catalog.js";
-import { emptyState, fill, h, notice, openDialog, pageHeader, toast } from "../dom.js";
+import { askInDialog } from "../dialog.js";
+import { emptyState, h, notice, pageHeader, toast } from "../dom.js";
 import { previewStored } from "../files.js";
 import { listOf } from "../lists/view.js";
 import { liveRegion } from "../live.js";
@@ -185,27 +186,18 @@ function buttons(table, row) {
 }
 
 function confirmDelete(table, row) {
-  const problem = h("div");
-  async function remove() {
-    try {
+  askInDialog({
+    title: `Delete this ${table.singular}?`,
+    content: [
+      h("p", { class: "muted subject" }, row[LABEL]),
+      h("p", {}, "The app's history keeps a copy. Ask an administrator if you need it back."),
+    ],
+    action: "Delete",
+    danger: true,
+    async submit() {
       await send("DELETE", apiPath("collections", table.name, "records", row.id));
-    } catch (error) {
-      fill(problem, notice("error", error.message));
-      return;
-    }
-    dialog.close();
-    location = listOf(table).href;
-    toast("Deleted");
-  }
-  const dialog = openDialog(
-    `Delete this ${table.singular}?`,
-    h("p", { class: "muted subject" }, row[LABEL]),
-    problem,
-    h(
-      "div",
-      { class: "actions" },
-      h("button", { onclick: () => dialog.close() }, "Cancel"),
-      h("button", { class: "danger", onclick: remove }, "Delete"),
-    ),
-  );
+      location = listOf(table).href;
+      toast("Deleted");
+    },
+  });
 }
