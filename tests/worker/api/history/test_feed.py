@@ -52,6 +52,13 @@ def test_writing_a_hidden_row_does_not_reveal_it(ann, bob):
     assert "private" not in str(changes(bob, record=taken))
 
 
+def test_taking_the_id_of_a_deleted_record_does_not_reveal_its_history(ann, bob):
+    secret = ann.create("secrets", owner=ann.id, text="private")["id"]
+    ann.delete("secrets", secret)
+    bob.create("secrets", id=secret, owner=bob.id, text="mine")
+    assert [each["account"] for each in changes(bob, record=secret)] == [bob.id]
+
+
 def test_a_batch_is_one_change_and_a_failed_one_is_none(ann):
     requests = [{"method": "POST", "url": "/api/collections/boards/records", "body": {"name": "b"}}]
     failed = ann.request("POST", "/api/batch", json={"requests": requests * 2})

@@ -90,12 +90,13 @@ class _Reader:
         )
         while True:
             # One bound on each side, so that SQLite seeks to it and does not scan from the other.
-            start = position if newest_first else max(position, params["since"] - 1)
+            bound = position if newest_first else max(position, params["since"] - 1)
             with self._app.db.reading() as connection:
-                chunk = list(entries.select(connection, clause, params | {"position": start}))
+                chunk = list(entries.select(connection, clause, params | {"position": bound}))
             visible = self._visible(chunk)
             for entry in chunk:
-                yield entry, self._item(entry, (entry.collection, entry.record) in visible)
+                start = visible.get((entry.collection, entry.record), _END)
+                yield entry, self._item(entry, entry.position >= start)
             if len(chunk) < _CHUNK:
                 return
             position = chunk[-1].position
@@ -119,16 +120,29 @@ class _Reader:
             tests.append("position >= :since")
         return " AND ".join(tests), params
 
-    def _visible(self, chunk: list[Entry]) -> set[tuple[str, str]]:
+    def _visible(self, chunk: list[Entry]) -> dict[tuple[str, str], int]:
+        """The records that the account sees, each with the position where its history begins."""
         ids = defaultdict(set)
         for entry in chunk:
             if entry.collection in self._readable:
                 ids[entry.collection].add(entry.record)
         return {
-            (key, record_id)
+            (key, record_id): self._created_at(key, record_id)
             for key, wanted in ids.items()
             for record_id in self._visibility.rows(self._readable[key][0], wanted)
         }
+
+    def _created_at(self, collection_id: str, record_id: str) -> int:
+        """Entries before this position are of a deleted record that had the same id."""
+        if self._visibility.sees_every_row:
+            return 0
+        clause = (
+            "record = ? AND collection = ? AND action = 'create' AND NOT is_undo "
+            "ORDER BY position DESC LIMIT 1"
+        )
+        with self._app.db.reading() as connection:
+            found = list(entries.select(connection, clause, (record_id, collection_id)))
+        return found[0].position if found else 0
 
     def _item(self, entry: Entry, is_visible: bool) -> dict[str, Any] | None:
         if entry.collection not in self._readable:
