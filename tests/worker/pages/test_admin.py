@@ -171,7 +171,7 @@ def test_a_record_is_edited_deleted_and_brought_back(page, visit, filtered_app):
     page.get_by_label("Title").fill(MARKUP)
     page.get_by_label("Stars").fill("9")
     press(page, "Save")
-    expect(page.get_by_role("alert")).to_contain_text("Stars: Must be")
+    expect(page.locator(".field", has_text="Stars")).to_contain_text("Must be")
     page.get_by_label("Stars").fill("5")
     confirm(page, "Save")
     expect(page.locator("h1")).to_have_text(MARKUP)
@@ -184,6 +184,66 @@ def test_a_record_is_edited_deleted_and_brought_back(page, visit, filtered_app):
     button(page, "Undo…").first.click()
     confirm(page, "Undo")
     assert operator.get(path).json()["title"] == MARKUP
+
+
+def test_amounts_and_days_are_shown_and_typed_as_declared(page, visit, books):
+    operator = books.superuser
+    (plan,) = operator.records("subscriptions")
+    visit(f"records/subscriptions/{plan['id']}")
+    expect(page.locator("dl")).to_contain_text("Amount€508.20")
+    press(page, "Edit")
+    page.get_by_label("Amount").fill("12500.50")
+    page.get_by_label("Renews on").fill("2031-01-01")
+    confirm(page, "Save")
+    expect(page.locator("dd time").first).to_have_text("Jan 1, 2031")
+    expect(page.locator("dl")).to_contain_text("€12,500.50")
+    saved = operator.get("subscriptions", plan["id"])
+    assert (saved["amount_minor"], saved["renews_on"]) == (1_250_050, "2031-01-01 00:00:00.000Z")
+
+    visit("records/bill_lines")  # A line has its bill's currency.
+    expect(page.locator("tbody")).to_contain_text("€2,500.00")
+    press(page, "New record")
+    page.get_by_label("Net").fill("7.5")
+    page.get_by_role("combobox", name="Bill").fill("88412")
+    page.get_by_role("option", name="88412").click()
+    expect(page.locator(".amount", has=page.get_by_label("Net"))).to_have_text("€7.50")
+
+
+def test_a_draft_outlives_a_reload_and_meets_anothers_edit(page, visit, books):
+    party = books.superuser.create("parties", name="First")
+    visit(f"records/parties/{party['id']}")
+    press(page, "Edit")
+    page.get_by_label("Name").fill("Mine")
+    page.reload()
+    press(page, "Edit")
+    expect(page.get_by_label("Name")).to_have_value("Mine")
+    books.superuser.revise(party, name="Theirs")
+    press(page, "Save")
+    expect(page.locator(".theirs")).to_have_text("Theirs")
+    press(page, "Keep mine")
+    confirm(page, "Save")
+    assert books.superuser.get("parties", party["id"])["name"] == "Mine"
+    assert "Mine" not in page.evaluate("JSON.stringify(localStorage)")
+
+
+def test_a_lost_answer_makes_one_account_and_no_draft_has_its_password(page, visit, books):
+    def lose_the_answer(route):
+        route.fetch()
+        route.abort()
+
+    visit("records/users")
+    press(page, "New record")
+    page.get_by_label("New password").fill(PASSWORD)
+    page.get_by_role("textbox", name="Name").fill("Lost Sample")
+    page.get_by_role("textbox", name="Email").fill("lost@example.com")
+    kept = page.evaluate("JSON.stringify(localStorage)")
+    assert "lost@example.com" in kept
+    assert PASSWORD not in kept
+    page.route("**/users/records", lose_the_answer, times=1)
+    press(page, "Save")
+    expect(page.get_by_role("dialog")).to_contain_text("It was created already")
+    confirm(page, "Save")
+    assert books.login("lost@example.com", PASSWORD).id in page.url
 
 
 def test_the_app_is_locked_and_unlocked(page, visit, books):

@@ -89,4 +89,4 @@ def test_rights_follow_the_rules_and_are_for_accounts_only(filtered_app):
     assert rights(alice, ids=[1]).status_code == 400
     assert rights(filtered_app.superuser()).status_code == 403
     assert "pages" in alice.get("/api/context/info").json()
-    assert "pages" not in filtered_app.superuser().get("/api/context/info").json()
+    assert "pages" in filtered_app.superuser().get("/api/context/info").json()

@@ -44,6 +44,8 @@ def send_info(config: ContextConfig, pages: Pages, event: RequestEvent) -> None:
         }
         info["pages"] = msgspec.to_builtins(pages)
         info["sets"] = _sets(event.app, config, pages, event.auth.id)
+    if event.has_superuser_auth:
+        info["pages"] = msgspec.to_builtins(pages)
     if event.auth:
         info["locked"] = event.app.db.gate.locked
     event.response.headers["cache-control"] = "no-store"

@@ -64,6 +64,15 @@ export function humanize(name) {
   return words[0].toUpperCase() + words.slice(1);
 }
 
+// Whether a column is an amount, where its currency is, and its title, which follows from that.
+// `facts` is what pages.json says of it, and `columns` are all of its table's.
+export function moneyOf(name, isNumber, facts, columns) {
+  const isMinor = isNumber && /._minor$/.test(name) && columns.some((c) => c.name === "currency");
+  const currency = facts?.currency ?? (isMinor ? "currency" : undefined);
+  const title = humanize(currency ? name.replace(/_minor$/, "") : name);
+  return { money: Boolean(currency), currency, title };
+}
+
 export function isManaged(column) {
   return MANAGED.includes(column.name) || column.field === "autodate";
 }
@@ -81,13 +90,10 @@ class Table {
     this.title = this.display.title ?? humanize(name);
     this.singular = this.display.singular ?? "record";
     const { writes = [], presentable = [], serverSet = [] } = info.tables[name] ?? {};
-    const hasCurrency = columns.some((column) => column.name === "currency");
     const describe = (column) => {
       const facts = this.display.fields?.[column.name] ?? {};
-      const isMinor = hasCurrency && column.type === "NUMERIC" && /._minor$/.test(column.name);
-      const currency = facts.currency ?? (isMinor ? "currency" : undefined);
-      const money = Boolean(currency);
-      const title = humanize(money ? column.name.replace(/_minor$/, "") : column.name);
+      const isNumber = column.type === "NUMERIC";
+      const { money, currency, title } = moneyOf(column.name, isNumber, facts, columns);
       const field = FIELD_OF_TYPE[column.type] ?? "text";
       const date = ["date", "autodate"].includes(column.field) ? "moment" : undefined;
       const values = column.values && [...new Set([...(facts.order ?? []), ...column.values])];

@@ -1,7 +1,7 @@
 // The app's collections and records as a superuser reads them: through the record API, never SQL.
 
 import { apiPath, call } from "../api.js";
-import { humanize } from "../catalog.js";
+import { currencyKey, humanize, moneyOf } from "../catalog.js";
 import { DIRECTORY } from "../history/words.js";
 import { href } from "../routes.js";
 
@@ -16,7 +16,7 @@ const IDS_AT_ONCE = 50;
 export const schema = { collections: new Map(), accounts: null };
 
 export async function loadSchema() {
-  const [{ authCollection }, { items }] = await Promise.all([
+  const [{ authCollection, pages }, { items }] = await Promise.all([
     call("GET", "api/context/info"),
     call("GET", "api/collections?perPage=1000&sort=name"),
   ]);
@@ -25,18 +25,28 @@ export async function loadSchema() {
   const targets = new Map(
     items.map(({ id, name }) => [id, name === DIRECTORY ? authCollection : name]),
   );
-  schema.collections = new Map(shown.map((each) => [each.name, new Collection(each, targets)]));
+  const describe = (each) => new Collection(each, targets, pages.tables?.[each.name]?.fields);
+  schema.collections = new Map(shown.map((each) => [each.name, describe(each)]));
   schema.accounts = schema.collections.get(authCollection);
 }
 
+function snakeCase(name) {
+  return name.replace(/(?<=[a-z])[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
+}
+
 class Collection {
-  constructor({ name, type, fields, indexes }, targets) {
+  // A superuser's form offers every field and value, and leaves it to the hooks to refuse.
+  conventions = {};
+
+  // `declared` is what pages.json says of its fields.
+  constructor({ name, type, fields, indexes }, targets, declared = {}) {
     Object.assign(this, { name, type, indexes, title: humanize(name.replace(/^_+/, "") || name) });
     this.columns = fields
       .filter((field) => field.type !== "password" && field.name !== "tokenKey")
       .map((field) => ({
         name: field.name,
-        title: humanize(field.name.replace(/(?<=[a-z])[A-Z]/g, (c) => `_${c.toLowerCase()}`)),
+        ...moneyOf(snakeCase(field.name), field.type === "number", declared[field.name], fields),
+        date: declared[field.name]?.date,
         field: field.type,
         required: field.required,
         description: field.help,
@@ -56,6 +66,19 @@ class Collection {
 
   column(name) {
     return this.columns.find((column) => column.name === name);
+  }
+
+  has(name) {
+    return Boolean(this.column(name));
+  }
+
+  get amounts() {
+    return this.columns.filter((column) => column.money);
+  }
+
+  // The relations that lead to the currencies of its amounts, for the record API to follow.
+  get #expand() {
+    return expandFor(this.amounts.map(({ currency }) => currency.split(".")));
   }
 
   // A role gives each account at most one row, as a list of the members of a team does.
@@ -101,8 +124,13 @@ class Collection {
     return apiPath("collections", this.name, "records", ...(id ? [id] : []));
   }
 
+  get(id, expand = this.#expand) {
+    return call("GET", `${this.path(id)}?${new URLSearchParams({ expand })}`);
+  }
+
   list(options) {
-    return call("GET", `${this.path()}?${new URLSearchParams(options)}`);
+    const params = new URLSearchParams({ expand: this.#expand, ...options });
+    return call("GET", `${this.path()}?${params}`);
   }
 
   // A filter for the records that hold each word, or have it as their id.
@@ -134,11 +162,25 @@ class Collection {
 export function asRow(collection, record) {
   const digits = (_, value) => (typeof value === "bigint" ? JSON.rawJSON(value) : value);
   const row = { ...record };
+  for (const column of collection.amounts) {
+    const path = column.currency.split(".");
+    row[currencyKey(column)] = collection.has(path[0]) ? valueAt(record, path) : column.currency;
+  }
   for (const { name, field, multiple } of collection.columns) {
     const isJson = multiple || ["json", "geoPoint"].includes(field);
     if (isJson && record[name] != null) row[name] = JSON.stringify(record[name], digits);
   }
   return row;
+}
+
+// A path is a list of relations, and then a field.
+export function expandFor(paths) {
+  const relations = paths.map((path) => path.slice(0, -1).join("."));
+  return [...new Set(relations.filter(Boolean))].join(",");
+}
+
+export function valueAt(record, [name, ...rest]) {
+  return rest.length ? valueAt(record?.expand?.[name], rest) : record?.[name];
 }
 
 export function quote(text) {
@@ -169,6 +211,9 @@ export const superuserSource = {
   async loadRecords(collection, ids) {
     const records = await collection.withIds(ids);
     const names = await loadRelated(collection.namingColumns, records);
-    return records.map((record) => ({ id: record.id, name: collection.nameOf(record, names) }));
+    return records.map((record) => ({
+      ...asRow(collection, record),
+      name: collection.nameOf(record, names),
+    }));
   },
 };

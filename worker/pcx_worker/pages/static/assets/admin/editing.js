@@ -1,13 +1,20 @@
 // The dialogs in which a superuser creates, edits and deletes a record.
+//
+// The form has the fields and drafts of the ordinary one, but reads through the record API.
 
-import { call, recordBody, send } from "../api.js";
-import { isManaged } from "../catalog.js";
-import { askInDialog } from "../dialog.js";
-import { h, toast } from "../dom.js";
+import { call, newId, recordBody, send } from "../api.js";
+import { askInDialog, closeButton, openDialog } from "../dialog.js";
+import { fill, h, notice, toast } from "../dom.js";
+import { draftOf } from "../drafts.js";
 import { CHOICES_LISTED } from "../forms/choices.js";
+import { Currency, formColumns } from "../forms/columns.js";
+import { bringUp, showErrors } from "../forms/errors.js";
+import { changesOf, Field, isBlank, readAll, restoreChanges } from "../forms/field.js";
+import { draftNotice, formElement, keepOrWarn } from "../forms/frame.js";
 import { Picker } from "../forms/picker.js";
-import { inputFor } from "../views/inputs.js";
-import { asRow, schema } from "./collections.js";
+import { whileSaving } from "../progress.js";
+import { showValue } from "../values.js";
+import { asRow, expandFor, schema, valueAt } from "./collections.js";
 
 const CHOICES = {
   async find(collection, _condition, text) {
@@ -20,33 +27,175 @@ const CHOICES = {
     };
     return (await collection.list(options)).items.map((record) => collection.choiceOf(record));
   },
-  withId: async (collection, id) => collection.choiceOf(await call("GET", collection.path(id))),
+  withId: async (collection, id) => collection.choiceOf(await collection.get(id)),
 };
 
 // A `record` without an id gives a new one's first values. `onSaved` gets the stored record.
 export function editRecord(collection, record, onSaved) {
-  const row = asRow(collection, record);
-  const columns = collection.columns.filter((column) => !isManaged(column));
-  const fields = columns.map((column) => fieldFor(column, row));
-  if (collection.type === "auth") fields.push(passwordField(record));
-  async function submit() {
-    const isChecked = record.id && collection.column("revision");
-    const values = isChecked ? { expected_revision: record.revision } : {};
-    for (const field of fields) Object.assign(values, field.changes(!record.id));
-    const body = recordBody(
-      values,
-      fields.flatMap((field) => field.uploads?.() ?? []),
-    );
-    const saved = await call(record.id ? "PATCH" : "POST", collection.path(record.id), body);
-    toast("Saved");
-    onSaved(saved);
+  new RecordDialog(collection, record, onSaved).open();
+}
+
+class RecordDialog {
+  #currencies = [];
+  // It is part of the draft, so however often Save is pressed there is one new record.
+  #newId = newId();
+
+  constructor(collection, record, onSaved) {
+    Object.assign(this, { collection, onSaved, row: asRow(collection, record) });
+    this.draft = draftOf(`${collection.name}/${record.id ?? new URLSearchParams(record)}`);
+    this.fields = [];
+    for (const column of formColumns(collection, this.row)) this.fields.push(this.#field(column));
+    // A password is never part of the draft.
+    this.all = [...this.fields, ...(collection.type === "auth" ? [passwordField(record)] : [])];
   }
-  askInDialog({
-    title: record.id ? `Edit in ${collection.title}` : `Add to ${collection.title}`,
-    content: fields.map((field) => field.element),
-    action: "Save",
-    submit,
-  });
+
+  open() {
+    this.all[0]?.input.control.setAttribute("autofocus", "");
+    const frame = formElement({
+      action: "Save",
+      content: this.all.map((field) => field.element),
+      cancel: closeButton("Cancel"),
+      onSubmit: () => this.#submit(),
+      onChange: () => this.#changed(),
+    });
+    Object.assign(this, frame);
+    const kept = this.draft.get();
+    if (kept) {
+      restoreChanges(this.fields, kept.changes);
+      this.#newId = kept.id;
+      if (this.row.id) this.#merge(this.row);
+      fill(
+        this.problem,
+        draftNotice("", () => this.#discard()),
+      );
+    }
+    this.#changed();
+    const title = `${this.row.id ? "Edit in" : "Add to"} ${this.collection.title}`;
+    this.dialog = openDialog(title, this.element);
+  }
+
+  #field(column) {
+    const typed = (name) => {
+      const field = this.fields.find((each) => each.name === name);
+      return field?.column.relation ? field.input.state()[0] : field?.input.read();
+    };
+    const currency = column.money && new StoredCurrency(this.collection, column, this.row, typed);
+    if (currency) this.#currencies.push(currency);
+    const { relation, title, multiple } = column;
+    const target = schema.collections.get(relation);
+    const picker = target && new Picker(target, { title, multiple, choices: CHOICES });
+    return new Field(column, this.row, { picker, currency: () => currency.code });
+  }
+
+  #changed() {
+    const changes = changesOf(this.fields);
+    if (!Object.keys(changes).length) this.draft.clear();
+    else keepOrWarn(this.draft, { changes, id: this.#newId }, this.status);
+    this.#updateCurrencies().catch(() => {}); // The save looks them up again.
+  }
+
+  async #updateCurrencies() {
+    for (const currency of this.#currencies) await currency.update();
+    for (const field of this.fields) field.input.refresh?.();
+  }
+
+  #discard() {
+    for (const field of this.fields) field.rebase(this.row);
+    this.#newId = newId();
+    fill(this.problem);
+    this.#changed();
+  }
+
+  // Takes in a newer row. Where both sides changed a field, the person decides.
+  #merge(row) {
+    this.row = row;
+    for (const field of this.fields.filter((each) => each.isBehind(row) && !each.merge(row))) {
+      const theirs = showValue({ table: this.collection, column: field.column, row, labels: {} });
+      field.showConflict(row, "An earlier save", theirs);
+    }
+  }
+
+  async #submit() {
+    const undecided = this.fields.find((field) => field.isInConflict);
+    if (undecided) return bringUp(undecided.conflict);
+    await whileSaving(this.button, this.status, async () => {
+      try {
+        await this.#updateCurrencies();
+        const saved = await this.#save();
+        this.draft.clear();
+        this.dialog.close();
+        toast("Saved");
+        this.onSaved(saved);
+      } catch (error) {
+        await this.#explain(error);
+      }
+    });
+  }
+
+  #save() {
+    const { collection, row } = this;
+    const read = readAll(this.all);
+    const sent = this.all.filter((field) => this.#isSent(field, read[field.name]));
+    const values = Object.fromEntries(sent.map(({ name }) => [name, read[name]]));
+    if (values.password) values.passwordConfirm = values.password;
+    const uploads = this.fields.flatMap((f) => (f.input.uploads?.() ?? []).map((u) => [f.name, u]));
+    const write = (method, more) =>
+      call(method, collection.path(row.id), recordBody({ ...values, ...more }, uploads));
+    if (row.id) return write("PATCH", { expected_revision: row.revision });
+    return write("POST", { id: this.#newId }).catch(async (error) => {
+      if (!error.fields?.id || (await this.#stored())) throw error;
+      return write("POST"); // Its ids have another format.
+    });
+  }
+
+  #isSent({ name, column, isChanged }, value) {
+    // A new record gets each box as it is shown, whatever the app's default.
+    if (!this.row.id) return !isBlank(value);
+    // With another currency, the same digits can be another amount.
+    return isChanged || (column.money && (value ?? 0) !== Number(this.row[name]));
+  }
+
+  async #stored() {
+    const [record] = await this.collection.withIds([this.row.id ?? this.#newId]).catch(() => []);
+    return record;
+  }
+
+  // The record may have changed meanwhile, or been made by a save whose answer was lost.
+  async #explain(error) {
+    const mayBeBehind = this.row.id ? error.status === 409 : "status" in error;
+    const record = mayBeBehind && (await this.#stored());
+    if (!record || (this.row.id && record.revision === this.row.revision)) {
+      return showErrors(error, this.all, this.problem);
+    }
+    const news = this.row.id ? "Not saved yet. It changed meanwhile" : "It was created already";
+    this.#merge(asRow(this.collection, record));
+    this.#changed();
+    fill(this.problem, notice("warning", `${news}. Check the fields, then save again.`));
+    bringUp(this.problem);
+  }
+}
+
+// Finds a picked record's currency through the record API.
+class StoredCurrency extends Currency {
+  #last = {};
+
+  async update() {
+    const id = this.path.length > 0 && this.typedValue(this.source);
+    if (!id) return;
+    if (id !== this.#last.id) {
+      const target = schema.collections.get(this.table.column(this.source).relation);
+      this.#last = { id, code: valueAt(await target.get(id, expandFor([this.path])), this.path) };
+    }
+    if (id === this.typedValue(this.source)) this.found = this.#last.code;
+  }
+}
+
+function passwordField(record) {
+  const help = record.id ? "Leave it empty to keep the present one." : "";
+  const column = { name: "password", title: "New password", required: !record.id, help };
+  const field = new Field(column, {});
+  Object.assign(field.input.control, { type: "password", autocomplete: "new-password" });
+  return field;
 }
 
 export function deleteRecord(collection, id, name, onDeleted) {
@@ -65,53 +214,4 @@ export function deleteRecord(collection, id, name, onDeleted) {
       onDeleted();
     },
   });
-}
-
-function fieldFor(column, row) {
-  const input = column.relation ? relationInput(column, row) : inputFor(column, row[column.name]);
-  const initial = JSON.stringify(input.state());
-  function changes(isNew) {
-    // A new record gets each box as it is shown, whatever the app's default.
-    const isSent = JSON.stringify(input.state()) !== initial || (isNew && input.isSet);
-    try {
-      const value = input.read();
-      return isSent || (isNew && column.field === "bool") ? { [column.name]: value } : {};
-    } catch (error) {
-      throw new Error(`${column.title}: ${error.message}`);
-    }
-  }
-  const uploads = () => (input.uploads?.() ?? []).map((file) => [column.name, file]);
-  return { element: frame(column, input), changes, uploads };
-}
-
-function relationInput({ name, title, relation, multiple }, row) {
-  const picker = new Picker(schema.collections.get(relation), {
-    title,
-    multiple,
-    choices: CHOICES,
-  });
-  picker.ids = multiple ? JSON.parse(row[name] ?? "[]") : [row[name]].filter(Boolean);
-  const read = () => (multiple ? picker.read() : (picker.read()[0] ?? ""));
-  const { element, control, ids } = picker;
-  return { element, control, read, state: () => picker.ids, isSet: ids.length > 0 };
-}
-
-function passwordField(record) {
-  const control = h("input", { type: "password", autocomplete: "new-password" });
-  const description = record.id && "Leave it empty to keep the present one.";
-  const column = { name: "password", title: "New password", required: !record.id, description };
-  const changes = () =>
-    control.value && { password: control.value, passwordConfirm: control.value };
-  return { element: frame(column, { element: control, control }), changes };
-}
-
-function frame({ name, title, required, description }, { element, control }) {
-  control.id = `field-${name}`;
-  return h(
-    "div",
-    { class: "field" },
-    h("label", { for: control.id, class: required && "required" }, title),
-    element,
-    description && h("p", { class: "help" }, description),
-  );
 }

@@ -1,6 +1,5 @@
 // Any collection's records, for a superuser.
 
-import { call } from "../api.js";
 import { isManaged, valuesOf } from "../catalog.js";
 import { debounce, emptyState, h, icon, pageHeader } from "../dom.js";
 import { recordHistory } from "../history/feed.js";
@@ -153,7 +152,7 @@ export function showField(collection, column, record, names) {
 export function recordView(collection, id, { title = collection.title, extend } = {}) {
   const parent = { title, href: collection.address() };
   async function load() {
-    const record = await call("GET", collection.path(id)).catch((error) => {
+    const record = await collection.get(id).catch((error) => {
       if (error.status !== 404) throw error;
     });
     return { record, names: record && (await loadRelated(collection.columns, [record])) };

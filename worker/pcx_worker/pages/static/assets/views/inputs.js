@@ -18,7 +18,8 @@ import { choiceLabel, parseDate } from "../values.js";
 const PROSE = /description|body|note|content|summary|detail|text|comment|message/;
 
 // The context has the `row` that is edited, or `currency()` for an amount. For a relation it may
-// have `create(table, text)`, which gives a new record's id, and `condition()`, which gives SQL.
+// have `create(table, text)`, which gives a new record's id, and `condition()`, which gives SQL,
+// or else a `picker` of its own.
 export function inputFor(column, value, _labels, context = {}) {
   const build = column.money ? moneyInput : column.pick ? pickInput : INPUTS[column.field];
   const input = (build ?? textInput)(column, context, value);
@@ -184,7 +185,8 @@ function pickInput(column) {
   return pickerInput(new Picker(catalog.tables.get(column.pick), { ...options, addresses }));
 }
 
-function relationInput(column, { create, condition = () => column.choices }, value) {
+function relationInput(column, { create, condition = () => column.choices, picker: own }, value) {
+  if (own) return pickerInput(own);
   const target = targetOf(column);
   if (!target) return idInput(column);
   const canCreate = create && target.writes.includes("create");
