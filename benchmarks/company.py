@@ -30,6 +30,8 @@ FEED = """
     JOIN conversations c ON c.id = m.conversation JOIN user_directory u ON u.id = m.author
     WHERE ch.seq > ? AND NOT m.deleted GROUP BY m.id ORDER BY 1
 """
+# The subquery rules an excerpt out, so this runs on a whole snapshot, by the same plan.
+WHOLE_FEED = FEED.replace("?", "(SELECT ?)")
 NUMBERS = "WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n LIMIT {})".format
 KEY = "printf('{}%014d', {})".format
 WHEN = "strftime('%Y-%m-%d %H:%M:%fZ', 1700000000 + i * 30, 'unixepoch')"
@@ -86,8 +88,8 @@ class Chat:
             raise RuntimeError(f"{status} {answer.get('message')}")
         return answer
 
-    def feed(self, who: int) -> None:
-        body = {"sql": FEED, "params": [self.messages - 50]}
+    def feed(self, who: int, sql: str = WHOLE_FEED) -> None:
+        body = {"sql": sql, "params": [self.messages - 50]}
         assert self.send(who, "/api/context/query", body)["rows"]
 
     def create(self, who: int, collection: str, **fields: object) -> str:
@@ -132,6 +134,8 @@ def costs(chat: Chat) -> None:
         figure(name, value / against, at_most=at_most, detail=f"{value:.1f} / {against:.1f} ms")
 
     start_runner()
+    excerpts = chat.cost(lambda: [chat.feed(who, FEED) for who in range(STAFF)]) / STAFF
+    figure("The feed on excerpts, from cold, all staff in turn", excerpts, "ms")
     build = first_query(0)
     warm = chat.cost(lambda: chat.feed(0), 50)
     figure("The first account's first query", build, "ms")
@@ -156,7 +160,7 @@ def costs(chat: Chat) -> None:
     ratio("After `stop` and `start`, to a build", first_query(9), build, 0.15)
     with ThreadPoolExecutor(8) as threads:
         each = chat.cost(lambda: list(threads.map(chat.feed, range(STAFF)))) / STAFF
-    figure("A query, when all staff take turns", each, "ms")
+    figure("The feed on snapshots, all staff in turn", each, "ms")
     figure(f"Disk for {STAFF} accounts, to the database", chat.disk_ratio(), at_most=6)
 
 
@@ -178,7 +182,8 @@ def load(chat: Chat, seconds: float) -> None:
             due += every
 
     clients = [
-        (n * POLL_SECONDS / STAFF, POLL_SECONDS, lambda n=n: chat.feed(n)) for n in range(STAFF)
+        (n * POLL_SECONDS / STAFF, POLL_SECONDS, lambda n=n: chat.feed(n, FEED))
+        for n in range(STAFF)
     ]
     clients += [
         (0, 1, lambda: chat.create(1, "messages", conversation=f"c{0:014}", body="Any news?")),

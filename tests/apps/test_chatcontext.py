@@ -161,6 +161,14 @@ def test_only_admins_manage_the_team_and_the_last_one_stays(served):
     chief.delete("team_members", own["id"])
 
 
+def test_disabling_the_only_admin_says_how_to_appoint_another(start_app, served):
+    chat = start_app(served.folder)
+    chief = chat.account("chief")
+    employ(chat, chief, is_admin=True)
+    said = chat.command("account", "disable", chief.get("users", chief.id)["email"])
+    assert "the only admin" in said
+
+
 def test_staff_are_added_by_an_address_that_has_been_proved(served):
     boss, hired = served.account("boss"), served.account("hired")
     served.superuser.create("team_members", account=boss.email, is_admin=True)

@@ -207,3 +207,11 @@ def test_an_attachment_is_named_measured_and_kept_from_guests(served, ann, file)
     assert served.guest.request("GET", path).status_code == 404
     with refused(400):
         ann.revise(made, issue=file()["id"])
+
+
+def test_disabling_an_assignee_counts_the_issues_to_hand_on(served, file):
+    leaver = served.account("leaver")
+    for _ in range(2):
+        file(assignee=leaver.id)
+    said = served.command("account", "disable", leaver.get("users", leaver.id)["email"])
+    assert "the assignee of 2 in issues" in said

@@ -79,11 +79,23 @@ def _check_snapshot(config: ContextConfig, snapshot: SnapshotConfig) -> None:
                 "it is also in tables. Keep it in one place; filters can read both.",
             )
     _check_sets(snapshot, exposed | {name.lower() for name in snapshot.policy_tables})
+    _check_lookups(config, snapshot)
     if snapshot.max_concurrent_per_requester > snapshot.max_concurrent:
         raise ConfigError(
             "snapshot.maxConcurrentPerRequester",
             f"it exceeds maxConcurrent. Use a value up to {snapshot.max_concurrent}.",
         )
+
+
+def _check_lookups(config: ContextConfig, snapshot: SnapshotConfig) -> None:
+    if snapshot.lookups and snapshot.background:
+        raise ConfigError("snapshot.lookups", "a background snapshot is whole. Remove one of them.")
+    for name, columns in snapshot.lookups.items():
+        key = f"snapshot.lookups.{name}"
+        if name not in config.tables:
+            raise ConfigError(key, "no such entry in tables. Add the table there, or remove this.")
+        if unknown := [column for column in columns if column not in config.tables[name]]:
+            raise ConfigError(key, f'"{unknown[0]}" is not in tables.{name}. Name a column there.')
 
 
 def _check_sets(snapshot: SnapshotConfig, tables: set[str]) -> None:

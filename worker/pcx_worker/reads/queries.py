@@ -67,7 +67,7 @@ class FilteredQueries:
         job = _job(exposure, request, self._seconds)
         with self._snapshots.slot(account, request) as deadline:
             tables = self._tables_of(job, exposure.rules, account, deadline)
-            with self._snapshots.reading(exposure, account, tables, deadline) as info:
+            with self._snapshots.reading_for(job, exposure, account, tables, deadline) as info:
                 info.check(request.at_least, request.expected_generation)
                 job.suffix = info.json_suffix()
                 with self._snapshots.running(account, deadline):

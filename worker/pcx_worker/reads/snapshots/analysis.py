@@ -8,9 +8,8 @@ may disagree on. Whether a row is visible is always decided by the whole filter.
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import closing
-from itertools import pairwise
 from typing import Any, Literal
 
 import apsw
@@ -18,6 +17,13 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from pcx_worker.reads.snapshots.conditions import (
+    Tokens,
+    is_enclosed,
+    names_a_table,
+    split,
+    top_level,
+)
 from pcx_worker.reads.snapshots.filters import Filter
 from pcx_worker.reads.sql import text
 from pcx_worker.reads.sql.policy import harden
@@ -32,7 +38,6 @@ _SUBQUERY = ("select", "with", "values")
 _CONTEXTUAL = frozenset(("limit", "group", "over", "collate"))
 # SQLite may convert such a text before it compares, so it does not name its rows exactly.
 _INEXACT = re.compile(r"\s*[-+]?\.?\d[\d.eE+-]*\s*\Z|.*\x00", re.DOTALL)
-_Tokens = Sequence[re.Match[str]]
 
 
 class Term(Struct, frozen=True):
@@ -173,34 +178,34 @@ class _Parser:
         row = ", ".join(f"NULL AS {quote(name)}" for name in self._columns.values())
         self._row = f"(SELECT {row}) AS {quote(source.table.name)}"
 
-    def parse(self, tokens: _Tokens, *, negated: bool) -> Group | Term:
+    def parse(self, tokens: Tokens, *, negated: bool) -> Group | Term:
         for operator in ("or", "and"):
-            if len(parts := _split(tokens, operator)) > 1:
+            if len(parts := split(tokens, operator)) > 1:
                 parsed = tuple(self.parse(part, negated=negated) for part in parts)
                 return Group((operator == "and") != negated, parsed)
         words = [token[0].lower() for token in tokens]
-        if "case" not in (words[position] for position in _top_level(tokens)):
+        if "case" not in (words[position] for position in top_level(tokens)):
             if words[0] == "not":
                 return self.parse(tokens[1:], negated=not negated)
-            if _is_enclosed(tokens) and words[1] not in _SUBQUERY:
+            if is_enclosed(tokens) and words[1] not in _SUBQUERY:
                 return self.parse(tokens[1:-1], negated=negated)
         return self._term(tokens, set(words), negated=negated)
 
-    def _term(self, tokens: _Tokens, words: set[str], *, negated: bool) -> Term:
+    def _term(self, tokens: Tokens, words: set[str], *, negated: bool) -> Term:
         sql = f"{'NOT ' if negated else ''}({self._text(tokens)})"
         if words & _CONTEXTUAL and words & set(_SUBQUERY):
             return Term("opaque", sql)
         if self._compiles(f"SELECT 1 WHERE {sql}"):
             return Term("account", sql)
         reads_nothing = ":" not in words and not words & set(_SUBQUERY)
-        if reads_nothing and not _names_a_table(tokens):
+        if reads_nothing and not names_a_table(tokens):
             if self._compiles(f"SELECT 1 FROM {self._row} WHERE {sql}"):
                 return Term("row", sql)
         elif keyed := self._keyed(tokens, negated=negated):
             return keyed
         return Term("opaque", sql)
 
-    def _keyed(self, tokens: _Tokens, *, negated: bool) -> Term | None:
+    def _keyed(self, tokens: Tokens, *, negated: bool) -> Term | None:
         """Recognises `column [NOT] IN (subquery)`, and `column = :name` either way round."""
         if len(tokens) > 3 and tokens[0][0] == ":" and tokens[2][0] == "=":
             tokens = [*tokens[3:], tokens[2], *tokens[:2]]
@@ -217,14 +222,14 @@ class _Parser:
             inner = tokens[start:]
             if len(inner) < 3 or rest[start - 2] != "in" or rest[start] not in _SUBQUERY:
                 return None
-            if not _is_enclosed(inner):
+            if not is_enclosed(inner):
                 return None
             query, negated = self._text(inner[1:-1]), negated != (start == 3)
         if not self._compiles(_listing(query)):
             return None
         return Term("keys", query, self._columns[name], negated)
 
-    def _text(self, tokens: _Tokens) -> str:
+    def _text(self, tokens: Tokens) -> str:
         return self._source.predicate[tokens[0].start() : tokens[-1].end()]
 
     def _compiles(self, sql: str) -> bool:
@@ -250,41 +255,3 @@ def _terms(node: Group | Term) -> Iterator[Term]:
     else:
         for part in node.parts:
             yield from _terms(part)
-
-
-def _top_level(tokens: _Tokens) -> Iterator[int]:
-    """The positions of the tokens outside all parentheses, and of the outermost parentheses."""
-    depth = 0
-    for position, token in enumerate(tokens):
-        depth -= token[0] == ")"
-        if not depth:
-            yield position
-        depth += token[0] == "("
-
-
-def _is_enclosed(tokens: _Tokens) -> bool:
-    return tokens[0][0] == "(" and list(_top_level(tokens)) == [0, len(tokens) - 1]
-
-
-def _names_a_table(tokens: _Tokens) -> bool:
-    """Whether it has `x IN table`, the one way to read a table without a subquery."""
-    return any(
-        token[0].lower() == "in" and following[0] != "(" for token, following in pairwise(tokens)
-    )
-
-
-def _split(tokens: _Tokens, operator: str) -> list[_Tokens]:
-    parts, start, open_betweens = [], 0, 0
-    for position in _top_level(tokens):
-        word = tokens[position][0].lower()
-        if word == "case":
-            # A column can be called `end`, so there is no telling where the CASE stops.
-            return [tokens]
-        if word == "between":
-            open_betweens += 1
-        elif word == "and" and open_betweens:
-            open_betweens -= 1
-        elif word == operator and not open_betweens:
-            parts.append(tokens[start:position])
-            start = position + 1
-    return [*parts, tokens[start:]]

@@ -3,22 +3,21 @@
 The choice affects only time and disk: a refresh makes any snapshot exact for any account.
 """
 
-import queue
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 import apsw
 
-from pcx_worker.reads.errors import DeadlinePassed, SchemaChanged
+from pcx_worker.reads.errors import DeadlinePassed
 from pcx_worker.reads.slots import Deadline
 from pcx_worker.reads.snapshots.analysis import Access, KeySet
 from pcx_worker.reads.snapshots.cache import Entry, Key, SnapshotCache
 from pcx_worker.reads.snapshots.selection import Selection
-from pcx_worker.reads.snapshots.snapshot import Accesses, CopiedTable, Wanted, filters_read
-from pcx_worker.reads.snapshots.storage import Storage
+from pcx_worker.reads.snapshots.snapshot import Accesses, CopiedTable, Wanted
+from pcx_worker.reads.snapshots.sources import Sources, one_moment
 
 # A move is repeated whenever accounts take turns, so each of its rows counts as this many built.
 MOVE_COST = 5
@@ -38,15 +37,9 @@ class _Offer(NamedTuple):
 
 
 class Chooser:
-    def __init__(
-        self, cache: SnapshotCache, new_storage: Callable[[], Storage], count: int
-    ) -> None:
+    def __init__(self, cache: SnapshotCache, sources: Sources) -> None:
         self._cache = cache
-        self._count = count
-        # Empty storages, for their connections to the source.
-        self._sources: queue.LifoQueue[Storage] = queue.LifoQueue()
-        for _ in range(count):
-            self._sources.put(new_storage())
+        self._sources = sources
         self._mutex = threading.Lock()
         self._builds: WeakValueDictionary[object, threading.Lock] = WeakValueDictionary()
         self.cloning = threading.Lock()
@@ -79,13 +72,6 @@ class Chooser:
                 turn.close()
         return entry
 
-    def disconnect(self) -> None:
-        with self._mutex:
-            sources = [self._sources.get() for _ in range(self._count)]
-            for source in sources:
-                source.disconnect()
-                self._sources.put(source)
-
     def _still_own(self, key: Key, wanted: Wanted) -> Iterator[Entry]:
         holder = wanted.holder
         for entry in self._cache.used_by(key):
@@ -114,7 +100,10 @@ class Chooser:
         files = [each for each in self._files(key, wanted) if _rows(each[1], wanted) > most_saved]
         known = wanted.known()
         selections = [known[name] for name in set(wanted.names).union(*(held for _, held in files))]
-        with self._source(wanted, selections, deadline) as connection:
+        with (
+            self._sources.borrowed(selections, deadline) as connection,
+            one_moment(connection, wanted.rules),
+        ):
             access = {each.name: accesses.of(connection, each) for each in selections}
             offers = [offer for each in files if (offer := _offer(*each, wanted, access))]
             offers.sort(key=_Offer.rank)
@@ -150,28 +139,6 @@ class Chooser:
             return clone if clone.snapshot.held else entry
         finally:
             self.cloning.release()
-
-    @contextmanager
-    def _source(
-        self, wanted: Wanted, selections: list[Selection], deadline: Deadline
-    ) -> Iterator[apsw.Connection]:
-        try:
-            source = self._sources.get(timeout=deadline.remaining)
-        except queue.Empty:
-            raise DeadlinePassed from None
-        try:
-            source.deadline = deadline.at
-            connection = source.connect(filters_read(selections))
-            version = connection.execute("BEGIN; PRAGMA main.schema_version").get
-            if version != wanted.rules.schema_version:
-                raise SchemaChanged
-            yield connection
-            connection.execute("COMMIT")
-        except BaseException:
-            source.disconnect()
-            raise
-        finally:
-            self._sources.put(source)
 
 
 def _rows(held: dict[str, CopiedTable], wanted: Wanted) -> int:

@@ -23,13 +23,16 @@ from pcx_worker.reads.snapshots import succession
 from pcx_worker.reads.snapshots.builders import Builders
 from pcx_worker.reads.snapshots.cache import Key, SnapshotCache, Usage
 from pcx_worker.reads.snapshots.choice import Chooser
+from pcx_worker.reads.snapshots.excerpts import Excerpts
 from pcx_worker.reads.snapshots.filters import REQUESTER
 from pcx_worker.reads.snapshots.folder import SpillFolder
 from pcx_worker.reads.snapshots.info import NEVER, Sighting, Sightings, SnapshotInfo, timestamp
 from pcx_worker.reads.snapshots.journal import Journal
 from pcx_worker.reads.snapshots.selection import Selection
 from pcx_worker.reads.snapshots.snapshot import Accesses, Limit, Snapshot, Wanted
+from pcx_worker.reads.snapshots.sources import Sources
 from pcx_worker.reads.snapshots.storage import Storage
+from pcx_worker.reads.sql.messages import Job
 from pcx_worker.store.database import Database
 from pcx_worker.store.errors import is_disk_full
 from pcx_worker.tracing import span
@@ -71,7 +74,9 @@ class SnapshotManager:
             db.size,
         )
         slots, per_account = settings.max_concurrent, settings.max_concurrent_per_requester
-        self._chooser = Chooser(self.cache, new_storage, slots)
+        self._sources = Sources(new_storage, slots)
+        self._chooser = Chooser(self.cache, self._sources)
+        self._excerpts = Excerpts(self._sources, settings.lookups)
         self._requests = FairSlots("snapshot reads", sys.maxsize, per_account, max(1, slots - 1))
         # Each kind of work has slots of its own, so that a read never waits behind a build.
         self._statements, self._refreshes, self._builds = (
@@ -104,6 +109,25 @@ class SnapshotManager:
     def running(self, account: str, deadline: Deadline) -> AbstractContextManager[None]:
         """Holds one of the slots in which statements run."""
         return self._statements.slot(account, deadline.at)
+
+    @contextmanager
+    def reading_for(
+        self, job: Job, exposure: Exposure, account: str, tables: Iterable[str], deadline: Deadline
+    ) -> Iterator[SnapshotInfo]:
+        """Like `reading`, but an excerpt will do for a statement that looks a few rows up."""
+        wanted = self._wanted(exposure, account, tables)
+        plan = self._excerpts.plan(job.sql, wanted)
+        if plan and not self._chooser.own(Key(account), wanted):
+            with self._refreshes.slot(account, deadline.at), span("snapshot.excerpt"):
+                location = self._excerpts.make(plan, job.params, wanted, deadline)
+            if location:
+                yield SnapshotInfo(timestamp(time.time_ns()), location)
+                return
+        with self.reading(exposure, account, tables, deadline) as info:
+            if plan:
+                # Hidden rows can rule an excerpt out, so the answer must not tell which it ran on.
+                info.captured_at = timestamp(time.time_ns())
+            yield info
 
     @contextmanager
     def reading(
@@ -169,7 +193,7 @@ class SnapshotManager:
         }
 
     def disconnect(self) -> None:
-        self._chooser.disconnect()
+        self._sources.disconnect()
         for entry in self.cache.each_locked():
             entry.snapshot.storage.disconnect()
 
@@ -177,6 +201,7 @@ class SnapshotManager:
         """Empties every snapshot, after the refreshes and statements that are running."""
         with self._inheriting:
             self._folder.remove_others()
+        self._sources.disconnect()
         # A clone that is made meanwhile is of a snapshot that has yet to be emptied.
         with self._chooser.cloning:
             for entry in self.cache.each_locked():
@@ -210,7 +235,7 @@ class SnapshotManager:
                 log.warning("cannot keep the snapshots for the next start", cause=str(error))
 
     def close(self) -> None:
-        self._chooser.disconnect()
+        self._sources.disconnect()
         self.cache.close()
         self._folder.close()
 

@@ -1,0 +1,116 @@
+"""Makes excerpts: private databases with just the account's rows that one statement can need.
+
+An excerpt has a snapshot's tables, indexes and rowids, so the statement gives the same answer in
+the same order. The whole filter decides each row, so a fault in the lookups cannot show one.
+"""
+
+import secrets
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from functools import lru_cache
+from typing import NamedTuple
+
+import apsw
+
+from pcx_worker.reads.slots import Deadline
+from pcx_worker.reads.snapshots.lookups import Lookup, lookups_in, named
+from pcx_worker.reads.snapshots.selection import Selection
+from pcx_worker.reads.snapshots.snapshot import Wanted
+from pcx_worker.reads.snapshots.sources import Sources, one_moment
+from pcx_worker.reads.snapshots.storage import PAGE_BYTES
+from pcx_worker.reads.sql.messages import Location, Params
+from pcx_worker.store.sql import quote
+
+MAX_ROWS = 2000
+MAX_PAGES = 2 * 1024 * 1024 // PAGE_BYTES
+_PLANS = 256
+
+
+class _Step(NamedTuple):
+    """The statements for one table."""
+
+    too_many: str
+    fill: str
+
+
+class Plan(NamedTuple):
+    empty: bytes
+    """The database before any row is added."""
+    steps: list[_Step]
+
+
+class Excerpts:
+    def __init__(self, sources: Sources, lookups: Mapping[str, list[str]]) -> None:
+        self._sources = sources
+        self._listed = {name.lower(): {*map(str.lower, each)} for name, each in lookups.items()}
+        self._plans = lru_cache(_PLANS)(self._plan)
+        self._empty = lru_cache(_PLANS // 16)(_empty)
+
+    def plan(self, sql: str, wanted: Wanted) -> Plan | None:
+        """How to fill an excerpt for the statement, if it starts from a lookup."""
+        return self._plans(sql, tuple(wanted.selections)) if self._listed else None
+
+    def make(
+        self, plan: Plan, params: Params, wanted: Wanted, deadline: Deadline
+    ) -> Location | None:
+        """The excerpt, or None if it would not be small."""
+        bindings = {**named(params), **wanted.bindings}
+        try:
+            with self._sources.borrowed(wanted.selections, deadline) as connection:
+                connection.deserialize("copy", plan.empty)
+                connection.execute(f"PRAGMA copy.max_page_count = {MAX_PAGES}").fetchall()
+                with one_moment(connection, wanted.rules):
+                    for step in plan.steps:
+                        if connection.execute(step.too_many, bindings).fetchall():
+                            return None
+                        connection.execute(step.fill, bindings)
+                return Location(secrets.token_hex(), image=connection.serialize("copy"))
+        except (apsw.FullError, apsw.SQLError, apsw.InterruptError, KeyError):
+            # The snapshot's path meets any real fault too, and reports it.
+            return None
+
+    def _plan(self, sql: str, selections: tuple[Selection, ...]) -> Plan | None:
+        columns = {
+            each.name: {
+                column.name
+                for column in each.shape.columns
+                if column.name.lower() in {"id", *self._listed.get(each.own_table, ())}
+            }
+            for each in selections
+        }
+        lookups = lookups_in(sql, [each.shape for each in selections], columns)
+        if all(lookup.after for lookup in lookups):
+            return None
+        return Plan(self._empty(selections), [*_steps(selections, lookups)])
+
+
+def _empty(selections: tuple[Selection, ...]) -> bytes:
+    with closing(apsw.Connection(":memory:")) as scratch:
+        for each in selections:
+            scratch.execute(each.shape.create("main"))
+            for index in each.shape.indexes:
+                scratch.execute(index.create("main"))
+        return scratch.serialize("main")
+
+
+def _steps(selections: Sequence[Selection], lookups: list[Lookup]) -> Iterator[_Step]:
+    """Takes first the tables that have a lookup by a value, or by a table that is filled."""
+    left, filled = list(selections), {""}
+
+    def conditions(selection: Selection) -> list[str]:
+        return [
+            each.sql for each in lookups if each.table == selection.name and each.after in filled
+        ]
+
+    while left:
+        selection = next(filter(conditions, left), left[0])
+        name, columns = quote(selection.name), selection.shape.column_list()
+        rows = f"FROM main.{name} WHERE {' AND '.join(conditions(selection)) or 1}"
+        # In a CASE, the filter cannot lead the planner to an index that covers far more rows.
+        yield _Step(
+            f"SELECT 1 {rows} LIMIT 1 OFFSET {MAX_ROWS}",
+            f"INSERT INTO copy.{name} (_rowid_, {columns}) SELECT _rowid_, {columns} {rows} "
+            f"AND CASE WHEN {selection.source.predicate} THEN 1 END",
+        )
+        left.remove(selection)
+        filled.add(selection.name)
