@@ -12,7 +12,7 @@ import apsw
 import psutil
 
 from benchmarks.peers import dataset
-from benchmarks.peers.load import Call
+from benchmarks.peers.load import Call, paired_ratio, take_turns
 from benchmarks.peers.servers import COMMANDS, Server, copy_app, serving
 from benchmarks.report import figure, heading
 
@@ -78,17 +78,6 @@ def check_agreement(work: Work) -> None:
             raise SystemExit(f"the servers disagree on {name}")
 
 
-def take_turns(calls: dict[str, Call], rounds: int, seconds: int) -> list[dict[str, float]]:
-    """Each round's rates. Every other round goes backwards, so that no server is always first."""
-    orders = list(calls), list(reversed(calls))
-    return [{who: calls[who].rate(seconds) for who in orders[n % 2]} for n in range(rounds)]
-
-
-def paired_ratio(runs: list[dict[str, float]], own: str, peer: str) -> float:
-    """A shared machine changes speed between rounds, so only rates of one round are compared."""
-    return median(run[own] / run[peer] for run in runs)
-
-
 def throughput(source: Path, token: str, rounds: int, seconds: int) -> None:
     heading(f"Requests a second: 16 connections, one core, median of {rounds} x {seconds} s")
     with ExitStack() as running:
@@ -112,12 +101,12 @@ def throughput(source: Path, token: str, rounds: int, seconds: int) -> None:
 
     print()
     ratio("empty", "bare Quart", None)
-    ratio("SQL, 50 rows", "Datasette", 1.2)
-    ratio("SQL, 500 rows", "Datasette", 2.2)
+    ratio("SQL, 50 rows", "Datasette", 2)
+    ratio("SQL, 500 rows", "Datasette", 3)
     ratio("SQL, 500 rows", "PocketBase's list", 4)
     ratio("list, 500 rows", "PocketBase", 1.5)
-    ratio("one record", "PocketBase", None)
-    ratio("create", "PocketBase", 0.5)
+    ratio("one record", "PocketBase", 1.1)
+    ratio("create", "PocketBase", 0.75)
     ratio("batch of 50", "PocketBase", 1.0)
     cost = 100 * (1 - paired_ratio(tracing, "pcx, traced", "pcx"))
     figure("cost of tracing", cost, "%", at_most=7)

@@ -5,6 +5,7 @@ import re
 import subprocess
 import tempfile
 from dataclasses import dataclass
+from statistics import median
 from typing import Any
 
 import httpx
@@ -59,3 +60,14 @@ class Call:
         # Whatever wrk left queued must not run during the next measurement.
         self.answer()
         return float(found[1])
+
+
+def take_turns(calls: dict[str, Call], rounds: int, seconds: int) -> list[dict[str, float]]:
+    """Each round's rates. Every other round goes backwards, so that no server is always first."""
+    orders = list(calls), list(reversed(calls))
+    return [{who: calls[who].rate(seconds) for who in orders[n % 2]} for n in range(rounds)]
+
+
+def paired_ratio(runs: list[dict[str, float]], own: str, peer: str) -> float:
+    """A shared machine changes speed between rounds, so only rates of one round are compared."""
+    return median(run[own] / run[peer] for run in runs)

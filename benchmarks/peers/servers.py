@@ -38,11 +38,11 @@ def on_core(position: int | None) -> None:
         os.sched_setaffinity(0, [sorted(os.sched_getaffinity(0))[position]])
 
 
-def copy_app(source: Path, name: str) -> Path:
+def copy_app(source: Path, name: str, tables: object = CONFIG["tables"]) -> Path:
     folder = source.with_name(name)
     shutil.rmtree(folder, ignore_errors=True)
     shutil.copytree(source, folder)
-    config = CONFIG | ({"tracing": TRACING} if name == "pcx, traced" else {})
+    config = CONFIG | {"tables": tables} | ({"tracing": TRACING} if name == "pcx, traced" else {})
     (folder / "pocketcontext.json").write_text(json.dumps(config))
     return folder
 
