@@ -1,7 +1,7 @@
 import pytest
 
 from pcx_worker.errors import ValidationError
-from pcx_worker.records import views
+from pcx_worker.records.schema import views
 from pcx_worker.sdk import Collection, FileField, NumberField, TextField
 
 

@@ -6,12 +6,11 @@ from contextlib import contextmanager
 from pcx_worker.access.unsupported import refuse_unsupported
 from pcx_worker.app import App
 from pcx_worker.errors import ApiError, BadRequestError, FieldError, OperationError, ValidationError
-from pcx_worker.records import views
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields.base import blank
 from pcx_worker.records.query.listing import list_collections
 from pcx_worker.records.query.paging import Page
-from pcx_worker.records.schema import changes, limits
+from pcx_worker.records.schema import changes, limits, views
 from pcx_worker.routing import actions
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.guards import require_superuser

@@ -10,10 +10,11 @@ from pcx_worker.auth.responses import is_unlisted_superuser
 from pcx_worker.errors import NotFoundError
 from pcx_worker.files import thumbnails
 from pcx_worker.files.upload import File
-from pcx_worker.records import attachments, lookup, views
+from pcx_worker.records import attachments, lookup
 from pcx_worker.records.fields import FileField
 from pcx_worker.records.query.access import can_access, view_rule
 from pcx_worker.records.record import Record
+from pcx_worker.records.schema import views
 from pcx_worker.routing import actions
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.guards import require_auth

@@ -11,8 +11,8 @@ from pcx_worker.log import log
 from pcx_worker.records import lookup
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import FileField
-from pcx_worker.records.indexes import unique_index_on
 from pcx_worker.records.record import Record
+from pcx_worker.records.schema.indexes import unique_index_on
 from pcx_worker.records.validation import check_field
 
 LINKS = "_externalAuths"

@@ -12,9 +12,9 @@ from pcx_worker.history.recorder import AUDIT_LOG
 from pcx_worker.records import accounts, lookup, writes
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import Field
-from pcx_worker.records.indexes import is_in_unique_key
 from pcx_worker.records.record import Record
 from pcx_worker.records.repository import Repository
+from pcx_worker.records.schema.indexes import is_in_unique_key
 from pcx_worker.store.sql import quote
 from pcx_worker.values.wire import encode_stored
 

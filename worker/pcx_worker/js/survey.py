@@ -16,8 +16,8 @@ from pcx_worker.js.api.files import Storage
 from pcx_worker.js.api.functions import HookFileFunctions, MigrationFunctions
 from pcx_worker.js.api.hooks import GLOBAL_HOOKS, HOOKS, UNSUPPORTED_HOOKS, HookView
 from pcx_worker.js.api.record import RecordView
-from pcx_worker.js.api.request import RequestView, ResponseView
 from pcx_worker.js.api.root import NAMESPACES
+from pcx_worker.js.api.routes.request import RequestView, ResponseView
 from pcx_worker.js.api.services import CronView, Logger
 from pcx_worker.js.engine import modules, sources
 from pcx_worker.js.engine.errors import UnsupportedError

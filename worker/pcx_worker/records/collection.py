@@ -17,7 +17,7 @@ from pcx_worker.records.fields import (
     TextField,
     field_from_json,
 )
-from pcx_worker.records.indexes import parse_index, unique_index_on
+from pcx_worker.records.schema.indexes import parse_index, unique_index_on
 from pcx_worker.records.shape import Shape
 from pcx_worker.store.sql import quote
 from pcx_worker.values import patterns, structs

@@ -11,8 +11,8 @@ from pcx_worker.errors import OperationError
 from pcx_worker.records.catalog import RecordSource
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import RelationField
-from pcx_worker.records.indexes import unique_index_on
 from pcx_worker.records.record import Record
+from pcx_worker.records.schema.indexes import unique_index_on
 from pcx_worker.store.sql import quote
 from pcx_worker.values.convert import to_text
 

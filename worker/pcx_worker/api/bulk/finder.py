@@ -9,8 +9,8 @@ from pcx_worker.app import App
 from pcx_worker.records.actor import ACCOUNTS, DIRECTORY
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import EmailField, Field, RelationField, TextField, URLField
-from pcx_worker.records.indexes import Index, parse_index, unique_index_on
 from pcx_worker.records.record import Record
+from pcx_worker.records.schema.indexes import Index, parse_index, unique_index_on
 from pcx_worker.store.sql import quote
 from pcx_worker.values.wire import encode_stored
 

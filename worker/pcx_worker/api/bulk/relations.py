@@ -8,7 +8,7 @@ from pcx_worker.api.bulk.request import Row
 from pcx_worker.errors import FieldError
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import RelationField
-from pcx_worker.records.losses import refuse
+from pcx_worker.records.fields.losses import refuse
 from pcx_worker.values.convert import to_text_list
 
 _LONGEST_NAME = 100

@@ -18,7 +18,7 @@ from pcx_worker.errors import ApiError, BadRequestError, FieldError, OperationEr
 from pcx_worker.history.entries import changed_fields, is_same
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import AutodateField, Field, PasswordField
-from pcx_worker.records.losses import refuse
+from pcx_worker.records.fields.losses import refuse
 from pcx_worker.records.record import Record
 from pcx_worker.routing.dispatch import as_api_error
 from pcx_worker.routing.event import RequestEvent

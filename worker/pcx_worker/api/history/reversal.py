@@ -23,10 +23,10 @@ from pcx_worker.records.actor import acting_as
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import AutodateField, Field, FileField, RelationField
 from pcx_worker.records.filters.syntax import FilterError
-from pcx_worker.records.indexes import is_in_unique_key
 from pcx_worker.records.origin import HOOK, UNDOING, CausedBy, Intent
 from pcx_worker.records.query.access import can_access
 from pcx_worker.records.record import Record
+from pcx_worker.records.schema.indexes import is_in_unique_key
 from pcx_worker.routing.dispatch import as_api_error
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.payload import Payload

@@ -13,7 +13,7 @@ from typing import IO, Any
 from pcx_worker.errors import BadRequestError, FieldError
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import AutodateField, DateField
-from pcx_worker.records.losses import Losses, refuse
+from pcx_worker.records.fields.losses import Losses, refuse
 from pcx_worker.records.record import Record
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.messages import Body, Request

@@ -69,7 +69,7 @@ class AppView(Finders):
         """Returns the hook that `app.onRecordCreate("posts")` and the like name."""
         # Imported here because both import this module.
         from pcx_worker.js.api.events import event_view
-        from pcx_worker.js.api.router import ServeEventView
+        from pcx_worker.js.api.routes.router import ServeEventView
 
         show = ServeEventView if name == "onServe" else event_view
         return HookView(self.app, self.pool, lambda event: show(event, self), name, collections)

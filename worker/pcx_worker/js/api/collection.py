@@ -12,7 +12,7 @@ from pcx_worker.js.stdlib.data import plain, to_string
 from pcx_worker.js.stdlib.times import parse_date_time
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import Field
-from pcx_worker.records.indexes import parse_index
+from pcx_worker.records.schema.indexes import parse_index
 from pcx_worker.values.wire import decode_json
 
 if TYPE_CHECKING:

@@ -12,8 +12,8 @@ from pcx_worker.js.api.app import AppView
 from pcx_worker.js.api.collection import CollectionView, collection_json
 from pcx_worker.js.api.fields import FieldsList, new_field, parse_fields
 from pcx_worker.js.api.http_client import FormData
-from pcx_worker.js.api.middleware import Link
 from pcx_worker.js.api.record import RecordView
+from pcx_worker.js.api.routes.middleware import Link
 from pcx_worker.js.engine.coercion import Signature, to_text
 from pcx_worker.js.engine.errors import ArgumentError
 from pcx_worker.js.engine.host import Host, as_host, names

@@ -14,7 +14,7 @@ from pcx_worker.js.api.files import serve_file
 from pcx_worker.js.api.mail import MailClient
 from pcx_worker.js.api.realtime import ClientView
 from pcx_worker.js.api.record import AuthRow
-from pcx_worker.js.api.request import InfoView, RequestView, ResponseView, valid_status
+from pcx_worker.js.api.routes.request import InfoView, RequestView, ResponseView, valid_status
 from pcx_worker.js.engine.coercion import converter
 from pcx_worker.js.engine.errors import UnsupportedError
 from pcx_worker.js.engine.host import UNDEFINED, Host, View, js_name, live, names, view_of

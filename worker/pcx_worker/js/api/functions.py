@@ -4,8 +4,8 @@ import time
 from typing import Any
 
 from pcx_worker.js.api.app import AppView
-from pcx_worker.js.api.bindings import Routes
-from pcx_worker.js.api.middleware import Link
+from pcx_worker.js.api.routes.bindings import Routes
+from pcx_worker.js.api.routes.middleware import Link
 from pcx_worker.js.engine.host import Host
 from pcx_worker.js.engine.vm import Function
 from pcx_worker.js.stdlib import data

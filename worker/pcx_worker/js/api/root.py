@@ -15,7 +15,7 @@ from pcx_worker.js.api.functions import Functions, HookFileFunctions
 from pcx_worker.js.api.hooks import GLOBAL_HOOKS, UNSUPPORTED_HOOKS
 from pcx_worker.js.api.http_client import Http
 from pcx_worker.js.api.mail import Mails
-from pcx_worker.js.api.middleware import Apis
+from pcx_worker.js.api.routes.middleware import Apis
 from pcx_worker.js.engine import modules
 from pcx_worker.js.engine.errors import ArgumentError, UnsupportedError
 from pcx_worker.js.engine.host import Host, members

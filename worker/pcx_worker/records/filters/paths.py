@@ -11,7 +11,7 @@ from pcx_worker.records.filters.joins import TRUE, Hop, count_of, items_of
 from pcx_worker.records.filters.operands import Kind, Operand
 from pcx_worker.records.filters.policy import Policy, is_shown
 from pcx_worker.records.filters.syntax import FilterError
-from pcx_worker.records.indexes import unique_index_on
+from pcx_worker.records.schema.indexes import unique_index_on
 from pcx_worker.store.sql import quote
 
 MAX_RELATION_DEPTH = 6

@@ -25,7 +25,7 @@ from pcx_worker.records.filters.values import (
     like_pattern,
     shape_of,
 )
-from pcx_worker.records.indexes import parse_index
+from pcx_worker.records.schema.indexes import parse_index
 from pcx_worker.store.sql import quote
 
 ROW = "t0"

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.filters.paths import Lookup
-from pcx_worker.records.indexes import parse_index
 from pcx_worker.records.query.outline import Outline, outline, split_ordered
+from pcx_worker.records.schema.indexes import parse_index
 from pcx_worker.store.sql import quote
 
 _PLACE = quote("pcx place")

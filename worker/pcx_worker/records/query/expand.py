@@ -14,11 +14,11 @@ from pcx_worker.records.filters.paths import MAX_RELATION_DEPTH, back_relation
 from pcx_worker.records.filters.policy import is_shown
 from pcx_worker.records.filters.syntax import FilterError
 from pcx_worker.records.filters.ties import break_ties
-from pcx_worker.records.indexes import unique_index_on
 from pcx_worker.records.query.access import permitted, view_rule
 from pcx_worker.records.query.paging import refusal
 from pcx_worker.records.record import Record
 from pcx_worker.records.request_info import RequestInfo
+from pcx_worker.records.schema.indexes import unique_index_on
 from pcx_worker.store.sql import quote
 from pcx_worker.values.wire import encode_json, encode_stored
 

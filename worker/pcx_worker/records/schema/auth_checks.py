@@ -4,8 +4,8 @@ from typing import Any
 
 from pcx_worker.records.auth_options import EmailTemplate, OAuth2Provider, TokenOptions
 from pcx_worker.records.collection import Collection
-from pcx_worker.records.indexes import unique_index_on
 from pcx_worker.records.schema import limits
+from pcx_worker.records.schema.indexes import unique_index_on
 from pcx_worker.records.schema.limits import Problem, between, found, required, unless
 from pcx_worker.values import formats
 

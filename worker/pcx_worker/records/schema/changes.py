@@ -10,15 +10,15 @@ import apsw
 from pcx_worker.errors import BadRequestError, FieldError, OperationError, ValidationError
 from pcx_worker.events import Handler
 from pcx_worker.log import log
-from pcx_worker.records import accounts, attachments, views
+from pcx_worker.records import accounts, attachments
 from pcx_worker.records.collection import SUPERUSERS, Collection
 from pcx_worker.records.fields import DateField, NumberField, RelationField
 from pcx_worker.records.fields.base import blank
 from pcx_worker.records.hooks import CollectionErrorEvent, CollectionEvent
-from pcx_worker.records.indexes import parse_index
 from pcx_worker.records.repository import Repository
-from pcx_worker.records.schema import tables
+from pcx_worker.records.schema import tables, views
 from pcx_worker.records.schema.checks import check_collection, invalid_view_query
+from pcx_worker.records.schema.indexes import parse_index
 from pcx_worker.store.sql import quote
 from pcx_worker.values.convert import now, random_string, to_date, to_number
 

@@ -3,16 +3,16 @@
 from typing import Any
 
 from pcx_worker.errors import FieldError, ValidationError
-from pcx_worker.records import raw_sql, views
+from pcx_worker.records import raw_sql
 from pcx_worker.records.catalog import RecordSource
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import Field
 from pcx_worker.records.filters.syntax import FilterError
-from pcx_worker.records.indexes import Index, parse_index
 from pcx_worker.records.query.access import check_rule
-from pcx_worker.records.schema import limits
+from pcx_worker.records.schema import limits, views
 from pcx_worker.records.schema.auth_checks import auth_problems
 from pcx_worker.records.schema.field_checks import field_problems
+from pcx_worker.records.schema.indexes import Index, parse_index
 from pcx_worker.records.schema.limits import Problem, found, required, unless
 
 _READ_RULES = {"listRule": "list_rule", "viewRule": "view_rule"}

@@ -5,7 +5,7 @@ import apsw
 from pcx_worker.errors import FieldError, ValidationError
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import Field
-from pcx_worker.records.indexes import parse_index
+from pcx_worker.records.schema.indexes import parse_index
 from pcx_worker.store.sql import quote
 
 

@@ -1,7 +1,7 @@
 """Rules for what a client may put in a request body. They do not bind hooks or migrations."""
 
 from pcx_worker.app import App
-from pcx_worker.records.losses import Losses, refuse
+from pcx_worker.records.fields.losses import Losses, refuse
 from pcx_worker.routing.hooks import RecordRequestEvent
 from pcx_worker.sdk.conventions.integrity import immutable
 from pcx_worker.sdk.conventions.needs import needs

@@ -6,7 +6,7 @@ from urllib.parse import quote
 from pcx_worker.events import watched
 from pcx_worker.js.api.app import AppView
 from pcx_worker.js.api.events import event_view
-from pcx_worker.js.api.middleware import Link
+from pcx_worker.js.api.routes.middleware import Link
 from pcx_worker.js.engine.vm import Function, Handler, as_handler
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.router import DEFAULT_BODY_LIMIT, Middleware, RouteHandler, custom_action

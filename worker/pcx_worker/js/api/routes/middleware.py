@@ -16,7 +16,7 @@ from pcx_worker.errors import (
     UnauthorizedError,
 )
 from pcx_worker.js.api.files import INDEX, serve_file
-from pcx_worker.js.api.request import ResponseView
+from pcx_worker.js.api.routes.request import ResponseView
 from pcx_worker.js.engine.errors import UnsupportedError
 from pcx_worker.js.engine.host import Host
 from pcx_worker.js.engine.vm import Handler

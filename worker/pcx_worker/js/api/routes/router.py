@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from pcx_worker.events import Event, watched
-from pcx_worker.js.api.bindings import Routes
 from pcx_worker.js.api.events import EventView, event_view
 from pcx_worker.js.api.hooks import closure_runner
-from pcx_worker.js.api.middleware import Link
+from pcx_worker.js.api.routes.bindings import Routes
+from pcx_worker.js.api.routes.middleware import Link
 from pcx_worker.js.engine.coercion import converter, to_integer, to_text
 from pcx_worker.js.engine.errors import UnsupportedError
 from pcx_worker.js.engine.host import Host, names

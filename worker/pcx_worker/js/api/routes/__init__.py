@@ -1,0 +1,1 @@
+"""What scripts see of routing: routes, middleware, requests and responses."""
