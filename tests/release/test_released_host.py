@@ -251,7 +251,8 @@ def test_a_backup_of_the_release_is_restored_after_the_upgrade(upgraded):
     upgraded.do("restore", "books", upgraded.backup["id"], "--yes")
     upgraded.assert_whole()
     assert not client.sql("SELECT id FROM documents WHERE title = 'After the backup'")
-    assert client.upload("After the restore")["added_later"] == ""
+    assert client.upload("After the restore")["title"] == "After the restore"
+    assert upgraded.stored.read("SELECT DISTINCT added_later FROM documents") == {("",)}
 
 
 def test_a_rollback_to_the_release_keeps_a_token_revoked(upgraded, released):

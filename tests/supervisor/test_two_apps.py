@@ -137,8 +137,10 @@ def test_a_saturated_app_is_left_alive_while_the_other_answers(pair):
 
 
 def test_a_worker_over_its_memory_limit_is_replaced(pair):
+    pair.do("restart", "tasks")  # Without the SQL runners of earlier tests.
+    used = eventually(lambda: pair.status("tasks")["memory_bytes"])
+    assert "restart" in change(pair, "tasks", memory_limit=f"{used // 2**20 + 60}MiB")
     before = pair.wait_for("tasks", "ready")
-    change(pair, "tasks", memory_limit=f"{before['memory_bytes'] // 2**20 + 60}MiB")
     with deals_in_use(pair):
         with contextlib.suppress(ConnectionError):
             pair.get("tasks", "/grow/100")

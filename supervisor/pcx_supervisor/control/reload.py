@@ -87,18 +87,18 @@ def _compare(app: App, new: AppConfig) -> Change | None:
     keys = tuple(key for key in keys_of(AppConfig) if getattr(app.config, key) != getattr(new, key))
     if _MOVING_KEYS & set(keys):
         return Change(app.name, Effect.MOVE, keys)
-    if app.worker and ("origins" in keys or _environment_of(new) != app.worker.launch.env):
+    if app.worker and ("origins" in keys or _environment_of(app, new) != app.worker.launch.env):
         return Change(app.name, Effect.RESTART, keys or ("its secrets",))
     return Change(app.name, Effect.ADJUST, keys) if keys else None
 
 
-def _environment_of(app: AppConfig) -> dict[str, str] | None:
+def _environment_of(app: App, config: AppConfig) -> dict[str, str] | None:
     """Returns the worker's environment, or None if a secret cannot be read.
 
     None counts as a change, so validation reports the secret.
     """
     with contextlib.suppress(ConfigError):
-        return worker_environment(app)
+        return app.serving_environment(worker_environment(config))
     return None
 
 

@@ -8,7 +8,7 @@ import contextlib
 import dataclasses
 import socket
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -253,6 +253,9 @@ class App:
 
     # Processes
 
+    def serving_environment(self, configured: Mapping[str, str]) -> dict[str, str]:
+        return {**configured, "PCX_BACKUPS_DIR": str(self.paths.backups)}
+
     async def spawn(self, release: Release, *, migrate: str, standby: bool = False) -> Worker:
         """Starts a worker and waits until it is ready or on standby. `adopt` makes it current."""
         await self._check_worker(release)
@@ -260,8 +263,7 @@ class App:
         if self.config.origins:
             arguments += ["--origins", ",".join(self.config.origins)]
         launch = await self._launch(release, *arguments)
-        environment = {**launch.env, "PCX_BACKUPS_DIR": str(self.paths.backups)}
-        launch = dataclasses.replace(launch, env=environment)
+        launch = dataclasses.replace(launch, env=self.serving_environment(launch.env))
         worker = Worker(release.id, launch, self.log.write, self._memory_watcher)
         if serve := self.host.serve_backup_request:
             worker.on_backup_wanted = lambda: self.nursery.start_soon(serve, self, worker)

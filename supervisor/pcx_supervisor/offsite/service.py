@@ -147,7 +147,7 @@ class Service:
             "continuous": self.config.continuous,
             "lag_seconds": None if self.barred else round(lag, 1),
             "caught_up": bool(self.lease.number) and not self.errors and lag < LEASE_SECONDS,
-            "error": next((cause for _, cause in self.errors.values()), None),
+            "error": "; ".join(sorted({cause for _, cause in self.errors.values()})) or None,
             "barred": self.barred,
             "drill_age_seconds": drilled and round(now - drilled, 1),
         }
