@@ -1,8 +1,9 @@
 // The buttons of pages.json. Each one writes the record, or a record that points at it.
 
 import { apiPath, call, creator, quoted } from "./api.js";
-import { catalog, declaredSql, LABEL, loadRecord, truthSql } from "./catalog.js";
-import { h, openDialog, toast } from "./dom.js";
+import { catalog, declaredSql, declaredValue, LABEL, loadRecord, truthSql } from "./catalog.js";
+import { closeButton, openDialog } from "./dialog.js";
+import { h, toast } from "./dom.js";
 import { showErrors } from "./forms/errors.js";
 import { Field, readAll } from "./forms/field.js";
 import { refreshRegions } from "./live.js";
@@ -68,7 +69,7 @@ export async function runAction(table, row, action) {
 function writer(table, row, { set = {}, by, create, target: [id, revision], ...action }) {
   const written = writtenBy(action, table);
   const values = Object.fromEntries(
-    Object.entries(set).map(([name, value]) => [name, resolve(written.column(name), value)]),
+    Object.entries(set).map(([name, value]) => [name, declaredValue(written.column(name), value)]),
   );
   const add = creator(written.name);
   const path = apiPath("collections", written.name, "records", id);
@@ -86,21 +87,13 @@ function writer(table, row, { set = {}, by, create, target: [id, revision], ...a
   };
 }
 
-function resolve(column, value) {
-  if (value === "me" && column.field === "relation") return catalog.account.id;
-  if (value !== "now" || column.field !== "date") return value;
-  const now = new Date();
-  const today = Date.UTC(now.getFullYear(), now.getMonth(), now.getDate());
-  return (column.date === "day" ? new Date(today) : now).toISOString().replace("T", " ");
-}
-
 async function ask(table, row, action, write) {
   const written = writtenBy(action, table);
   const [id] = action.target;
   const stored = (id && action.ask && (await loadRecord(written, id))) || {};
   const fields = (action.ask ?? []).map((name) => {
     const column = written.column(name);
-    const proposed = resolve(column, action.set?.[name]) ?? stored[name];
+    const proposed = declaredValue(column, action.set?.[name]) ?? stored[name];
     return new Field(column, { ...stored, [name]: proposed });
   });
   const problem = h("div", { tabindex: -1 });
@@ -118,7 +111,6 @@ async function ask(table, row, action, write) {
     event.preventDefault();
     whileSaving(confirm, status, save);
   }
-  const cancel = h("button", { type: "button", onclick: () => dialog.close() }, "Cancel");
   const dialog = openDialog(
     action.title,
     row[LABEL] && h("p", { class: "muted subject" }, row[LABEL]),
@@ -127,7 +119,7 @@ async function ask(table, row, action, write) {
       { class: "stack", novalidate: true, onsubmit },
       problem,
       fields.map((field) => field.element),
-      h("div", { class: "actions" }, status, cancel, confirm),
+      h("div", { class: "actions" }, status, closeButton("Cancel"), confirm),
     ),
   );
 }

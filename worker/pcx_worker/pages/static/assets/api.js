@@ -20,9 +20,9 @@ export const token = {
   set: (value) => localStorage.setItem(TOKEN_KEY, value),
 };
 
-export function accountId() {
+export function tokenClaims() {
   const claims = token.get()?.split(".")[1];
-  return claims && JSON.parse(atob(claims.replaceAll("-", "+").replaceAll("_", "/"))).id;
+  return claims ? JSON.parse(atob(claims.replaceAll("-", "+").replaceAll("_", "/"))) : {};
 }
 
 export function signOut() {
@@ -58,7 +58,7 @@ export async function send(method, path, body) {
   const headers = token.get() ? { Authorization: token.get() } : {};
   if (body !== undefined && !(body instanceof FormData)) {
     headers["Content-Type"] = "application/json";
-    body = JSON.stringify(body);
+    body = toJson(body);
   }
   const response = await fetch(path, { method, headers, body }).catch(() => {
     throw new ApiError(0, { message: "The server cannot be reached." });
@@ -76,6 +76,11 @@ export async function call(method, path, body) {
 function keepLargeIntegers(_key, value, context) {
   const inexact = Number.isInteger(value) && !Number.isSafeInteger(value);
   return inexact && /^-?\d+$/.test(context?.source) ? BigInt(context.source) : value;
+}
+
+// As JSON.stringify, but it also takes the large integers that `call` gives.
+export function toJson(value) {
+  return JSON.stringify(value, (_, v) => (typeof v === "bigint" ? JSON.rawJSON(`${v}`) : v));
 }
 
 // A double would change a long number, such as an outside id, that the person never touched.
@@ -116,7 +121,7 @@ export function recordBody(values, uploads = []) {
   if (!uploads.length) return values;
   const form = new FormData();
   for (const [name, file] of uploads) form.append(`${name}+`, file);
-  form.append("@jsonPayload", JSON.stringify(values));
+  form.append("@jsonPayload", toJson(values));
   return form;
 }
 

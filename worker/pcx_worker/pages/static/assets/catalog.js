@@ -281,6 +281,15 @@ export function declaredSql(sql) {
   return `(${sql.replace(/'[^']*'|"[^"]*"|:(\w+)/g, bind)}\n)`;
 }
 
+// A value of pages.json, in which `me` is the account and `now` the present day or moment.
+export function declaredValue(column, value) {
+  if (value === "me" && column.field === "relation") return catalog.account.id;
+  if (value !== "now" || column.field !== "date") return value;
+  const now = new Date();
+  const today = Date.UTC(now.getFullYear(), now.getMonth(), now.getDate());
+  return (column.date === "day" ? new Date(today) : now).toISOString().replace("T", " ");
+}
+
 // A condition of pages.json as 1 or 0. One that is not declared holds.
 export function truthSql(condition) {
   return condition ? `(${declaredSql(condition)} IS TRUE)` : "1";
@@ -296,6 +305,11 @@ export function targetOf(column) {
 export function valuesOf(column, value) {
   if (value == null || value === "") return [];
   return column.multiple ? JSON.parse(value) : [value];
+}
+
+// For a value as the record API has it. `isFilled` is for one from SQL.
+export function isBlank(value) {
+  return value == null || value.length === 0;
 }
 
 export function isFilled(value) {

@@ -13,7 +13,7 @@ export function openDialog(title, ...content) {
   }
   const dialog = h(
     "dialog",
-    { class: "card padded sheet", "aria-label": title, onclose },
+    { class: "card padded", "aria-label": title, onclose },
     h("h2", {}, title),
     content,
   );

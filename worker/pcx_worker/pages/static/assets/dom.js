@@ -73,15 +73,6 @@ export function pageHeader({ title, parent, description, actions }) {
   );
 }
 
-// Shows a modal dialog, which leaves the page when it closes.
-export function openDialog(title, ...content) {
-  const attributes = { class: "card padded", "aria-label": title, onclose: () => dialog.remove() };
-  const dialog = h("dialog", attributes, h("h2", {}, title), content);
-  addEventListener("hashchange", () => dialog.close(), { once: true });
-  document.body.appendChild(dialog).showModal();
-  return dialog;
-}
-
 export function toast(text) {
   const element = h("div", { class: "toast" }, text);
   fill(document.querySelector(".toasts"), element);

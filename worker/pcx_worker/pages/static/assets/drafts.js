@@ -2,12 +2,12 @@
 //
 // A draft outlives a link, a reload and an ended session. Signing out removes it.
 
-import { accountId, DRAFTS_KEY } from "./api.js";
+import { DRAFTS_KEY, tokenClaims } from "./api.js";
 
 const KEPT_MS = 30 * 24 * 3600 * 1000;
 
 export function draftOf(name) {
-  const key = `${DRAFTS_KEY}${accountId()}:${name}`;
+  const key = `${DRAFTS_KEY}${tokenClaims().id}:${name}`;
   return {
     get: () => JSON.parse(localStorage.getItem(key))?.value,
     // False if the browser has no room for it.

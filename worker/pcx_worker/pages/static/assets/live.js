@@ -3,7 +3,7 @@
 // The record API announces only what its own rules let the account list, and filtered apps often
 // lock those. So events make the refresh prompt, and a timer makes it certain.
 
-import { checkSession, subscribe } from "./api.js";
+import { checkSession, subscribe, toJson } from "./api.js";
 import { catalog } from "./catalog.js";
 import { debounce, fill, h, notice } from "./dom.js";
 
@@ -23,7 +23,7 @@ export function liveRegion(load, draw) {
       const data = await load();
       if (turn !== latest || !region.isConnected) return;
       fill(problem);
-      const signature = JSON.stringify(data, (_, v) => (typeof v === "bigint" ? `${v}` : v));
+      const signature = toJson(data);
       if (signature !== shown) redraw(content, draw(data));
       shown = signature;
     } catch (error) {

@@ -1,6 +1,6 @@
 // Starts the page: signs in, draws the frame, and shows the view that the address names.
 
-import { apiPath, call, select, signOut, token } from "./api.js";
+import { apiPath, call, select, signOut, token, tokenClaims } from "./api.js";
 import { catalog, loadCatalog, mainTablesFirst } from "./catalog.js";
 import { emptyState, fill, h, notice, pageHeader } from "./dom.js";
 import { frame, markCurrent } from "./frame.js";
@@ -35,9 +35,7 @@ async function start() {
 }
 
 function resume() {
-  const claims = token.get().split(".")[1].replaceAll("-", "+").replaceAll("_", "/");
-  const { collectionId } = JSON.parse(atob(claims));
-  return call("POST", apiPath("collections", collectionId, "auth-refresh"));
+  return call("POST", apiPath("collections", tokenClaims().collectionId, "auth-refresh"));
 }
 
 // SQL is for accounts. A superuser has no catalog, and gets only the modules made for one.

@@ -4,9 +4,10 @@ import { apiPath, call, newId } from "../api.js";
 import { grantList } from "../assistants/grants.js";
 import { askInDialog, closeButton, copyable, labelled, openDialog } from "../dialog.js";
 import { h, icon, notice, pageHeader, toast } from "../dom.js";
-import { loadGrants, showMoment } from "../history/feed.js";
+import { loadGrants } from "../history/feed.js";
 import { liveRegion } from "../live.js";
 import { href } from "../routes.js";
+import { showDate } from "../values.js";
 import { schema } from "./collections.js";
 import { recordList, recordView } from "./records.js";
 import { roleCards } from "./roles.js";
@@ -133,7 +134,7 @@ function showInvitation({ email, link, expires, mailed, mailError }) {
         {},
         mailed ? "It is in the mail. " : "Pass it on to them alone. ",
         "It works once, until ",
-        showMoment(expires),
+        showDate(expires),
         ".",
       ),
       copyable(link, "the link"),

@@ -1,6 +1,6 @@
 // The app's collections and records as a superuser reads them: through the record API, never SQL.
 
-import { apiPath, call } from "../api.js";
+import { apiPath, call, toJson } from "../api.js";
 import { currencyKey, humanize, moneyOf } from "../catalog.js";
 import { DIRECTORY } from "../history/words.js";
 import { href } from "../routes.js";
@@ -160,7 +160,6 @@ class Collection {
 
 // A record in the form that SQL gives a row, which the page's values and inputs take.
 export function asRow(collection, record) {
-  const digits = (_, value) => (typeof value === "bigint" ? JSON.rawJSON(value) : value);
   const row = { ...record };
   for (const column of collection.amounts) {
     const path = column.currency.split(".");
@@ -168,7 +167,7 @@ export function asRow(collection, record) {
   }
   for (const { name, field, multiple } of collection.columns) {
     const isJson = multiple || ["json", "geoPoint"].includes(field);
-    if (isJson && record[name] != null) row[name] = JSON.stringify(record[name], digits);
+    if (isJson && record[name] != null) row[name] = toJson(record[name]);
   }
   return row;
 }

@@ -3,16 +3,16 @@
 // The form has the fields and drafts of the ordinary one, but reads through the record API.
 
 import { call, newId, recordBody, send } from "../api.js";
+import { isBlank } from "../catalog.js";
 import { askInDialog, closeButton, openDialog } from "../dialog.js";
-import { fill, h, notice, toast } from "../dom.js";
+import { h, toast } from "../dom.js";
 import { draftOf } from "../drafts.js";
 import { CHOICES_LISTED } from "../forms/choices.js";
 import { Currency, formColumns } from "../forms/columns.js";
-import { bringUp, showErrors } from "../forms/errors.js";
-import { changesOf, Field, isBlank, readAll, restoreChanges } from "../forms/field.js";
-import { draftNotice, formElement, keepOrWarn } from "../forms/frame.js";
+import { showErrors } from "../forms/errors.js";
+import { changesOf, Field, readAll, restoreChanges } from "../forms/field.js";
+import { Form } from "../forms/form.js";
 import { Picker } from "../forms/picker.js";
-import { whileSaving } from "../progress.js";
 import { showValue } from "../values.js";
 import { asRow, expandFor, schema, valueAt } from "./collections.js";
 
@@ -35,75 +35,50 @@ export function editRecord(collection, record, onSaved) {
   new RecordDialog(collection, record, onSaved).open();
 }
 
-class RecordDialog {
-  #currencies = [];
+class RecordDialog extends Form {
   // It is part of the draft, so however often Save is pressed there is one new record.
   #newId = newId();
 
   constructor(collection, record, onSaved) {
+    super();
     Object.assign(this, { collection, onSaved, row: asRow(collection, record) });
     this.draft = draftOf(`${collection.name}/${record.id ?? new URLSearchParams(record)}`);
-    this.fields = [];
-    for (const column of formColumns(collection, this.row)) this.fields.push(this.#field(column));
+    for (const column of formColumns(collection, this.row)) {
+      const { relation, title, multiple } = column;
+      const target = schema.collections.get(relation);
+      this.addField(column, this.row, {
+        picker: target && new Picker(target, { title, multiple, choices: CHOICES }),
+        currency: column.money && new StoredCurrency(collection, column, this.row, this),
+      });
+    }
     // A password is never part of the draft.
     this.all = [...this.fields, ...(collection.type === "auth" ? [passwordField(record)] : [])];
   }
 
   open() {
     this.all[0]?.input.control.setAttribute("autofocus", "");
-    const frame = formElement({
-      action: "Save",
-      content: this.all.map((field) => field.element),
-      cancel: closeButton("Cancel"),
-      onSubmit: () => this.#submit(),
-      onChange: () => this.#changed(),
-    });
-    Object.assign(this, frame);
+    const content = this.all.map((field) => field.element);
+    this.draw({ action: "Save", content, cancel: closeButton("Cancel") });
     const kept = this.draft.get();
     if (kept) {
       restoreChanges(this.fields, kept.changes);
       this.#newId = kept.id;
       if (this.row.id) this.#merge(this.row);
-      fill(
-        this.problem,
-        draftNotice("", () => this.#discard()),
-      );
+      this.showDraftNotice();
     }
-    this.#changed();
+    this.changed();
     const title = `${this.row.id ? "Edit in" : "Add to"} ${this.collection.title}`;
     this.dialog = openDialog(title, this.element);
   }
 
-  #field(column) {
-    const typed = (name) => {
-      const field = this.fields.find((each) => each.name === name);
-      return field?.column.relation ? field.input.state()[0] : field?.input.read();
-    };
-    const currency = column.money && new StoredCurrency(this.collection, column, this.row, typed);
-    if (currency) this.#currencies.push(currency);
-    const { relation, title, multiple } = column;
-    const target = schema.collections.get(relation);
-    const picker = target && new Picker(target, { title, multiple, choices: CHOICES });
-    return new Field(column, this.row, { picker, currency: () => currency.code });
-  }
-
-  #changed() {
+  changed() {
     const changes = changesOf(this.fields);
-    if (!Object.keys(changes).length) this.draft.clear();
-    else keepOrWarn(this.draft, { changes, id: this.#newId }, this.status);
-    this.#updateCurrencies().catch(() => {}); // The save looks them up again.
+    this.storeDraft(changes && { changes, id: this.#newId });
   }
 
-  async #updateCurrencies() {
-    for (const currency of this.#currencies) await currency.update();
-    for (const field of this.fields) field.input.refresh?.();
-  }
-
-  #discard() {
+  discard() {
     for (const field of this.fields) field.rebase(this.row);
     this.#newId = newId();
-    fill(this.problem);
-    this.#changed();
   }
 
   // Takes in a newer row. Where both sides changed a field, the person decides.
@@ -115,32 +90,27 @@ class RecordDialog {
     }
   }
 
-  async #submit() {
-    const undecided = this.fields.find((field) => field.isInConflict);
-    if (undecided) return bringUp(undecided.conflict);
-    await whileSaving(this.button, this.status, async () => {
-      try {
-        await this.#updateCurrencies();
-        const saved = await this.#save();
-        this.draft.clear();
-        this.dialog.close();
-        toast("Saved");
-        this.onSaved(saved);
-      } catch (error) {
-        await this.#explain(error);
-      }
-    });
+  async save() {
+    try {
+      await this.updateCurrencies();
+      const saved = await this.#write();
+      this.draft.clear();
+      this.dialog.close();
+      toast("Saved");
+      this.onSaved(saved);
+    } catch (error) {
+      await this.#explain(error);
+    }
   }
 
-  #save() {
+  #write() {
     const { collection, row } = this;
     const read = readAll(this.all);
     const sent = this.all.filter((field) => this.#isSent(field, read[field.name]));
     const values = Object.fromEntries(sent.map(({ name }) => [name, read[name]]));
     if (values.password) values.passwordConfirm = values.password;
-    const uploads = this.fields.flatMap((f) => (f.input.uploads?.() ?? []).map((u) => [f.name, u]));
     const write = (method, more) =>
-      call(method, collection.path(row.id), recordBody({ ...values, ...more }, uploads));
+      call(method, collection.path(row.id), recordBody({ ...values, ...more }, this.uploads));
     if (row.id) return write("PATCH", { expected_revision: row.revision });
     return write("POST", { id: this.#newId }).catch(async (error) => {
       if (!error.fields?.id || (await this.#stored())) throw error;
@@ -148,11 +118,9 @@ class RecordDialog {
     });
   }
 
-  #isSent({ name, column, isChanged }, value) {
+  #isSent(field, value) {
     // A new record gets each box as it is shown, whatever the app's default.
-    if (!this.row.id) return !isBlank(value);
-    // With another currency, the same digits can be another amount.
-    return isChanged || (column.money && (value ?? 0) !== Number(this.row[name]));
+    return this.row.id ? field.differsFrom(this.row, value) : !isBlank(value);
   }
 
   async #stored() {
@@ -169,24 +137,16 @@ class RecordDialog {
     }
     const news = this.row.id ? "Not saved yet. It changed meanwhile" : "It was created already";
     this.#merge(asRow(this.collection, record));
-    this.#changed();
-    fill(this.problem, notice("warning", `${news}. Check the fields, then save again.`));
-    bringUp(this.problem);
+    this.changed();
+    this.showWarning(`${news}. Check the fields, then save again.`);
   }
 }
 
 // Finds a picked record's currency through the record API.
 class StoredCurrency extends Currency {
-  #last = {};
-
-  async update() {
-    const id = this.path.length > 0 && this.typedValue(this.source);
-    if (!id) return;
-    if (id !== this.#last.id) {
-      const target = schema.collections.get(this.table.column(this.source).relation);
-      this.#last = { id, code: valueAt(await target.get(id, expandFor([this.path])), this.path) };
-    }
-    if (id === this.typedValue(this.source)) this.found = this.#last.code;
+  async lookUp(id) {
+    const target = schema.collections.get(this.table.column(this.source).relation);
+    return valueAt(await target.get(id, expandFor([this.path])), this.path);
   }
 }
 

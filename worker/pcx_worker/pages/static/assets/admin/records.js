@@ -1,8 +1,9 @@
 // Any collection's records, for a superuser.
 
 import { isManaged, valuesOf } from "../catalog.js";
-import { debounce, emptyState, h, icon, pageHeader } from "../dom.js";
+import { emptyState, h, icon, pageHeader } from "../dom.js";
 import { recordHistory } from "../history/feed.js";
+import { pageNumber, pager, scrollFrame, searchBox } from "../lists/controls.js";
 import { liveRegion } from "../live.js";
 import { href, remember } from "../routes.js";
 import { showValue } from "../values.js";
@@ -49,7 +50,7 @@ function listView(collection, params) {
 
 // A search box over a page of records. The list's `refresh` reads them anew.
 export function recordList(collection, params, { columns = briefColumns(collection), sort } = {}) {
-  const state = { q: params.q, page: Math.max(parseInt(params.page, 10) || 1, 1) };
+  const state = { q: params.q, page: pageNumber(params.page) };
   sort ??= collection.column("created") ? "-created,id" : "id";
   async function load() {
     const filter = collection.search(state.q);
@@ -57,24 +58,13 @@ export function recordList(collection, params, { columns = briefColumns(collecti
     return { ...page, names: await loadRelated(columns, page.items) };
   }
   function change(changes) {
-    if (!region.isConnected) return;
     Object.assign(state, changes);
     remember(collection.address("", { q: state.q, page: state.page > 1 && state.page }));
     region.refresh();
   }
   const region = liveRegion(load, (page) => drawPage(collection, columns, page, change));
-  const search = h("input", {
-    type: "search",
-    placeholder: "Search",
-    "aria-label": "Search",
-    value: state.q,
-    oninput: debounce(() => change({ q: search.value, page: 1 }), 200),
-  });
-  const toolbar = h(
-    "div",
-    { class: "toolbar" },
-    h("div", { class: "search" }, icon("search"), search),
-  );
+  const search = searchBox(state.q, (q) => change({ q, page: 1 }));
+  const toolbar = h("div", { class: "toolbar" }, search);
   return Object.assign(h("div", {}, toolbar, region), { refresh: region.refresh });
 }
 
@@ -97,18 +87,11 @@ function drawPage(collection, columns, { items, names, page, totalItems, totalPa
   const row = (record) => h("tr", {}, h("td", {}, name(record)), columns.map(cell(record)));
   const first = (collection.column("key") ?? collection.label)?.title ?? "Record";
   const headings = [first, ...columns.map((column) => column.title)];
-  const turn = (title, to, disabled) =>
-    h("button", { "data-key": title, disabled, onclick: () => change({ page: to }) }, title);
-  const region = {
-    tabindex: 0,
-    role: "region",
-    "aria-label": collection.title,
-    "data-key": "list",
-  };
+  const summary = `${totalItems.toLocaleString()} in all`;
   return [
-    h(
-      "div",
-      { class: "scroll card", ...region },
+    scrollFrame(
+      collection.title,
+      "card",
       h(
         "table",
         { class: "records unsorted" },
@@ -124,18 +107,7 @@ function drawPage(collection, columns, { items, names, page, totalItems, totalPa
         h("tbody", {}, items.map(row)),
       ),
     ),
-    h(
-      "footer",
-      { class: "pager" },
-      h("span", { class: "muted" }, `${totalItems.toLocaleString()} in all`),
-      (totalPages > 1 || page > 1) &&
-        h(
-          "div",
-          { class: "actions" },
-          turn("Previous", Math.min(page - 1, totalPages), page === 1),
-          turn("Next", page + 1, page >= totalPages),
-        ),
-    ),
+    pager(summary, { number: page, pages: totalPages }, (to) => change({ page: to })),
   ];
 }
 

@@ -4,8 +4,9 @@ import { apiPath, send } from "../api.js";
 import { catalog, humanize } from "../catalog.js";
 import { askInDialog, labelled } from "../dialog.js";
 import { emptyState, fill, h, pageHeader, toast } from "../dom.js";
-import { changeFeed, loadGrants, showMoment } from "../history/feed.js";
+import { changeFeed, loadGrants } from "../history/feed.js";
 import { previewUndo } from "../history/undo.js";
+import { showDate } from "../values.js";
 
 // `addressOf(id)` leads to a grant's view.
 export function grantList(grants, { addressOf, withAccounts, onRevoked }) {
@@ -103,9 +104,9 @@ function accessOf({ scopes }) {
 
 function usageOf({ lastUsed, created, expires, client, ended }) {
   return [
-    lastUsed ? ["Last used ", showMoment(lastUsed)] : "Never used",
-    [client ? " · Connected " : " · Token made ", showMoment(created)],
-    !client && !ended && [" · Expires ", showMoment(expires)],
+    lastUsed ? ["Last used ", showDate(lastUsed)] : "Never used",
+    [client ? " · Connected " : " · Token made ", showDate(created)],
+    !client && !ended && [" · Expires ", showDate(expires)],
   ];
 }
 

@@ -6,13 +6,12 @@ import { debounce, emptyState, fill, h, notice, pageHeader, toast } from "../dom
 import { draftOf } from "../drafts.js";
 import { findChoices } from "../forms/choices.js";
 import { mergeInto, mergeLines } from "../forms/conflicts.js";
-import { bringUp, showErrors } from "../forms/errors.js";
-import { changesOf, Field, readAll, readFilled, restoreChanges } from "../forms/field.js";
-import { draftNotice, formElement, keepOrWarn } from "../forms/frame.js";
+import { showErrors } from "../forms/errors.js";
+import { changesOf, Field, readAll, readFilled, restoreChanges, same } from "../forms/field.js";
+import { Form } from "../forms/form.js";
 import { Picker } from "../forms/picker.js";
 import { createInDialog } from "../forms/record-form.js";
 import { parseMarkdown } from "../markdown.js";
-import { whileSaving } from "../progress.js";
 import { href, remember } from "../routes.js";
 import { missingRecord } from "../views/record.js";
 import { publish } from "./publishing.js";
@@ -43,13 +42,14 @@ async function startOf({ group }, id, { where, is }) {
   return choices.length === 1 ? { [group.name]: choices[0].id } : {};
 }
 
-class Editor {
+class Editor extends Form {
   // What the markers cite: in the stored text, and those added here.
   #cited = {};
   #added = {};
   #previewSoon = debounce(() => this.#preview(), 300);
 
   constructor(documents, { row, text }, start, back) {
+    super();
     const { table, texts, spec } = documents;
     Object.assign(this, { documents, spec, row, text, id: row?.id ?? newId() });
     const ownColumns = row
@@ -68,7 +68,7 @@ class Editor {
     (text ? this.body : this.title).input.control.setAttribute("autofocus", "");
     this.#suggestSlug();
     const above = [this.title, ...this.written.slice(1, -1), ...this.own];
-    const frame = formElement({
+    this.draw({
       action: "Publish",
       content: [
         above.map((each) => each.element),
@@ -81,19 +81,13 @@ class Editor {
         ),
       ],
       cancel: h("a", { class: "button", href: back }, "Cancel"),
-      onSubmit: () => this.#submit(),
-      onChange: () => this.#changed(),
     });
-    Object.assign(this, frame).element.classList.add("document-editor");
+    this.element.classList.add("document-editor");
   }
 
   get #group() {
     const { within } = this.spec;
-    return this.row?.[within] ?? this.#field(within)?.input.state()[0] ?? "";
-  }
-
-  #field(name) {
-    return this.fields.find((field) => field.name === name);
+    return this.row?.[within] ?? this.typedValue(within) ?? "";
   }
 
   #help() {
@@ -103,7 +97,7 @@ class Editor {
 
   // The slug follows the title until it is typed over.
   #suggestSlug() {
-    const slug = this.#field(this.spec.slug)?.input;
+    const slug = this.field(this.spec.slug)?.input;
     let suggested = "";
     this.title.input.control.addEventListener("input", ({ target }) => {
       if (slug?.state() !== suggested) return;
@@ -157,13 +151,12 @@ class Editor {
     const box = this.body.input.control;
     box.setRangeText(text, box.selectionEnd, box.selectionEnd, "end");
     box.focus();
-    this.#changed();
+    this.changed();
   }
 
-  #changed() {
+  changed() {
     const changes = changesOf(this.fields);
-    if (!Object.keys(changes).length) this.draft.clear();
-    else keepOrWarn(this.draft, { changes, added: this.#added, id: this.id }, this.status);
+    this.storeDraft(changes && { changes, added: this.#added, id: this.id });
     this.#previewSoon();
   }
 
@@ -187,22 +180,18 @@ class Editor {
       if (!made) this.id = draft.id;
     }
     const news = await this.#catchUp();
-    if (made && this.written.every((field) => field.holds(made))) this.#discard();
-    if (this.fields.some((field) => field.isChanged)) {
-      fill(
-        this.problem,
-        draftNotice(news, () => this.#discard()),
-      );
+    if (made && this.written.every((field) => field.holds(made))) {
+      this.discard();
+      this.draft.clear();
     }
+    if (changesOf(this.fields)) this.showDraftNotice(news);
     await this.#preview();
   }
 
-  #discard() {
+  discard() {
     for (const field of this.written) field.rebase(this.text ?? {});
     for (const field of this.own) field.input.show(field.base);
     this.#added = {};
-    fill(this.problem);
-    this.#changed();
   }
 
   // Takes `this.text` into the fields. Edits of different lines are both kept.
@@ -232,19 +221,15 @@ class Editor {
     }
   }
 
-  async #submit() {
-    const undecided = this.fields.find((field) => field.isInConflict);
-    if (undecided) return bringUp(undecided.conflict);
-    await whileSaving(this.button, this.status, async () => {
-      const sent = JSON.stringify(changesOf(this.fields));
-      try {
-        const hasNews = !this.text || this.written.some((field) => field.isChanged);
-        if (hasNews) await this.#publish();
-        await this.#finish(sent, hasNews ? "Published" : "Nothing was changed");
-      } catch (error) {
-        await this.#recover(error, sent);
-      }
-    });
+  async save() {
+    const sent = changesOf(this.fields);
+    try {
+      const hasNews = !this.text || this.written.some((field) => field.isChanged);
+      if (hasNews) await this.#publish();
+      await this.#finish(sent, hasNews ? "Published" : "Nothing was changed");
+    } catch (error) {
+      await this.#recover(error, sent);
+    }
   }
 
   async #publish() {
@@ -269,14 +254,14 @@ class Editor {
   }
 
   async #finish(sent, message = "Published") {
-    const hasLater = JSON.stringify(this.draft.get()?.changes ?? JSON.parse(sent)) !== sent;
+    const hasLater = !same(this.draft.get()?.changes ?? sent, sent);
     toast(message);
     if (!hasLater) this.draft.clear();
     if (!this.element.isConnected) return;
     if (!hasLater) return location.replace(href([this.documents.table.name, this.id]));
     this.#adopt(await this.documents.load(this.id));
     for (const field of this.written) field.rebase(this.text, { keepTyped: true });
-    this.#changed();
+    this.changed();
     fill(this.problem, notice("info", "Published. What you changed since is not published yet."));
   }
 
@@ -297,14 +282,11 @@ class Editor {
     if (this.element.isConnected) this.#adopt(latest);
     else return this.#showFailure(error);
     const news = await this.#catchUp();
-    this.#changed();
-    const undecided = this.fields.find((field) => field.isInConflict);
-    const advice = undecided ? "Choose which to keep" : "Both edits are in the text now. Check it";
-    fill(
-      this.problem,
-      notice("warning", `Not published yet. ${news} ${advice}, then publish again.`),
-    );
-    bringUp(undecided?.conflict ?? this.problem);
+    this.changed();
+    const advice = this.undecided
+      ? "Choose which to keep"
+      : "Both edits are in the text now. Check it";
+    this.showWarning(`Not published yet. ${news} ${advice}, then publish again.`);
   }
 
   // A refusal to publish is about the text, although the server puts it at the release's field.

@@ -2,7 +2,8 @@
 
 import { select } from "../api.js";
 import { catalog, declaredSql, targetOf } from "../catalog.js";
-import { debounce, emptyState, h, icon, notice, pageHeader } from "../dom.js";
+import { emptyState, h, icon, notice, pageHeader } from "../dom.js";
+import { pageNumber, searchBox } from "../lists/controls.js";
 import { liveRegion } from "../live.js";
 import { href, remember } from "../routes.js";
 
@@ -10,23 +11,15 @@ const PAGE_SIZE = 100;
 
 export async function libraryView(documents, params) {
   const { table } = documents;
-  const search = h("input", {
-    type: "search",
-    placeholder: `Search ${table.title.toLowerCase()}`,
-    "aria-label": "Search",
-    maxlength: 200,
-    value: params.q,
-    oninput: debounce(() => {
-      if (!search.isConnected) return;
-      remember(href([table.name], { q: search.value }));
-      page = 1;
-      region.refresh();
-    }, 250),
-  });
-  let page = Math.max(parseInt(params.page, 10) || 1, 1);
+  let [query, page] = [params.q ?? "", pageNumber(params.page)];
+  function onSearch(text) {
+    [query, page] = [text, 1];
+    remember(href([table.name], { q: text }));
+    region.refresh();
+  }
   const canCreate = await mayCreate(documents);
   const region = liveRegion(
-    () => load(documents, search.value.trim(), page),
+    () => load(documents, query.trim(), page),
     (data) => (data.query ? drawHits(table, data) : drawGroups(table, data)),
   );
   const create = { class: "button primary", href: href([table.name, "-", "new"]) };
@@ -35,7 +28,11 @@ export async function libraryView(documents, params) {
       title: table.title,
       actions: canCreate && h("a", create, icon("plus"), `New ${table.singular}`),
     }),
-    h("div", { class: "toolbar" }, h("div", { class: "search" }, icon("search"), search)),
+    h(
+      "div",
+      { class: "toolbar" },
+      searchBox(query, onSearch, `Search ${table.title.toLowerCase()}`),
+    ),
     region,
   ];
 }

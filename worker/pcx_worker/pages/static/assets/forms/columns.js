@@ -1,7 +1,7 @@
 // Which columns a form has, and the values that a new record's form begins with.
 
 import { select } from "../api.js";
-import { catalog, currencyKey, isEditable, targetOf } from "../catalog.js";
+import { currencyKey, declaredValue, isEditable, targetOf } from "../catalog.js";
 
 // Each column is as the catalog has it, with what the server's conventions add.
 export function formColumns(table, row) {
@@ -31,13 +31,7 @@ export function defaultRow(columns) {
 }
 
 function defaultOf(column) {
-  let value = column.default;
-  if (column.field === "relation" && value === "me") value = catalog.account.id;
-  if (column.field === "date" && value === "now") {
-    const now = new Date();
-    const today = new Date(Date.UTC(now.getFullYear(), now.getMonth(), now.getDate()));
-    value = (column.date === "day" ? today : now).toISOString();
-  }
+  const value = declaredValue(column, column.default);
   if (column.multiple) return JSON.stringify([value].flat());
   return ["json", "geoPoint"].includes(column.field) ? JSON.stringify(value) : value;
 }
@@ -46,29 +40,33 @@ function defaultOf(column) {
 export class Currency {
   #lookups = new Map();
 
-  // `typedValue(name)` gives the form's present value of a column, if it has that field.
-  constructor(table, column, row, typedValue) {
-    Object.assign(this, { table, column, row, typedValue });
+  constructor(table, column, row, form) {
+    Object.assign(this, { table, row, form });
     [this.source, ...this.path] = column.currency.split(".");
     this.found = row[currencyKey(column)];
   }
 
   get code() {
     if (this.path.length) return this.found;
-    if (!this.table.has(this.source)) return this.source;
-    return this.typedValue(this.source) ?? this.row[this.source];
+    return this.table.has(this.source) ? this.#sourceValue : this.source;
+  }
+
+  get #sourceValue() {
+    return this.form.typedValue(this.source) ?? this.row[this.source];
   }
 
   async update() {
-    const picked = () => this.typedValue(this.source) ?? this.row[this.source];
-    const id = this.path.length > 0 && picked();
+    const id = this.path.length > 0 && this.#sourceValue;
     if (!id) return;
-    if (!this.#lookups.has(id)) {
-      const target = targetOf(this.table.column(this.source));
-      const code = target.currencySql({ currency: this.path.join(".") });
-      const rows = await select(`SELECT ${code} AS code FROM ${target.sql} WHERE id = ?`, [id]);
-      this.#lookups.set(id, rows[0]?.code);
-    }
-    if (id === picked()) this.found = this.#lookups.get(id);
+    if (!this.#lookups.has(id)) this.#lookups.set(id, await this.lookUp(id));
+    if (id === this.#sourceValue) this.found = this.#lookups.get(id);
+  }
+
+  // The currency of the picked record.
+  async lookUp(id) {
+    const target = targetOf(this.table.column(this.source));
+    const code = target.currencySql({ currency: this.path.join(".") });
+    const rows = await select(`SELECT ${code} AS code FROM ${target.sql} WHERE id = ?`, [id]);
+    return rows[0]?.code;
   }
 }

@@ -1,19 +1,20 @@
 // One field of a form: its label, input, help and error, and the stored value that it began from.
 
+import { toJson } from "../api.js";
+import { isBlank } from "../catalog.js";
 import { fill, h } from "../dom.js";
-import { inputFor } from "../views/inputs.js";
+import { inputFor } from "./inputs.js";
 
 let fields = 0;
 
 export function same(a, b) {
-  const text = (value) => JSON.stringify(value, (_, v) => (typeof v === "bigint" ? `${v}` : v));
-  return text(a) === text(b);
+  return toJson(a) === toJson(b);
 }
 
 export class Field {
   constructor(column, row, context = {}) {
     const id = `field-${++fields}`;
-    const input = inputFor(column, row[column.name], {}, { row, ...context });
+    const input = inputFor(column, row[column.name], { row, ...context });
     const { control } = input;
     Object.assign(this, { column, input, name: column.name, base: input.state() });
     this.error = h("p", { class: "field-error", id: `${id}-error` });
@@ -41,6 +42,11 @@ export class Field {
 
   get isChanged() {
     return !same(this.input.state(), this.base);
+  }
+
+  // With another currency, the same digits can be another amount.
+  differsFrom(row, value) {
+    return this.isChanged || (this.column.money && (value ?? 0) !== Number(row[this.name]));
   }
 
   get isInConflict() {
@@ -108,12 +114,14 @@ function helpOf({ help, description = "", money, hasDefault }) {
 }
 
 // What a draft keeps: for each changed field, what is typed and what that was typed over.
+// Undefined if no field has changed.
 export function changesOf(fields) {
   const changed = fields.filter((field) => field.isChanged);
-  return Object.fromEntries(changed.map((f) => [f.name, { base: f.base, typed: f.input.state() }]));
+  const entries = changed.map((f) => [f.name, { base: f.base, typed: f.input.state() }]);
+  return entries.length ? Object.fromEntries(entries) : undefined;
 }
 
-export function restoreChanges(fields, changes) {
+export function restoreChanges(fields, changes = {}) {
   for (const field of fields.filter(({ name }) => name in changes)) {
     field.base = changes[field.name].base;
     field.input.show(changes[field.name].typed);
@@ -147,8 +155,4 @@ export function readFilled(fields) {
 
 export function refusal(fields) {
   return Object.assign(new Error("Not saved."), { fields });
-}
-
-export function isBlank(value) {
-  return value == null || value === "" || (Array.isArray(value) && !value.length);
 }

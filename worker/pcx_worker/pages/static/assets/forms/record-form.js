@@ -5,27 +5,17 @@
 // cannot overwrite another's: those are merged in, and the person decides where both changed a field.
 
 import { apiPath, call, createOnce, newId, recordBody } from "../api.js";
-import { catalog, LABEL, loadLabels, loadRecord } from "../catalog.js";
+import { catalog, isBlank, LABEL, loadLabels, loadRecord } from "../catalog.js";
 import { closeButton, openDialog } from "../dialog.js";
 import { fill, h, notice, toast } from "../dom.js";
 import { draftOf } from "../drafts.js";
-import { whileSaving } from "../progress.js";
 import { href } from "../routes.js";
 import { showValue } from "../values.js";
 import { Currency, defaultRow, formColumns } from "./columns.js";
 import { mergeInto } from "./conflicts.js";
-import { bringUp, showErrors } from "./errors.js";
-import {
-  changesOf,
-  Field,
-  isBlank,
-  readAll,
-  readFilled,
-  refusal,
-  restoreChanges,
-  same,
-} from "./field.js";
-import { draftNotice, formElement, keepOrWarn } from "./frame.js";
+import { showErrors } from "./errors.js";
+import { changesOf, Field, readAll, readFilled, refusal, restoreChanges, same } from "./field.js";
+import { Form } from "./form.js";
 
 // Some apps take values that are no column, such as a notification's references.
 const OTHER_VALUES = {
@@ -36,7 +26,7 @@ const OTHER_VALUES = {
 };
 const MERGE_TRIES = 3;
 
-export class RecordForm {
+export class RecordForm extends Form {
   // `row` is the stored record, or null for a new one with the values of `preset`.
   // `onSaved(id, message)` is called when nothing is left to save, and `onStored(id)` when the
   // form stays open but becomes that of another record.
@@ -47,12 +37,11 @@ export class RecordForm {
     return form;
   }
 
-  #currencies = [];
   #newId = newId();
   // What the fields held at the first Create that got no clear answer.
   #tried;
 
-  get #draft() {
+  get draft() {
     return draftOf(`${this.table.name}/${this.row?.id ?? new URLSearchParams(this.preset)}`);
   }
 
@@ -62,16 +51,16 @@ export class RecordForm {
     const fixed = columns.filter(({ name }) => row && table.conventions.immutable?.includes(name));
     const start = row ?? { ...defaultRow(columns), ...this.preset };
     const labels = await loadLabels(fixed, [start]);
-    this.fields = [];
     for (const column of columns.filter((each) => !fixed.includes(each))) {
-      this.fields.push(this.#fieldFor(column, start));
+      const currency = column.money && new Currency(table, column, start, this);
+      this.addField(column, start, { currency, create: createInDialog });
     }
     const first = this.fields.find((field) => row || !(field.name in this.preset));
     first?.input.control.setAttribute("autofocus", "");
     this.other = new Field(OTHER_VALUES, {});
     this.all = [...this.fields, this.other];
     const shown = (column) =>
-      this.fields.find((field) => field.column === column)?.element ??
+      this.field(column.name)?.element ??
       h(
         "div",
         { class: "field fixed" },
@@ -79,44 +68,21 @@ export class RecordForm {
         h("div", {}, showValue({ table, column, row, labels })),
       );
     this.more = h("details", { class: "wide" }, h("summary", {}, "More"), this.other.element);
-    const frame = formElement({
-      action: row ? "Save" : "Create",
-      content: [columns.map(shown), this.more],
-      cancel,
-      onSubmit: () => this.#submit(),
-      onChange: () => this.#changed(),
-    });
-    Object.assign(this, frame);
-  }
-
-  #fieldFor(column, start) {
-    const typed = (name) => {
-      const field = this.fields.find((each) => each.name === name);
-      return field?.column.relation ? field.input.state()[0] : field?.input.read();
-    };
-    const currency = column.money && new Currency(this.table, column, start, typed);
-    if (currency) this.#currencies.push(currency);
-    return new Field(column, start, { create: createInDialog, currency: () => currency.code });
+    const content = [columns.map(shown), this.more];
+    this.draw({ action: row ? "Save" : "Create", content, cancel });
   }
 
   #states() {
     return Object.fromEntries(this.all.map((field) => [field.name, field.input.state()]));
   }
 
-  #changed() {
+  changed() {
     const changes = changesOf(this.all);
-    if (!Object.keys(changes).length && !this.#tried) this.#draft.clear();
-    else keepOrWarn(this.#draft, { changes, id: this.#newId, tried: this.#tried }, this.status);
-    this.#updateCurrencies().catch(() => {}); // The save looks them up again.
-  }
-
-  async #updateCurrencies() {
-    for (const currency of this.#currencies) await currency.update();
-    for (const field of this.fields) field.input.refresh?.();
+    this.storeDraft((changes || this.#tried) && { changes, id: this.#newId, tried: this.#tried });
   }
 
   async #restoreDraft() {
-    const draft = this.#draft.get();
+    const draft = this.draft.get();
     if (draft) {
       restoreChanges(this.all, draft.changes);
       // Until it is sent, the same draft in two tabs may become two records.
@@ -125,46 +91,38 @@ export class RecordForm {
       const made = !this.row && this.#tried && (await loadRecord(this.table, draft.id));
       const news = this.row ? await mergeInto(this.fields, this.table, this.row) : "";
       if (made && same(this.#states(), this.#tried)) {
-        this.#discard();
+        this.discard();
+        this.changed();
         fill(this.problem, notice("info", "Your last one was created: ", this.#linkTo(made)));
       } else if (this.all.some((field) => field.isChanged)) {
-        fill(
-          this.problem,
-          draftNotice(news, () => this.#discard()),
-        );
-      } else this.#draft.clear();
+        this.showDraftNotice(news);
+      } else this.draft.clear();
     }
-    await this.#updateCurrencies();
+    await this.updateCurrencies();
   }
 
-  #discard() {
+  discard() {
     for (const field of this.all) {
       if (this.row) field.rebase(this.row);
       else field.input.show(field.base);
     }
     [this.#newId, this.#tried] = [newId(), undefined];
-    fill(this.problem);
-    this.#changed();
   }
 
   #linkTo(row) {
     return h("a", { href: href([this.table.name, row.id]) }, row[LABEL]);
   }
 
-  async #submit() {
-    const undecided = this.fields.find((field) => field.isInConflict);
-    if (undecided) return bringUp(undecided.conflict);
-    await whileSaving(this.button, this.status, async () => {
-      try {
-        await this.#updateCurrencies();
-        await this.#upload();
-        await (this.row ? this.#update() : this.#create());
-      } catch (error) {
-        showErrors(error, this.all, this.problem);
-        if (!this.element.isConnected)
-          toast(`Not saved: your ${this.table.singular}. Its draft is kept.`);
-      }
-    });
+  async save() {
+    try {
+      await this.updateCurrencies();
+      await this.#upload();
+      await (this.row ? this.#update() : this.#create());
+    } catch (error) {
+      showErrors(error, this.all, this.problem);
+      if (this.element.isConnected) return;
+      toast(`Not saved: your ${this.table.singular}. Its draft is kept.`);
+    }
   }
 
   // An upload cannot be taken back, so it waits until the rest of the form is filled in.
@@ -186,15 +144,14 @@ export class RecordForm {
     }
     const sent = this.fields.filter((field) => isSent(field, read[field.name]));
     const values = Object.fromEntries(sent.map(({ name }) => [name, read[name]]));
-    const uploads = this.fields.flatMap((f) => (f.input.uploads?.() ?? []).map((u) => [f.name, u]));
-    return [{ ...values, ...other }, uploads];
+    return [{ ...values, ...other }, this.uploads];
   }
 
   async #create() {
     const [values, uploads] = this.#body(({ column }, v) => column.hasDefault || !isBlank(v));
     const [sent, earlier] = [this.#states(), this.#tried];
     this.#tried ??= sent;
-    this.#changed();
+    this.changed();
     try {
       const { name } = this.table;
       const unshown = Object.entries(this.preset).filter(([key]) => !(key in sent));
@@ -204,7 +161,7 @@ export class RecordForm {
     } catch (error) {
       if (error.status >= 400 && error.status < 500 && this.element.isConnected) {
         this.#tried = earlier;
-        this.#changed();
+        this.changed();
       }
       throw error;
     }
@@ -215,11 +172,7 @@ export class RecordForm {
     const path = apiPath("collections", table.name, "records", this.row.id);
     let news = "";
     for (let attempt = 1; ; attempt += 1) {
-      // With another currency, the same digits can be another amount.
-      const [values, uploads] = this.#body(
-        (field, value) =>
-          field.isChanged || (field.column.money && (value ?? 0) !== Number(this.row[field.name])),
-      );
+      const [values, uploads] = this.#body((field, value) => field.differsFrom(this.row, value));
       const sent = this.#states();
       try {
         if (uploads.length || Object.keys(values).length) {
@@ -233,12 +186,10 @@ export class RecordForm {
         const bothPriced = priced.some((f) => f.isChanged) && priced.some((f) => f.isBehind(row));
         news = `${news} ${await mergeInto(this.fields, table, row)}`.trim();
         this.row = row;
-        this.#changed();
-        const undecided = this.fields.find((field) => field.isInConflict);
-        if (!undecided && !(bothPriced && priced.some((field) => field.isChanged))) continue;
-        const advice = undecided ? "Choose which to keep" : "Check the amount";
-        fill(this.problem, notice("warning", `Not saved yet. ${news} ${advice}, then save again.`));
-        return bringUp(undecided?.conflict ?? this.problem);
+        this.changed();
+        if (!this.undecided && !(bothPriced && priced.some((field) => field.isChanged))) continue;
+        const advice = this.undecided ? "Choose which to keep" : "Check the amount";
+        return this.showWarning(`Not saved yet. ${news} ${advice}, then save again.`);
       }
       return this.#finish(this.row.id, sent, news ? `Saved. Meanwhile: ${news}` : "Saved");
     }
@@ -248,8 +199,7 @@ export class RecordForm {
     const { table, row } = this;
     const isAccount = table.name === catalog.account.collectionName;
     const names = this.fields.map(({ name }) => name).filter((n) => !(isAccount && n === "email"));
-    const exact = (value) => (typeof value === "bigint" ? JSON.rawJSON(`${value}`) : value);
-    const values = Object.fromEntries(names.map((name) => [name, exact(row[name])]));
+    const values = Object.fromEntries(names.map((name) => [name, row[name]]));
     return { "@expected": values, expected_revision: row.revision };
   }
 
@@ -260,16 +210,16 @@ export class RecordForm {
     const row = this.element.isConnected && later().length && (await loadRecord(this.table, id));
     if (!row) {
       // The form may have been opened again meanwhile, and typed in.
-      const kept = Object.entries(this.#draft.get()?.changes ?? {});
-      if (!kept.some(([name, { typed }]) => isLater(name, typed))) this.#draft.clear();
+      const kept = Object.entries(this.draft.get()?.changes ?? {});
+      if (!kept.some(([name, { typed }]) => isLater(name, typed))) this.draft.clear();
       return this.onSaved(id, message);
     }
     const typedSince = later();
     const another = !this.row && this.#anotherButton();
-    this.#draft.clear();
+    this.draft.clear();
     [this.row, this.#tried] = [row, undefined];
     for (const field of this.all) field.rebase(row, { keepTyped: typedSince.includes(field) });
-    this.#changed();
+    this.changed();
     this.onStored?.(id);
     fill(this.button, "Save");
     const rest = ". What you changed since is not saved yet.";
@@ -282,14 +232,14 @@ export class RecordForm {
   // The later text may have been meant for a second record.
   #anotherButton() {
     const onclick = () => {
-      this.#draft.clear();
+      this.draft.clear();
       const start = { ...defaultRow(this.fields.map((field) => field.column)), ...this.preset };
       for (const field of this.all) field.rebase(start, { keepTyped: true });
       [this.row, this.#newId] = [null, newId()];
       fill(this.button, "Create");
       fill(this.problem);
       this.onStored?.(null);
-      this.#submit();
+      this.submit();
     };
     return h("button", { type: "button", onclick }, "Create it as another one");
   }
@@ -299,7 +249,7 @@ export class RecordForm {
 export async function createInDialog(table, text) {
   const cancel = closeButton("Cancel");
   const form = await RecordForm.open(table, null, { cancel, onSaved: (id) => dialog.close(id) });
-  const named = form.fields.find((field) => field.name === table.label?.name);
+  const named = form.field(table.label?.name);
   if (text && named && !named.isChanged) named.input.show(text);
   const dialog = openDialog(`New ${table.singular}`, form.element);
   await new Promise((resolve) => dialog.addEventListener("close", resolve));

@@ -3,6 +3,7 @@
 import { call } from "../api.js";
 import { emptyState, fill, h } from "../dom.js";
 import { liveRegion } from "../live.js";
+import { showDate } from "../values.js";
 import { previewUndo } from "./undo.js";
 import { loadNames, Words } from "./words.js";
 
@@ -99,7 +100,7 @@ function drawChange(entries, { source, query, words, labels, feed }) {
         [...authors].join(", "),
         grant && `, through ${label}`,
         " · ",
-        showMoment(at),
+        showDate(at),
       ),
     ),
     isUndone
@@ -107,10 +108,4 @@ function drawChange(entries, { source, query, words, labels, feed }) {
       : source.mayUndo(entries[0]) &&
           h("button", { "data-key": `undo ${change}`, onclick: undo }, "Undo…"),
   );
-}
-
-export function showMoment(text) {
-  const date = new Date(text.replace(" ", "T"));
-  const shown = date.toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
-  return h("time", { datetime: date.toISOString(), title: text }, shown);
 }

@@ -8,7 +8,8 @@
 //   addressOf(table, id)      the address of a record's page
 //   mayUndo(entry)            whether to offer an undo
 
-import { catalog, currencyKey, humanize, isManaged } from "../catalog.js";
+import { toJson } from "../api.js";
+import { catalog, currencyKey, humanize, isBlank, isManaged } from "../catalog.js";
 import { h } from "../dom.js";
 import { choiceLabel, showValue } from "../values.js";
 
@@ -151,10 +152,6 @@ export class Words {
   }
 }
 
-function isBlank(value) {
-  return value == null || value.length === 0;
-}
-
 // "Due date" becomes "due date", and "URL" stays.
 function inSentence({ title }) {
   return title.replace(/^\p{Lu}(?!\p{Lu})/u, (letter) => letter.toLowerCase());
@@ -171,8 +168,7 @@ function brief(text) {
 
 // Long text is cut, with a button for all of it.
 function quote(value) {
-  const digits = (_, each) => (typeof each === "bigint" ? `${each}` : each);
-  const text = typeof value === "string" ? value : JSON.stringify(value, digits);
+  const text = typeof value === "string" ? value : toJson(value);
   const shown = h("q", { tabindex: -1 }, brief(text));
   function expand({ target }) {
     shown.textContent = text;

@@ -2,11 +2,22 @@
 
 import { actionColumnsSql, actionsOn, runAction, updateOf } from "../actions.js";
 import { quoted, select } from "../api.js";
-import { catalog, isTelling, LABEL, literal, loadLabels, oneOfSql, targetOf } from "../catalog.js";
-import { h, notice, openDialog } from "../dom.js";
+import {
+  catalog,
+  declaredValue,
+  isTelling,
+  LABEL,
+  literal,
+  loadLabels,
+  oneOfSql,
+  targetOf,
+} from "../catalog.js";
+import { closeButton, openDialog } from "../dialog.js";
+import { h, notice } from "../dom.js";
 import { formatMoney } from "../money.js";
 import { addRights, rightsColumnsSql, rightsOf } from "../rights.js";
 import { choiceLabel, showValue } from "../values.js";
+import { scrollFrame } from "./controls.js";
 import { briefColumnsSql, filterKey, listedIn } from "./query.js";
 import { linkColumn, opening, recordLink } from "./table.js";
 
@@ -58,7 +69,7 @@ async function laneValues(list) {
       .filter((value) => filters.every(({ not, values }) => not !== values.includes(value)))
       .map((value) => ({ value, title: choiceLabel(value) }));
   }
-  const own = (value) => literal(value === "me" ? catalog.account.id : value);
+  const own = (value) => literal(declaredValue(column, value));
   const kept = filters.map(({ not, values }) => `id ${not ? "NOT" : ""} IN (${values.map(own)})`);
   const used = `id IN (SELECT ${quoted(column.name)} ${list.fromSql})`;
   const lanes = await select(
@@ -83,15 +94,14 @@ function loadSums({ table, view, board, fromSql }) {
 
 export function drawBoard(list, board) {
   const left = board.total - countOf(board.lanes);
-  const frame = { tabindex: 0, role: "region", "aria-label": list.title, "data-key": "board" };
   // What is being dragged, as `{row, targets}`.
   const drag = {};
   return [
     left > 0 &&
       notice("warning", `${left} more are in lanes that do not fit. Filter, or see the list.`),
-    h(
-      "div",
-      { class: "scroll board", ...frame },
+    scrollFrame(
+      list.title,
+      "board",
       board.lanes.map((lane) => drawLane(list, board, lane, drag)),
     ),
   ];
@@ -185,11 +195,6 @@ function chooseLane(list, row, lanes) {
   const dialog = openDialog(
     "Move to",
     h("p", { class: "muted subject" }, row[LABEL]),
-    h(
-      "div",
-      { class: "stack lanes" },
-      lanes.map(choice),
-      h("button", { class: "quiet", onclick: () => dialog.close() }, "Cancel"),
-    ),
+    h("div", { class: "stack lanes" }, lanes.map(choice), closeButton("Cancel")),
   );
 }

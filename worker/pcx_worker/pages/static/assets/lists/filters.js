@@ -2,7 +2,8 @@
 
 import { select } from "../api.js";
 import { catalog, literal, loadLabels, targetOf } from "../catalog.js";
-import { debounce, fill, h, icon, notice, openDialog } from "../dom.js";
+import { closeButton, labelled, openDialog } from "../dialog.js";
+import { debounce, fill, h, icon, notice } from "../dom.js";
 import { choiceLabel } from "../values.js";
 import { filterKey, isRanged, listedIn, parseTest } from "./query.js";
 
@@ -103,7 +104,7 @@ export function openFilter(list, change, first) {
       h(
         "div",
         { class: "actions" },
-        h("button", { type: "button", onclick: () => dialog.close() }, "Cancel"),
+        closeButton("Cancel"),
         h("button", { class: "primary" }, "Apply"),
       ),
     ),
@@ -139,7 +140,7 @@ function rangeInput(column, body) {
   const [from, to = from] = body.split("..");
   const type = column.date ? "date" : "number";
   const ends = [from, to].map((value) => h("input", { type, value, step: !column.date && "any" }));
-  const fields = ["From", "To"].map((title, i) => h("label", { class: "field" }, title, ends[i]));
+  const fields = ["From", "To"].map((title, i) => labelled(title, ends[i]));
   const read = () =>
     ends
       .map((end) => end.value)

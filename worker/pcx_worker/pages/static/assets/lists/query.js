@@ -7,10 +7,10 @@
 
 import { quoted } from "../api.js";
 import {
-  catalog,
   columnSql,
   currencyColumnsSql,
   declaredSql,
+  declaredValue,
   foldedSql,
   isManaged,
   LABEL,
@@ -182,8 +182,8 @@ function testSql(table, column, body) {
     const [from, to = from] = body.split("..");
     return column.date ? daysSql(column, from, to) : numbersSql(table, column, from, to);
   }
-  const own = (each) => (each === "me" && column.field === "relation" ? catalog.account.id : each);
-  return oneOfSql(column, listedIn(column, body).map(own));
+  const values = listedIn(column, body).map((each) => declaredValue(column, each));
+  return oneOfSql(column, values);
 }
 
 function numbersSql(table, column, from, to) {

@@ -7,13 +7,14 @@ import { h, icon, notice } from "../dom.js";
 import { addRights } from "../rights.js";
 import { href } from "../routes.js";
 import { showValue } from "../values.js";
+import { pageNumber, pager, scrollFrame } from "./controls.js";
 import { briefColumnsSql, INACTIVE } from "./query.js";
 
 const PAGE_SIZE = 50;
 const MAX_PAGE = 1e9;
 const BOLD = "is bold";
 
-export async function loadTable(list, number = Math.max(parseInt(list.state.page, 10) || 1, 1)) {
+export async function loadTable(list, number = pageNumber(list.state.page)) {
   const { table, view, columns, fromSql } = list;
   const order = table.orderSql(list.sort);
   const size = Math.min(PAGE_SIZE, catalog.limits.maxRows);
@@ -39,24 +40,16 @@ export async function loadTable(list, number = Math.max(parseInt(list.state.page
 }
 
 export function drawTable(list, page, change) {
-  const { columns, rows, total, number, pages, offset } = page;
-  function turn(title, to) {
-    const onclick = () => {
-      change({ page: to });
-      scrollTo(0, 0);
-    };
-    return h("button", { "data-key": title, disabled: to < 1 || to > pages, onclick }, title);
-  }
+  const { columns, rows, total, offset } = page;
   const link = linkColumn(list, columns);
   const headings = columns.map((column) => heading(column, list.sort?.[0], change));
   const hasTools = list.table.hasIds && (!link || list.view.actions);
   const range = `${offset + 1}–${offset + rows.length} of ${total.toLocaleString()}`;
-  const frame = { tabindex: 0, role: "region", "aria-label": list.title, "data-key": "list" };
   return [
     page.cut && notice("warning", "This page is too large to show in full."),
-    h(
-      "div",
-      { class: "scroll card", ...frame },
+    scrollFrame(
+      list.title,
+      "card",
       h(
         "table",
         { class: "records" },
@@ -68,13 +61,7 @@ export function drawTable(list, page, change) {
         ),
       ),
     ),
-    h(
-      "footer",
-      { class: "pager" },
-      h("span", { class: "muted" }, range),
-      pages > 1 &&
-        h("div", { class: "actions" }, turn("Previous", number - 1), turn("Next", number + 1)),
-    ),
+    pager(range, page, (to) => change({ page: to })),
   ];
 }
 

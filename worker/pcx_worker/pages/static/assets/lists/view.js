@@ -1,9 +1,10 @@
 // The page of a table or of a declared view: its search, its filters, and its rows.
 
-import { debounce, emptyState, fill, h, icon, pageHeader } from "../dom.js";
+import { emptyState, fill, h, icon, pageHeader } from "../dom.js";
 import { liveRegion } from "../live.js";
 import { href, remember } from "../routes.js";
 import { drawBoard, loadBoard } from "./board.js";
+import { searchBox } from "./controls.js";
 import { filterChips, loadFilterLabels, openFilter } from "./filters.js";
 import { List, listedIn } from "./query.js";
 import { drawTable, loadTable } from "./table.js";
@@ -27,7 +28,6 @@ export function listView(table, view, params) {
   const create = h("a", { class: "button primary" }, icon("plus"), `New ${table.singular}`);
   const layout = h("div", { class: "layout" });
   function change(changes) {
-    if (!region.isConnected) return;
     Object.assign(list.state, { page: "" }, changes);
     remember(list.address());
     followState();
@@ -52,21 +52,13 @@ export function listView(table, view, params) {
       ? h("div", { class: "switch", role: "group", "aria-label": "Show as" }, asBoard, asList)
       : h("label", { class: "choice" }, allColumns, "All columns"),
   );
-  const search = h("input", {
-    type: "search",
-    placeholder: "Search",
-    "aria-label": "Search",
-    maxlength: 200,
-    value: list.state.q,
-    oninput: debounce(() => change({ q: search.value }), 200),
-  });
   followState();
   return [
     pageHeader({ title: list.title, actions: table.writes.includes("create") && create }),
     h(
       "div",
       { class: "toolbar" },
-      h("div", { class: "search" }, icon("search"), search),
+      searchBox(list.state.q, (q) => change({ q })),
       h("button", { onclick: () => openFilter(list, change) }, icon("filter"), "Filter"),
       layout,
     ),

@@ -67,7 +67,7 @@ export class Composer {
     const names = h("span", {}, "Attach");
     this.#files.onchange = () =>
       fill(names, [...this.#files.files].map((file) => file.name).join(", ") || "Attach");
-    return h("label", { class: "button small attach" }, icon("clip"), names, this.#files);
+    return h("label", { class: "button small upload" }, icon("clip"), names, this.#files);
   }
 
   offer({ subject, reply, fields: names }) {

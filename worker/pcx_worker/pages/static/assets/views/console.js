@@ -3,6 +3,7 @@
 import { query, send } from "../api.js";
 import { catalog, mainTablesFirst } from "../catalog.js";
 import { download, emptyState, fill, h, icon, notice, pageHeader } from "../dom.js";
+import { scrollFrame } from "../lists/controls.js";
 import { addModule, href, remember } from "../routes.js";
 
 const TRUNCATED = "The answer is incomplete. Narrow the query, or page with ORDER BY and LIMIT.";
@@ -145,11 +146,7 @@ function drawResult(sql, { columns, rows, truncated, notice: advice }, elapsed) 
       h("button", { onclick: saveCsv }, icon("download"), "Download CSV"),
     ),
     rows.length
-      ? h(
-          "div",
-          { class: "scroll card", tabindex: 0, role: "region", "aria-label": "Result" },
-          table,
-        )
+      ? scrollFrame("Result", "card", table)
       : emptyState("No rows", "The statement ran and matched nothing."),
   ];
 }

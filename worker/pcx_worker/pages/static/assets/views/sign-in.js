@@ -2,7 +2,7 @@
 
 import { apiPath, call, subscribe } from "../api.js";
 import { humanize } from "../catalog.js";
-import { reasonFor } from "../dialog.js";
+import { labelled, reasonFor } from "../dialog.js";
 import { fill, h, notice } from "../dom.js";
 
 const EMAIL_INPUT = { type: "email", autocomplete: "email" };
@@ -154,12 +154,7 @@ function oneFieldForm(label, attributes, action, submit) {
     event.preventDefault();
     submit(input.value.trim());
   };
-  return h(
-    "form",
-    { onsubmit },
-    h("label", { class: "field" }, label, input),
-    h("button", { class: "primary" }, action),
-  );
+  return h("form", { onsubmit }, labelled(label, input), h("button", { class: "primary" }, action));
 }
 
 function passwordForm(identityFields, submit) {
@@ -176,8 +171,8 @@ function passwordForm(identityFields, submit) {
   return h(
     "form",
     { onsubmit },
-    h("label", { class: "field" }, humanize(identityFields.join(" or ")), identity),
-    h("label", { class: "field" }, "Password", password),
+    labelled(humanize(identityFields.join(" or ")), identity),
+    labelled("Password", password),
     h("button", { class: "primary" }, "Sign in"),
   );
 }

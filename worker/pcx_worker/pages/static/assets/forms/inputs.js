@@ -8,19 +8,19 @@
 import { keepDigits } from "../api.js";
 import { catalog, currencyKey, targetOf, valuesOf } from "../catalog.js";
 import { debounce, fill, h, icon } from "../dom.js";
-import { findChoices } from "../forms/choices.js";
-import { Picker } from "../forms/picker.js";
-import { fileInput, takesUploads, withUpload } from "../forms/uploads.js";
 import { drawMarkdown, parseMarkdown } from "../markdown.js";
 import { formatMoney, parseMoney, typedMoney } from "../money.js";
 import { choiceLabel, parseDate } from "../values.js";
+import { findChoices } from "./choices.js";
+import { Picker } from "./picker.js";
+import { fileInput, takesUploads, withUpload } from "./uploads.js";
 
 const PROSE = /description|body|note|content|summary|detail|text|comment|message/;
 
 // The context has the `row` that is edited, or `currency()` for an amount. For a relation it may
 // have `create(table, text)`, which gives a new record's id, and `condition()`, which gives SQL,
 // or else a `picker` of its own.
-export function inputFor(column, value, _labels, context = {}) {
+export function inputFor(column, value, context = {}) {
   const build = column.money ? moneyInput : column.pick ? pickInput : INPUTS[column.field];
   const input = (build ?? textInput)(column, context, value);
   input.control ??= input.element;
