@@ -4,6 +4,7 @@ import jwt
 import pytest
 
 from support.auth_app import mistakes, new_email, succeeded
+from support.worker import wait_for
 
 CHOSEN = {"password": "another-horse-2", "passwordConfirm": "another-horse-2"}
 INVALID = {"token": "validation_invalid_token"}
@@ -11,6 +12,10 @@ INVALID = {"token": "validation_invalid_token"}
 
 def invite(members, email, **terms):
     return members.post("invite", members.club.root.token, email=email, **terms)
+
+
+def invited(members, token):
+    return members.call("GET", "invitations", token)
 
 
 def token_of(made):
@@ -58,7 +63,26 @@ def test_disabling_ends_the_link_and_bars_another(auth_app):
     assert "is disabled" in invite(members, made["email"]).json()["message"]
 
 
+def test_a_link_is_pending_until_it_is_used_voided_or_expired(auth_app):
+    members, root = auth_app.new_collection(), auth_app.root.token
+
+    def pending():
+        return {
+            each["email"]: each["expires"] for each in succeeded(invited(members, root))["items"]
+        }
+
+    assert pending() == {}
+    used, voided, kept = (succeeded(invite(members, new_email(), mail=False)) for _ in range(3))
+    for email in (new_email(), kept["email"]):
+        succeeded(invite(members, email, mail=False, expiresIn=1))
+    succeeded(accept(members, used))
+    succeeded(members.patch(voided["id"], root, tokenKey="k" * 50))
+    wait_for(lambda: pending() == {kept["email"]: kept["expires"]})
+
+
 def test_only_a_superuser_invites(users):
+    assert invited(users, "").status_code == 401
+    assert invited(users, users.add().token).status_code == 403
     assert users.post("invite", email=new_email()).status_code == 401
     assert users.post("invite", users.add().token, email=new_email()).status_code == 403
 

@@ -72,6 +72,8 @@ def install(runtime: Runtime) -> None:
     add("POST", impersonate, sessions.impersonate, require_superuser(), action=actions.ADMIN_READ)
     inviting = Action("administer", "outbound", waits_for_lock=True)
     add("POST", PREFIX + "invite", invitations.invite, require_superuser(), action=inviting)
+    invited = PREFIX + "invitations"
+    add("GET", invited, invitations.list_pending, require_superuser(), action=actions.ADMIN_READ)
     for method in ("GET", "POST"):
         add(method, "/api/oauth2-redirect", oauth2.pass_code_to_opener, action=login("read"))
     identity.install(runtime, BODY_LIMIT)

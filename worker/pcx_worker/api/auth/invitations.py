@@ -1,4 +1,4 @@
-"""The route by which a superuser invites a person."""
+"""The routes by which a superuser invites a person, and lists who is invited."""
 
 from typing import Annotated
 
@@ -38,3 +38,8 @@ def invite(event: RequestEvent) -> None:
         raise BadRequestError(str(error)) from None
     event.response.headers["cache-control"] = "no-store"
     event.json(200, made)
+
+
+def list_pending(event: RequestEvent) -> None:
+    accounts = Accounts(event.app, auth_collection(event).name)
+    event.json(200, {"items": invitations.pending(event.app, accounts)})

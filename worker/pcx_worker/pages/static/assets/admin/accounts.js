@@ -5,7 +5,7 @@ import { grantList } from "../assistants/grants.js";
 import { askInDialog, closeButton, copyable, labelled, openDialog } from "../dialog.js";
 import { h, icon, notice, pageHeader, toast } from "../dom.js";
 import { loadGrants } from "../history/feed.js";
-import { liveRegion } from "../live.js";
+import { liveRegion, refreshRegions } from "../live.js";
 import { href } from "../routes.js";
 import { showDate } from "../values.js";
 import { schema } from "./collections.js";
@@ -15,6 +15,7 @@ import { roleCards } from "./roles.js";
 const TITLE = "Accounts";
 const LISTED = ["email", "disabled", "verified", "created"];
 const TOKEN_KEY_LENGTH = 50;
+const SESSIONS_END = "Their sessions end, and their assistants are revoked.";
 
 export function accountsView([id], params) {
   const { accounts } = schema;
@@ -23,9 +24,44 @@ export function accountsView([id], params) {
     (c) => c && c !== accounts.label,
   );
   const list = recordList(accounts, params, { columns, sort: "email" });
-  const onclick = () => askToInvite(list.refresh);
+  const onclick = () => askToInvite();
   const actions = h("button", { class: "primary", onclick }, icon("mail"), "Invite");
-  return [pageHeader({ title: TITLE, actions }), list];
+  return [pageHeader({ title: TITLE, actions }), liveRegion(loadInvited, drawInvited), list];
+}
+
+async function loadInvited() {
+  return (await call("GET", apiPath("collections", schema.accounts.name, "invitations"))).items;
+}
+
+function drawInvited(invited) {
+  function item({ id, email, name, expires }) {
+    const onclick = () =>
+      askToChange(id, {
+        title: `Withdraw the link for ${email}?`,
+        consequence: `The account stays, and the link stops working. ${SESSIONS_END}`,
+        action: "Withdraw",
+        values: newTokenKey(),
+      });
+    const withdraw = { "aria-label": `Withdraw the link for ${email}`, "data-key": id, onclick };
+    const who = h("a", { href: schema.accounts.address(id) }, email);
+    const until = h("p", { class: "help" }, name && `${name} · `, "Expires ", showDate(expires));
+    return h(
+      "li",
+      { class: "member" },
+      h("div", {}, who, until),
+      h("button", withdraw, "Withdraw"),
+    );
+  }
+  const title = "Pending invitations";
+  return (
+    invited.length > 0 &&
+    h(
+      "section",
+      { class: "card role invited", "aria-label": title },
+      h("header", { class: "member" }, h("h2", {}, title)),
+      h("ul", {}, invited.map(item)),
+    )
+  );
 }
 
 function accountView(id) {
@@ -52,32 +88,31 @@ export function grantsOf(account) {
   return region;
 }
 
-function accountButtons(record, refresh) {
-  const { email, disabled } = record;
+function askToChange(id, { title, consequence, action, values }) {
+  async function submit() {
+    await call("PATCH", schema.accounts.path(id), values);
+    toast("Done");
+    refreshRegions();
+  }
+  askInDialog({ title, content: h("p", {}, consequence), action, submit });
+}
+
+function accountButtons({ id, email, disabled }) {
   function button(action, consequence, values) {
-    async function submit() {
-      await call("PATCH", schema.accounts.path(record.id), values());
-      toast("Done");
-      refresh();
-    }
-    const ask = { title: `${action}: ${email}?`, content: h("p", {}, consequence), action, submit };
-    return h("button", { "data-key": action, onclick: () => askInDialog(ask) }, action);
+    const title = `${action}: ${email}?`;
+    const onclick = () => askToChange(id, { title, consequence, action, values: values() });
+    return h("button", { "data-key": action, onclick }, action);
   }
   if (disabled === true) {
-    return button("Enable", "They can sign in again. Their assistants stay revoked.", () => ({
-      disabled: false,
-    }));
+    const enabled = () => ({ disabled: false });
+    return button("Enable", "They can sign in again. Their assistants stay revoked.", enabled);
   }
-  const ends = "Their sessions end, and their assistants are revoked.";
-  const link = () => askToInvite(refresh, email);
+  const keptOut = () => ({ disabled: true, ...newTokenKey() });
   return [
-    h("button", { "data-key": "link", onclick: link }, "Password link"),
-    button("Sign out everywhere", `${ends} They can sign in again.`, newTokenKey),
+    h("button", { "data-key": "link", onclick: () => askToInvite(email) }, "Password link"),
+    button("Sign out everywhere", `${SESSIONS_END} They can sign in again.`, newTokenKey),
     disabled === false &&
-      button("Disable", `${ends} They cannot sign in, and what they wrote stays.`, () => ({
-        disabled: true,
-        ...newTokenKey(),
-      })),
+      button("Disable", `${SESSIONS_END} They cannot sign in, and what they wrote stays.`, keptOut),
   ];
 }
 
@@ -86,7 +121,7 @@ function newTokenKey() {
   return { tokenKey: Array.from({ length: 4 }, newId).join("").slice(0, TOKEN_KEY_LENGTH) };
 }
 
-async function askToInvite(onInvited, knownEmail) {
+async function askToInvite(knownEmail) {
   const { sendsMail } = await call("GET", "api/context/info").catch(() => ({}));
   const email = h("input", {
     name: "email",
@@ -105,7 +140,7 @@ async function askToInvite(onInvited, knownEmail) {
     showInvitation(
       await call("POST", apiPath("collections", schema.accounts.name, "invite"), wanted),
     );
-    onInvited();
+    refreshRegions();
   }
   askInDialog({
     title: knownEmail ? "Make a password link" : "Invite a person",

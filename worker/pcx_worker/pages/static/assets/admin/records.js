@@ -48,7 +48,7 @@ function listView(collection, params) {
   ];
 }
 
-// A search box over a page of records. The list's `refresh` reads them anew.
+// A search box over a page of records.
 export function recordList(collection, params, { columns = briefColumns(collection), sort } = {}) {
   const state = { q: params.q, page: pageNumber(params.page) };
   sort ??= collection.column("created") ? "-created,id" : "id";
@@ -65,7 +65,7 @@ export function recordList(collection, params, { columns = briefColumns(collecti
   const region = liveRegion(load, (page) => drawPage(collection, columns, page, change));
   const search = searchBox(state.q, (q) => change({ q, page: 1 }));
   const toolbar = h("div", { class: "toolbar" }, search);
-  return Object.assign(h("div", {}, toolbar, region), { refresh: region.refresh });
+  return [toolbar, region];
 }
 
 function briefColumns(collection) {
@@ -120,7 +120,7 @@ export function showField(collection, column, record, names) {
   return h("span", { class: "many" }, ids.map(link));
 }
 
-// `extend(record, refresh)` gives more buttons.
+// `extend(record)` gives more buttons.
 export function recordView(collection, id, { title = collection.title, extend } = {}) {
   const parent = { title, href: collection.address() };
   async function load() {
@@ -138,7 +138,7 @@ export function recordView(collection, id, { title = collection.title, extend } 
     const button = (label, onclick) => h("button", { "data-key": label, onclick }, label);
     const toList = () => (location = parent.href);
     const actions = collection.type !== "view" && [
-      extend?.(record, region.refresh),
+      extend?.(record),
       button("Edit", () => editRecord(collection, record, region.refresh)),
       button("Delete", () => deleteRecord(collection, id, name, toList)),
     ];
