@@ -18,7 +18,9 @@ class Folder:
         self._index_fallback = index_fallback
 
     def serve(self, event: RequestEvent) -> None:
-        wanted = event.request.params["path"]
+        self.send(event, event.request.params["path"])
+
+    def send(self, event: RequestEvent, wanted: str) -> None:
         segments = [segment for segment in wanted.split("/") if segment]
         hidden = any(name.startswith(".") and name != ".well-known" for name in segments)
         if hidden or segments[:1] == ["api"]:

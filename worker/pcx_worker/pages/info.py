@@ -10,9 +10,11 @@ from pcx_worker.config import ConfigError, ContextConfig, suggest
 from pcx_worker.mail.sending import can_send
 from pcx_worker.pages.display.model import ME, Pages
 from pcx_worker.pages.display.schema import exposed_fields
+from pcx_worker.pages.drafts import owner_mark
 from pcx_worker.pages.rights import possible_writes
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import Field
+from pcx_worker.records.indexes import unique_index_on
 from pcx_worker.records.stages import Stages
 from pcx_worker.routing.event import RequestEvent
 
@@ -48,6 +50,7 @@ def send_info(config: ContextConfig, pages: Pages, event: RequestEvent) -> None:
         info["pages"] = msgspec.to_builtins(pages)
     if event.auth:
         info["locked"] = event.app.db.gate.locked
+        info["draftOwner"] = owner_mark(event.auth.collection, event.auth.id)
     event.response.headers["cache-control"] = "no-store"
     event.json(200, info)
 
@@ -93,7 +96,14 @@ def _describe(config: ContextConfig, table: str, collection: Collection) -> dict
     return {
         "presentable": [field.name for field in fields if field.presentable],
         "serverSet": [field.name for field in fields if _server_set(config, table, field)],
+        "unique": [field.name for field in fields if _is_unique(collection, field)],
     }
+
+
+def _is_unique(collection: Collection, field: Field) -> bool:
+    """Whether no two records share a value. An index that leaves out only blanks counts."""
+    index = unique_index_on(collection.indexes, field.name)
+    return index is not None and re.sub(r'[\s`"]', "", index.where) in ("", f"{field.name}!=''")
 
 
 def _sets(app: App, config: ContextConfig, pages: Pages, account_id: str) -> dict[str, bool]:

@@ -19,6 +19,7 @@ _SUITS = {
     "text": _TEXTS,
     "order": ("select",),
     "choices": ("relation", "json"),
+    "among": ("relation",),
     "pick": ("json",),
 }
 
@@ -104,6 +105,8 @@ class Checker:
             schema.sql(schema.target(table, name, key), facts.add_when, f"{key}.addWhen")
         if facts.pick:
             schema.table(facts.pick, f"{key}.pick")
+        if facts.among:
+            schema.role(facts.among, schema.target(table, name, key), f"{key}.among")
         if facts.choices:
             target = facts.pick or schema.target(table, name, f"{key}.choices")
             schema.sql(target, facts.choices, f"{key}.choices")

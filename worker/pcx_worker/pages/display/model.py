@@ -27,6 +27,8 @@ class FieldDisplay(Section, frozen=True, kw_only=True, omit_defaults=True):
     order: list[str] = field(default_factory=list)
     choices: Sql = ""
     """Which rows of a relation's table a picker offers."""
+    among: str = ""
+    """`collection.relation`: a picker offers only the rows that this relation points at."""
     list_title: str = ""
     add_when: Sql = ""
     """On the page of the record that a relation points at: the heading, and when to offer Add."""

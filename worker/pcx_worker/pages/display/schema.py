@@ -35,6 +35,7 @@ class Schema:
 
     def __init__(self, app: App, config: ContextConfig) -> None:
         self._app = app
+        self._auth_collection = config.auth_collection
         self.fields = {
             table: {
                 field.name: field
@@ -67,6 +68,19 @@ class Schema:
         self.table(target, key)
         return target
 
+    def role(self, name: str, target: str, key: str) -> None:
+        """Checks `collection.relation`, which the page reads through the record API, not SQL."""
+        collections = self._app.collections
+        # A directory of the accounts has their ids.
+        targets = {collections.require(each).id for each in (target, self._auth_collection)}
+        known = (
+            f"{collection.name}.{field.name}"
+            for collection in collections.all()
+            for field in collection.fields
+            if isinstance(field, RelationField) and field.collection_id in targets
+        )
+        require(name, known, f"no relation to {target} is named", key)
+
     def sql(self, table: str | None, expression: str, key: str) -> None:
         """Notes an expression on a row of `table`, or on no row, for `compile_sql`."""
         if expression:
@@ -79,7 +93,8 @@ class Schema:
             return
         with closing(apsw.Connection(":memory:")) as scratch:
             scratch.config(apsw.SQLITE_DBCONFIG_DQS_DML, 0)
-            scratch.create_scalar_function("fold", lambda *_: None, 1)
+            for function in ("fold", "sort_key"):
+                scratch.create_scalar_function(function, lambda *_: None, 1)
             for table, fields in self.fields.items():
                 scratch.execute(f"CREATE TABLE {quote(table)} ({','.join(map(quote, fields))})")
             for statement, key in self._statements:

@@ -1,7 +1,13 @@
-"""The SQL function `fold`. SQLite's own `lower` and `LIKE` know the case of ASCII letters only."""
+"""The SQL functions `fold` and `sort_key`.
 
+SQLite's own `lower` and `LIKE` know the case of ASCII letters only, and it sorts 10 before 2.
+"""
+
+import re
 import unicodedata
 from typing import Any
+
+_NUMBER = re.compile(r"0*([0-9]+)")
 
 
 def fold(text: str) -> str:
@@ -18,3 +24,11 @@ def fold_value(*arguments: Any) -> Any:
     """`fold` as SQLite calls it. What is not text stays as it is."""
     (value,) = arguments
     return fold(value) if isinstance(value, str) else value
+
+
+def sort_key(*arguments: Any) -> Any:
+    """Folded text in which each number follows its length, so that v2.9 sorts before v2.10."""
+    (value,) = arguments
+    if not isinstance(value, str):
+        return value
+    return _NUMBER.sub(lambda number: f"{len(number[1]):03}{number[1]}", fold(value))

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import apsw
 
-from pcx_worker.reads.sql.fold import fold_value
+from pcx_worker.reads.sql.fold import fold_value, sort_key
 from pcx_worker.reads.sql.messages import TableShape
 
 NOT_READ_ONLY = "statement is not read-only"
@@ -31,7 +31,8 @@ FUNCTIONS = (
         abs acos acosh asin asinh atan atan2 atanh ceil ceiling cos cosh degrees exp floor ln log
         log10 log2 mod pi pow power radians round sign sin sinh sqrt tan tanh trunc
         char concat concat_ws fold format glob hex instr length like lower ltrim octet_length printf
-        quote replace rtrim substr substring trim unhex unicode unistr unistr_quote upper zeroblob
+        quote replace rtrim sort_key substr substring trim unhex unicode unistr unistr_quote upper
+        zeroblob
         coalesce if ifnull iif likelihood likely nullif sqlite_version typeof unlikely
         -> ->> json json_array json_array_insert json_array_length json_error_position json_extract
         json_group_array json_group_object json_insert json_object json_patch json_pretty json_quote
@@ -78,6 +79,7 @@ class Guard:
         self._original = {name: connection.limit(name, to) for name, to in self._limits.items()}
         harden(connection)
         connection.create_scalar_function("fold", fold_value, 1, deterministic=True)
+        connection.create_scalar_function("sort_key", sort_key, 1, deterministic=True)
         connection.drop_modules(TABLE_FUNCTIONS)
         connection.authorizer = self._authorize
 

@@ -20,11 +20,6 @@ export const token = {
   set: (value) => localStorage.setItem(TOKEN_KEY, value),
 };
 
-export function tokenClaims() {
-  const claims = token.get()?.split(".")[1];
-  return claims ? JSON.parse(atob(claims.replaceAll("-", "+").replaceAll("_", "/"))) : {};
-}
-
 export function signOut() {
   for (const key of Object.keys(localStorage)) {
     if (key.startsWith(DRAFTS_KEY)) localStorage.removeItem(key);

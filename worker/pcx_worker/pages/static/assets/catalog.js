@@ -11,14 +11,11 @@ const NAME_DEPTH = 2;
 const FIELD_OF_TYPE = { NUMERIC: "number", BOOLEAN: "bool", JSON: "json" };
 
 // `pages` is the app's pages.json, `views` those of its views that this account is offered, and
-// `account` the record of who is signed in.
+// `account` the record of who is signed in. `draftOwner` marks that account's drafts.
 export const catalog = { tables: new Map(), views: new Map(), pages: {}, account: null };
 
-export async function loadCatalog() {
-  const [info, schema] = await Promise.all([
-    call("GET", "api/context/info"),
-    call("GET", "api/context/schema"),
-  ]);
+export async function loadCatalog(info) {
+  const schema = await call("GET", "api/context/schema");
   catalog.pages = { home: [], views: {}, tables: {}, documents: {}, ...info.pages };
   Object.assign(catalog, {
     sets: info.sets,
@@ -89,7 +86,7 @@ class Table {
     this.conventions = info.tables[name] ?? {};
     this.title = this.display.title ?? humanize(name);
     this.singular = this.display.singular ?? "record";
-    const { writes = [], presentable = [], serverSet = [] } = info.tables[name] ?? {};
+    const { writes = [], presentable = [], serverSet = [], unique = [] } = info.tables[name] ?? {};
     const describe = (column) => {
       const facts = this.display.fields?.[column.name] ?? {};
       const isNumber = column.type === "NUMERIC";
@@ -103,6 +100,7 @@ class Table {
         currency,
         values,
         serverSet: serverSet.includes(column.name),
+        unique: unique.includes(column.name),
       };
       return { field, title, date, ...column, ...facts, ...derived };
     };
@@ -151,7 +149,7 @@ class Table {
   // What follows ORDER BY, for names such as "-priority": those given, or else the declared ones.
   orderSql(sort = this.display.sort) {
     const keys = sort ? sort.flatMap((name) => this.#sortKeys(name, NAME_DEPTH)) : [];
-    if (!sort && this.hasIds) keys.push(...naturalKeys(this.labelSql).map((sql) => ({ sql })));
+    if (!sort && this.hasIds) keys.push({ sql: naturalKey(this.labelSql) });
     const terms = keys.map(({ sql, down }) => `${sql} ${down ? "DESC" : "ASC"} NULLS LAST`);
     return [...terms, ...(this.hasIds ? [`${this.sql}.id`] : [])].join(", ") || "NULL";
   }
@@ -171,7 +169,7 @@ class Table {
     } else if (column.field === "date") {
       keys = [`nullif(${value}, '')`];
     } else if (!["number", "bool", "autodate"].includes(column.field)) {
-      keys = naturalKeys(value);
+      keys = [naturalKey(value)];
     }
     return keys.map((sql) => ({ sql, down }));
   }
@@ -180,7 +178,7 @@ class Table {
   // listed newest first has no such rank, and goes by name.
   #rankKeys(depth) {
     const { sort } = this.display;
-    if (!sort || sort.some((name) => name.startsWith("-"))) return naturalKeys(this.labelSql);
+    if (!sort || sort.some((name) => name.startsWith("-"))) return [naturalKey(this.labelSql)];
     return sort.flatMap((name) => this.#sortKeys(name, depth)).map(({ sql }) => sql);
   }
 
@@ -249,16 +247,9 @@ function wordsSql(column) {
   return column.field === "select" ? `replace(${value}, '_', ' ')` : value;
 }
 
-// Without case and accents. `fold` is slow beside `lower`, which does the same to ASCII.
-export function foldedSql(text) {
-  return `iif(length(${text}) = octet_length(${text}), lower(${text}), fold(${text}))`;
-}
-
-// Sorts text by its letters and then by the number at its end, so that WEB-2 is before WEB-10.
-function naturalKeys(value) {
-  const text = `nullif(substr(${value}, 1, 200), '')`;
-  const stem = `rtrim(${text}, '0123456789')`;
-  return [foldedSql(stem), `CAST(substr(${text}, length(${stem}) + 1) AS INTEGER)`];
+// Sorts text without case or accents, and the numbers in it by value: WEB-2 is before WEB-10.
+function naturalKey(value) {
+  return `sort_key(nullif(substr(${value}, 1, 200), ''))`;
 }
 
 // An expression on the row of `table` with this id.

@@ -49,6 +49,10 @@ export function icon(name) {
   return svg;
 }
 
+export function logo() {
+  return h("img", { src: new URL("icon.svg", import.meta.url), alt: "" });
+}
+
 export function notice(kind, ...content) {
   return h("div", { class: `notice ${kind}`, role: "alert" }, content);
 }

@@ -1,19 +1,25 @@
 // Keeps what a person has typed until it is saved, for this account in this browser.
 //
-// A draft outlives a link, a reload and an ended session. Signing out removes it.
+// A draft outlives a link, a reload and an ended session. Signing out removes it, and so does
+// the end of the account.
 
-import { DRAFTS_KEY, tokenClaims } from "./api.js";
+import { call, DRAFTS_KEY } from "./api.js";
+import { catalog } from "./catalog.js";
 
 const KEPT_MS = 30 * 24 * 3600 * 1000;
+const OWNERS_IN_A_REQUEST = 20;
 
 export function draftOf(name) {
-  const key = `${DRAFTS_KEY}${tokenClaims().id}:${name}`;
+  const key = `${DRAFTS_KEY}${catalog.account.id}:${name}`;
   return {
     get: () => JSON.parse(localStorage.getItem(key))?.value,
     // False if the browser has no room for it.
     set(value) {
       try {
-        localStorage.setItem(key, JSON.stringify({ at: Date.now(), value }));
+        localStorage.setItem(
+          key,
+          JSON.stringify({ at: Date.now(), owner: catalog.draftOwner, value }),
+        );
         return true;
       } catch {
         return false;
@@ -37,8 +43,16 @@ export function keepDraft(box, name) {
   };
 }
 
-for (const [key, text] of Object.entries(localStorage)) {
-  if (key.startsWith(DRAFTS_KEY) && JSON.parse(text).at < Date.now() - KEPT_MS) {
-    localStorage.removeItem(key);
+// Removes the drafts that are too old, and those of accounts that are disabled or deleted.
+export async function removeStaleDrafts() {
+  const drafts = Object.entries(localStorage)
+    .filter(([key]) => key.startsWith(DRAFTS_KEY))
+    .map(([key, text]) => ({ key, ...JSON.parse(text) }));
+  const others = drafts.map(({ owner }) => owner).filter((owner) => owner !== catalog.draftOwner);
+  const owners = [...new Set(others)].slice(0, OWNERS_IN_A_REQUEST);
+  const ask = () => call("POST", "api/context/drafts", { owners }).catch(() => ({}));
+  const { departed = [] } = owners.length ? await ask() : {};
+  for (const { key, at, owner } of drafts) {
+    if (at < Date.now() - KEPT_MS || departed.includes(owner)) localStorage.removeItem(key);
   }
 }

@@ -13,7 +13,7 @@ export async function fileUrl(table, id, name, params = {}) {
   return `${apiPath("files", table.name, id, name)}?${new URLSearchParams({ token, ...params })}`;
 }
 
-export function canPreview(name) {
+function canPreview(name) {
   return [PICTURES, TEXTS, PDF].some((kind) => kind.test(name));
 }
 

@@ -2,7 +2,7 @@
 
 import { query, select, signOut } from "./api.js";
 import { catalog, truthSql } from "./catalog.js";
-import { h, icon } from "./dom.js";
+import { h, icon, logo } from "./dom.js";
 import { List } from "./lists/query.js";
 import { listOf } from "./lists/view.js";
 import { keepLive, liveRegion } from "./live.js";
@@ -34,12 +34,11 @@ export function frame({ name, links, main, onNavigate }) {
     status.textContent = connected ? "Live" : "Reconnecting";
     status.classList.toggle("connected", connected);
   });
-  const logo = h("img", { src: "assets/icon.svg", alt: "" });
   const leave = { class: "quiet", "aria-label": "Sign out", title: "Sign out", onclick: signOut };
   const sidebar = h(
     "aside",
     { class: "sidebar", onkeydown: closeMenuOnEscape },
-    h("div", { class: "brand" }, logo, h("strong", {}, name), menu),
+    h("div", { class: "brand" }, logo(), h("strong", {}, name), menu),
     h("nav", { "aria-label": "Main", onclick }, entries(links)),
     h(
       "div",

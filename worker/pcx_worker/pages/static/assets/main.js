@@ -1,8 +1,9 @@
 // Starts the page: signs in, draws the frame, and shows the view that the address names.
 
-import { apiPath, call, select, signOut, token, tokenClaims } from "./api.js";
+import { apiPath, call, select, signOut, token } from "./api.js";
 import { catalog, loadCatalog, mainTablesFirst } from "./catalog.js";
 import { emptyState, fill, h, notice, pageHeader } from "./dom.js";
+import { removeStaleDrafts } from "./drafts.js";
 import { frame, markCurrent } from "./frame.js";
 import { List } from "./lists/query.js";
 import { listOf, listView } from "./lists/view.js";
@@ -18,11 +19,15 @@ const main = h("main", { tabindex: -1 });
 const places = new Map();
 
 async function start() {
-  const info = await call("GET", "api/context/info");
+  let info = await call("GET", "api/context/info");
+  catalog.draftOwner = info.draftOwner;
+  await removeStaleDrafts();
   const session = token.get() ? await resume() : await signIn(info);
   token.set(session.token);
-  catalog.account = session.record;
-  if (!isSuperuser()) await loadCatalog();
+  // The app tells more of itself to one who has signed in.
+  if (!info.draftOwner) info = await call("GET", "api/context/info");
+  Object.assign(catalog, { account: session.record, draftOwner: info.draftOwner });
+  if (!isSuperuser()) await loadCatalog(info);
   const links = modules().flatMap((module) => module.links?.() ?? []);
   fill(document.body, frame({ name: info.name, links, main, onNavigate: () => places.clear() }));
   history.scrollRestoration = "manual";
@@ -35,7 +40,9 @@ async function start() {
 }
 
 function resume() {
-  return call("POST", apiPath("collections", tokenClaims().collectionId, "auth-refresh"));
+  const claims = token.get().split(".")[1].replaceAll("-", "+").replaceAll("_", "/");
+  const { collectionId } = JSON.parse(atob(claims));
+  return call("POST", apiPath("collections", collectionId, "auth-refresh"));
 }
 
 // SQL is for accounts. A superuser has no catalog, and gets only the modules made for one.

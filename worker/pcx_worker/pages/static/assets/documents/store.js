@@ -43,7 +43,7 @@ export class Documents {
 
   list(limit, offset) {
     const title = `t.${quoted(this.spec.title)}`;
-    const order = `"groupName" COLLATE NOCASE, "group", fold(${title}), d.id`;
+    const order = `"groupName" COLLATE NOCASE, "group", sort_key(${title}), d.id`;
     return this.#entries(`ORDER BY ${order} LIMIT ${limit} OFFSET ${offset}`);
   }
 

@@ -1,10 +1,11 @@
 // What a picker offers: records as `{ id, label, hint, inactive }`.
 
-import { call, quoted, select } from "../api.js";
-import { catalog, declaredSql } from "../catalog.js";
+import { apiPath, call, quoted, select } from "../api.js";
+import { catalog, declaredSql, literal } from "../catalog.js";
 import { showDate } from "../values.js";
 
 export const CHOICES_LISTED = 50;
+const MAX_AMONG = 1000;
 const MAX_WORDS = 8;
 const MAX_HINTS = 3;
 const STORED_DATE = /\d{4}-\d\d-\d\d [\d:.]{12}Z/g;
@@ -46,15 +47,28 @@ async function load(table, clauses, params) {
   return choices;
 }
 
+// The SQL condition for the rows that a column's picker offers. SQL cannot read a table of roles,
+// so its members come from the record API.
+export async function offeredBy({ choices, among }) {
+  if (!among) return choices;
+  const [collection, relation] = among.split(".");
+  const wanted = new URLSearchParams({ fields: relation, perPage: MAX_AMONG, skipTotal: true });
+  const { items } = await call("GET", `${apiPath("collections", collection, "records")}?${wanted}`);
+  const ids = items.flatMap((item) => item[relation] ?? []).map(literal);
+  // With more members than one page holds, leaving some out would be worse than offering all.
+  return items.length < MAX_AMONG ? `id IN (${ids}) AND (${choices || "TRUE"}\n)` : choices;
+}
+
 // The records that have every word in their name, hint or key. An exact key or name comes first.
-export function findChoices(table, condition, text) {
+// `condition` is SQL, or a promise of it.
+export async function findChoices(table, condition, text) {
   const key = table.has("key") ? '"key"' : "''";
   const words = (text.match(/\S+/g) ?? []).slice(0, MAX_WORDS);
   const searched = `fold(concat_ws(' ', "its label", "its hint", ${key}))`;
   const tests = words.map((_, index) => `instr(${searched}, fold(?${index + 2}))`);
   return load(
     table,
-    `WHERE ${declaredSql(condition || "TRUE")} AND (id = ?1 OR ${tests.join(" AND ") || "TRUE"})
+    `WHERE ${declaredSql((await condition) || "TRUE")} AND (id = ?1 OR ${tests.join(" AND ") || "TRUE"})
      ORDER BY ?1 != '' AND fold(?1) IN (fold(${key}), fold("its label")) DESC, "its inactive",
        ${table.orderSql()}
      LIMIT ${CHOICES_LISTED}`,

@@ -11,15 +11,14 @@ import { debounce, fill, h, icon } from "../dom.js";
 import { drawMarkdown, parseMarkdown } from "../markdown.js";
 import { formatMoney, parseMoney, typedMoney } from "../money.js";
 import { choiceLabel, parseDate } from "../values.js";
-import { findChoices } from "./choices.js";
+import { findChoices, offeredBy } from "./choices.js";
 import { Picker } from "./picker.js";
 import { fileInput, takesUploads, withUpload } from "./uploads.js";
 
 const PROSE = /description|body|note|content|summary|detail|text|comment|message/;
 
 // The context has the `row` that is edited, or `currency()` for an amount. For a relation it may
-// have `create(table, text)`, which gives a new record's id, and `condition()`, which gives SQL,
-// or else a `picker` of its own.
+// have `create(table, text)`, which gives a new record's id, or else a `picker` of its own.
 export function inputFor(column, value, context = {}) {
   const build = column.money ? moneyInput : column.pick ? pickInput : INPUTS[column.field];
   const input = (build ?? textInput)(column, context, value);
@@ -185,7 +184,7 @@ function pickInput(column) {
   return pickerInput(new Picker(catalog.tables.get(column.pick), { ...options, addresses }));
 }
 
-function relationInput(column, { create, condition = () => column.choices, picker: own }, value) {
+function relationInput(column, { create, picker: own }, value) {
   if (own) return pickerInput(own);
   const target = targetOf(column);
   if (!target) return idInput(column);
@@ -193,7 +192,7 @@ function relationInput(column, { create, condition = () => column.choices, picke
   const picker = new Picker(target, {
     title: column.title,
     multiple: column.multiple,
-    condition,
+    condition: () => offeredBy(column),
     create: canCreate && ((text) => create(target, text)),
     addresses: column.byAddress && "account",
   });

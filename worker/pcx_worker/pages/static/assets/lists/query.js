@@ -11,7 +11,6 @@ import {
   currencyColumnsSql,
   declaredSql,
   declaredValue,
-  foldedSql,
   isManaged,
   LABEL,
   literal,
@@ -145,8 +144,10 @@ function rankedColumns(table, all) {
   return all ? ranked : [...new Set([...time, ...brief])].slice(0, BRIEF_COLUMNS);
 }
 
+// Without case and accents. `fold` is slow beside `lower`, which does the same to ASCII.
 function containsSql(text, word) {
-  return `instr(${foldedSql(text)}, fold(${literal(word)}))`;
+  const folded = `iif(length(${text}) = octet_length(${text}), lower(${text}), fold(${text}))`;
+  return `instr(${folded}, fold(${literal(word)}))`;
 }
 
 function searchSql(table, word) {

@@ -56,7 +56,8 @@ async function loadGroup({ table, column }, owner, id) {
     `SELECT ${values} ${from}
      ORDER BY ${table.orderSql(new List(table, null, {}).sort)} LIMIT ${ROWS_SHOWN}`,
   );
-  let addable = isEditable(column) && table.writes.includes("create");
+  const isFull = column.unique && rows.length > 0;
+  let addable = isEditable(column) && table.writes.includes("create") && !isFull;
   if (addable && column.addWhen) {
     const row = await loadRecord(owner, id, [`${truthSql(column.addWhen)} AS "is open"`]);
     addable = Boolean(row?.["is open"]);

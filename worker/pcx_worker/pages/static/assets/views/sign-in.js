@@ -3,7 +3,7 @@
 import { apiPath, call, subscribe } from "../api.js";
 import { humanize } from "../catalog.js";
 import { labelled, reasonFor } from "../dialog.js";
-import { fill, h, notice } from "../dom.js";
+import { fill, h, logo, notice } from "../dom.js";
 
 const EMAIL_INPUT = { type: "email", autocomplete: "email" };
 const CODE_INPUT = { inputmode: "numeric", autocomplete: "one-time-code" };
@@ -36,9 +36,8 @@ class SignIn {
 
   open() {
     document.title = `Sign in to ${this.info.name}`;
-    const logo = h("img", { src: "assets/icon.svg", alt: "" });
     const title = h("h1", {}, document.title);
-    const card = h("div", { class: "card" }, logo, title, this.#problem, this.#step);
+    const card = h("div", { class: "card" }, logo(), title, this.#problem, this.#step);
     fill(document.body, h("main", { class: "sign-in" }, card));
     this.#start();
     const note = sessionStorage.getItem(NOTE_KEY);
