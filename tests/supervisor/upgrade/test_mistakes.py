@@ -30,6 +30,21 @@ def test_an_edit_of_an_applied_migration_is_named(notes):
     notes.reset_source()
 
 
+def test_pages_json_goes_live_with_a_release_and_a_faulty_one_does_not(notes):
+    def home():
+        info = notes.client.get("/api/context/info", headers=log_in(notes.client))
+        return info.json()["pages"].get("home")
+
+    notes.app.write("pages.json", '{"version": 1, "home": ["nots"]}')
+    ran = notes.cli("upgrade", "notes")
+    assert (ran.status, 'Did you mean "notes"?' in ran.out + ran.err) == (1, True)
+    notes.app.write("pages.json", '{"version": 1, "home": ["notes"]}')
+    notes.do("restart", "notes")
+    assert home() is None
+    notes.do("upgrade", "notes")
+    assert home() == ["notes"]
+
+
 def test_upgrade_recovers_an_app_whose_releases_were_deleted(notes):
     shutil.rmtree(notes.home / "releases")
     assert notes.cli("restart", "notes").status == 1

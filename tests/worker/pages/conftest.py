@@ -1,28 +1,16 @@
-import shutil
+from contextlib import ExitStack
+from functools import cache
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
 
+from support.browsing import SampleApp, chromium_tab
 from support.filtered_app import FilteredApp
+from support.mailbox import mailbox
 
-PATIENCE_MS = 60_000
-OFFLINE = [
-    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
-    *("--disable-background-networking", "--disable-component-update"),
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    """For one module only: Playwright keeps an asyncio loop running on this thread."""
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert chromium, "these tests need Chromium on PATH"
-    expect.set_options(timeout=PATIENCE_MS)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
-        yield browser
-        browser.close()
+FORGET_DRAFTS = """() => {
+    const drafts = Object.keys(localStorage).filter((key) => key.startsWith("pcx.draft"));
+    for (const key of drafts) localStorage.removeItem(key);
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -32,30 +20,61 @@ def filtered_app(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def tab(browser):
+def mail():
+    with mailbox() as box:
+        yield box
+
+
+@pytest.fixture(scope="module")
+def mailing_app(tmp_path_factory, mail):
+    """A filtered app that sends mail, on a port that its links name."""
+    app = FilteredApp(tmp_path_factory.mktemp("mailing"))
+    app.env |= mail.environment
+    with app:
+        settings = {"meta": {"appURL": app.url}}
+        app.superuser().patch("/api/settings", json=settings).raise_for_status()
+        yield app
+
+
+@pytest.fixture(scope="module")
+def bundled(tmp_path_factory):
+    """Gives a bundled app with its sample data, which a module starts once."""
+    with ExitStack() as running:
+
+        @cache
+        def start(name):
+            app = SampleApp(name, tmp_path_factory)
+            running.callback(app.stop)
+            return app
+
+        yield start
+
+
+@pytest.fixture(scope="module")
+def tab():
     """One tab for all tests, since a new one costs more than most of them."""
-    context = browser.new_context(locale="en-US", timezone_id="America/Los_Angeles")
-    context.set_default_timeout(PATIENCE_MS)
-    return context.new_page()
+    with chromium_tab() as opened:
+        yield opened
 
 
 @pytest.fixture
-def page(tab, filtered_app):
-    """Signed out. An uncaught error, a policy breach or an outside request fails the test."""
+def page(tab):
+    """An uncaught error, a policy breach or an outside request fails the test."""
     problems = []
 
     def on_console(message):
         if message.type == "error" and "Failed to load resource" not in message.text:
             problems.append(message.text)
 
-    def on_request(request):
+    def on_failure(request):
+        # No other host resolves, so each outside request fails.
         if not request.url.startswith(("http://127.0.0.1:", "blob:")):
             problems.append(request.url)
 
     def on_error(error):
         problems.append(error)
 
-    listeners = {"console": on_console, "request": on_request, "pageerror": on_error}
+    listeners = {"console": on_console, "requestfailed": on_failure, "pageerror": on_error}
     for event, listener in listeners.items():
         tab.on(event, listener)
     tab.set_viewport_size({"width": 1280, "height": 800})
@@ -63,6 +82,6 @@ def page(tab, filtered_app):
     yield tab
     for event, listener in listeners.items():
         tab.remove_listener(event, listener)
-    tab.goto(f"{filtered_app.url}/api/health")
-    tab.evaluate("localStorage.clear()")
+    if tab.url.startswith("http"):
+        tab.evaluate(FORGET_DRAFTS)
     assert problems == []

@@ -7,11 +7,18 @@ import pytest
 from playwright.sync_api import expect
 
 from pcx_worker.sdk.testing import Client, start_app  # noqa: F401
+from support.browsing import (
+    MARKUP,
+    button,
+    enter,
+    fits_its_width,
+    use_a_dark_phone,
+    visit,
+)
 from support.filtered_app import create, rows
 from support.grants import GRANTS, grant, works
 from support.worker import ROOT
 
-MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'
 _numbers = itertools.count(1)
 
 
@@ -36,41 +43,18 @@ def helper(ann):
     return Client(ann.http, id=made["id"], token=made["token"])
 
 
-@pytest.fixture
-def visit(page):
-    def visit(app, account, address):
-        page.goto(f"{app.url}/api/health")
-        page.evaluate("token => localStorage.setItem('pcx.token.v1:/', token)", account.token)
-        page.goto(f"{app.url}/#/{address}")
-
-    return visit
-
-
-def button(within, name):
-    return within.get_by_role("button", name=name, exact=True)
-
-
 def deeds(within):
     return within.locator(".deeds > li:visible")
 
 
-def press(page, control):
-    control.focus()
-    page.keyboard.press("Enter")
-
-
-def fits_its_width(page):
-    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-
-
-def test_a_token_is_made_used_and_revoked_by_keyboard(page, visit, tasks, ann):
-    visit(tasks, ann, "-/assistants")
+def test_a_token_is_made_used_and_revoked_by_keyboard(page, tasks, ann):
+    visit(page, tasks, ann, "-/assistants")
     expect(page.locator(".copyable code").first).to_have_text(f"{tasks.url}/mcp")
-    press(page, page.get_by_text("Claude Code", exact=True))
+    page.get_by_text("Claude Code", exact=True).press("Enter")
     command = f"claude mcp add --transport http taskcontext {tasks.url}/mcp"
     expect(page.get_by_text(command)).to_be_visible()
 
-    press(page, button(page, "Make a token"))
+    enter(page, "Make a token")
     dialog = page.get_by_role("dialog")
     page.keyboard.insert_text(MARKUP)
     for key in ("Tab", "ArrowDown", "ArrowDown", "Enter"):
@@ -80,24 +64,24 @@ def test_a_token_is_made_used_and_revoked_by_keyboard(page, visit, tasks, ann):
     page.keyboard.press("Enter")
     token = dialog.locator(".copyable code").first.text_content()
     assert works(ann.http, token)
-    press(page, button(page, "Done"))
+    enter(page, "Done")
 
     [made] = ann.call("GET", GRANTS)["items"]
     assert (made["label"], made["scopes"]) == (MARKUP, ["read", "write:comments"])
     page.reload()
     expect(page.locator(".grant")).to_contain_text(f"{MARKUP}May change CommentsLast used")
     assert token not in page.content()
-    press(page, button(page, f"Revoke {MARKUP}"))
-    press(page, button(dialog, "Revoke"))
+    enter(page, f"Revoke {MARKUP}")
+    enter(dialog, "Revoke")
     expect(page.get_by_text("Revoked or expired (1)")).to_be_visible()
     assert not works(ann.http, token)
 
 
-def test_a_change_is_told_in_words_previewed_and_undone(page, visit, tasks, ann, helper):
+def test_a_change_is_told_in_words_previewed_and_undone(page, tasks, ann, helper):
     key, bob = ann.issue["key"], tasks.account("bob", name="Bob Sample")
     changed = helper.revise(ann.issue, priority="high")
     changed = helper.revise(changed, assignee=bob.id, title=MARKUP)
-    visit(tasks, ann, "-/assistants")
+    visit(page, tasks, ann, "-/assistants")
     page.get_by_role("link", name="Triage").click()
     expect(deeds(page)).to_have_text(
         [
@@ -106,25 +90,24 @@ def test_a_change_is_told_in_words_previewed_and_undone(page, visit, tasks, ann,
         ]
     )
 
-    press(page, button(page, "Undo…").last)
+    button(page, "Undo…").last.press("Enter")
     dialog = page.get_by_role("dialog")
     expect(deeds(dialog)).to_have_text([f"{key}: priority back to low"])
     assert ann.get("issues", changed["id"]) == changed
-    press(page, button(dialog, "Undo"))
+    enter(dialog, "Undo")
     expect(page.locator(".change").last).to_contain_text("Undone")
     now = ann.get("issues", changed["id"])
     assert (now["priority"], now["assignee"]) == ("low", bob.id)
 
 
-def test_conflicts_are_named_and_the_rest_is_undone_on_a_phone(page, visit, tasks, ann, helper):
+def test_conflicts_are_named_and_the_rest_is_undone_on_a_phone(page, tasks, ann, helper):
     key = ann.issue["key"]
     changed = helper.revise(helper.revise(ann.issue, priority="medium"), priority="high")
     changed = helper.revise(changed, title="Atlas")
     added = helper.create("issues", project=ann.issue["project"], title="Spam")
     ann.revise(changed, priority="urgent")
-    page.set_viewport_size({"width": 360, "height": 740})
-    page.emulate_media(color_scheme="dark")
-    visit(tasks, ann, "-/assistants")
+    use_a_dark_phone(page)
+    visit(page, tasks, ann, "-/assistants")
     expect(page.locator(".grant")).to_be_visible()
     assert page.locator(".grant").bounding_box()["width"] > 300
     page.get_by_role("link", name="Triage").click()
@@ -146,9 +129,9 @@ def test_conflicts_are_named_and_the_rest_is_undone_on_a_phone(page, visit, task
     assert left == [{"title": "Map", "priority": "urgent"}]
 
 
-def test_an_undo_does_only_what_was_previewed(page, visit, tasks, ann, helper):
+def test_an_undo_does_only_what_was_previewed(page, tasks, ann, helper):
     changed = helper.revise(helper.revise(ann.issue, priority="high"), title="Atlas")
-    visit(tasks, ann, f"-/assistants/{helper.id}")
+    visit(page, tasks, ann, f"-/assistants/{helper.id}")
     page.get_by_label("Undo everything since").fill("2020-01-01T00:00")
     button(page, "Preview").click()
     dialog = page.get_by_role("dialog")
@@ -164,14 +147,12 @@ def test_an_undo_does_only_what_was_previewed(page, visit, tasks, ann, helper):
     assert (now["title"], now["priority"], now["description"]) == ("Mine", "low", "Later")
 
 
-def test_a_records_history_names_who_changed_what_and_stays_current(
-    page, visit, tasks, ann, helper
-):
+def test_a_records_history_names_who_changed_what_and_stays_current(page, tasks, ann, helper):
     changed = helper.revise(ann.issue, priority="high")
     ann.call("DELETE", f"{GRANTS}/{helper.id}")
-    visit(tasks, ann, f"issues/{changed['id']}")
+    visit(page, tasks, ann, f"issues/{changed['id']}")
     history = page.locator(".history")
-    press(page, history.locator("summary"))
+    history.locator("summary").press("Enter")
     expect(deeds(history)).to_have_text(["priority from low to high", "created"])
     tasks.account("bob", name="Bob Sample").revise(changed, title="Atlas")
     expect(deeds(history).first).to_have_text("title changed")
@@ -180,7 +161,7 @@ def test_a_records_history_names_who_changed_what_and_stays_current(
     expect(button(history, "Undo…")).to_have_count(2)
 
 
-def test_every_kind_of_value_has_words_and_a_deleted_record_returns(page, visit, filtered_app):
+def test_every_kind_of_value_has_words_and_a_deleted_record_returns(page, filtered_app):
     alice = filtered_app.newcomer()
     folder = create(alice, "folders", name="Recipes")
     note = create(alice, title="Soup", body="Hot", cost_minor=500, currency="EUR")
@@ -190,7 +171,7 @@ def test_every_kind_of_value_has_words_and_a_deleted_record_returns(page, visit,
     )
     values = {"folder": folder["id"], "tags": ["home", "idea"], "pinned": True, "body": ""}
     helper.patch(path, json=values | {"details": {"a": 1}, "cost_minor": 1250}).raise_for_status()
-    visit(filtered_app, alice, f"-/assistants/{helper.id}")
+    visit(page, filtered_app, alice, f"-/assistants/{helper.id}")
     expect(deeds(page)).to_have_text(
         "Soup: body cleared (was Hot); folder set to Recipes; tags set to home, idea; "
         'pinned from No to Yes; details set to {"a":1}; cost from €5.00 to €12.50'

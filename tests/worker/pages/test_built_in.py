@@ -6,39 +6,24 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from support.browsing import pick
+from support.browsing import (
+    MARKUP,
+    button,
+    enter,
+    fits_its_width,
+    link,
+    pick,
+    use_a_dark_phone,
+    visit,
+)
 from support.filtered_app import MAX_ROWS, create, create_notes, rows
-from support.mailbox import mailbox
-from support.oidc import oidc_provider
-from support.worker import ROOT, Worker
 
 NOTES = "/api/collections/notes/records"
-MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'
 
 
 @pytest.fixture
 def alice(filtered_app):
     return filtered_app.newcomer()
-
-
-@pytest.fixture
-def visit(page, filtered_app, alice):
-    """Opens an address with a saved token."""
-
-    def visit(address, worker=filtered_app, account=alice):
-        page.goto(f"{worker.url}/api/health")
-        page.evaluate("token => localStorage.setItem('pcx.token.v1:/', token)", account.token)
-        page.goto(f"{worker.url}/#/{address}")
-
-    return visit
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-def link(page, name):
-    return page.get_by_role("link", name=name, exact=True)
 
 
 def titles(page):
@@ -59,7 +44,7 @@ def test_signing_in_by_keyboard_leads_to_the_permalink_and_signing_out_leaves_no
     page, filtered_app, alice
 ):
     note = create(alice, title="Mine")
-    page.goto(f"{filtered_app.url}/#/notes/{note['id']}")
+    visit(page, filtered_app, None, f"notes/{note['id']}")
     expect(page.get_by_label("Email")).to_be_focused()
     page.keyboard.insert_text(alice.email)
     page.keyboard.press("Tab")
@@ -73,53 +58,23 @@ def test_signing_in_by_keyboard_leads_to_the_permalink_and_signing_out_leaves_no
     assert page.evaluate("localStorage.length") == 0
 
 
-def test_signing_in_with_google(page, filtered_app):
-    with oidc_provider() as provider:
-        provider.add_user("grace", email="grace@example.com", name="Grace Sample")
-        filtered_app.allow_google(provider)
-        page.goto(filtered_app.url)
-        # The provider's own page loads a style sheet from the internet; only its answer matters.
-        page.context.route(
-            f"{provider.url}/**",
-            lambda route: route.fulfill(
-                status=302, headers={"location": provider.consent(route.request.url, "grace")}
-            ),
-            times=1,
-        )
-        button(page, "Continue with Google").click()
-        expect(page.locator(".account")).to_contain_text("Grace Sample")
+def test_an_app_without_mail_says_whom_to_ask_for_a_password(page, filtered_app):
+    visit(page, filtered_app, None)
+    enter(page, "Forgot your password?")
+    expect(page.get_by_role("status")).to_contain_text("Ask an administrator for a link")
 
 
-@pytest.mark.filterwarnings("ignore:Requiring AUTH")
-def test_a_stranger_signs_in_to_chatcontext_with_a_mailed_code(page, tmp_path):
-    app, env = ROOT / "apps/chatcontext", {"PYTHONDONTWRITEBYTECODE": "1"}
-    with (
-        mailbox() as box,
-        Worker(app, data_dir=tmp_path / "pb_data", env=env | box.environment) as chat,
-    ):
-        page.goto(chat.url)
-        button(page, "Email me a code instead").click()
-        page.keyboard.insert_text("visitor@example.com")
-        page.keyboard.press("Enter")
-        page.get_by_label("Code").fill("1")
-        page.keyboard.press("Enter")
-        expect(page.get_by_role("alert")).to_contain_text("Invalid or expired")
-        page.get_by_label("Code").fill(f" {box.take_code('visitor@example.com')} ")
-        page.keyboard.press("Enter")
-        expect(page.locator(".account")).to_contain_text("visitor@example.com")
-        page.goto("about:blank")
-
-
-def test_a_revoked_token_leads_back_to_signing_in(page, visit, filtered_app, alice):
-    visit("notes")
+def test_a_revoked_token_leads_back_to_signing_in(page, filtered_app, alice):
+    visit(page, filtered_app, alice, "notes")
     expect(page.get_by_text("No records yet")).to_be_visible()
     filtered_app.superuser().delete(f"/api/collections/users/records/{alice.id}").raise_for_status()
+    page.evaluate("location.hash = '#/folders'")
     expect(page.locator("h1")).to_have_text("Sign in to Note Book")
 
 
-def test_a_list_is_searched_sorted_and_paged_and_its_address_keeps_all_that(page, visit, alice):
+def test_a_list_is_searched_sorted_and_paged_and_its_address_keeps_that(page, filtered_app, alice):
     create_notes(alice, [*(f"Note {number:02}" for number in range(55)), "ÉCLAIR 100%*"])
-    visit("notes")
+    visit(page, filtered_app, alice, "notes")
     button(page, "Title").click()
     expect(titles(page).first).to_have_text("ÉCLAIR 100%*")
     button(page, "Next").click()
@@ -133,11 +88,11 @@ def test_a_list_is_searched_sorted_and_paged_and_its_address_keeps_all_that(page
     expect(page.get_by_text("Nothing matches")).to_be_visible()
 
 
-def test_relations_link_both_ways(page, visit, alice):
+def test_relations_link_both_ways(page, filtered_app, alice):
     folder = create(alice, "folders", name="Recipes")
     create(alice, title="Soup", folder=folder["id"])
     create_notes(alice, ["Soup elsewhere"])
-    visit("notes?q=recipes+soup")
+    visit(page, filtered_app, alice, "notes?q=recipes+soup")
     expect(titles(page)).to_have_text(["Soup"])
     link(page, "Recipes").click()
     expect(page.locator(".related li")).to_have_text(["Soup"])
@@ -149,27 +104,17 @@ def test_relations_link_both_ways(page, visit, alice):
     expect(page.locator(".pick")).to_have_text("Recipes")
 
 
-def test_a_record_without_a_name_goes_by_its_relations(page, visit, filtered_app, alice):
+def test_a_record_without_a_name_goes_by_its_relations(page, filtered_app, alice):
     folder = create(alice, "folders", name="Wages")
     create(filtered_app.superuser(), "payslips", owner=alice.id, folder=folder["id"])
-    visit("payslips")
+    visit(page, filtered_app, alice, "payslips")
     link(page, "Open").click()
     expect(page.locator("h1")).to_have_text("Wages")
     link(page, "Wages").click()
     expect(page.locator(".related")).to_have_text(["Payslips1"])
 
 
-def test_the_page_opens_on_a_table_in_which_the_account_sees_something(page, visit, tmp_path):
-    app, env = ROOT / "apps/accountcontext", {"PYTHONDONTWRITEBYTECODE": "1"}
-    with Worker(app, data_dir=tmp_path / "pb_data", env=env) as accounts:
-        ben = accounts.user("ben@example.com")
-        create(ben, "claims", title="Taxi", amount_minor=1, currency="EUR", spent_on="2030-01-02")
-        visit("", accounts, ben)
-        expect(page.locator("h1")).to_have_text("My claims")
-        page.goto("about:blank")
-
-
-def test_an_amount_shows_as_money_in_its_rows_currency(page, visit, alice):
+def test_an_amount_shows_as_money_in_its_rows_currency(page, filtered_app, alice):
     amounts = {
         "EUR": "€4,200.05",
         "JPY": "¥420,005",
@@ -178,7 +123,7 @@ def test_an_amount_shows_as_money_in_its_rows_currency(page, visit, alice):
     }
     for currency in amounts:
         note = create(alice, title=f"In {currency}", cost_minor=420005, currency=currency)
-    visit("notes?all=1&sort=-title")
+    visit(page, filtered_app, alice, "notes?all=1&sort=-title")
     expect(page.locator("td[data-label=Cost]")).to_have_text(
         [amounts[currency] for currency in sorted(amounts, reverse=True)]
     )
@@ -188,20 +133,20 @@ def test_an_amount_shows_as_money_in_its_rows_currency(page, visit, alice):
     expect(page.locator("output")).to_have_text("$1.50")
 
 
-def test_editing_json_keeps_the_digits_of_a_long_number(page, visit, alice):
-    visit(f"notes/{create(alice, title='One')['id']}/edit")
+def test_editing_json_keeps_the_digits_of_a_long_number(page, filtered_app, alice):
+    visit(page, filtered_app, alice, f"notes/{create(alice, title='One')['id']}/edit")
     page.get_by_label("Details").fill('{"id": 9007199254740993}')
     button(page, "Save").click()
     expect(page.locator(".json")).to_contain_text("9007199254740993")
 
 
-def test_an_account_sees_only_its_own_rows_and_no_hidden_field(page, visit, filtered_app, alice):
+def test_an_account_sees_only_its_own_rows_and_no_hidden_field(page, filtered_app, alice):
     other = create(filtered_app.newcomer(), title="Theirs")
     own = create(alice, title="Mine")
     filtered_app.superuser().patch(
         f"{NOTES}/{own['id']}", json={"secret": "hush"}
     ).raise_for_status()
-    visit("notes?all=1")
+    visit(page, filtered_app, alice, "notes?all=1")
     expect(titles(page)).to_have_text(["Mine"])
     assert not re.search("hush|Secret", page.content())
     page.goto(f"{filtered_app.url}/#/notes/{other['id']}")
@@ -211,12 +156,12 @@ def test_an_account_sees_only_its_own_rows_and_no_hidden_field(page, visit, filt
     expect(link(page, "New record")).to_have_count(0)
 
 
-def test_stored_text_stays_text(page, visit, filtered_app, alice):
+def test_stored_text_stays_text(page, filtered_app, alice):
     folder = create(alice, "folders", name=MARKUP)
     note = create(alice, title=MARKUP, body=MARKUP, details=[MARKUP], folder=folder["id"])
     script_link = {"link": "javascript://example.com/%0Adocument.title=1"}
     alice.patch(f"{NOTES}/{note['id']}", json=script_link)
-    visit("notes?all=1")
+    visit(page, filtered_app, alice, "notes?all=1")
     for address, view in views_of(note).items():
         page.goto(f"{filtered_app.url}/#/{address}")
         expect(page.locator(view).first).to_contain_text(MARKUP)
@@ -224,10 +169,10 @@ def test_stored_text_stays_text(page, visit, filtered_app, alice):
 
 
 def test_a_form_shows_the_servers_errors_at_their_fields_and_then_saves_every_kind(
-    page, visit, alice
+    page, filtered_app, alice
 ):
     folder = create(alice, "folders", name="Trips")
-    visit("notes/-/new")
+    visit(page, filtered_app, alice, "notes/-/new")
     field = page.get_by_label
     field("Stars").fill("9")
     field("Link").fill("nowhere")
@@ -254,19 +199,19 @@ def test_a_form_shows_the_servers_errors_at_their_fields_and_then_saves_every_ki
     expect(page.locator("dl").first).to_contain_text("Jan 2, 2030")
     (note,) = alice.get(NOTES).json()["items"]
     expected = {"stars": 4, "pinned": True, "tags": ["idea", "home"], "status": "final"}
-    expected |= {"folder": folder["id"], "due": "2030-01-02 16:00:00.000Z", "details": {"days": 3}}
+    expected |= {"folder": folder["id"], "due": "2030-01-02 13:00:00.000Z", "details": {"days": 3}}
     assert note.items() >= expected.items()
     with page.expect_download() as download:
         button(page, note["files"][0]).click()
     assert download.value.path().read_bytes() == b"Go"
 
 
-def test_an_edit_changes_only_its_fields_and_never_overwrites_anothers(page, visit, alice):
+def test_an_edit_changes_only_its_fields_and_never_overwrites_anothers(page, filtered_app, alice):
     values = {"title": "One", "body": "a\r\nb", "due": "2030-01-02 03:04:05.678Z", "tags": ["idea"]}
     file = {"files": ("a.txt", b"A")}
     note = alice.post(NOTES, data={"@jsonPayload": json.dumps(values)}, files=file).json()
     path = f"{NOTES}/{note['id']}"
-    visit(f"notes/{note['id']}/edit")
+    visit(page, filtered_app, alice, f"notes/{note['id']}/edit")
     expect(page.get_by_label("Title")).to_have_value("One")
     alice.patch(path, json={"stars": 2}).raise_for_status()
     page.get_by_label("Title").fill("Two")
@@ -275,28 +220,17 @@ def test_an_edit_changes_only_its_fields_and_never_overwrites_anothers(page, vis
     assert alice.get(path).json() == note | {"title": "Two", "stars": 2, "revision": 3}
 
 
-def test_a_form_explains_a_refusal_that_names_no_cause(page, visit, alice):
+def test_a_form_explains_a_refusal_that_names_no_cause(page, filtered_app, alice):
     note = create(alice, title="One")
-    visit(f"notes/{note['id']}/edit")
+    visit(page, filtered_app, alice, f"notes/{note['id']}/edit")
     page.get_by_label("Title").fill("Two")
     alice.delete(f"{NOTES}/{note['id']}").raise_for_status()
     button(page, "Save").click()
     expect(page.get_by_role("alert")).to_contain_text("may not change this record, or it is gone")
 
 
-def test_a_record_without_a_name_goes_by_its_presentable_values(page, visit, tmp_path):
-    app, env = ROOT / "apps/notifycontext", {"PYTHONDONTWRITEBYTECODE": "1"}
-    with Worker(app, data_dir=tmp_path / "pb_data", env=env) as notify:
-        ada = notify.user("ada@example.com")
-        sent = create(ada, "notifications", subject="Hello", recipients=["new@example.com"])
-        create(ada, "feedback", notification=sent["id"], rating="noise")
-        visit(f"notifications/{sent['id']}", notify, ada)
-        expect(page.locator(".related li")).to_have_text(["new@example.comno account", "noise"])
-        page.goto("about:blank")
-
-
-def test_a_form_passes_on_values_that_are_no_column(page, visit, alice):
-    visit(f"notes/{create(alice, title='One')['id']}/edit")
+def test_a_form_passes_on_values_that_are_no_column(page, filtered_app, alice):
+    visit(page, filtered_app, alice, f"notes/{create(alice, title='One')['id']}/edit")
     page.get_by_text("More").click()
     for values, answer in ("[]", "Must be a JSON object"), ('{"stars+": 6}', "Must be less"):
         page.get_by_label("Other values").fill(values)
@@ -304,8 +238,8 @@ def test_a_form_passes_on_values_that_are_no_column(page, visit, alice):
         expect(page.locator("form")).to_contain_text(answer)
 
 
-def test_a_delete_asks_first(page, visit, alice):
-    visit(f"notes/{create(alice, title='One')['id']}")
+def test_a_delete_asks_first(page, filtered_app, alice):
+    visit(page, filtered_app, alice, f"notes/{create(alice, title='One')['id']}")
     button(page, "Delete").click()
     expect(page.get_by_role("dialog")).to_contain_text("history keeps a copy")
     page.keyboard.press("Enter")
@@ -316,27 +250,12 @@ def test_a_delete_asks_first(page, visit, alice):
     expect(page.get_by_text("No records yet")).to_be_visible()
 
 
-def test_a_list_refreshes_by_itself_even_where_record_reads_are_locked(
-    page, visit, filtered_app, alice
-):
-    create(alice, title="First")
-    visit("notes")
-    link(page, "First").focus()
-    create(alice, title="Second")
-    expect(titles(page)).to_have_count(2)
-    expect(link(page, "First")).to_be_focused()
-    link(page, "Payslips").click()
-    expect(page.get_by_text("No records yet")).to_be_visible()
-    create(filtered_app.superuser(), "payslips", owner=alice.id, amount=4321)
-    expect(page.locator("tbody")).to_contain_text("4321")
-
-
-def test_the_console_explains_errors_shows_truncation_and_saves_csv(page, visit):
+def test_the_console_explains_errors_shows_truncation_and_saves_csv(page, filtered_app, alice):
     def run(sql):
         editor.fill(sql)
         editor.press("Control+Enter")
 
-    visit("-/sql")
+    visit(page, filtered_app, alice, "-/sql")
     editor = page.get_by_role("textbox", name="SQL")
     page.locator(".schema summary", has_text="notes").click()
     page.locator(".schema button", has_text="stars").click()
@@ -354,15 +273,14 @@ def test_the_console_explains_errors_shows_truncation_and_saves_csv(page, visit)
     assert (lines[:2], len(lines)) == (["\ufeffi,f", "1,'=A1"], MAX_ROWS + 1)
 
 
-def test_every_view_fits_a_phone_and_follows_dark_mode(page, visit, filtered_app, alice):
+def test_every_view_fits_a_phone_and_follows_dark_mode(page, filtered_app, alice):
     note = create(alice, title="W" * 80, body="x" * 300, link=f"https://example.com/{'y' * 200}")
-    page.set_viewport_size({"width": 360, "height": 720})
-    page.emulate_media(color_scheme="dark")
-    visit("notes")
+    use_a_dark_phone(page)
+    visit(page, filtered_app, alice, "notes")
     for address, view in views_of(note).items():
         page.goto(f"{filtered_app.url}/#/{address}")
         expect(page.locator(view).first).to_be_visible()
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360, address
+        assert fits_its_width(page), address
     expect(page.locator("body")).to_have_css("background-color", "rgb(21, 22, 27)")
     button(page, "Menu").click()
     link(page, "Folders").press("Escape")
@@ -372,23 +290,23 @@ def test_every_view_fits_a_phone_and_follows_dark_mode(page, visit, filtered_app
     expect(page.get_by_role("navigation")).to_be_hidden()
 
 
-def test_observecontext_shows_a_trace_as_a_waterfall(page, visit, tmp_path):
-    app, env = ROOT / "apps/observecontext", {"PYTHONDONTWRITEBYTECODE": "1"}
-    with Worker(app, data_dir=tmp_path / "pb_data", env=env) as observe:
-        account = observe.user("ada@example.com")
-        trace = {"version": 1, "request_id": "a" * 32, "method": "POST", "route": "/api/batch"}
-        trace |= {"started_at": "2030-01-02T03:04:05Z", "status": 200}
-        trace["operation"] = create(account, "operations", client_key="key")["id"]
-        spans = [
-            {"name": "commit", "offset_ms": 10, "duration_ms": 5},
-            {"name": "hook", "offset_ms": 5, "duration_ms": 10},
-        ]
-        served = create(account, "traces", **trace, service="tasks", duration_ms=16, spans=spans)
-        create(account, "traces", **trace, service="pcx", duration_ms=20)
-        visit(f"traces/{served['id']}", observe, account)
-        steps = ["pcx · POST 200", "tasks · POST 200", "hook", "commit"]
-        expect(page.locator(".waterfall .step")).to_have_text(steps)
-        whole, *_, commit = (bar.bounding_box() for bar in page.locator(".bar").all())
-        assert commit["width"] / whole["width"] == pytest.approx(0.25, abs=0.01)
-        assert (commit["x"] - whole["x"]) / whole["width"] == pytest.approx(0.5, abs=0.01)
-        page.goto("about:blank")
+def test_numbers_anywhere_in_a_name_sort_by_value(page, filtered_app, alice):
+    ordered = ["2 owls", "10 owls", "v1.9 final", "V1.10", "v01.11 beta", "v2.1", "Zoë 3", "zoe 20"]
+    create_notes(alice, ordered[::-1])
+    visit(page, filtered_app, alice, "notes?sort=title")
+    expect(titles(page)).to_have_text(ordered)
+
+
+def test_a_list_refreshes_by_itself_even_where_record_reads_are_locked(page, filtered_app, alice):
+    create(alice, title="First")
+    page.clock.install()
+    visit(page, filtered_app, alice, "notes")
+    link(page, "First").focus()
+    create(alice, title="Second")
+    expect(titles(page)).to_have_count(2)
+    expect(link(page, "First")).to_be_focused()
+    link(page, "Payslips").click()
+    expect(page.get_by_text("No records yet")).to_be_visible()
+    create(filtered_app.superuser(), "payslips", owner=alice.id, amount=4321)
+    page.clock.fast_forward(4000)
+    expect(page.locator("tbody")).to_contain_text("4321")

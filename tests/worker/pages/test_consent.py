@@ -13,11 +13,14 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.auth import OAuthClientMetadata
 from playwright.sync_api import expect
 
+from support.browsing import (
+    consent_at,
+    press,
+    visit,
+)
 from support.filtered_app import rows
 from support.grants import GRANTS, Assistant, query_of
-from support.mailbox import mailbox
 from support.oidc import oidc_provider
-from support.worker import ROOT, Worker
 
 MODES = {"2025-11-25": "legacy", "2026-07-28": "auto"}
 PATIENCE_SECONDS = 60
@@ -39,13 +42,22 @@ class Storage:
         self.client = client
 
 
+@pytest.fixture(scope="module")
+def filtered_app(mailing_app):
+    return mailing_app
+
+
+@pytest.fixture
+def page(page, filtered_app):
+    """Signed out."""
+    yield page
+    page.goto(callback_of(filtered_app))
+    page.evaluate("localStorage.clear()")
+
+
 def callback_of(worker):
     """Any page on loopback will do as the client's: only its address is read."""
     return f"{worker.url}/api/health"
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
 
 
 def sign_in(page, account):
@@ -140,7 +152,7 @@ def test_the_name_is_text_mistakes_show_and_the_person_can_decline(page, filtere
 
 def test_someone_signed_in_is_still_asked_and_offered_only_what_was_asked(page, filtered_app):
     alice = filtered_app.newcomer()
-    page.goto(filtered_app.url)
+    visit(page, filtered_app, None)
     sign_in(page, alice)
     expect(page.get_by_label("Password")).to_have_count(0)
     with filtered_app.locked():
@@ -155,14 +167,7 @@ def test_consent_after_signing_in_with_google(page, filtered_app):
         provider.add_user("ida", email="ida@example.com", name="Ida Sample")
         filtered_app.allow_google(provider)
         assistant = open_consent(page, filtered_app)
-        # The provider's own page loads a style sheet from the internet; only its answer matters.
-        page.context.route(
-            f"{provider.url}/**",
-            lambda route: route.fulfill(
-                status=302, headers={"location": provider.consent(route.request.url, "ida")}
-            ),
-            times=1,
-        )
+        consent_at(provider, page, "ida")
         press(page, "Continue with Google")
         page.get_by_label("everything").check()
         assert allow(page, filtered_app, assistant) == "read write"
@@ -177,16 +182,14 @@ def test_the_page_says_what_waits_under_the_lock(filtered_app):
         assert notice not in assistant.authorize().text
 
 
-def test_consent_after_signing_in_with_a_mailed_code(page, tmp_path):
-    app, env = ROOT / "apps/chatcontext", {"PYTHONDONTWRITEBYTECODE": "1"}
-    with (
-        mailbox() as box,
-        Worker(app, data_dir=tmp_path / "pb_data", env=env | box.environment) as chat,
-    ):
-        assistant = open_consent(page, chat)
-        press(page, "Email me a code instead")
-        page.keyboard.insert_text("visitor@example.com")
-        press(page, "Send code")
-        page.get_by_label("Code").fill(box.take_code("visitor@example.com"))
-        press(page, "Sign in")
-        assert allow(page, chat, assistant) == "read"
+def test_consent_after_signing_in_with_a_mailed_code(page, filtered_app, mail):
+    alice = filtered_app.newcomer()
+    otp = {"otp": {"enabled": True}}
+    filtered_app.superuser().patch("/api/collections/users", json=otp).raise_for_status()
+    assistant = open_consent(page, filtered_app)
+    press(page, "Email me a code instead")
+    page.keyboard.insert_text(alice.email)
+    press(page, "Send code")
+    page.get_by_label("Code").fill(mail.take_code(alice.email))
+    press(page, "Sign in")
+    assert allow(page, filtered_app, assistant) == "read"

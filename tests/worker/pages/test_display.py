@@ -12,6 +12,7 @@ from pcx_worker.sdk import Collection, DateField, RelationField, SelectField, Te
 from support.filtered_app import create
 
 TABLES = {"notes": ["id", "title", "status", "due"], "replies": []}
+LINKS = {"table": "replies", "by": "note", "target": "answer"}
 CONFIG = parse_config(json.dumps({"authCollection": "users", "tables": TABLES}).encode())
 
 
@@ -20,6 +21,9 @@ def load(app, tmp_path):
     status = SelectField("status", values=["draft", "final"])
     app.save(Collection("notes", [TextField("title"), TextField("pay"), status, DateField("due")]))
     app.save(Collection("replies", [RelationField("note", collection_id="notes", max_select=1)]))
+    replies = app.find_collection("replies")
+    replies.fields.append(RelationField("answer", collection_id=replies.id, max_select=1))
+    app.save(replies)
 
     def load(content):
         path = tmp_path / "pages.json"
@@ -36,6 +40,14 @@ def view(**keys):
 
 def notes(**keys):
     return {"tables": {"notes": keys}}
+
+
+def replies(**keys):
+    return {"tables": {"replies": keys}}
+
+
+def document(**keys):
+    return {"documents": {"notes": {"text": "title", **keys}}}
 
 
 def test_the_file_is_optional_and_read_in_any_unicode_encoding(load):
@@ -64,6 +76,10 @@ def test_a_fault_is_named_with_its_key_and_remedy(load):
         (notes(actions=[{"title": "Go"}]), "actions[0]: this action changes nothing"),
         (notes(actions=[{"title": "Go", "set": {"status": "x"}}]), 'status has no value "x"'),
         (notes(threads=[{"table": "replies", "by": "note"}]), 'exposes no column "body"'),
+        (notes(fields={"title": {"among": "a.b"}}), "title is a text field. Name a relation"),
+        (replies(fields={"note": {"among": "replies.notes"}}), 'Did you mean "replies.note"?'),
+        (document(text="body"), 'documents.notes.text: notes exposes no column "body"'),
+        (document(links=LINKS), "links.target: replies.answer points at replies"),
         (notes(related=["replies"]), 'write "replies.RELATION"'),
         (notes(computed={"title": {"sql": "1"}}), "that no column of the table has"),
     ]

@@ -1,26 +1,30 @@
-"""Documents in the built-in page, in Chromium, as wikicontext declares them."""
+"""Documents in the built-in page, in Chromium. Most are as wikicontext declares them."""
 
-import json
 import re
-import shutil
 
 import pytest
 from playwright.sync_api import expect
 
-from pcx_worker.sdk.testing import RunningApp
-from support.browsing import SampleApp, field, lose_next_answer, pick, press, visit
-from support.worker import ROOT
+from support.browsing import (
+    field,
+    fits_its_width,
+    link,
+    lose_next_answer,
+    pick,
+    press,
+    use_a_dark_phone,
+    visit,
+)
+from support.filtered_app import FilteredApp, create
 
 HANDBOOK = "spaces000000001"
 RELEASES, ON_CALL, TRAVEL = (f"pages000000000{number}" for number in (1, 2, 3))
 MARKUP = '<img src=x onerror="document.title=1"> [a](javascript:alert(1))'
 
 
-@pytest.fixture(scope="module")
-def wiki(tmp_path_factory):
-    running = SampleApp("wikicontext", tmp_path_factory)
-    yield running
-    running.stop()
+@pytest.fixture
+def wiki(bundled):
+    return bundled("wikicontext")
 
 
 def current(wiki, page_id):
@@ -58,7 +62,7 @@ def test_markdown_is_formatted_markup_stays_text_and_it_all_fits_a_phone(page, w
     table = f"| Day | Who |\n|---|--:|\n| Monday | {'W' * 80} |"
     body = f"## Rota\n\n{table}\n\n{MARKUP}\n\n![logo](https://example.com/a.png)\n\n{'x' * 200}"
     page_id = new_page(wiki, "formats", body)
-    page.set_viewport_size({"width": 360, "height": 720})
+    use_a_dark_phone(page)
     for address in (f"pages/{page_id}", f"pages/{page_id}/edit"):
         visit(page, wiki, wiki.ben, address)
         article = page.locator("article")
@@ -66,7 +70,7 @@ def test_markdown_is_formatted_markup_stays_text_and_it_all_fits_a_phone(page, w
         expect(article.locator("td").first).to_have_text("Monday")
         expect(article).to_contain_text(MARKUP)
         expect(article.locator("img, [href^=javascript]")).to_have_count(0)
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        assert fits_its_width(page)
 
 
 def test_an_edit_is_previewed_and_published_in_one_step_with_its_citations(page, wiki):
@@ -157,10 +161,19 @@ def test_a_member_who_is_added_with_active_unticked_cannot_read(page, wiki):
     assert outsider.sql("SELECT id FROM pages") == []
 
 
-def test_a_document_that_names_the_wrong_relation_stops_the_start(tmp_path):
-    folder = shutil.copytree(ROOT / "apps/wikicontext", tmp_path / "app")
-    pages = json.loads((folder / "pages.json").read_text())
-    pages["documents"]["pages"]["versions"]["by"] = "run"
-    (folder / "pages.json").write_text(json.dumps(pages))
-    with pytest.raises(AssertionError, match=r"versions\.by: page_revisions\.run points at"):
-        RunningApp(folder, tmp_path / "pb_data")
+def test_a_document_without_versions_is_read_found_and_edited_in_the_ordinary_form(page, tmp_path):
+    pages = {"version": 1, "documents": {"notes": {"text": "body", "slug": "title"}}}
+    with FilteredApp(tmp_path, files={"pages.json": pages}) as app:
+        alice = app.newcomer()
+        create(alice, title="Stock", body="Bones")
+        create(alice, title="Soup", body="**Crème** and [[Stock]]")
+        visit(page, app, alice, "notes?q=creme")
+        expect(page.locator(".library h3")).to_have_text(["Soup"])
+        link(page, "Soup").click()
+        expect(page.locator("article strong")).to_have_text("Crème")
+        link(page.locator("article"), "Stock").click()
+        expect(page.locator("h1")).to_have_text("Stock")
+        link(page, "Edit").click()
+        field(page, "Body").fill("# Roast\n\nthe bones")
+        press(page, "Save")
+        expect(page.locator("article h2")).to_have_text("Roast")

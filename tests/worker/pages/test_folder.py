@@ -1,5 +1,6 @@
 """pb_public, and what is served without it."""
 
+import re
 from http.client import HTTPConnection
 
 import pytest
@@ -60,6 +61,15 @@ def test_the_built_in_page_has_a_strict_policy(filtered_app):
     policy = filtered_app.guest.get("/").headers["content-security-policy"]
     assert policy.startswith("default-src 'none'; script-src 'self';")
     assert "unsafe" not in policy
+
+
+def test_a_browser_may_keep_the_built_in_pages_files_but_not_its_index(filtered_app):
+    index = filtered_app.guest.get("/")
+    script = re.search(r'src="(assets/\w+/main\.js)"', index.text)[1]
+    assert index.headers["cache-control"] == "no-cache"
+    assert "immutable" in filtered_app.guest.get(f"/{script}").headers["cache-control"]
+    for path in ("/assets/0123456789ab/main.js", f"/{script}x", "/other"):
+        assert filtered_app.guest.get(path).status_code == 404
 
 
 def test_only_an_account_is_told_about_the_tables(site):

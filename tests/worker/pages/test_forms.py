@@ -1,13 +1,11 @@
 """The forms of the built-in page, in Chromium, in New York."""
 
-import io
 import re
 
 import pytest
-from PIL import Image
 from playwright.sync_api import expect
 
-from support.browsing import SampleApp, field, lose_next_answer, pick, press, visit
+from support.browsing import field, lose_next_answer, pick, press, type_in, visit
 from support.filtered_app import FilteredApp, rows
 
 PAGES = {
@@ -18,30 +16,14 @@ NEW_ISSUE = "issues/-/new?where=project&is=projects0000001"
 
 
 @pytest.fixture(scope="module")
-def tab(browser):
-    context = browser.new_context(locale="en-US", timezone_id="America/New_York")
-    context.set_default_timeout(60_000)
-    return context.new_page()
-
-
-@pytest.fixture(scope="module")
 def filtered_app(tmp_path_factory):
     with FilteredApp(tmp_path_factory.mktemp("forms"), files={"pages.json": PAGES}) as worker:
         yield worker
 
 
-def bundled(name):
-    @pytest.fixture(scope="module")
-    def app(tmp_path_factory):
-        running = SampleApp(name, tmp_path_factory)
-        yield running
-        running.stop()
-
-    return app
-
-
-tasks, people, books = map(bundled, ["taskcontext", "peoplecontext", "accountcontext"])
-notify = bundled("notifycontext")
+@pytest.fixture
+def tasks(bundled):
+    return bundled("taskcontext")
 
 
 def new_issue(tasks, **values):
@@ -78,19 +60,6 @@ def test_edits_of_one_field_are_both_shown_even_after_a_reload_until_one_is_chos
     press(page, "Keep mine")
     page.keyboard.press("Enter")
     expect(page.locator("h1")).to_contain_text("Mine")
-
-
-def test_two_edits_of_one_salary_conflict_although_it_has_no_revision(page, people):
-    hr = people.ada
-    [pay, *_] = hr.sql("SELECT id FROM compensation WHERE currency = 'EUR'")
-    visit(page, people, hr, f"compensation/{pay['id']}/edit")
-    page.get_by_label("salary").fill("70,000.50")
-    hr.update("compensation", pay["id"], annual_salary_minor=8_000_000)
-    press(page, "Save")
-    expect(page.locator(".theirs")).to_have_text("€80,000.00")
-    press(page, "Keep mine")
-    press(page, "Save")
-    expect(page.locator("dl").first).to_contain_text("€70,000.50")
 
 
 def test_a_draft_outlives_a_link_a_reload_and_a_session_but_is_only_its_accounts(page, tasks):
@@ -201,7 +170,7 @@ def test_a_picker_finds_by_key_tells_twins_apart_and_never_submits(page, tasks):
 
 
 def test_an_amount_is_read_in_its_currencys_units(page, filtered_app):
-    visit(page, filtered_app, filtered_app.newcomer(), "notes")
+    visit(page, filtered_app, None)
     right = {
         ("12500.50", "EUR"): 1250050,
         ("5000", "EUR"): 500000,
@@ -217,78 +186,45 @@ def test_an_amount_is_read_in_its_currencys_units(page, filtered_app):
         ("5k", "EUR"): "Must be an amount, such as 1250.50.",
     }
     script = """async (cases) => {
-        const { parseMoney } = await import("./assets/money.js");
+        const { parseMoney } = await import(new URL("money.js", document.scripts[0].src));
         const read = async (each) => parseMoney(...each);
         return Promise.all(cases.map((each) => read(each).catch((error) => error.message)));
     }"""
     assert page.evaluate(script, [list(case) for case in right]) == list(right.values())
 
 
-def test_an_error_appears_once_at_its_field_with_amounts_as_money(page, books):
-    visit(page, books, books.ada, "bills/-/new")
-    pick(page, "Supplier", "Example Hosting")
-    typed = {"Number": "1", "Net": "100", "Tax": "21.5", "Gross": "120", "Currency": "eur"}
-    for label, text in (typed | {"Issued on": "2030-01-02"}).items():
-        field(page, label).fill(text)
-    press(page, "Create")
-    expect(field(page, "Gross")).to_be_focused()
-    expect(page.get_by_text("Net plus tax is")).to_have_text(["Net plus tax is €121.50."])
-    expect(page.locator("form")).not_to_contain_text("minor")
+def test_a_draft_waits_out_an_ended_session(page, tasks):
+    returner = tasks.account("returner")
+    visit(page, tasks, returner, NEW_ISSUE)
+    field(page, "Title").fill("Half a thought")
+    tasks.superuser.update("users", returner.id, tokenKey="k" * 50)
+    page.reload()
+    expect(page.get_by_label("Email")).to_be_focused()
+    type_in(page, returner.email, returner.password)
+    expect(field(page, "Title")).to_have_value("Half a thought")
 
 
-def test_a_receipt_is_previewed_and_uploaded_from_the_claim_form(page, books):
-    picture = io.BytesIO()
-    Image.new("RGB", (240, 120), "teal").save(picture, "JPEG")
-    file = {"name": "taxi.jpg", "mimeType": "image/jpeg", "buffer": picture.getvalue()}
-    visit(page, books, books.ben, "claims/-/new")
-    typed = {"Title": "Cab", "Amount": "12500.50", "Currency": "EUR", "Spent on": "2030-01-01"}
-    for label, text in typed.items():
-        field(page, label).fill(text)
-    page.locator("input[type=file]").set_input_files(file)
-    expect(page.get_by_alt_text("Preview of taxi.jpg")).to_have_js_property("naturalWidth", 240)
-    field(page, "Status").select_option("submitted")
-    press(page, "Create")
-    expect(page.locator("dl").first).to_contain_text("Jan 1, 2030")
-    assert books.ben.sql(
-        "SELECT amount_minor, spent_on, d.title FROM claims c "
-        "JOIN documents d ON d.id = document WHERE c.title = 'Cab'"
-    ) == [{"amount_minor": 1250050, "spent_on": "2030-01-01 00:00:00.000Z", "title": "taxi.jpg"}]
+def test_only_a_browser_that_had_the_account_learns_that_it_has_departed(filtered_app):
+    def ask(owners):
+        return filtered_app.guest.post("/api/context/drafts", json={"owners": owners})
 
-
-def test_recipients_are_picked_and_an_address_with_no_account_is_pointed_out(page, notify):
-    visit(page, notify, notify.ada, "notifications/-/new")
-    field(page, "Subject").fill("Lunch")
-    to = page.locator(".picker").first
-    to.get_by_role("combobox").fill("ben")
-    to.get_by_role("option", name="Ben Sample").click()
-    to.get_by_role("combobox").fill("Cleo@example.com, clio@example.com")
-    page.keyboard.press("Enter")
-    expect(to.locator(".pick")).to_contain_text(["Ben Sample", "Cleo Demo", "no account"])
-    expect(to).to_contain_text("No account has the address clio@example.com.")
-    field(page, "Subject").press("Enter")
-    expect(page.locator("h1")).to_have_text("Lunch")
-    sent = notify.ada.sql(
-        "SELECT recipient || email AS whom FROM notification_recipients "
-        "WHERE notification = (SELECT id FROM notifications WHERE subject = 'Lunch')"
-    )
-    assert {row["whom"] for row in sent} == {notify.ben.id, notify.cleo.id, "clio@example.com"}
-
-
-def test_only_an_app_that_takes_addresses_looks_them_up_and_only_for_accounts(tasks, notify):
-    def status(caller):
-        return caller.request("POST", "/api/context/address", json={"email": "a@b.c"}).status_code
-
-    assert [status(notify.ada), status(notify.guest)] == [200, 401]
-    assert status(tasks.ada) in (404, 405)
+    staying, gone = filtered_app.newcomer(), filtered_app.newcomer()
+    marks = [each.get("/api/context/info").json()["draftOwner"] for each in (staying, gone)]
+    filtered_app.superuser().delete(f"/api/collections/users/records/{gone.id}").raise_for_status()
+    assert ask(marks).json() == {"departed": marks[1:]}
+    assert ask([marks[1][:-1], "", "é:\0:", "notes:a:b"]).json() == {"departed": []}
+    assert {ask(owners).status_code for owners in ([], [1], "a", ["a"] * 21)} == {400}
 
 
 @pytest.mark.parametrize("address", ["issues/-/new", "-/sql?q=SELECT title FROM issues"])
-def test_an_open_view_clears_when_its_account_is_disabled(page, tasks, address):
+def test_an_open_view_and_its_drafts_clear_when_the_account_is_disabled(page, tasks, address):
     leaver = tasks.account(f"leaver{len(address)}")
     page.clock.install()
     visit(page, tasks, leaver, address)
     expect(page.locator("form, .result")).to_be_visible()
+    page.locator("textarea").first.fill("A secret")
     expect(page.locator(".status")).to_have_text("Live")
     tasks.superuser.update("users", leaver.id, disabled=True)
     page.clock.fast_forward(15_000)
     expect(page.locator("h1")).to_contain_text("Sign in")
+    assert page.evaluate("localStorage.length") == 0

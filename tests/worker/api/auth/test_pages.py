@@ -1,24 +1,17 @@
 """The page behind the mailed links, in a real browser."""
 
-import shutil
-
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from support.auth_app import new_email, succeeded
+from support.browsing import chromium_tab
 from support.worker import PASSWORD
-
-WAIT = {"timeout": 60_000}
 
 
 @pytest.fixture(scope="module")
 def page():
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        tab = browser.new_page()
-        tab.set_default_timeout(WAIT["timeout"])
+    with chromium_tab() as tab:
         yield tab
-        browser.close()
 
 
 @pytest.fixture
@@ -34,14 +27,14 @@ def submit(page, outcome, **values):
     for name, value in values.items():
         page.fill(f"input[name={name}]", value)
     page.get_by_role("button").click()
-    expect(page.get_by_role("status")).to_contain_text(outcome, **WAIT)
+    expect(page.get_by_role("status")).to_contain_text(outcome)
 
 
 def test_opening_a_link_verifies_nothing_until_the_click(users, mail, page, follow):
     ada = users.add()
     succeeded(users.post("request-verification", email=ada.email))
     follow(mail.take_link(ada.email))
-    expect(page.locator("#about")).to_contain_text(ada.email, **WAIT)
+    expect(page.locator("#about")).to_contain_text(ada.email)
     assert not users.stored(ada.id)["verified"]
     submit(page, "is verified")
     assert users.stored(ada.id)["verified"]
@@ -62,7 +55,7 @@ def test_an_invited_person_chooses_a_password(auth_app, users, mail, page, follo
     email = new_email()
     succeeded(users.post("invite", auth_app.root.token, email=email))
     follow(mail.take_link(email))
-    expect(page.locator("#about")).to_contain_text(email, **WAIT)
+    expect(page.locator("#about")).to_contain_text(email)
     submit(page, "is set", password=PASSWORD, passwordConfirm=PASSWORD)
     expect(page.get_by_role("link")).to_have_text("Open the app")
     succeeded(users.log_in(email))
@@ -72,11 +65,11 @@ def test_a_new_address_is_shown_as_text_and_confirmed(users, mail, page, follow)
     ada, address = users.add(), f"a&lt{new_email()}"
     succeeded(users.post("request-email-change", ada.token, newEmail=address))
     follow(mail.take_link(address))
-    expect(page.locator("#about")).to_contain_text(address, **WAIT)
+    expect(page.locator("#about")).to_contain_text(address)
     submit(page, "is changed", password=PASSWORD)
     assert users.stored(ada.id)["email"] == address
 
 
 def test_a_cut_link_says_so(page, follow):
     follow("#/auth/confirm-verification/eyJ")
-    expect(page.get_by_role("heading")).to_have_text("Broken link", **WAIT)
+    expect(page.get_by_role("heading")).to_have_text("Broken link")
