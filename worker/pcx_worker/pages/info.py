@@ -14,7 +14,7 @@ from pcx_worker.pages.drafts import owner_mark
 from pcx_worker.pages.rights import possible_writes
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import Field
-from pcx_worker.records.indexes import unique_index_on
+from pcx_worker.records.schema.indexes import unique_index_on
 from pcx_worker.records.stages import Stages
 from pcx_worker.routing.event import RequestEvent
 
