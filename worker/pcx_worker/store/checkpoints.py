@@ -10,9 +10,10 @@ log's readers finish; those that begin once it has been copied back do not need 
 """
 
 import time
-from contextlib import suppress
 
 import apsw
+
+from pcx_worker.log import log
 
 CHECKPOINT_PAGES = 1000
 WAL_SIZE_LIMIT = 64 * 1024 * 1024
@@ -38,6 +39,7 @@ class Checkpointer:
         self.commits = 0
         """The writer's commits that changed a page. SQLite counts no others."""
         self._tolerated_bytes = 0
+        self._failure = ""
         writer.set_wal_hook(self._note_commit)
 
     def catch_up(self) -> None:
@@ -46,29 +48,45 @@ class Checkpointer:
         size = pages * self._page_bytes
         if 0 < size < self._tolerated_bytes:
             self._tolerated_bytes = 0
-        # The commit stands whatever happens here, so no error may reach its request.
-        with suppress(apsw.Error):
-            if size > self._tolerated_bytes + WAL_SIZE_LIMIT:
-                self._tolerated_bytes = size
-                self._empty_log()
-            elif pages >= CHECKPOINT_PAGES:
-                self._connection.wal_checkpoint()
+        if size > self._tolerated_bytes + WAL_SIZE_LIMIT:
+            self._tolerated_bytes = size
+            self._empty_log(size)
+        elif pages >= CHECKPOINT_PAGES:
+            self._checkpoint(apsw.SQLITE_CHECKPOINT_PASSIVE)
 
     def try_to_empty(self) -> None:
-        with suppress(apsw.Error):
-            self._connection.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+        self._checkpoint(apsw.SQLITE_CHECKPOINT_TRUNCATE)
 
     def close(self) -> None:
         self._connection.close(force=True)
 
-    def _empty_log(self) -> None:
+    def _empty_log(self, size: int) -> None:
         deadline = time.monotonic() + PAUSE_SECONDS
-        while time.monotonic() < deadline:
-            try:
-                self._connection.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+        while not self._checkpoint(apsw.SQLITE_CHECKPOINT_TRUNCATE):
+            if time.monotonic() > deadline:
+                log.warning("a long read keeps the write-ahead log from being emptied", bytes=size)
                 return
-            except apsw.BusyError:
-                time.sleep(RETRY_SECONDS)
+            time.sleep(RETRY_SECONDS)
+
+    def _checkpoint(self, mode: int) -> bool:
+        """Run a checkpoint. Returns False if another connection was in its way.
+
+        The commit stands whatever happens here, so a failure is logged and not raised. Every
+        commit tries again, and so the same failure is logged only once.
+        """
+        failure = ""
+        try:
+            self._connection.wal_checkpoint(mode=mode)
+        except apsw.BusyError:
+            return False
+        except apsw.Error as error:
+            failure = str(error)
+        if failure and failure != self._failure:
+            log.error("a checkpoint failed; the write-ahead log grows meanwhile", error=failure)
+        elif self._failure and not failure:
+            log.info("checkpoints work again")
+        self._failure = failure
+        return True
 
     def _note_commit(self, writer: apsw.Connection, schema: str, pages: int) -> int:
         if schema == "main":
