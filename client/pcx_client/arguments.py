@@ -11,6 +11,7 @@ from typing import Any
 from pcx_client.errors import UsageError
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 def text_argument(argument: str) -> str:
@@ -33,8 +34,11 @@ def input_line() -> str:
 
 
 def parse_json(text: str) -> Any:
-    """Like `json.loads`, without NaN and Infinity, or a key that silently replaces another."""
-    return json.loads(text, parse_constant=_finite, parse_float=_finite, object_pairs_hook=_object)
+    """Like `json.loads`, without NaN, half a character, or a key that silently replaces another."""
+    value = json.loads(text, parse_constant=_finite, parse_float=_finite, object_pairs_hook=_object)
+    if "\\u" in text and _SURROGATE.search(json.dumps(value, ensure_ascii=False)):
+        raise ValueError("a \\u escape gives only half of a character")
+    return value
 
 
 def json_argument(argument: str) -> Any:

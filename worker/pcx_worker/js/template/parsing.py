@@ -75,7 +75,7 @@ def parse(name: str, text: str, trees: Trees) -> None:
         nodes, end = parser.nodes()
         if end:
             raise ValueError(f"unexpected {{{{{end[0]}}}}}")
-    except (ValueError, SyntaxError) as error:
+    except (ValueError, SyntaxError, RecursionError) as error:
         raise TemplateError(f"template: {parser.where}: {error}") from None
     parser.define(name, nodes)
 

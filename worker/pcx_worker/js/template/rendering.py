@@ -32,7 +32,7 @@ def render(trees: Trees, name: str, data: object) -> str:
     try:
         run.call(name, MISSING if data is None else unwrapped(data))
         return run.page.finish()
-    except (ValueError, TypeError, RecursionError) as error:
+    except (ValueError, TypeError, OverflowError, RecursionError) as error:
         raise TemplateError(f"template: {run.where}: {error}") from None
 
 

@@ -18,6 +18,7 @@ from pcx_worker.values.wire import encode_stored
 MISSING: Final = UNDEFINED
 """The value of a key that a map lacks. It prints as nothing, and its own fields are missing too."""
 
+_MAX_WIDTH = 1_000_000
 _VERB = re.compile(r"%([-+ 0#]*)(\d*)(\.\d*)?(.?)", re.DOTALL)
 HTML_ESCAPES = {ord(mark): f"&#{ord(mark)};" for mark in "\"'"} | str.maketrans(
     {"&": "&amp;", "<": "&lt;", ">": "&gt;", "\0": "\ufffd"}
@@ -168,6 +169,8 @@ def _printf(layout: str, *values: Any) -> str:
         flags, width, precision, verb = found.groups("")
         if verb == "%":
             return "%"
+        if max(int(width or 0), int(precision[1:] or 0)) > _MAX_WIDTH:
+            raise ValueError(f"a width or a precision in printf is at most {_MAX_WIDTH:,}")
         if not rest:
             return f"%!{verb}(MISSING)"
         value = rest.pop(0)
