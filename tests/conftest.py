@@ -13,6 +13,9 @@ settings.register_profile(
     database=None,
     suppress_health_check=list(HealthCheck),
 )
+settings.register_profile(
+    "long", settings.get_profile("seeded"), derandomize=False, max_examples=3000
+)
 settings.load_profile("seeded")
 
 

@@ -1,17 +1,23 @@
+import csv
 import io
 import itertools
 import json
 import os
 import signal
+import zipfile
+from contextlib import suppress
 from datetime import datetime
 
 import openpyxl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from pcx_client.errors import CommandError, HttpError, UsageError
 from pcx_client.importing import transfer
 from pcx_client.importing.columns import Fields, read_rows
 from pcx_client.importing.tables import read_table
+from support.fuzzing import damaged, damaged_json, examples, noisy, spliced
 
 FIELDS = [
     {"name": "name", "field": "text"},
@@ -115,6 +121,59 @@ def test_a_workbook_keeps_what_its_cells_show():
         workbook(["name", "amount"], [7, 1], ["a", "#N/A"], ["b", "=1+1"], A2="000")
     )
     assert (rows, [each.row for each in problems]) == ([{"name": "007", "amount": 1}], [3, 4])
+
+
+CELLS = [
+    [each["name"] for each in FIELDS],
+    ["Ada", "(1.200,50)", "25.03.26 1:30 pm +01", "yes", '["new"]'],
+    ["Ben", "$1e5", "3 April 2026 10:00 +0100", "0", "new; in stock"],
+    ["Cy", "1'234", "00010101T000000+01", "x", "new"],
+]
+
+
+def as_csv(rows):
+    csv.writer(text := io.StringIO()).writerows(row for row in rows if isinstance(row, list))
+    return text.getvalue().encode(errors="surrogatepass")
+
+
+def with_part_damaged(content, data):
+    """A workbook in which one of the XML files is damaged."""
+    with (
+        zipfile.ZipFile(io.BytesIO(content)) as old,
+        zipfile.ZipFile(saved := io.BytesIO(), "w") as new,
+    ):
+        chosen = data.draw(st.sampled_from([name for name in old.namelist() if "sheet" in name]))
+        for name in old.namelist():
+            part = old.read(name)
+            new.writestr(name, data.draw(spliced(part, DIGITS)) if name == chosen else part)
+    return saved.getvalue()
+
+
+DIGITS = st.sampled_from([b"", b"9", b"-", b"e999", b"9" * 400, b"<"])
+BOOK = workbook(*CELLS, ["Di", 0.5, datetime(2026, 1, 31), True], B5="0%")
+
+
+@examples(120)
+@given(st.data())
+def test_any_file_gives_rows_that_can_be_sent_or_a_message(data):
+    match data.draw(st.sampled_from(["cells", "cells", "cells", "bytes", "json", "workbook"])):
+        case "cells":
+            content = as_csv(data.draw(damaged(CELLS)))
+        case "bytes":
+            content = data.draw(noisy(GERMAN.encode("utf-16")) | noisy(as_csv(CELLS)))
+        case "json":
+            content = data.draw(
+                damaged_json([dict(zip(CELLS[0], row, strict=True)) for row in CELLS[1:]])
+            )
+        case _:
+            content = with_part_damaged(BOOK, data)
+    with suppress(UsageError):
+        json.dumps(read(content)[0], ensure_ascii=False, allow_nan=False).encode()
+
+
+def test_half_a_character_is_a_bad_line():
+    rows, [problem] = read(rb'{"name": "\ud83d\ude00"}' + b"\n" + rb'{"name": "\ud83d"}')
+    assert (rows, problem.row) == ([{"name": "😀"}], 2)
 
 
 def test_a_number_is_no_date_and_a_comment_is_no_json():

@@ -1,12 +1,11 @@
-import copy
 import json
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given
 
 from pcx_worker.config import load_config, parse_config
 from pcx_worker.errors import StartupError
+from support.fuzzing import damaged_json, examples
 
 INDEX = {"collection": "notes", "columns": ["title"], "snippetColumn": "title"}
 SHARED = {"authCollection": "users", "tables": {"notes": ["id", "title"]}}
@@ -122,31 +121,10 @@ def test_a_missing_file_is_named(tmp_path):
         load_config(tmp_path / "absent.json")
 
 
-def places(node):
-    for key in list(node) if isinstance(node, dict) else range(len(node)):
-        yield node, key
-        if isinstance(node[key], dict | list):
-            yield from places(node[key])
-
-
-JSON = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters()),
-    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(), inner, max_size=2),
-    max_leaves=4,
-)
-
-
-@settings(max_examples=250)
-@given(st.data(), JSON, st.binary(max_size=3))
-def test_any_damage_loads_or_gives_a_printable_startup_error(data, value, noise):
-    document = copy.deepcopy(FULL)
-    spots = list(places(document))
-    node, key = spots[data.draw(st.integers(0, len(spots) - 1))]
-    node[key] = value
-    content = json.dumps(document).encode()
-    cut = data.draw(st.integers(0, len(content)))
-    for candidate in (content, content[:cut] + noise + content[cut:]):
-        try:
-            assert parse_config(candidate).tables
-        except StartupError as error:
-            assert str(error).encode().startswith(b"pocketcontext.json: ")
+@examples(250)
+@given(damaged_json(FULL | {"identity": IDENTITY, "history": {"keepDays": 1}}))
+def test_any_damage_loads_or_gives_a_printable_startup_error(content):
+    try:
+        assert parse_config(content).tables
+    except StartupError as error:
+        assert str(error).encode().startswith(b"pocketcontext.json: ")

@@ -3,13 +3,18 @@
 import json
 
 import pytest
+from hypothesis import given
 
-from pcx_worker.config import parse_config
+from pcx_worker.config import load_config, parse_config
 from pcx_worker.errors import StartupError
+from pcx_worker.options import Options
 from pcx_worker.pages.display import load_pages
 from pcx_worker.pages.display.model import Pages
+from pcx_worker.runtime import open_runtime
 from pcx_worker.sdk import Collection, DateField, RelationField, SelectField, TextField
 from support.filtered_app import create
+from support.fuzzing import damaged_json, examples
+from support.worker import ROOT
 
 TABLES = {"notes": ["id", "title", "status", "due"], "replies": []}
 LINKS = {"table": "replies", "by": "note", "target": "answer"}
@@ -89,6 +94,31 @@ def test_a_fault_is_named_with_its_key_and_remedy(load):
         assert message in str(error.value)
     with pytest.raises(StartupError, match="the file is empty"):
         load(b"")
+
+
+@pytest.mark.parametrize("name", ["chatcontext", "wikicontext", "accountcontext"])
+def test_any_damage_loads_or_gives_a_printable_startup_error(tmp_path, name):
+    source, path = ROOT / "apps" / name, tmp_path / "pages.json"
+    config = load_config(source / "pocketcontext.json")
+    folders = (
+        tmp_path / "pb_data",
+        source / "pb_migrations",
+        tmp_path / "hooks",
+        tmp_path / "public",
+    )
+    runtime = open_runtime(Options(*folders, context_config=None))
+
+    @examples(20)
+    @given(damaged_json(json.loads((source / "pages.json").read_bytes())))
+    def check(content):
+        path.write_bytes(content)
+        try:
+            load_pages(runtime.app, config, path)
+        except StartupError as error:
+            assert b"pages.json: " in str(error).encode()
+
+    with runtime.closing:
+        check()
 
 
 def test_rights_follow_the_rules_and_are_for_accounts_only(filtered_app):

@@ -1,15 +1,19 @@
 import json
 import random
+from contextlib import closing
 
 import apsw
 import pytest
+from hypothesis import given
 
 from pcx_worker.config import parse_config
 from pcx_worker.config.sets import Sets
 from pcx_worker.errors import StartupError
 from pcx_worker.options import Options
+from pcx_worker.reads.service import ReadService
 from pcx_worker.runtime import open_runtime
-from support.desk import ONE_POLICY, write_desk
+from support.desk import ONE_POLICY, TABLES, write_desk
+from support.fuzzing import damaged, examples
 
 
 def config_with(sets):
@@ -68,6 +72,26 @@ def test_a_set_must_stand_alone_on_the_listed_columns(tmp_path, query, problem):
     parts = ("pb_data", "pb_migrations", "pb_hooks", "pb_public", "pocketcontext.json")
     with pytest.raises(StartupError, match=f"snapshot.sets.my_tickets: .*{problem}"):
         open_runtime(Options(*(tmp_path / name for name in parts)))
+
+
+def test_any_damage_to_a_policy_starts_or_gives_a_printable_startup_error(tmp_path):
+    write_desk(tmp_path, ONE_POLICY)
+    parts = ("pb_data", "pb_migrations", "pb_hooks", "pb_public")
+    runtime = open_runtime(Options(*(tmp_path / name for name in parts), context_config=None))
+
+    @examples(60)
+    @given(damaged(ONE_POLICY))
+    def check(snapshot):
+        document = {"authCollection": "users", "tables": TABLES, "snapshot": snapshot}
+        try:
+            config = parse_config(json.dumps(document).encode())
+            with closing(ReadService(runtime.app.db, runtime.app.collections, config)) as service:
+                service.schema(runtime.app.new_record("users", {"id": "ada"}))
+        except StartupError as error:
+            assert str(error).encode().startswith(b"pocketcontext.json: ")
+
+    with runtime.closing:
+        check()
 
 
 def test_the_form_for_one_row_selects_the_same_rows_even_with_nulls():

@@ -4,12 +4,13 @@ import json
 from contextlib import closing
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from pcx_worker.errors import ApiError
 from pcx_worker.reads.requests import QueryRequest, SearchRequest
 from pcx_worker.reads.sql.policy import FUNCTIONS
+from support.fuzzing import examples, texts, values
 from support.in_process_app import InProcessApp
 
 INDEX = {"collection": "notes", "columns": ["title"], "snippetColumn": "title"}
@@ -22,12 +23,6 @@ MODES = {
 }
 KEYS = sorted(
     {*QueryRequest.__struct_encode_fields__, *SearchRequest.__struct_encode_fields__, "SQL"}
-)
-TEXT = st.text(st.characters(), max_size=8)
-JSON = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | TEXT,
-    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(TEXT, inner, max_size=2),
-    max_leaves=3,
 )
 VALUES = st.sampled_from(
     [
@@ -46,7 +41,7 @@ SQL = st.builds(
     st.sampled_from(["SELECT"] * 6 + ["EXPLAIN SELECT", "SELECT 1 UNION SELECT", "\ufeffSELECT"]),
     CALLS | VALUES,
     st.sampled_from(["", "FROM notes", "OVER () FROM notes", "FROM notes, json_each(title)"])
-    | TEXT,
+    | texts,
 )
 
 
@@ -71,10 +66,10 @@ def check(notes, route, body):
     return 200
 
 
-@settings(max_examples=120)
+@examples(120)
 @given(
     st.sampled_from(["query", "search"]),
-    st.dictionaries(st.sampled_from(KEYS) | TEXT, JSON, max_size=2),
+    st.dictionaries(st.sampled_from(KEYS) | texts, values, max_size=2),
     st.integers(0, 60),
     st.binary(max_size=2),
 )
@@ -85,18 +80,19 @@ def test_any_body(notes, route, changes, cut, noise):
     check(notes, route, body[:cut] + noise + body[cut:])
 
 
-@settings(max_examples=250)
+@examples(250)
 @given(SQL, st.sampled_from([[], [], ["\0"], {"a": 1.5}]), st.sampled_from(["json", "csv"]))
 def test_any_statement(notes, sql, params, kind):
     check(notes, "query", json.dumps({"sql": sql, "params": params, "format": kind}).encode())
 
 
-@settings(max_examples=100)
+@examples(100)
 @given(
     st.text(
         st.characters(codec="utf-8", min_codepoint=1) | st.sampled_from('"*^:()-+ '), max_size=30
     )
 )
 def test_no_text_is_an_error_in_a_search(notes, text):
-    body = json.dumps({"index": "notes", "query": f"tea {text}"}).encode()
-    assert check(notes, "search", body) == 200
+    for match in ("all", "best"):
+        body = json.dumps({"index": "notes", "query": f"tea {text}", "match": match}).encode()
+        assert check(notes, "search", body) == 200

@@ -8,11 +8,12 @@ import time
 
 import jwt
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from pcx_worker.settings.model import Settings
-from support.auth_app import AuthApp, new_address
+from support.auth_app import AuthApp, new_address, new_email
+from support.fuzzing import NOTABLE, damaged_json, examples, scalars, values
 from support.worker import PASSWORD
 
 KEYS = {
@@ -31,18 +32,6 @@ KEYS = {
     "/api/oauth2-redirect": ["state", "code", "error"],
     "/api/settings/test/email": ["email", "template", "collection"],
 }
-NOTABLE = [
-    *("", "\0", "\ud800", "é" * 80, "x" * 300, "a.b.c", "google", "otp", "users", PASSWORD),
-    *("a@example.com", '"a b"@example.com', "é@é.example.com", f"a@{'x' * 70}.example.com"),
-    *("a@b\r\nBcc: c@example.com", "/api/", "*:auth", "@auth", "192.0.2.0/24", "X-Real-IP"),
-    *(-1, 1, 2**53, 2**63 - 1, 2**64, -(2**64), 1e308),
-]
-scalars = st.one_of(st.sampled_from(NOTABLE), st.text(max_size=20), st.none(), st.booleans())
-values = st.recursive(
-    scalars,
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=5), inner),
-    max_leaves=4,
-)
 claims = st.fixed_dictionaries(
     {
         "type": st.sampled_from(["auth", "verification", "passwordReset", "emailChange"]) | values,
@@ -82,7 +71,7 @@ def test_any_body(auth_app, users, route):
     caller = auth_app.root.token if "/" in route else ada.token
     plausible = st.sampled_from([ada.email, PASSWORD, "google", "otp"])
 
-    @settings(max_examples=40)
+    @examples(40)
     @given(
         st.fixed_dictionaries(
             {
@@ -100,8 +89,18 @@ def test_any_body(auth_app, users, route):
     check()
 
 
+def test_any_invitation(auth_app, users):
+    @examples(20)
+    @given(damaged_json({"email": "ADDRESS", "name": "Ada", "mail": True, "expiresIn": 60}))
+    def check(body):
+        body = body.replace(b"ADDRESS", new_email().encode())
+        assert_orderly(users.call("POST", "invite", auth_app.root.token, content=body))
+
+    check()
+
+
 def test_any_token(users):
-    @settings(max_examples=60)
+    @examples(60)
     @given(tokens | st.from_regex(r"[A-Za-z0-9_.=-]{1,40}", fullmatch=True))
     def check(token):
         assert users.post("auth-refresh", token).status_code == 401
@@ -115,7 +114,7 @@ def test_any_settings_leave_a_server_that_answers(tmp_path, mail):
     del example["superuserIPs"]
     with AuthApp(tmp_path, env=mail.environment) as auth_app:
 
-        @settings(max_examples=150)
+        @examples(150)
         @given(shaped_like(example))
         def check(change):
             before = auth_app.root.get("/api/settings").json()

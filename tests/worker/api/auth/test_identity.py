@@ -8,7 +8,10 @@ from types import SimpleNamespace
 
 import jwt
 import pytest
-from cryptography.hazmat.primitives.asymmetric import rsa
+from cryptography.hazmat.primitives.asymmetric import padding, rsa
+from cryptography.hazmat.primitives.hashes import SHA256
+from hypothesis import given
+from hypothesis import strategies as st
 
 from pcx_client import logins
 from pcx_client.cli import main as pcx
@@ -16,6 +19,7 @@ from pcx_worker import outbound
 from pcx_worker.access import assertions
 from pcx_worker.errors import OperationError
 from support.auth_app import DOMAIN, AuthApp, new_email, succeeded
+from support.fuzzing import damaged, examples, noisy
 from support.oidc import PICTURE
 from support.tls import https_server
 
@@ -92,8 +96,8 @@ def sign(issuer):
         claims = {"iss": issuer.url, "aud": AUDIENCE, "sub": email, "jti": secrets.token_hex(8)}
         claims |= {"email": email, "email_verified": True, "hd": DOMAIN}
         claims |= {"iat": made, "exp": made + life, **changes}
-        given = {name: value for name, value in claims.items() if value is not None}
-        return jwt.encode(given, key, "RS256", {"kid": "one", **dict(header)})
+        present = {name: value for name, value in claims.items() if value is not None}
+        return jwt.encode(present, key, "RS256", {"kid": "one", **dict(header)})
 
     return make
 
@@ -124,6 +128,34 @@ def test_nothing_that_the_token_obtains_outlasts_it(users, sign):
     assert claims_of(file_token)["exp"] == claims["exp"]
     grant = succeeded(users.post("/api/context/grants", token, label="Mine", scopes=["read"]))
     assert claims_of(grant["token"])["exp"] <= claims["exp"] + 1
+
+
+def test_any_signed_assertion_logs_in_or_is_refused(users, sign):
+    header = {"alg": "RS256", "kid": "one", "typ": "JWT", "b64": True}
+    claims = claims_of(sign("NAME@" + DOMAIN, name="Ada", nbf=0))
+
+    @examples(40)
+    @given(
+        st.tuples(damaged(header), st.just(claims)) | st.tuples(st.just(header), damaged(claims))
+    )
+    def check(parts):
+        name = secrets.token_hex(8)
+        texts = (
+            json.dumps(each).replace("NAME", name).replace(claims["jti"], name) for each in parts
+        )
+        signed = b".".join(jwt.utils.base64url_encode(text.encode()) for text in texts)
+        signature = jwt.utils.base64url_encode(KEY.sign(signed, padding.PKCS1v15(), SHA256()))
+        assert (
+            users.post(PATH, assertion=f"{signed.decode()}.{signature.decode()}").status_code < 500
+        )
+
+    check()
+
+
+@examples(15)
+@given(noisy(b'{"assertion": "e30.e30.e30"}'))
+def test_any_damaged_body_is_refused(served_auth_app, body):
+    assert served_auth_app.guest.post(PATH, content=body).status_code in (400, 401)
 
 
 def test_an_assertion_works_once(users, sign):

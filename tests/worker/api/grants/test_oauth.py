@@ -6,8 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote_plus
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from pcx_worker.access.grant_store import Grant
 from pcx_worker.api.oauth import clients, documents, protocol
@@ -267,17 +265,6 @@ def test_connecting_and_refreshing_go_on_under_the_lock(notes, alice):
         assert assistant.authorize().status_code == 200
         tokens = assistant.connect(notes.login(alice.email).token)
         assert works(notes.guest, assistant.refresh(tokens).json()["access_token"])
-
-
-@settings(max_examples=60)
-@given(data=st.data(), value=st.text(max_size=30))
-def test_no_parameter_breaks_the_server(notes, data, value):
-    assistant = Assistant(notes.guest)
-    name = data.draw(st.sampled_from([*assistant.request(), "scope", "code", "code_verifier"]))
-    response = assistant.authorize(**{name: value})
-    assert response.status_code in (200, 303, 400)
-    assert response.headers.get("location", CALLBACK).startswith(CALLBACK)
-    assert assistant.redeem("any", **{name: value}).status_code == 400
 
 
 def publish(publisher, status=200, headers=None, **changes):

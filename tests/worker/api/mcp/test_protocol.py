@@ -1,8 +1,6 @@
 """What the official client never sends."""
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from support.filtered_app import source
 from support.worker import Worker, write_app
@@ -141,33 +139,3 @@ def test_the_revision_that_has_batches_gets_them(filtered_app, alice):
 def test_arguments_past_a_limit_are_refused(alice):
     call = message("tools/call", name="query", arguments={"sql": "x" * (3 << 20)})
     assert alice.post("/mcp", json=call).json()["result"]["isError"]
-
-
-VALUES = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.text(max_size=8) | st.just("notes"),
-    lambda inner: (
-        st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=5), inner, max_size=2)
-    ),
-    max_leaves=4,
-)
-ARGUMENTS = {
-    "query": ["sql", "params"],
-    "search": ["index", "query", "limit"],
-    "get_record": ["collection", "id", "expand"],
-    "create_record": ["collection", "data"],
-    "batch": ["requests", "records"],
-    "bulk": ["collection", "rows", "key"],
-    "schema": ["table"],
-    "changes": ["since", "after", "limit"],
-    "undo": ["changes", "since"],
-    "upload_file": ["collection", "filename", "base64"],
-    "read_file": ["collection", "id", "filename"],
-}
-
-
-@settings(max_examples=100)
-@given(st.sampled_from(list(ARGUMENTS)), st.lists(VALUES, max_size=3))
-def test_no_arguments_cause_a_server_error(alice, tool, values):
-    arguments = dict(zip(ARGUMENTS[tool], values, strict=False))
-    response = alice.post("/mcp", json=message("tools/call", name=tool, arguments=arguments))
-    assert response.json()["result"]["structuredContent"].get("status", 200) < 500
