@@ -64,6 +64,7 @@ def build(folder: Path) -> list[str]:
             account = app.new_record("users", {"email": f"{number}@example.com", "name": "Ann"})
             account.discard_password()
             app.save(account)
+            app.create("user_directory", {"id": account.id, "name": "Ann"})
             accounts.append(account)
             for room in (rooms[0], rooms[1 + number % (ROOMS - 1)]):
                 app.create("seats", {"room": room, "account": account.id})
@@ -76,8 +77,8 @@ def build(folder: Path) -> list[str]:
 
 
 def _create_collections(app: App) -> None:
-    def room() -> RelationField:
-        return RelationField("room", collection_id=app.find_collection("rooms").id)
+    def link(name: str, target: str) -> RelationField:
+        return RelationField(name, collection_id=app.find_collection(target).id)
 
     c.create_accounts(app)
     c.create_audit_log(app)
@@ -86,9 +87,9 @@ def _create_collections(app: App) -> None:
     c.create_collection(app, "memos", TextField("text"), *c.tracked_fields())
     c.create_collection(app, "rooms", TextField("name"))
     c.create_collection(
-        app, "seats", room(), c.account_field("account", ""), unique="account, room"
+        app, "seats", link("room", "rooms"), link("account", "users"), unique=["account, room"]
     )
-    c.create_collection(app, "posts", room(), TextField("text"))
+    c.create_collection(app, "posts", link("room", "rooms"), TextField("text"))
     c.allow(app, "notes", "memos", read=c.SIGNED_IN, create=c.SIGNED_IN)
     c.allow(app, "seats", "rooms", read=c.SIGNED_IN)
     c.allow(app, "posts", read=MEMBER, create=MEMBER)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from pcx_worker.js.engine.vm import Handler, Vm
 
-MAX_IDLE = 8
+MAX_IDLE = 16
 
 
 class _Borrowed(threading.local):
