@@ -1,13 +1,13 @@
 """`/api/realtime`: the event stream, and setting what it carries."""
 
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing, asynccontextmanager, suppress
 
 import trio
 
 from pcx_worker.errors import ApiError, BadRequestError, ForbiddenError, NotFoundError
 from pcx_worker.log import log
-from pcx_worker.realtime.client import Client, Message
+from pcx_worker.realtime.client import Client, Message, wake
 from pcx_worker.records.schema import limits
 from pcx_worker.routing import actions
 from pcx_worker.routing.event import RequestEvent
@@ -69,12 +69,13 @@ async def _chunks(
     arrived = trio.Event()
     ends = trio.current_time() + STREAM_SECONDS
 
-    def wake() -> None:
+    def call_soon(function: Callable[[], None]) -> None:
         with suppress(trio.RunFinishedError):
-            # A client that was dropped for being slow is in the middle of a send.
-            token.run_sync_soon(sending.cancel if client.dropped else arrived.set, idempotent=True)
+            token.run_sync_soon(function)
 
-    client.wake = wake
+    # A client that was dropped for being slow is in the middle of a send.
+    client.on_wake = lambda: sending.cancel() if client.dropped else arrived.set()
+    client.call_soon = call_soon
     while not client.dropped and trio.current_time() < ends:
         arrived = trio.Event()
         if messages := client.take():
@@ -82,7 +83,7 @@ async def _chunks(
                 messages = await trio.to_thread.run_sync(_pass_hooks, event, messages)
             if messages:
                 yield b"".join(_frame(client, message) for message in messages)
-            continue
+            client.sent()
         with trio.move_on_after(KEEP_ALIVE_SECONDS) as waiting:
             await _wait(client, arrived)
         if waiting.cancelled_caught:
@@ -146,7 +147,7 @@ def _subscribe(request: RequestEvent) -> None:
     def apply(event: RealtimeSubscribeRequestEvent) -> None:
         app.realtime.subscribe(client, event.subscriptions)
         client.caller = event.exchange.caller
-        client.wake()
+        wake([client])
         event.no_content()
 
     event = RealtimeSubscribeRequestEvent(request, client, wanted)

@@ -1,9 +1,12 @@
 """Thread pools with bounded queues. Each kind of work has its own, so none can starve another."""
 
 import math
+import os
+import sys
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from queue import SimpleQueue
 from typing import TypeVar, cast
 
@@ -63,6 +66,7 @@ class ThreadPool:
         return min((work for thread, work in running if not is_waiting(thread)), default=None)
 
     def _work(self) -> None:
+        _wait_for_turns()
         while True:
             # A call of its own, so that no request stays referenced while the thread waits.
             self._perform(*self._jobs.get())
@@ -80,6 +84,16 @@ class ThreadPool:
             result = outcome.capture(_contained, work)
             del self._running[thread]
         self._token.run_sync_soon(trio.lowlevel.reschedule, task, result)
+
+
+def _wait_for_turns() -> None:
+    """Keep this thread, when it wakes, from interrupting another on its core.
+
+    A thread wakes whenever another lets go of the GIL, as each call of SQLite does.
+    """
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def _contained(work: Callable[[], object]) -> object:

@@ -51,7 +51,6 @@ class Responder:
                         await client.send(
                             {"type": "http.response.body", "body": chunk, "more_body": True}
                         )
-                        await trio.lowlevel.checkpoint()
             finally:
                 self.streams.discard(scope)
 

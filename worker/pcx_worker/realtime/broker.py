@@ -16,7 +16,7 @@ from pcx_worker import memory
 from pcx_worker.errors import ApiError
 from pcx_worker.log import log
 from pcx_worker.realtime.audiences import Audiences
-from pcx_worker.realtime.client import Client, weigh_topics
+from pcx_worker.realtime.client import Client, wake, weigh_topics
 from pcx_worker.realtime.delivery import Delivery, is_live
 from pcx_worker.records.record import Record
 from pcx_worker.records.repository import Repository, RowWrite
@@ -34,6 +34,7 @@ PRESSED_SUBSCRIBER_SECONDS = 0.05
 # Each holds a read connection. Past this many, writers wait for the events to catch up.
 MAX_PENDING = 32
 IDLE_SECONDS = 5.0
+WAKE_AT_ONCE = 128
 
 
 class _Commit:
@@ -169,9 +170,15 @@ class Broker:
         """
         clients = list(self.clients.values())
         backlog = sum(client.backlog for client in clients)
+        unwoken: list[Client] = []
         for client, name, data in deliveries:
-            client.send(name, data)
+            client.queue(name, data)
+            unwoken.append(client)
+            if len(unwoken) == WAKE_AT_ONCE:
+                wake(unwoken)
+                unwoken = []
             backlog += len(data)
             if backlog > MAX_BACKLOG_BYTES:
                 while (backlog := sum(each.backlog for each in clients)) > MAX_BACKLOG_BYTES:
                     max(clients, key=lambda each: each.backlog).drop()
+        wake(unwoken)

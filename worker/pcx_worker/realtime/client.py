@@ -75,7 +75,9 @@ class Client:
         self.topic_bytes = 0
         self.dropped = False
         self.on_subscriptions: Callable[[], object] = lambda: None
-        self.wake: Callable[[], object] = lambda: None
+        self.call_soon: Callable[[Callable[[], None]], object] | None = None
+        """Runs a function on the event loop of its stream."""
+        self.on_wake: Callable[[], object] = lambda: None
         self._queue: deque[Message] = deque()
         self._queued_bytes = 0
         self._sending_bytes = 0
@@ -112,6 +114,11 @@ class Client:
         return text in self.subscriptions
 
     def send(self, name: str, data: bytes) -> None:
+        self.queue(name, data)
+        wake([self])
+
+    def queue(self, name: str, data: bytes) -> None:
+        """Internal. As `send`, but the stream sleeps on until `wake`."""
         with self._mutex:
             behind = (
                 len(self._queue) >= MAX_QUEUED_MESSAGES or self._queued_bytes > MAX_QUEUED_BYTES
@@ -121,18 +128,32 @@ class Client:
                 self._queued_bytes += len(data)
         if behind:
             self.drop()
-        else:
-            self.wake()
 
     def drop(self) -> None:
         self.dropped = True
         self.take()
-        self.wake()
+        wake([self])
 
     def take(self) -> list[Message]:
-        """Internal. Take the queued messages. Call again once they are sent."""
+        """Internal. Take the queued messages. They count as backlog until `sent`."""
         with self._mutex:
             messages = list(self._queue)
             self._queue.clear()
             self._sending_bytes, self._queued_bytes = self._queued_bytes, 0
         return messages
+
+    def sent(self) -> None:
+        """Internal."""
+        self._sending_bytes = 0
+
+
+def wake(clients: list[Client]) -> None:
+    """Wake the clients' streams. Each call to the event loop costs a switch of threads."""
+
+    def wake_each() -> None:
+        for client in clients:
+            client.on_wake()
+
+    # A client that has no stream yet looks at its queue when it gets one.
+    if call_soon := next(filter(None, (client.call_soon for client in clients)), None):
+        call_soon(wake_each)

@@ -68,7 +68,7 @@ class FileBody(Struct, frozen=True):
 
 
 class StreamBody(Struct, frozen=True):
-    """Chunks made on the event loop, for as long as the client listens."""
+    """Chunks made on the event loop, for as long as the client listens. Wait between them."""
 
     open: Callable[[], AbstractAsyncContextManager[AsyncIterator[bytes]]]
 

@@ -15,7 +15,8 @@ import apsw
 
 from pcx_worker.log import log
 
-CHECKPOINT_PAGES = 1000
+# Four times SQLite's default: each checkpoint holds writes for two fsyncs.
+CHECKPOINT_PAGES = 4000
 WAL_SIZE_LIMIT = 64 * 1024 * 1024
 # A reader that outlasts this, such as a backup, is left alone until the log has grown again.
 PAUSE_SECONDS = 1.0

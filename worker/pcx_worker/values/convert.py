@@ -36,7 +36,8 @@ MIXED_ALPHABET = "ABCDEFGHIJKLMNOPQRSTUVWXYZ" + LOWERCASE_ALPHABET
 
 def random_string(length: int, alphabet: str = MIXED_ALPHABET) -> str:
     base = len(alphabet)
-    number = secrets.randbelow(base**length)
+    # One system call, with so many spare bits that no letter is favoured.
+    number = secrets.randbits(length * base.bit_length() + 128)
     letters = []
     for _ in range(length):
         number, index = divmod(number, base)

@@ -194,6 +194,9 @@ class Compiler:
         if parts[0] == RULE_NAME and (policy := self._statement.policy):
             holds = policy.rule_condition(self._collection, parts[1:])
             return boolean(holds == TRUE) if holds in (TRUE, FALSE) else Operand(holds, Kind.FILLED)
+        # A plan is for one auth collection, so the usual test of it needs no SQL.
+        if parts in (["collectionId"], ["collectionName"]):
+            return self._parameters.constant(auth.id if parts == ["collectionId"] else auth.name)
         if len(parts) == 1 and parts[0] in request.AUTH_VALUES:
             return self._parameters.variable(request.auth_value(parts[0]))
         account = self._parameters.variable(request.auth_value("id"))

@@ -34,6 +34,8 @@ class Operand(Struct, frozen=True):
     kind: Kind = Kind.UNKNOWN
     truth: bool | None = None
     """The value, for a boolean that is known while compiling."""
+    text: str | None = None
+    """The value, for a text that is known while compiling."""
     pattern: Callable[[], str] | None = None
     """Gives the SQL to use after LIKE. Without it the operand is searched for as a substring."""
     guard: str = TRUE
@@ -66,6 +68,8 @@ def _equality(left: Operand, right: Operand, *, wanted: bool) -> str:
     kinds = {left.kind, right.kind}
     if left.truth is not None and right.truth is not None:
         return TRUE if (left.truth == right.truth) == wanted else FALSE
+    if left.text is not None and right.text is not None:
+        return TRUE if (left.text == right.text) == wanted else FALSE
     if kinds == {Kind.EMPTY}:
         return TRUE if wanted else FALSE
     if kinds == {Kind.EMPTY, Kind.FILLED}:

@@ -11,9 +11,7 @@ from pcx_worker.records.filters.syntax import FilterError
 from pcx_worker.records.filters.values import Inputs, Reader, Scalar, as_text
 from pcx_worker.values.wire import encode_stored
 
-AUTH_VALUES = frozenset(
-    {"id", "collectionId", "collectionName", "email", "emailVisibility", "verified"}
-)
+AUTH_VALUES = frozenset({"id", "email", "emailVisibility", "verified"})
 """The fields that are read from the account in memory. The others are read from its table."""
 
 _ABSENT = object()
@@ -22,13 +20,7 @@ _ABSENT = object()
 def auth_value(name: str) -> Reader:
     def read(inputs: Inputs) -> Scalar:
         auth = inputs.info.auth if inputs.info else None
-        if auth is None:
-            return None
-        if name == "collectionId":
-            return auth.collection.id
-        if name == "collectionName":
-            return auth.collection.name
-        return _scalar(auth.get(name))
+        return None if auth is None else _scalar(auth.get(name))
 
     return read
 

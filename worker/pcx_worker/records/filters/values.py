@@ -6,6 +6,8 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 
+from msgspec.structs import replace
+
 from pcx_worker.records.filters.operands import Kind, Operand
 from pcx_worker.records.request_info import RequestInfo
 
@@ -73,7 +75,8 @@ class Parameters:
         """Inputs that are also bound as LIKE patterns, under their name followed by `p`."""
 
     def constant(self, value: Scalar) -> Operand:
-        return _bound(self._add(value), value, lambda: ":" + self._add(like_pattern(value)))
+        bound = _bound(self._add(value), value, lambda: ":" + self._add(like_pattern(value)))
+        return replace(bound, text=value) if isinstance(value, str) else bound
 
     def variable(self, reader: Reader) -> Operand:
         name, value = f"v{len(self.readings)}", reader(self._inputs)
