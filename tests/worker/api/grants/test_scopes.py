@@ -27,7 +27,7 @@ ALLOWED = {
         POST /api/files/token, GET /api/files/{{collection}}/{{recordId}}/{{filename}},
         GET /api/realtime, POST /api/realtime, GET /api/context/traces/{{request_id}},
         GET /api/context/schema, POST /api/context/query, POST /api/context/search,
-        POST /api/context/markdown, POST /api/context/rights,
+        POST /api/context/markdown, POST /api/context/rights, POST /api/context/drafts,
         GET /api/context/changes, GET /api/own/read, GET /api/js/file-token, GET /api/js/swap
     """,
     SCOPES[1:]: "POST /api/batch, POST /api/context/undo, POST /api/context/bulk",
