@@ -168,9 +168,12 @@ class Host:
         config = f'[apps.books]\npath = "../apps/books"\nlisten = "{client.address}"\n'
         (root / "etc" / "apps.toml").write_text(config)
 
-    def do(self, *arguments):
+    def attempt(self, *arguments):
         command = [self.programs / "pcx-supervisor", *arguments]
-        done = subprocess.run(command, cwd=self.root, capture_output=True, text=True)
+        return subprocess.run(command, cwd=self.root, capture_output=True, text=True)
+
+    def do(self, *arguments):
+        done = self.attempt(*arguments)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
@@ -227,6 +230,25 @@ def host(released, tmp_path_factory):
 def test_a_released_worker_runs_under_the_new_supervisor(host, released):
     host.assert_whole()
     assert host.versions() == (__version__, released.version)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "access books",
+        "account books grants",
+        "account books invite new@example.com",
+        "erase books documents any --yes",
+    ],
+)
+def test_what_a_released_worker_cannot_do_names_the_upgrade(host, command):
+    assert "run `upgrade books`" in host.attempt(*command.split()).stderr
+
+
+def test_a_released_worker_adds_several_accounts(host):
+    addresses = ["one@example.com", "two@example.com"]
+    results = host.ask("account", "books", "add", *addresses)["results"]
+    assert [each["email"] for each in results if each["password"]] == addresses
 
 
 @pytest.fixture(scope="module")

@@ -46,12 +46,7 @@ class _Order:
         # After `--`, an address that begins with a hyphen is not taken for a flag.
         given = [self.action, "--json", *self.flags, *["--each"] * each]
         given += ["--", *words] if words else []
-        try:
-            result: Result = ask(self.arguments, app=app, arguments=given, password=self.password)
-        except SupervisorError as error:
-            if "invalid choice: 'invite'" in str(error):
-                raise SupervisorError(f"its worker is too old to invite: `upgrade {app}`") from None
-            raise
+        result: Result = ask(self.arguments, app=app, arguments=given, password=self.password)
         return result
 
     def run_for_one(self, app: str, person: Person) -> Result:

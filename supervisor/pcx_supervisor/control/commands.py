@@ -148,7 +148,7 @@ async def erase(app: App, reporter: Reporter, *, collection: str, id: str) -> No
             except WorkerError as error:
                 if error.code != "unknown_op":
                     raise
-                raise SupervisorError(f"its worker is too old; `upgrade {app.name}`") from None
+                raise app.too_old_for("erase") from None
         else:
             words = "erase", "--json", "--yes", "--backupsDir", folder, "--", collection, id
             result = await app.run_command(_release_of(app), *words)

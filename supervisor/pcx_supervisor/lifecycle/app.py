@@ -6,6 +6,7 @@ commands) work on it under `operation`, and inside `taken_over` while they repla
 
 import contextlib
 import dataclasses
+import re
 import socket
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
@@ -86,6 +87,9 @@ class Host:
     """Raises if the app must not start, because its newest data is offsite."""
     serve_backup_request: Callable[["App", Worker], Awaitable[None]] | None = None
     """Makes the backup that a worker asks for, and tells it the outcome."""
+
+
+_UNKNOWN_COMMAND = re.compile(r"invalid choice: '([\w-]+)'")
 
 
 class App:
@@ -331,7 +335,12 @@ class App:
         outcome = await run_once(launch, stdin=stdin, sink=self.log.write, watchers=watchers)
         if outcome.limit_exceeded:
             raise WorkerError(f"`{arguments[0]}` was killed: it {outcome.limit_exceeded}", "died")
+        if outcome.status and (unknown := _UNKNOWN_COMMAND.search(outcome.last_error)):
+            raise self.too_old_for(unknown[1])
         return outcome.result()
+
+    def too_old_for(self, command: str) -> SupervisorError:
+        return SupervisorError(f"its worker is too old for `{command}`; run `upgrade {self.name}`")
 
     async def backups_dir(self) -> Path:
         await trio.to_thread.run_sync(self._prepare_folder, self.paths.backups)
