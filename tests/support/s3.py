@@ -91,7 +91,11 @@ class S3Server:
     def new_bucket(self):
         name = f"pcx-{uuid.uuid4().hex[:12]}"
         self.client.create_bucket(Bucket=name)
-        return Bucket(name, self.endpoint, self.client)
+        bucket = Bucket(name, self.endpoint, self.client)
+        # SeaweedFS makes a volume at a bucket's first write, which can outlast pcx's timeout.
+        bucket.write("ready", b"ready")
+        bucket.lose("ready")
+        return bucket
 
 
 @contextmanager
@@ -135,7 +139,7 @@ def serving_s3(folder):
     try:
         wait_for(listening, "the S3 server to listen", 90)
         server = S3Server(endpoint, client)
-        server.new_bucket().write("ready", b"ready")
+        server.new_bucket()
         yield server
     finally:
         client.close()

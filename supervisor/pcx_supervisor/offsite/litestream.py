@@ -60,12 +60,8 @@ class Litestream:
 
     async def sync(self) -> int:
         """Brings the local replica up to date, and returns its last transaction's number."""
-        while not self._is_listening():
-            await trio.sleep(0.01)
-        with short_path(self._socket) as path:
-            stream = await trio.open_unix_socket(path)
         answer = b""
-        async with stream:
+        async with await self._connect() as stream:
             head = b"POST /sync HTTP/1.0\r\nContent-Length: %d\r\n\r\n" % len(self._request)
             with contextlib.suppress(trio.BrokenResourceError):
                 await stream.send_all(head + self._request)
@@ -84,12 +80,15 @@ class Litestream:
             return await self._process.wait() == 0
         return False
 
-    def _is_listening(self) -> bool:
-        if (status := self._process.poll()) is not None:
-            raise SupervisorError(f"Litestream {explain_exit(status)}: {self._output.last_error()}")
-        with contextlib.suppress(FileNotFoundError):
-            return stat.S_ISSOCK(self._socket.lstat().st_mode)
-        return False
+    async def _connect(self) -> trio.SocketStream:
+        while (status := self._process.poll()) is None:
+            # The socket's file appears a moment before it takes connections.
+            with contextlib.suppress(FileNotFoundError, ConnectionRefusedError):
+                if stat.S_ISSOCK(self._socket.lstat().st_mode):
+                    with short_path(self._socket) as path:
+                        return await trio.open_unix_socket(path)
+            await trio.sleep(0.01)
+        raise SupervisorError(f"Litestream {explain_exit(status)}: {self._output.last_error()}")
 
 
 @contextlib.asynccontextmanager

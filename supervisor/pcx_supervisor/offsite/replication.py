@@ -268,7 +268,7 @@ class Replicator:
 
         found = await trio.to_thread.run_sync(litestream.local_segments, local)
         # One at a time, so that a host that dies leaves no gap.
-        for segment in chain([s for s in found if s.last <= txid], after=replica.sent):
+        for segment in unsent([s for s in found if s.last <= txid], replica.sent):
             await upload(segment)
             replica.sent = segment.last
         if replica.sent < txid:
@@ -341,6 +341,16 @@ def chain(segments: list[Segment], *, after: int = 0) -> list[Segment]:
             return picked
         picked.append(best)
         after = best.last
+
+
+def unsent(segments: list[Segment], sent: int) -> list[Segment]:
+    """Picks the files that continue from `sent`, repeating none of it if that can be avoided.
+
+    Litestream's first merged file holds the whole database, and would hold up later writes.
+    """
+    picked = chain(segments, after=sent)
+    new = chain([segment for segment in segments if segment.first > sent], after=sent)
+    return new if new and new[-1].last == picked[-1].last else picked
 
 
 def _growth(folder: Path) -> int:

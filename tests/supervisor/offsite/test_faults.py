@@ -72,7 +72,7 @@ def test_a_drill_finds_each_kind_of_loss_and_starts_afresh(host, bucket):
     def garble(key):
         bucket.write(key, bytes(len(bucket.read(key))))
 
-    base = "/0-0000000000000001-"
+    base = "-0000000000000001-"
     for harm, cause in [
         (lambda: bucket.lose(newest("replicas", base)), "has lost its first part"),
         (lambda: garble(newest("replicas", base)), "Litestream cannot restore it"),

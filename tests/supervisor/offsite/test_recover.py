@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from support.deployment import eventually
-from support.lifecycle_app import NOTES, log_in, upload
+from support.lifecycle_app import ADA, NOTES, log_in, upload
 from support.s3 import SECRET_KEY
 
 GRANTS = "/api/context/grants"
@@ -58,7 +58,8 @@ def test_recover_at_returns_to_a_moment_with_its_files(host, tmp_path):
     site = host(tmp_path).serve()
     early = upload(site.client, "early", b"early bytes")
     site.await_sent()
-    moment = datetime.now(UTC).isoformat()
+    moment, login = datetime.now(UTC).isoformat(), log_in(site.client)
+    site.do("account", "notes", "disable", ADA["identity"])
     assert site.client.delete(f"{NOTES}/{early['id']}").status_code == 204
     upload(site.client, "mistake", b"later bytes")
     assert "no copy of notes from that time" in site.cli("recover", "notes", "--at", "1d ago").err
@@ -66,6 +67,8 @@ def test_recover_at_returns_to_a_moment_with_its_files(host, tmp_path):
     assert site.titles() == ["early"]
     assert site.client.get(early["url"]).content == b"early bytes"
     assert [path.read_bytes() for path in site.pb_data.rglob("*.bin")] == [b"early bytes"]
+    assert site.client.post("/api/collections/users/auth-refresh", headers=login).is_client_error
+    assert site.client.post("/api/collections/users/auth-with-password", json=ADA).is_client_error
     site.note("after")
     assert "the drill passed" in site.do("drill", "notes")
 
