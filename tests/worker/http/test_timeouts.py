@@ -1,6 +1,9 @@
 """The limits that take too long to wait for, on real sockets under Trio's virtual clock."""
 
+import io
 import socket
+from contextlib import closing
+from functools import partial
 
 import pytest
 import trio
@@ -9,7 +12,7 @@ import trio.testing
 from pcx_worker.http import connection, listener, requests
 from pcx_worker.http.errors import ClientGone, Refused
 from pcx_worker.http.responses import Responder
-from pcx_worker.routing.messages import Response
+from pcx_worker.routing.messages import Request, Response
 from support.supervised_worker import raw_request
 
 
@@ -109,6 +112,26 @@ async def test_unread_answers_are_dropped_early_until_the_rest_fit(served, clock
     assert len(server.connections) == 2
     for stream in streams:
         await stream.aclose()
+
+
+async def test_an_unread_answer_is_dropped_at_once_if_others_fill_the_budget(served, monkeypatch):
+    server, connect = served
+    monkeypatch.setattr(connection.memory.BUDGET, "total", 60_000_000)
+    monkeypatch.setattr(connection.gc, "collect", partial((collected := []).append, True))
+    async with await connect(raw_request("GET", "/big")), await connect(raw_request("GET", "/big")):
+        assert (len(server.connections), collected) == (1, [True])
+
+
+async def test_a_small_body_goes_to_disk_when_there_is_little_room_for_it(tmp_path):
+    async def receive():
+        return {"type": "http.request", "body": bytes(5000)}
+
+    client, request = requests.Client(receive, None), Request("POST", "/")
+    for room, is_in_memory in ((5000, True), (4096, False)):
+        with closing(
+            await requests.BodyReader(tmp_path).read(client, request, 10**6, room)
+        ) as body:
+            assert (isinstance(body.open(), io.BytesIO), body.read()) == (is_in_memory, bytes(5000))
 
 
 async def test_at_the_connection_limit_the_longest_idle_one_makes_room(served, clock):

@@ -68,8 +68,9 @@ def test_a_full_heap_stops_the_hook(start, logged, script):
     assert "memory" in stopped(logged)
 
 
-def test_memory_held_outside_the_heap_counts_too(start, logged, monkeypatch):
-    monkeypatch.setattr(watchdog, "MAX_GROWTH", 16 * MEBIBYTE)
+@pytest.mark.parametrize("limit", ["MAX_GROWTH", "PRESSED_BYTES"])
+def test_memory_held_outside_the_heap_counts_too(start, logged, monkeypatch, limit):
+    monkeypatch.setattr(watchdog, limit, 16 * MEBIBYTE)
     script = "for (let n = 0; n < 20000; n++) e.set(`${n}`, 'x'.repeat(10000));"
     assert run_away(start, script) == 500
     assert "took too much memory" in stopped(logged)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from pcx_worker.pages import markdown
 from pcx_worker.pages.markdown import parse_all
 
 ROUTE = "/api/context/markdown"
@@ -26,6 +27,13 @@ def test_page_links_and_citations_are_tokens_outside_code():
 
 def test_a_text_that_takes_too_long_comes_back_whole_as_plain_text():
     assert parse_all(["**a**"], seconds=-1) == [[{"type": "plain", "text": "**a**"}]]
+
+
+def test_a_short_text_that_makes_a_huge_table_is_given_up_on(monkeypatch):
+    monkeypatch.setattr(markdown, "_MAX_PARSER_TOKENS", 1000)
+    table = "|a" * 50 + "\n" + "|-" * 50 + "\n"
+    assert leaves(table + "a\n" * 50) == [("plain", table + "a\n" * 50)]
+    assert leaves(table)[0] == ("text", "a")
 
 
 def test_the_route_gives_an_account_the_tokens_of_each_text(filtered_app):

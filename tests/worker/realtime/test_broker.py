@@ -97,6 +97,24 @@ def test_once_topics_fill_their_room_only_short_lists_are_taken(app, connect, mo
     assert len(late.subscriptions) == 10
 
 
+def test_a_topic_is_weighed_by_what_its_options_become(app, connect, monkeypatch):
+    monkeypatch.setattr(broker, "MAX_TOPIC_BYTES", 20_000)
+    options = json.dumps({"query": dict.fromkeys(range(200), 1)})
+    app.realtime.subscribe(connect(), [f"open?other={options}"])
+    with pytest.raises(ApiError, match="Too many realtime topics"):
+        app.realtime.subscribe(connect(), [f"open?options={options}"])
+
+
+def test_large_events_are_judged_again_and_not_all_kept(app, connect, monkeypatch):
+    monkeypatch.setattr(delivery, "MAX_REMEMBERED_BYTES", 0)
+    seen = []
+    app.on.record_enrich.bind(lambda event: seen.append(event.next()))
+    clients = [connect(with_options(number)) for number in (1, 2, 1)]
+    app.create("open", {})
+    sent(app)
+    assert ([len(each.take()) for each in clients], len(seen)) == ([1] * 3, 3)
+
+
 def test_an_account_is_judged_once_however_many_streams_it_has(app, connect, ada):
     seen = []
     app.on.record_enrich.bind(lambda event: seen.append(event.next()))

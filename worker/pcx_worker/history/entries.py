@@ -11,6 +11,7 @@ from typing import Any, Literal
 import apsw
 from msgspec import Struct
 
+from pcx_worker import memory
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import Field, PasswordField
 from pcx_worker.records.origin import Kind
@@ -64,6 +65,12 @@ class Entry(Struct, frozen=True):
     @property
     def after(self) -> Values:
         return decode_json(self.after_json) if self.after_json else {}
+
+    def weigh(self, copies: int) -> int:
+        """The memory that so many copies of its values take."""
+        return sum(
+            memory.weigh_text(each or "", copies) for each in (self.before_json, self.after_json)
+        )
 
 
 def append(connection: apsw.Connection, row: Sequence[Any]) -> None:

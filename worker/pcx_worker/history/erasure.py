@@ -100,18 +100,24 @@ def _stand_in(record: Record, field: Field) -> object:
 
 def _erase_history(connection: apsw.Connection, collection: Collection, record_id: str) -> int:
     """Entries keep who wrote which fields and when, and lose the values."""
-    found = list(
-        entries.select(connection, "record = ? AND collection = ?", (record_id, collection.id))
-    )
-    for entry in found:
-        sides = (
-            each and encode_stored(dict.fromkeys(each)) for each in (entry.before, entry.after)
+    # All are read before any is written, and each is let go at once, since they may be large.
+    rows = [
+        (*(_without_values(each) for each in (entry.before, entry.after)), entry.position)
+        for entry in entries.select(
+            connection, "record = ? AND collection = ?", (record_id, collection.id)
         )
+    ]
+    for row in rows:
         connection.execute(
-            f'UPDATE {entries.TABLE} SET "before" = ?, "after" = ?, origin = ? WHERE position = ?',
-            (*(side or None for side in sides), "erased", entry.position),
+            f"""UPDATE {entries.TABLE} SET "before" = ?, "after" = ?, origin = 'erased'
+            WHERE position = ?""",
+            row,
         )
-    return len(found)
+    return len(rows)
+
+
+def _without_values(values: entries.Values) -> str | None:
+    return encode_stored(dict.fromkeys(values)) if values else None
 
 
 def _erase_audit_log(

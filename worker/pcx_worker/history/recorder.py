@@ -83,11 +83,11 @@ class History:
 
     def names_file(self, collection_id: str, record_id: str, name: str) -> bool:
         """Whether an undo could put the file back."""
+        collection = self._repo.collections.get(collection_id)
         with self._repo.db.reading() as connection:
             clause = 'record = ? AND collection = ? AND instr("before", ?)'
-            found = list(entries.select(connection, clause, (record_id, collection_id, name)))
-        collection = self._repo.collections.get(collection_id)
-        return collection is not None and name in former_files(collection, found)
+            found = entries.select(connection, clause, (record_id, collection_id, name))
+            return collection is not None and name in former_files(collection, found)
 
     def _was_hidden(self, caller: Caller, record: Record) -> bool:
         """Whether the record was kept from the caller before the open transaction."""

@@ -1,7 +1,9 @@
 """One client's socket: reading, writing, and the timeouts that drop a slow or silent client."""
 
+import gc
 import math
 import socket
+from collections.abc import Sized
 from contextlib import suppress
 
 import trio
@@ -24,6 +26,7 @@ STALL_SECONDS = 30.0
 # While the answers of others hold more than MAX_UNREAD_BYTES, it gets only this long.
 PRESSED_STALL_SECONDS = 2.0
 MAX_UNREAD_BYTES = memory.share(1 / 8, 128 * 1024 * 1024)
+COLLECT_AFTER_BYTES = 32 * 1024 * 1024
 
 
 class UnreadAnswers:
@@ -31,9 +34,19 @@ class UnreadAnswers:
 
     def __init__(self) -> None:
         self._bytes = 0
+        self._abandoned = 0
+
+    def abandon(self, size: int) -> None:
+        """Note an answer that was cut off. Its exception keeps it in a cycle until a collection."""
+        self._abandoned += size
+        if self._abandoned > COLLECT_AFTER_BYTES:
+            self._abandoned = 0
+            gc.collect()
 
     async def wait_writable(self, sock: socket.socket, size: int) -> None:
         """Wait to send more of an answer of `size` bytes. Raises `TooSlowError` to give up."""
+        if 2 * self._bytes > memory.BUDGET.total:
+            raise trio.TooSlowError
         self._bytes += size
         try:
             with trio.fail_after(STALL_SECONDS):
@@ -55,6 +68,7 @@ class Connection:
         app: AsgiApp,
         config: HypercornConfig,
         unread: UnreadAnswers,
+        connections: Sized,
     ) -> None:
         self.closed = False
         self.idle_since = trio.current_time()
@@ -62,6 +76,7 @@ class Connection:
         self.nursery: trio.Nursery
         self._socket = sock
         self._unread = unread
+        self._connections = connections
         self._used = False
         self._idle_limit = IDLE_SECONDS
         self._reading = trio.CancelScope(deadline=trio.current_time() + IDLE_SECONDS)
@@ -77,6 +92,7 @@ class Connection:
         except Exception:
             log.exception("connection failed")
         finally:
+            self._protocol.release()
             trio.lowlevel.notify_closing(self._socket)
             self._socket.close()
 
@@ -99,7 +115,7 @@ class Connection:
             await trio.lowlevel.wait_readable(self._socket)
             beat()
             try:
-                return self._socket.recv(RECEIVE_BYTES)
+                return self._socket.recv(memory.buffer_size(len(self._connections), RECEIVE_BYTES))
             except BlockingIOError:
                 continue
             except OSError:
@@ -120,9 +136,11 @@ class Connection:
             if rest:
                 await self._send_slowly(rest, len(data))
         except (OSError, trio.TooSlowError):
+            self._unread.abandon(len(data))
             self.close()
         except trio.Cancelled:
             # Half a message has gone out, so nothing can follow it.
+            self._unread.abandon(len(data))
             self.close()
             raise
 
@@ -135,9 +153,11 @@ class Connection:
 
     async def _send_slowly(self, data: memoryview, held: int) -> None:
         async with self._send_lock:
-            while data:
-                await self._unread.wait_writable(self._socket, held)
-                data = self._send_some(data)
+            # The request's own reservation has ended, and the response keeps a second copy.
+            with memory.BUDGET.holding(2 * held):
+                while data:
+                    await self._unread.wait_writable(self._socket, held)
+                    data = self._send_some(data)
 
     def close(self) -> None:
         self.closed = True

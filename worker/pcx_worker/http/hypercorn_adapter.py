@@ -29,11 +29,17 @@ from pcx_worker.log import log
 from pcx_worker.pages.blueprints import AsgiApp, Message, Send
 
 MAX_HEAD_BYTES = 64 * 1024
+# Parsed, a header of five bytes takes a hundred times that.
+MAX_HEADERS = 100
+# A head is kept several times over for as long as its request lasts, so few may be long at once.
+LONG_HEAD_BYTES = 8 * 1024
+MAX_LONG_HEADS = 128
 # Chunks are at most 64 KiB, so a client that outruns the app holds 256 KiB in its inbox.
 MAX_UNREAD_CHUNKS = 4
 
 # The part of a request line that follows its method, if that holds a byte outside ASCII.
 _UNESCAPED_TARGET = re.compile(rb"[^ \n]*+ ([^\n\x80-\xff]*+[\x80-\xff][^\n]*)")
+_END_OF_HEAD = re.compile(rb"\n\r?\n")
 _ASCII = bytes(range(128))
 
 
@@ -60,6 +66,8 @@ class HypercornConfig(Config):
         super().__init__()
         self.keep_alive_max_requests = 2**62
         self.context = WorkerContext(max_requests=None)
+        self.long_heads: set[object] = set()
+        """The parsers whose present request has a long head."""
         self._dated: tuple[int, list[tuple[bytes, bytes]]] = (0, [])
 
     def response_headers(self, protocol: str) -> list[tuple[bytes, bytes]]:
@@ -74,6 +82,17 @@ class HypercornConfig(Config):
 
 
 class _Parser(h11.Connection):
+    def __init__(self, long_heads: set[object]) -> None:
+        super().__init__(h11.SERVER, MAX_HEAD_BYTES)
+        self._long_heads = long_heads
+
+    def start_next_cycle(self) -> None:
+        self.release()
+        super().start_next_cycle()
+
+    def release(self) -> None:
+        self._long_heads.discard(self)
+
     def next_event(self) -> h11.Event | type[h11.NEED_DATA] | type[h11.PAUSED]:
         # Bytes after a connection's last request would get a 400 while that request is being run.
         if self.their_state is h11.MUST_CLOSE and self.trailing_data[0]:
@@ -82,7 +101,26 @@ class _Parser(h11.Connection):
         unparsed = self._receive_buffer._data
         if self.their_state is h11.IDLE and (found := _UNESCAPED_TARGET.match(unparsed)):
             unparsed[found.start(1) : found.end(1)] = quote_from_bytes(found[1], _ASCII).encode()
-        return super().next_event()
+        if self.their_state is h11.IDLE and len(unparsed) > 3 * MAX_HEADERS:
+            end = found.start() if (found := _END_OF_HEAD.search(unparsed)) else len(unparsed)
+            if unparsed.count(b"\n", 0, end) > MAX_HEADERS:
+                self._refuse(431)
+            self._admit(end)
+        event = super().next_event()
+        if event is h11.NEED_DATA:
+            self._admit(len(unparsed))  # The trailers of a chunked body are a head too.
+        return event
+
+    def _admit(self, head_bytes: int) -> None:
+        if head_bytes > LONG_HEAD_BYTES and self not in self._long_heads:
+            if len(self._long_heads) >= MAX_LONG_HEADS:
+                self._refuse(503)
+            self._long_heads.add(self)
+
+    def _refuse(self, status: int) -> None:
+        self._process_error(h11.CLIENT)
+        self._receive_buffer._data.clear()
+        raise h11.RemoteProtocolError("the request's head is too large", status)
 
 
 class HttpProtocol(H11Protocol):
@@ -96,7 +134,7 @@ class HttpProtocol(H11Protocol):
         super().__init__(
             wrapper, config, config.context, tasks, state, False, peer, None, self._on_event
         )
-        self.connection = self._parser = _Parser(h11.SERVER, MAX_HEAD_BYTES)
+        self.connection = self._parser = _Parser(config.long_heads)
         self._transport = transport
         self._writing_head = False
         self._head = b""
@@ -104,6 +142,10 @@ class HttpProtocol(H11Protocol):
     async def feed(self, data: bytes) -> None:
         """Take bytes from the client. No bytes mean that the connection has ended."""
         await self.handle(RawData(data) if data else Closed())
+
+    def release(self) -> None:
+        """Call this when the connection and its request have ended."""
+        self._parser.release()
 
     def client_is_sending(self) -> bool:
         state, unparsed = self._parser.their_state, self._parser.trailing_data[0]

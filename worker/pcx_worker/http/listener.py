@@ -93,7 +93,7 @@ class Listener:
         sock.setblocking(False)
         with suppress(OSError):
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-        return Connection(sock, peer[:2], self._app, self._config, self._unread)
+        return Connection(sock, peer[:2], self._app, self._config, self._unread, self.connections)
 
     async def _make_room(self) -> None:
         while len(self.connections) >= self._limit:

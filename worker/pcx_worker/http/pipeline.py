@@ -16,10 +16,10 @@ from pcx_worker.api.guards.cors import CorsPolicy
 from pcx_worker.http.errors import ClientGone, Overloaded, Refusal, Refused, refusing
 from pcx_worker.http.pools import POOL_THREADS, ThreadPool
 from pcx_worker.http.relay import RELAYED, Relay
-from pcx_worker.http.requests import BodyReader, Client, read_head
+from pcx_worker.http.requests import MEMORY_BYTES, BodyReader, Client, read_head
 from pcx_worker.http.responses import Responder, release
 from pcx_worker.http.waiting import WaitingRoom
-from pcx_worker.memory import Budget, Reservation
+from pcx_worker.memory import Reservation, buffer_size
 from pcx_worker.pages.blueprints import (
     AsgiApp,
     Message,
@@ -61,7 +61,6 @@ class Pipeline:
         self._cors = CorsPolicy(runtime.options.origins)
         self._token = trio.lowlevel.current_trio_token()
         self._gate = app.db.gate
-        self._budget = Budget()
         self._bodies = BodyReader(paths.private(app.db.path.parent, ""))
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
@@ -79,7 +78,10 @@ class Pipeline:
             body = None
             request.deliver = partial(self._deliver, request.method, client)
             try:
-                body = request.body = await self._bodies.read(client, request, match.body_limit)
+                in_memory = buffer_size(self.in_flight, MEMORY_BYTES)
+                body = request.body = await self._bodies.read(
+                    client, request, match.body_limit, in_memory
+                )
                 outcome = await self._run(match, request, client, must_run=RELAYED in scope)
                 if isinstance(outcome, Relay):
                     await outcome.forward(scope, request, client)
@@ -134,7 +136,7 @@ class Pipeline:
     ) -> Response | None:
         """Run the route, on a pool's thread. Returns None if the closed gate turned it away."""
         only_reads = request.method == "GET" and not match.route.custom
-        with Reservation(self._budget, only_reads=only_reads), ticket:
+        with Reservation(counts_rows=only_reads, may_wait=self._may_wait), ticket:
             if writes and not self._gate.enter(ticket):
                 return None
             response = dispatch(self._app, match, request)
@@ -142,6 +144,10 @@ class Pipeline:
             release(response)
             return None
         return response
+
+    def _may_wait(self) -> bool:
+        """A request that waited for memory in a transaction would hold up every other write."""
+        return self._app.db.current is None
 
     async def _refuse(self, match: Match, request: Request, refusal: Refusal) -> Response:
         if refusal is Refusal.OVERLOADED:

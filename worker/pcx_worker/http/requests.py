@@ -84,7 +84,9 @@ class BodyReader:
         self._spool_dir = spool_dir
         self._spooled = 0
 
-    async def read(self, client: Client, request: Request, limit: int) -> Body:
+    async def read(
+        self, client: Client, request: Request, limit: int, in_memory: int = MEMORY_BYTES
+    ) -> Body:
         if declared := request.headers.get("content-length"):
             # A proxy in front may believe the other header, and see a second request in the body.
             if "transfer-encoding" in request.headers:
@@ -102,7 +104,7 @@ class BodyReader:
                     buffer += (chunk := message.get("body", b""))
                     if spooled + len(buffer) > limit:
                         raise Refused(Refusal.TOO_LARGE)
-                    if spool or len(buffer) > MEMORY_BYTES:
+                    if spool or len(buffer) > in_memory:
                         spool = spool or self._open_spool()
                         spool.write(buffer)
                         spooled += len(buffer)

@@ -4,6 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -54,7 +55,15 @@ class Subscription:
 
 
 def weigh_topics(texts: list[str]) -> int:
-    return sum(len(text) + _TOPIC_OVERHEAD for text in texts)
+    """About the bytes that the topics take once they are parsed."""
+    return sum(map(_weigh_topic, texts))
+
+
+def _weigh_topic(text: str) -> int:
+    parsed = Subscription.parse(text)
+    options = [*parsed.query.items(), *parsed.headers.items()]
+    texts = sum(len(each) * (1 if each.isascii() else 4) for each in chain([text], *options))
+    return texts + _TOPIC_OVERHEAD * (1 + len(options))
 
 
 class Client:

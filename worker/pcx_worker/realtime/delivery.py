@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from time import thread_time, time
 
+from pcx_worker import memory
 from pcx_worker.errors import ApiError, OperationError
 from pcx_worker.log import log
 from pcx_worker.realtime.audiences import Audience
@@ -19,6 +20,8 @@ from pcx_worker.values.wire import encode_json
 
 MAX_EVENTS = 2000
 """That one account or guest gets of one write, over all its streams and topics."""
+MAX_REMEMBERED_BYTES = 16 * 1024 * 1024
+"""Of one write's events, for the later streams that get the same."""
 
 RuleOf = Callable[[Repository, Collection, RequestInfo], str | None]
 
@@ -40,6 +43,7 @@ class Delivery:
         self._repo = repo
         self._collection_id, self._id = record.collection.id, record.id
         self._last: tuple[object, bytes] = None, b""
+        self._encoded_bytes = 0
         self.audiences: list[tuple[Audience, RuleOf]] = [
             (audience, rule)
             for key in (record.collection.name, record.collection.id)
@@ -67,8 +71,12 @@ class Delivery:
                         break
                     key = caller and (who, caller.signing_key), rule, wanted.options
                     if key not in judged:
+                        if self._encoded_bytes > MAX_REMEMBERED_BYTES:
+                            judged.clear()
+                            self._encoded_bytes = 0
                         began = thread_time()
-                        judged[key] = self._event(client, wanted, rule)
+                        with memory.Reservation(may_wait=lambda: False):
+                            judged[key] = self._event(client, wanted, rule)
                         spent[who] += thread_time() - began
                     if data := judged[key]:
                         yield from ((client, text, data) for text in texts)
@@ -80,6 +88,7 @@ class Delivery:
             # Most subscribers see the same, and then share one encoding.
             if shown != self._last[0]:
                 self._last = shown, encode_json({"action": self.action, "record": shown})
+                self._encoded_bytes += len(self._last[1])
             return self._last[1]
         except (ApiError, OperationError):
             return None

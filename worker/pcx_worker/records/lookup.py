@@ -1,7 +1,8 @@
 """Finding records by exact values, with no rule language involved."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
 from typing import Any
 
 import apsw
@@ -17,6 +18,12 @@ from pcx_worker.store.sql import quote
 from pcx_worker.values.convert import to_text
 
 _LONG = 1000
+# A value is held as loaded, as a record's and as JSON.
+_COPIES = 3
+_BYTES_A_RECORD = 500
+_BYTES_A_WRITE = 1500
+# Short values are weighed only in so many rows, which spares the usual page.
+_ROWS_AT_ONCE = 100
 
 
 def read(
@@ -39,19 +46,43 @@ def read(
     return [Record.from_row(collection, row) for row in rows]
 
 
+def reserve_for(record: Record, *, is_answered: bool = False) -> None:
+    """Reserve for a stored record that a write holds until it commits. Raises ShortOfMemory."""
+    values = record.columns.values()
+    size = _BYTES_A_WRITE + 2 * sum(map(sys.getsizeof, values))
+    if is_answered:
+        # An answer repeats it as JSON, which a batch decodes and encodes again.
+        long = (each for each in values if isinstance(each, str) and len(each) > _LONG)
+        size += sum(memory.weigh_text(each, 2) for each in long)
+    memory.reserve(size)
+
+
 def _fetch(cursor: apsw.Cursor, large: list[int]) -> list[Any]:
-    """A client's read reserves memory for long values as it goes."""
-    if not (large and memory.is_reading()):
+    """A client's read reserves memory as it goes."""
+    if not memory.counts_rows():
         return cursor.fetchall()
-    rows = []
-    for row in cursor:
-        rows.append(row)
+    rows: list[Any] = []
+    source = _reserving(cursor, large) if large else cursor
+    try:
+        while len(part := list(islice(source, _ROWS_AT_ONCE))) == _ROWS_AT_ONCE:
+            rows += part
+            columns = (
+                each for place, each in enumerate(zip(*part, strict=True)) if place not in large
+            )
+            size = sum(map(sys.getsizeof, chain.from_iterable(columns)))
+            memory.reserve(_COPIES * size + _ROWS_AT_ONCE * _BYTES_A_RECORD)
+    except memory.ShortOfMemory:
+        cursor.close(force=True)
+        raise
+    return rows + part
+
+
+def _reserving(rows: Iterable[Any], large: list[int]) -> Iterator[Any]:
+    for row in rows:
         for place in large:
             if isinstance(value := row[place], str | bytes) and len(value) > _LONG:
-                text = to_text(value)
-                marks = text.count(",") + text.count("{") if text[0] in "[{" else 0
-                memory.reserve(3 * sys.getsizeof(text) + marks * memory.BYTES_A_VALUE)
-    return rows
+                memory.reserve(memory.weigh_text(to_text(value), _COPIES))
+        yield row
 
 
 def where(

@@ -292,6 +292,7 @@ def _release_references(repo: Repository, deleted: Record, hooks: bool) -> None:
             # An earlier step of the cascade may have changed or deleted it.
             if (record := lookup.by_id(repo, collection, record_id)) is None:
                 continue
+            lookup.reserve_for(record)
             record.set(f"{field.name}-", deleted.stored_id)
             emptied = not record.get(field.name)
             if emptied and field.cascade_delete:

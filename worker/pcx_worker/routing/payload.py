@@ -26,6 +26,8 @@ JSON_PART = "@jsonPayload"
 # text, of up to four bytes a character, in the record and the history.
 _COPIES = 6
 _TEXT_COPIES = 3
+# Python decodes a form by splitting it at every escape.
+_BYTES_AN_ESCAPE = 200
 _WIDE = re.compile(rb"[\xf0-\xff]|\\u[dD]")
 _CHUNK = 64 * 1024
 _FILE_IN_MEMORY = 512 * 1024
@@ -67,6 +69,7 @@ def read_payload(request: Request, data_dir: Path) -> Payload:
             # Escapes may stand for any character, and for commas and brackets.
             memory.reserve(request.body.size * _COPIES)
             text = request.body.read().decode()
+            memory.reserve(text.count("%") * _BYTES_AN_ESCAPE)
             pairs = parse_qsl(text, keep_blank_values=True, max_num_fields=MAX_FORM_PARTS)
             return Payload(_form_values(pairs))
     except ValueError as error:
@@ -82,7 +85,7 @@ def _require_room(count: int, most: int, what: str) -> None:
 
 
 def reserve_for_json(body: Body) -> None:
-    """Reserve the memory that decoding and using a JSON body takes. Raises a 413 or a 503."""
+    """Reserve the memory that decoding and using a JSON body takes. Raises ShortOfMemory."""
     _reserve_for(_chunks(body))
 
 

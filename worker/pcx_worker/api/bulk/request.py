@@ -7,6 +7,8 @@ import msgspec
 from pcx_worker.errors import BadRequestError
 from pcx_worker.reads.queries import CURSOR_HEADER
 from pcx_worker.routing.event import RequestEvent
+from pcx_worker.routing.messages import Body
+from pcx_worker.routing.payload import reserve_for_json
 from pcx_worker.runtime import Runtime
 from pcx_worker.values.wire import decode_json, encode_json
 
@@ -64,6 +66,7 @@ def rows_of(runtime: Runtime, event: RequestEvent, wanted: BulkRequest) -> tuple
     # In pages, since one answer has at most `maxRows`.
     while cursor is not None:
         answer = runtime.reads.query(event.auth, encode_json(query | {"cursor": cursor}))
+        reserve_for_json(Body(answer.body))
         page, cursor = decode_json(answer.body), answer.headers.get(CURSOR_HEADER)
         if len(set(page["columns"])) < len(page["columns"]):
             raise BadRequestError("Two columns of the query have the same name")

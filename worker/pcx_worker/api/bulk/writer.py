@@ -16,6 +16,7 @@ from pcx_worker.api.records.strictness import EXPECTED_REVISION, completed_dates
 from pcx_worker.api.records.writing import write_record
 from pcx_worker.errors import ApiError, BadRequestError, FieldError, OperationError, as_sentence
 from pcx_worker.history.entries import changed_fields, is_same
+from pcx_worker.memory import ShortOfMemory
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import AutodateField, Field, PasswordField
 from pcx_worker.records.fields.losses import refuse
@@ -205,7 +206,11 @@ class BulkWriter:
         except (ApiError, OperationError) as error:
             refusal = as_api_error(error)
             # These would be the same for every row.
-            if isinstance(error, ScopeError) or refusal.status == 429 or refusal.status >= 500:
+            if (
+                isinstance(error, ScopeError | ShortOfMemory)
+                or refusal.status == 429
+                or refusal.status >= 500
+            ):
                 raise
             facts: dict[str, Any] = {"id": _shortened(row["id"])} if row.get("id") else {}
             if refusal.status == 409:

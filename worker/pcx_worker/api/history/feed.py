@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from pcx_worker import memory
 from pcx_worker.api.history.visibility import Visibility
 from pcx_worker.app import App
 from pcx_worker.errors import BadRequestError
@@ -29,6 +30,9 @@ MAX_PAGE_BYTES = 1024 * 1024
 # After so long a page ends, full or not, and its cursor leads on.
 SCAN_SECONDS = 2.0
 _CHUNK = 200
+_CHUNK_BYTES = 8 * MAX_PAGE_BYTES
+# An entry's values are held as stored, as decoded, and as JSON.
+_COPIES = 4
 _EQUAL = ("record", "account", "grant", "change")
 _PARAMETERS = ("after", "since", "collection", *_EQUAL, "order", "limit")
 _EPOCH = datetime.fromtimestamp(0, UTC)
@@ -91,15 +95,27 @@ class _Reader:
         while True:
             # One bound on each side, so that SQLite seeks to it and does not scan from the other.
             bound = position if newest_first else max(position, params["since"] - 1)
-            with self._app.db.reading() as connection:
-                chunk = list(entries.select(connection, clause, params | {"position": bound}))
-            visible = self._visible(chunk)
-            for entry in chunk:
-                start = visible.get((entry.collection, entry.record), _END)
-                yield entry, self._item(entry, entry.position >= start)
-            if len(chunk) < _CHUNK:
+            chunk, weight = self._chunk(clause, params | {"position": bound})
+            with memory.temporarily():
+                # The heaviest entry is read alone, since a 413 would end the feed for everybody.
+                memory.reserve(min(weight, memory.BUDGET.total - memory.FREE_BYTES))
+                visible = self._visible(chunk)
+                for entry in chunk:
+                    start = visible.get((entry.collection, entry.record), _END)
+                    yield entry, self._item(entry, entry.position >= start)
+            if len(chunk) < _CHUNK and weight <= _CHUNK_BYTES:
                 return
             position = chunk[-1].position
+
+    def _chunk(self, clause: str, params: dict[str, Any]) -> tuple[list[Entry], int]:
+        """The entries that `clause` selects, until they are too heavy, and their weight."""
+        chunk, weight = [], 0
+        with self._app.db.reading() as connection:
+            for entry in entries.select(connection, clause, params):
+                chunk.append(entry)
+                if (weight := weight + entry.weigh(_COPIES)) > _CHUNK_BYTES:
+                    break
+        return chunk, weight
 
     def _tests(self, query: Mapping[str, str]) -> tuple[str, dict[str, Any]]:
         params: dict[str, Any] = {name: query[name] for name in _EQUAL if name in query}

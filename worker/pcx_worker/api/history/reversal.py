@@ -4,7 +4,7 @@ Only what was asked for is put back, and hooks derive the rest again. It runs in
 and goes on after a conflict so that all of them can be named before that is rolled back.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +18,7 @@ from pcx_worker.files.upload import File
 from pcx_worker.history import entries
 from pcx_worker.history.change import current_change
 from pcx_worker.history.entries import Entry, Values
+from pcx_worker.memory import ShortOfMemory
 from pcx_worker.records import lookup
 from pcx_worker.records.actor import acting_as
 from pcx_worker.records.collection import Collection
@@ -157,14 +158,14 @@ class Reversal:
             fields = [*fields, *needed]
 
     def _require_unchanged(self, record: Record, entry: Entry, fields: list[Field]) -> None:
-        after, last_writers = entry.after, dict[str, Entry]()
+        after, last_was_undo = entry.after, dict[str, int]()
         for later in self._by_others(entry):
-            last_writers |= dict.fromkeys(later.after, later)
+            last_was_undo |= dict.fromkeys(later.after, later.is_undo)
         stale = [
             field.name
             for field in fields
             if not entries.is_same(field, record.columns[field.name], after[field.id])
-            or (field.id in last_writers and not last_writers[field.id].is_undo)
+            or not last_was_undo.get(field.id, True)
         ]
         if stale:
             conflict = _Conflict("changed", f"Changed again since: {', '.join(stale)}.", stale)
@@ -238,6 +239,7 @@ class Reversal:
         require_write_scope(self._event.exchange.caller, collection)
         if not self._could_create(record):
             raise _Conflict("refused", _NOT_ALLOWED)
+        lookup.reserve_for(record)
         place = self._place(collection, entry)
         with acting_as(self._event.auth):
             for dependant in dependants:
@@ -278,6 +280,7 @@ class Reversal:
                 who = f"{source.name} {record_id}" if is_known else "Another record"
                 raise self._hiding(collection, entry, _Conflict("in use", f"{who} points at it."))
             referrer = self._app.find_record(source, record_id)
+            lookup.reserve_for(referrer)
             found += [*self._dependants(referrer, created, seen), referrer]
         return found
 
@@ -285,7 +288,7 @@ class Reversal:
         """The entry that made a record, if a hook did so in a change that is gone or is going."""
         with self._app.db.reading() as connection:
             clause = "record = ? AND collection = ? AND action = 'create' ORDER BY position DESC"
-            made = list(entries.select(connection, clause, (record_id, collection.id)))[:1]
+            made = list(entries.select(connection, f"{clause} LIMIT 1", (record_id, collection.id)))
         for entry in made:
             is_going = entry.change in self._changes or entry.undone_by or entry.is_undo
             if entry.origin == "hook" and is_going:
@@ -310,7 +313,7 @@ class Reversal:
                 raise
             raise _Conflict("refused", "The app cannot do without this record.") from error
 
-    def _by_others(self, entry: Entry) -> list[Entry]:
+    def _by_others(self, entry: Entry) -> Iterator[Entry]:
         """The record's later entries that are no part of this undo."""
         change = current_change()
         with self._app.db.reading() as connection:
@@ -319,7 +322,7 @@ class Reversal:
                 connection, clause, (entry.record, entry.collection, entry.position)
             )
             own = change.id if change else ""
-            return [e for e in later if e.change != own and e.change not in self._changes]
+            yield from (e for e in later if e.change != own and e.change not in self._changes)
 
     def _is_settable(self, collection: Collection, field: Field) -> bool:
         stages = self._app.stages.get(collection.name)
@@ -414,7 +417,7 @@ def _groups(found: list[Entry]) -> list[list[Entry]]:
 
 def _ends_the_undo(error: Exception) -> bool:
     """Whether an error is the request's answer, and not one record's conflict."""
-    return isinstance(error, ScopeError) or as_api_error(error).status >= 500
+    return isinstance(error, ScopeError | ShortOfMemory) or as_api_error(error).status >= 500
 
 
 def _refused(refusal: ApiError) -> _Conflict:

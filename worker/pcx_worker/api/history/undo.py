@@ -5,6 +5,7 @@ from typing import Any
 import apsw
 import msgspec
 
+from pcx_worker import memory
 from pcx_worker.access.caller import Caller
 from pcx_worker.api.history.feed import read_time
 from pcx_worker.api.history.reversal import Reversal
@@ -42,7 +43,10 @@ def undo_route(runtime: Runtime, event: RequestEvent) -> None:
     change.is_undo = True
     with all_or_nothing(app, dry_run=wanted.dry_run), app.transaction() as transaction:
         among = "position IN (SELECT value FROM json_each(?))"
-        found = list(entries.select(transaction.connection, among, (encode_stored(positions),)))
+        found = []
+        for entry in entries.select(transaction.connection, among, (encode_stored(positions),)):
+            memory.reserve(entry.weigh(copies=1))
+            found.append(entry)
         chosen = {entry.change for entry in found}
         if wanted.grant:
             found = [each for each in found if not each.undone_by or each.undone_by in chosen]

@@ -1,11 +1,13 @@
 """Runs a tool's requests through the router, so that they meet every guard that HTTP does."""
 
+from contextlib import nullcontext
 from functools import cache
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
 import msgspec
 
+from pcx_worker import memory
 from pcx_worker.access.caller import Caller
 from pcx_worker.api.traces import REQUEST_ID_HEADER
 from pcx_worker.history.change import HEADER as CHANGE_HEADER
@@ -83,7 +85,8 @@ class Api:
         request = Request(
             method, path, asked, headers, Body(body.content), outer.remote_ip, outer.scheme
         )
-        response = dispatch(app, match, request, self.caller)
+        with memory.counting_rows() if method == "GET" else nullcontext():
+            response = dispatch(app, match, request, self.caller)
         for name in (REQUEST_ID_HEADER, CHANGE_HEADER):
             if value := response.headers.get(name):
                 self._event.response.headers[name] = value

@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar
 
 from msgspec import Meta
 
+from pcx_worker import memory
 from pcx_worker.api.mcp import answers
 from pcx_worker.api.mcp.api import Answer, Api, Form, ToolError, api_path, records_path
 from pcx_worker.api.mcp.tools import CollectionName, Fields, RecordId, Tool, Write
@@ -125,6 +126,8 @@ class ReadFile(Tool):
 
     def _text_part(self, answer: Answer, content: bytes) -> Answer:
         encoding = json.detect_encoding(content) if self.encoding == "utf-8" else self.encoding
+        # One wide character makes Python copy the text to four bytes for each.
+        memory.reserve(len(content) * (1 if content.isascii() else 5))
         try:
             text = content.decode(encoding, errors="replace")
         except LookupError:
@@ -155,6 +158,7 @@ def _content_of(response: Response) -> bytes:
         if body.length > MAX_READ_BYTES:
             problem = f"The file has {body.length} bytes; this tool reads up to {MAX_READ_BYTES}."
             raise ToolError(problem, "Use `pcx download` or the browser.")
+        memory.reserve(body.length)
         file.seek(body.offset)
         return file.read(body.length)
 

@@ -12,6 +12,7 @@ from typing import Annotated, Any, ClassVar, Literal
 import msgspec
 from msgspec import Meta
 
+from pcx_worker import memory
 from pcx_worker.api.mcp import answers
 from pcx_worker.api.mcp.api import Answer, Api, ToolError, records_path
 from pcx_worker.api.mcp.arguments import read_arguments, schema_of
@@ -50,7 +51,10 @@ class Tool(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, renam
             problem = {"message": f"Invalid arguments: {error}.", "hint": cls.usage()}
             return answers.tool_result(problem, failed=True)
         try:
-            return tool.result(api)
+            with memory.temporarily():
+                return tool.result(api)
+        except memory.ShortOfMemory as error:
+            return answers.tool_result(error.export(), failed=True)
         except ToolError as error:
             hint = error.hint or cls.hints.get(_failed_status(error.answer))
             return answers.tool_result(error.answer | ({"hint": hint} if hint else {}), failed=True)

@@ -24,7 +24,7 @@ from pcx_worker.errors import (
     OperationError,
     ValidationError,
 )
-from pcx_worker.records import freshness
+from pcx_worker.records import freshness, lookup
 from pcx_worker.records.account_form import AccountForm
 from pcx_worker.records.actor import acting_as
 from pcx_worker.records.collection import Collection
@@ -241,7 +241,9 @@ class WriteRequest:
         """Apply the rule, and return the event with the client's values on its record."""
         request, collection = self._request, self._collection
         if self._action == "delete":
-            return RecordRequestEvent(request, allowed_record(request, collection, self._rule))
+            doomed = allowed_record(request, collection, self._rule)
+            lookup.reserve_for(doomed)
+            return RecordRequestEvent(request, doomed)
         creating = self._action == "create"
         record = (
             Record(collection)
@@ -258,6 +260,9 @@ class WriteRequest:
         if creating and info.context == "oauth2" and "password" not in info.body:
             record.discard_password()
         self._manages = self._check_rule(record, info)
+        if not creating:
+            # Only after the rule, since a refusal here tells that the record exists.
+            lookup.reserve_for(record.original(), is_answered=self._answers)
         expectations.check(record, self._expected)
         if self._strict:
             self._strict.check(record)

@@ -3,7 +3,7 @@
 import time
 from typing import TYPE_CHECKING, Any
 
-from pcx_worker import outbound
+from pcx_worker import memory, outbound
 from pcx_worker.errors import OperationError
 from pcx_worker.files.upload import File
 from pcx_worker.js.engine.coercion import converter, to_integer, to_text
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 DEFAULT_SECONDS = 120
 MAX_REDIRECTS = 10
 MAX_ANSWER_BYTES = 128 * 1024 * 1024
+# A script gets an answer as bytes, as text and as JSON, and each passes the bridge as JSON again.
+_COPIES = 8
 
 
 class FormData(Map):
@@ -85,6 +87,7 @@ class Http(Host):
         deadline = time.monotonic() + seconds
         try:
             with (
+                memory.temporarily(),
                 outbound.client(
                     timeout=seconds,
                     follow_redirects=True,
@@ -103,6 +106,7 @@ class Http(Host):
 def _read(response: "httpx.Response", deadline: float) -> bytes:
     body = bytearray()
     for chunk in response.iter_bytes():
+        memory.reserve(_COPIES * len(chunk))
         body += chunk
         if len(body) > MAX_ANSWER_BYTES:
             raise ValueError(f"the answer is over {MAX_ANSWER_BYTES} bytes")

@@ -11,8 +11,9 @@ from typing import Protocol
 
 from pcx_worker.errors import StartupError
 from pcx_worker.log import log
+from pcx_worker.memory import share
 
-TICK_SECONDS = 0.25
+TICK_SECONDS = 0.05
 SLOW_SECONDS = 2.0
 SLOW_WAIT_SECONDS = 30.0
 DEFAULT_CPU_SECONDS = 20.0
@@ -20,6 +21,9 @@ JOB_TIME_FACTOR = 30
 # What a script makes the worker hold for it is outside QuickJS's own heap limit.
 NOTABLE_GROWTH = 64 * 1024 * 1024
 MAX_GROWTH = 512 * 1024 * 1024
+# Once the worker is this near its limit, no script may have grown it by more than a little.
+PRESSED_BYTES = share(0.7, 2**62)
+PRESSED_GROWTH = 16 * 1024 * 1024
 
 
 def _cpu_limit() -> float:
@@ -86,7 +90,8 @@ class Watch:
             self.named = True
             hook = self.script.innermost()
             log.warning("JavaScript is still running", hook=hook, grown_bytes=self.growth)
-        limit, too_big = cpu_limit * self.time_factor, self.growth > MAX_GROWTH
+        too_big = self.growth > (PRESSED_GROWTH if memory > PRESSED_BYTES else MAX_GROWTH)
+        limit = cpu_limit * self.time_factor
         if self.time_factor and (0 < limit < self.used or too_big):
             self.time_factor = 0
             self._stop("took too much memory" if too_big else f"ran for over {limit:g} seconds")

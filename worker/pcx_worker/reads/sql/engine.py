@@ -9,7 +9,16 @@ from time import perf_counter
 import apsw
 
 from pcx_worker.reads.sql import results
-from pcx_worker.reads.sql.messages import Job, Location, Params, Rejected, Reply, Rules, Unparsed
+from pcx_worker.reads.sql.messages import (
+    OUT_OF_MEMORY,
+    Job,
+    Location,
+    Params,
+    Rejected,
+    Reply,
+    Rules,
+    Unparsed,
+)
 from pcx_worker.reads.sql.mirror import Mirror, Statement
 from pcx_worker.reads.sql.paging import AnswerChanged, Page
 from pcx_worker.reads.sql.results import Result, Row, TooLarge
@@ -173,7 +182,7 @@ class Engine:
             case apsw.BusyError() | apsw.LockedError():
                 return Reply("busy")
             case MemoryError() | apsw.NoMemError():
-                return Reply("rejected", "the statement needs too much memory", retiring=True)
+                return Reply("rejected", OUT_OF_MEMORY, retiring=True)
         if cause := self._cause(error):
             return Reply("rejected", cause[:MAX_CAUSE_LENGTH], foreign=isinstance(error, Unparsed))
         return Reply("failed", f"{type(error).__name__}: {error}", retiring=True)

@@ -11,6 +11,9 @@ Value = int | float | str | None
 Params = list[Value] | dict[str, Value]
 Outcome = Literal["ok", "rejected", "too_large", "timeout", "stale", "busy", "changed", "failed"]
 
+MIN_HEAP_BYTES = 64 * 1024 * 1024
+HEAP_IN_LARGEST_VALUES = 16
+OUT_OF_MEMORY = "the statement needs too much memory"
 CURSOR_PATTERN = r"\A(|[0-9]{1,12}-[0-9a-f]{32})\Z"
 _LENGTH_BYTES = 4
 
@@ -65,6 +68,11 @@ class Rules(Struct, frozen=True):
     max_rows: int
     max_bytes: int
 
+    @property
+    def heap_bytes(self) -> int:
+        """SQLite's memory for one statement."""
+        return max(MIN_HEAP_BYTES, HEAP_IN_LARGEST_VALUES * self.max_bytes)
+
 
 class Location(Struct, frozen=True):
     """The database to run on. A runner keeps it open for as long as the key stays the same."""
@@ -88,6 +96,8 @@ class Job(Struct):
     """Advice on the statement, for the JSON answer."""
     cursor: str | None = None
     """Where the page starts, if the answer is read in pages."""
+    is_frugal: bool = False
+    """Whether it gets only a small part of the heap."""
     vet_only: bool = False
     translate: bool = False
     """Whether to look for the SQLite form of a statement that was refused."""

@@ -12,6 +12,7 @@ from math import ceil
 
 import msgspec
 
+from pcx_worker import memory
 from pcx_worker.reads.sql import messages
 from pcx_worker.reads.sql.messages import Job, Location, Reply, Rules
 
@@ -73,10 +74,17 @@ class RunnerPool:
         self._reaping = False
 
     def run(self, job: Job, rules: Rules, location: Location | None = None) -> Reply:
+        # The worker's limit counts its runners, and few statements need the whole heap.
+        job.is_frugal, began = memory.BUDGET.is_limited, time.monotonic()
         reply = self._attempt(job, rules, location)
         # An idle runner may have been killed since its last job, and reading twice is harmless.
         if reply.outcome == "failed":
             reply = self._attempt(job, rules, location)
+        if job.is_frugal and reply.message == messages.OUT_OF_MEMORY:
+            with memory.temporarily():
+                memory.reserve(rules.heap_bytes)
+                job.is_frugal, job.seconds = False, max(began + job.seconds - time.monotonic(), 0)
+                reply = self._attempt(job, rules, location)
         if reply.foreign and len(job.sql) <= MAX_TRANSLATED_LENGTH:
             # A job with its own time, so that a short `timeoutMs` cannot turn the 400 into a 408.
             advice = self._attempt(

@@ -12,8 +12,7 @@ from pcx_worker.reads.sql import messages
 from pcx_worker.reads.sql.engine import Engine
 from pcx_worker.reads.sql.messages import Job, Rules
 
-MIN_HEAP_BYTES = 64 * 1024 * 1024
-HEAP_IN_LARGEST_VALUES = 16
+FRUGAL_DIVISOR = 4
 INTERPRETER_BYTES = 24 * 1024 * 1024
 COPIES_OF_AN_ANSWER = 6
 MAX_TEMPORARY_FILE_BYTES = 1024 * 1024 * 1024
@@ -48,6 +47,7 @@ def _serve(channel: socket.socket) -> None:
             heap = _limit_memory(job.rules)
             engine = Engine(job.rules)
         assert engine, "the first job carries the rules"
+        apsw.hard_heap_limit(heap // FRUGAL_DIVISOR if job.is_frugal else heap)
         if job.location:
             engine.move_to(job.location)
         reply = engine.answer(job, arm)
@@ -60,7 +60,7 @@ def _serve(channel: socket.socket) -> None:
 
 def _limit_memory(rules: Rules) -> int:
     """Limits the process's memory, and returns SQLite's share. The rest is for Python's rows."""
-    heap = max(MIN_HEAP_BYTES, HEAP_IN_LARGEST_VALUES * rules.max_bytes)
+    heap = rules.heap_bytes
     apsw.hard_heap_limit(heap)
     total = heap + INTERPRETER_BYTES + COPIES_OF_AN_ANSWER * rules.max_bytes
     _lower_limit(resource.RLIMIT_DATA, total)

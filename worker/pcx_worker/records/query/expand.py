@@ -3,9 +3,10 @@
 import re
 import time
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 
+from pcx_worker import memory
 from pcx_worker.records.catalog import RecordSource
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import RelationField
@@ -28,6 +29,9 @@ MAX_BACK_RELATED = 1000
 MAX_EXPANDED = 100_000
 MAX_EXPANDED_BYTES = 64 * 1024 * 1024
 EXPAND_SECONDS = 10.0
+_BYTES_A_LINK = 100
+_LINKS_AT_ONCE = 10_000
+_BYTES_A_COPY = 500
 
 _OLD_BACK_RELATION = re.compile(r"^(\w+)\((\w+)\)\Z")
 
@@ -81,7 +85,12 @@ class Expansion:
         failures = {}
         for name, branch in tree.items() if records else ():
             try:
-                self._step(records, copies, name, branch)
+                with memory.counting_rows() if self._info else nullcontext():
+                    self._step(records, copies, name, branch)
+            except memory.ShortOfMemory as error:
+                if self._refusable:
+                    raise
+                failures[name] = FilterError(error.message)
             except FilterError as error:
                 failures[name] = error
         return failures
@@ -145,12 +154,17 @@ class Expansion:
         order = f" ORDER BY {', '.join(ties.keys)}" if ties.keys else ""
         links: Links = {}
         with self._source.db.reading_pinned() as connection:
-            for parent_id, child_id in connection.execute(
-                f"SELECT {parent}, child.id FROM {tables}"
-                f" WHERE {parent} IN (SELECT value FROM json_each(?)){order}",
-                (encode_stored([record.id for record in records]),),
+            for count, (parent_id, child_id) in enumerate(
+                connection.execute(
+                    f"SELECT {parent}, child.id FROM {tables}"
+                    f" WHERE {parent} IN (SELECT value FROM json_each(?)){order}",
+                    (encode_stored([record.id for record in records]),),
+                ),
+                1,
             ):
                 links.setdefault(parent_id, []).append(child_id)
+                if self._info and count % _LINKS_AT_ONCE == 0:
+                    memory.reserve(_LINKS_AT_ONCE * _BYTES_A_LINK)
         for ids in links.values():
             if (rule or shown) and len(ids) > MAX_BACK_RELATED:
                 # Hidden records must not count against the limit: that reveals their number.
@@ -173,9 +187,14 @@ class Expansion:
 
     def _count_bytes(self, records: list[Record], copies: dict[str, int]) -> None:
         """Count the records' bytes as exported, so that the limit reveals no hidden value."""
+        repeats = 0
         for record in records:
-            self._bytes += len(encode_json(record)) * copies.get(record.id, 1)
+            size, count = len(encode_json(record)), copies.get(record.id, 1)
+            self._bytes += size * count
+            repeats += (2 * size + _BYTES_A_COPY) * max(count - 1, 0)
         self._limit(self._bytes > MAX_EXPANDED_BYTES, f"would add over {MAX_EXPANDED_BYTES} bytes")
+        # Loading a record reserved for it once, but the answer repeats it wherever it is linked.
+        memory.reserve(repeats)
 
     def _limit(self, passed: bool, problem: str) -> None:
         if self._info and passed:
