@@ -4,7 +4,7 @@ import io
 import json
 import socket
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 from PIL import Image
@@ -13,12 +13,13 @@ from pcx_worker import memory
 from pcx_worker.errors import ApiError
 from pcx_worker.http.hypercorn_adapter import LONG_HEAD_BYTES, MAX_LONG_HEADS
 from pcx_worker.memory import MIB, Budget, Reservation
+from support.in_process_app import InProcessApp, failure
 from support.streams import Stream
 from support.worker import Worker, wait_for, write_app
 
 NOTES, CARDS = "/api/collections/notes/records", "/api/collections/cards/records"
 HEAVY_FOLDER = f"/api/collections/folders/records/{'a' * 15}"
-"""It holds six notes of 3 MB."""
+"""It holds eight notes of 3 MB."""
 CONFIG = {"authCollection": "users", "tables": {"notes": [], "cards": []}, "timeoutMs": 30_000}
 FETCH = """
     routerAdd("GET", "/fetch", (e) => {
@@ -44,7 +45,7 @@ MIGRATION = """
             INSERT INTO cards (text, folder)
             SELECT printf('%.4999c😀', 'a'), '{"b" * 15}' FROM each;
             INSERT INTO notes (body, folder)
-            SELECT printf('%.3000000c', 'a'), '{"a" * 15}' FROM cards LIMIT 6
+            SELECT printf('%.3000000c', 'a'), '{"a" * 15}' FROM cards LIMIT 8
         ''')
         settings = app.settings.copy()
         settings.batch.enabled, settings.batch.timeout = True, 60
@@ -97,6 +98,16 @@ def test_room_that_was_needed_for_a_while_is_used_again(budget):
         for _ in range(3):
             with memory.temporarily():
                 memory.reserve(budget.total)
+
+
+def test_a_snapshot_needs_room_for_its_largest_row(budget, tmp_path):
+    with closing(InProcessApp(tmp_path)) as space:
+        space.collection("notes", "body")
+        space.insert("notes", "id, body", [("alice", "a" * 3 * MIB), ("bob", "b")])
+        space.start({"notes": ["id", "body"]}, snapshot={"filters": {"notes": "id = :requester"}})
+        with Reservation(budget):
+            assert failure(space.ask, "SELECT count(*) FROM notes", "alice").status == 413
+            assert space.rows("SELECT count(*) FROM notes", "bob") == [[1]]
 
 
 def test_buffers_shrink_as_connections_multiply():
@@ -194,7 +205,7 @@ def test_a_write_that_would_hold_too_many_stored_rows_is_refused_whole(ann):
     assert "memory_limit" in ann.post("/api/batch", json={"requests": requests}).text
     assert is_too_heavy(ann.delete(HEAVY_FOLDER))
     left = ann.post("/api/context/query", json={"sql": f"{heavy} AND data IS NULL"})
-    assert len(left.json()["rows"]) == 6
+    assert len(left.json()["rows"]) == 8
 
 
 def test_the_rows_that_a_bulk_call_selects_are_weighed(ann):

@@ -14,6 +14,7 @@ from typing import NamedTuple, Protocol
 import apsw
 import msgspec
 
+from pcx_worker import memory
 from pcx_worker.reads.snapshots.analysis import (
     NO_ACCESS,
     Access,
@@ -33,6 +34,8 @@ from pcx_worker.tracing import span
 _SEPARATOR = "'\x1f,\x1f'"
 MAX_CHECKSUMMED_ROWS = 5000
 _COLUMNS_PER_CALL = 50
+# Of the row that is being copied, or joined up for its checksum.
+_COPIES_OF_A_ROW = 5
 
 
 class Amount(NamedTuple):
@@ -108,9 +111,9 @@ class Selection:
         visible = _in_order(origin, source.predicate)
         self._origin = origin
         size = " + ".join(f"ifnull(octet_length({name}), 0)" for name in names)
-        measure = f"SELECT count(*), ifnull(sum({size} + {3 * len(names)}), 0) FROM"
-        self._measure_source = f"{measure} {origin} WHERE {visible}"
-        self._measure_held = f"{measure} {held}"
+        measure = f"SELECT count(*), ifnull(sum({size} + {3 * len(names)}), 0)"
+        self._measure_source = f"{measure}, max({size}) FROM {origin} WHERE {visible}"
+        self._measure_held = f"{measure} FROM {held}"
         self._nth_row = f"SELECT 1 FROM {origin} WHERE {source.predicate} LIMIT 1 OFFSET "
         self._contents = f"SELECT {content} FROM {held}"
         self._fill = f"{insert} WHERE {visible}"
@@ -150,8 +153,10 @@ class Selection:
         return bool(connection.execute(f"{self._nth_row}{rows}", bindings).fetchall())
 
     def measure(self, connection: apsw.Connection, bindings: Bindings) -> Amount:
-        """The rows and bytes that `build` would copy."""
-        return Amount(*connection.execute(self._measure_source, bindings).get)
+        """The rows and bytes that `build` would copy. It reserves memory for the largest row."""
+        rows, size, largest = connection.execute(self._measure_source, bindings).get
+        memory.reserve(_COPIES_OF_A_ROW * (largest or 0))
+        return Amount(rows, size)
 
     def measure_built(self, connection: apsw.Connection, expected: Amount) -> Amount:
         """The amount of a new table, with its checksum."""

@@ -15,6 +15,7 @@ import apsw
 from msgspec import Struct
 from msgspec.structs import replace
 
+from pcx_worker import memory
 from pcx_worker.reads.errors import DeadlinePassed, OverLimit, SchemaChanged
 from pcx_worker.reads.slots import Deadline, Line
 from pcx_worker.reads.snapshots.analysis import NO_ACCESS, Access, Bindings, Evaluator
@@ -271,7 +272,7 @@ class Snapshot:
         others = [] if self.serves(holder) else [name for name in self.held if name not in names]
         selections = [known[name] for name in (*names, *others)]
         connection = self.storage.connect(filters_read(selections))
-        with self.storage.working():
+        with self.storage.working(), memory.temporarily():
             sequence = self._journal.finished
             version = connection.execute("BEGIN; PRAGMA main.schema_version").get
             if version != wanted.rules.schema_version:
