@@ -307,6 +307,33 @@ def test_audit_entries_follow_their_records_through_any_history(company, work):
     assert work == {"updated": 1}
 
 
+@pytest.mark.parametrize("restarts", [False, True])
+def test_audit_entries_show_only_from_their_records_latest_creation(company, restarts):
+    firm = company("creations")
+    fields = "action, collection, record, old_values:json, new_values:json"
+    firm.space.collection("audit_log", fields, ["record"])
+    filters = {"rooms": "owner = :requester", "audit_log": "TRUE"}
+    listed = {"rooms": COLUMNS["rooms"], "audit_log": ["id"]}
+    snapshot = {"filters": filters, "enforce": "everywhere"}
+    firm.start = lambda: firm.space.start(listed, snapshot=snapshot)
+    firm.start()
+    firm.space.insert("rooms", "id, owner", [("room", "ann")])
+    add = "INSERT INTO audit_log (id, action, collection, record) VALUES ({}, 'rooms', 'room')"
+    for change, expected in [
+        (add.format("'a', 'update'"), "a"),
+        (add.format("'b', 'create'"), "b"),
+        ("UPDATE audit_log SET action = 'update' WHERE id = 'b'", "ab"),
+        ("UPDATE audit_log SET action = 'create' WHERE id = 'b'", "b"),
+        ("UPDATE audit_log SET record = 'other' WHERE id = 'b'", "a"),
+        (add.format("'c', 'create'"), "c"),
+        ("DELETE FROM audit_log WHERE id = 'c'", "a"),
+    ]:
+        firm.space.write(change)
+        if restarts:
+            firm.restart()
+        assert firm.space.rows("SELECT id FROM audit_log", "ann") == [*map(list, expected)], change
+
+
 @pytest.mark.parametrize("event", ["command", "litestream", "restart", "hand_over"])
 def test_what_pcx_can_account_for_costs_no_comparison(company, work, event):
     firm = company(event)

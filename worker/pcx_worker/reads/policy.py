@@ -87,7 +87,8 @@ def build_policy(
                 any(each.uses_clock for each in read),
             )
         )
-        parts = Follows(filters[log.name], "record", tuple(read))
+        superseding = "action = 'create'" if read and log.field("action") else ""
+        parts = Follows(filters[log.name], "record", tuple(read), superseding)
         filters[log.name] = replace(narrowed, follows=parts)
         whole, for_one_row = all_of(own.predicate, follows), all_of(own.for_one_row, follows)
         tables[log.id] = TablePolicy(own.columns, whole, for_one_row, _scope(whole, readable))
@@ -133,7 +134,7 @@ def _record_is_visible(
     """
     log, cases = quote(AUDIT_LOG), []
     # A client can give a new record the id of a deleted one, whose entries must stay hidden.
-    # The log is not among the tables that this reads: such an entry comes with its record's insert.
+    # The log is not among the tables that this reads: `Follows.superseding` accounts for it.
     is_latest = (
         f"NOT EXISTS (SELECT 1 FROM main.{log} later WHERE later.record = {log}.record "
         f"AND +later.collection = {log}.collection AND +later.action = 'create' "

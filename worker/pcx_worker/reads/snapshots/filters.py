@@ -53,6 +53,8 @@ class Follows(Struct, frozen=True):
     column: str
     subjects: tuple[Filter, ...]
     """The filters of the tables that can hold the record."""
+    superseding: str
+    """The condition on a row that hides the earlier ones about its record, or "" if none does."""
 
 
 class FilterCompiler:

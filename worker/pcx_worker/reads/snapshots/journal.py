@@ -14,6 +14,7 @@ from dataclasses import dataclass, field, replace
 
 import apsw
 
+from pcx_worker.history.recorder import AUDIT_LOG
 from pcx_worker.reads.sql import text
 from pcx_worker.reads.tables import schema_version
 from pcx_worker.store.outside import ChangedRows, add_rowids, expire_statements
@@ -22,6 +23,8 @@ from pcx_worker.store.outside import ChangedRows, add_rowids, expire_statements
 MAX_REMEMBERED_ROWS = 10_000
 # The ways to read a column without naming it: `SELECT *`, NATURAL joins and `x IN table`.
 _UNNAMED_COLUMNS = re.compile(r"(?<!\( )\*|\bnatural\b|\bin (?!\()")
+# An entry that changes in one of these no longer hides the entries that it did, as if it were gone.
+_AUDIT_IDENTITY = {"id", "action", "collection", "record"}
 
 
 @dataclass(slots=True)
@@ -118,7 +121,8 @@ class Journal:
                 self._deciding_positions[table] = _positions(
                     connection, table, history.names_in_filters
                 )
-                self._id_positions[table] = _positions(connection, table, {"id"})
+                identity = _AUDIT_IDENTITY if table == AUDIT_LOG else {"id"}
+                self._id_positions[table] = _positions(connection, table, identity)
             self._schema_version = version
 
     def committing(self, connection: apsw.Connection) -> None:

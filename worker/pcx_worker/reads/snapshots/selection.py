@@ -90,6 +90,7 @@ class Selection:
         subjects = source.follows.subjects if source.follows else ()
         self.subjects = tuple(each.table.name.lower() for each in subjects)
         """The tables of the records that its rows follow."""
+        self.superseding = source.follows.superseding if source.follows else ""
         self._companion = companion
         origin, held = f"main.{quote(source.table.name)}", f"copy.{quote(shape.name)}"
         names = [quote(column.name) for column in shape.columns]
@@ -187,6 +188,17 @@ class Selection:
         """The rowids in the source of the rows that follow these rows of a subject."""
         test = self._is_about(subject, "_rowid_ IN (SELECT value FROM json_each(?))")
         return self._rows_where(connection, test, rowids, -1) if rowids else set()
+
+    def rows_superseded(self, connection: apsw.Connection, rowids: set[int]) -> set[int]:
+        """The rowids in the source of the rows that these rows of its own table may hide."""
+        if not (self.source.follows and self.superseding and rowids):
+            return set()
+        column = quote(self.source.follows.column)
+        records = (
+            f"SELECT {column} FROM {self._origin} NOT INDEXED "
+            f"WHERE _rowid_ IN (SELECT value FROM json_each(?)) AND {self.superseding}"
+        )
+        return self._rows_where(connection, f"{column} IN ({records})", rowids, -1)
 
     def _is_about(self, subject: str, test: str) -> str:
         assert self.source.follows

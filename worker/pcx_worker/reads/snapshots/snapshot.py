@@ -316,6 +316,7 @@ class Snapshot:
         subjects = _changed_subjects(self._journal, selection, before)
         if rowids is None or differing is None or subjects is None:
             return _Step(selection, access, before)
+        rowids |= selection.rows_superseded(connection, rowids)
         for subject, changed in subjects.items():
             rowids |= selection.rows_about(connection, subject, changed)
         return _Step(selection, access, before, rowids | selection.rows_with(connection, differing))
@@ -388,8 +389,13 @@ def _changed_subjects(
     journal: Journal, selection: Selection, held: CopiedTable
 ) -> dict[str, set[int]] | None:
     """The changed rows of each table that the selection follows, or None if it can be any row."""
-    changed = {}
-    for subject in () if held.access == NO_ACCESS else selection.subjects:
+    changed: dict[str, set[int]] = {}
+    if held.access == NO_ACCESS:
+        return changed
+    # A row that is gone may have hidden others.
+    if selection.superseding and journal.last_removal(selection.own_table) > held.sequence:
+        return None
+    for subject in selection.subjects:
         if journal.last_deciding_change(subject) > held.sequence:
             rowids = journal.rows_changed(subject, held.sequence)
             # The journal has no ids, so what followed a record that is gone cannot be looked up.
