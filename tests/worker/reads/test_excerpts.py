@@ -133,6 +133,10 @@ def test_any_statement_answers_as_on_a_whole_snapshot(app, whole, made, monkeypa
         ("SELECT p.id FROM pins n, posts p ON p.seq = 3 AND NOT p.left JOIN rooms WHERE 1", []),
         ("SELECT p.id FROM posts p, json_each('[1, 2]') WHERE seq > 4", []),
         ("SELECT id FROM posts WHERE seq = 1 UNION SELECT id FROM posts WHERE seq = 2", []),
+        ("SELECT id FROM posts WHERE seq = 1 AND 1 \ufeffOR 1", []),
+        ("SELECT id FROM posts WHERE seq = 1 AND :a::limit OR 1", {"a::limit": 1}),
+        ("SELECT id FROM posts WHERE seq = 1 AND :a(') OR :a(')", {"a(')": 1}),
+        pytest.param(f"SELECT id FROM posts WHERE {'(' * 1200}seq > 1{')' * 1200}", [], id="deep"),
     ],
 )
 def test_unusual_statements_answer_as_on_a_whole_snapshot(app, whole, sql, params):

@@ -23,6 +23,8 @@ from pcx_worker.sqltext import tokenize
 from pcx_worker.store.sql import quote
 
 MAX_LENGTH = 4096
+# SQLite nests them deeper than Python recurses.
+MAX_PARENTHESES = 100
 _UNSUPPORTED = {"with", "values", "natural", "right", "full", "using", "indexed", "window"}
 _JOIN_WORDS = ("left", "outer", "inner", "cross")
 _LATER_CLAUSES = ("group", "having", "order", "limit")
@@ -67,6 +69,7 @@ def lookups_in(
     if (
         words[0] != "select"
         or words.count("select") > 1
+        or words.count("(") > MAX_PARENTHESES
         or len(outer) != 1
         or _UNSUPPORTED.intersection(words)
         or names_a_table(tokens)
@@ -96,19 +99,23 @@ def named(params: Params) -> dict[str, Value]:
 
 
 def _with_named_parameters(sql: str) -> Tokens:
-    """The tokens, with one for each parameter. There are none if the numbering is in doubt."""
+    """The tokens, with one for each parameter. There are none if SQLite may see others."""
     parts: list[str] = []
     for token in tokenize(text.only_statement(sql)):
         if parts[-1:] == [":"] or (parts[-1:] == ["?"] and token.lastgroup == "constant"):
             parts[-1] += token[0]
         else:
             parts.append(token[0])
-    marks = {part[0] for part in parts} & set("?:$@#")
+    # To SQLite, a byte order mark before a word is a space.
+    marks = {part[0] for part in parts} & set("?:$@#\ufeff")
     if marks not in (set(), {"?"}, {":"}):
         return []
     highest = 0
     for position, part in enumerate(parts):
         if part[0] == ":":
+            # To SQLite, `:a::b` and `:a(b)` are each one name.
+            if not re.fullmatch(r":\w+", part) or parts[position + 1 : position + 2] == ["("]:
+                return []
             parts[position] = f" $n{part[1:]} "
         elif part[0] == "?":
             if not re.fullmatch(r"\?[0-9]*", part):
