@@ -1,6 +1,8 @@
 """A statement that looks rows up runs on an excerpt, and answers as it does on a whole snapshot."""
 
 import random
+import threading
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 
 import apsw
@@ -182,6 +184,45 @@ def test_a_wide_lookup_runs_on_the_snapshot_and_does_not_say_so(
     assert made == []
     assert answers[0].body == whole.ask(FEED, "ann", params=[0]).body
     assert len({answer.headers["x-context-snapshot-at"] for answer in answers}) == 2
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        # It fails on a snapshot, where it meets rows that an excerpt lacks.
+        "SELECT 1 FROM posts p CROSS JOIN pins n "
+        "WHERE json(p.label) AND p.id = n.ref AND n.seq > 50",
+        "SELECT id FROM pins WHERE seq > 8",
+    ],
+)
+def test_hidden_rows_do_not_decide_whether_an_excerpt_is_used(app, made, monkeypatch, sql):
+    monkeypatch.setattr(excerpts, "MAX_ROWS", 25)
+    monkeypatch.setattr(excerpts, "WIDE_ROWS", 25)
+    before = outcome(app.rows, sql, "ann")
+    app.insert("pins", "owner, ref, seq", 30 * [("ann", "secret", 99)])
+    assert outcome(app.rows, sql, "ann") == before
+    assert [each.image for each in made] == 2 * [made[0].image]
+
+
+def test_discarding_waits_for_a_statement_that_has_its_excerpt(app, made, monkeypatch):
+    manager, waiting, go = app.service._snapshots, threading.Event(), threading.Event()
+    running = manager.running
+    app.rows(FEED, "ann", params=[6])
+
+    def queued(*arguments):
+        waiting.set()
+        go.wait(30)
+        return running(*arguments)
+
+    monkeypatch.setattr(manager, "running", queued)
+    with ThreadPoolExecutor(2) as threads:
+        read = threads.submit(app.rows, FEED, "ann", params=[6])
+        waiting.wait(30)
+        discarded_early = wait([threads.submit(app.service.discard_snapshots)], 0.2).done
+        go.set()
+    assert read.result()
+    assert len(made) == 2
+    assert not discarded_early
 
 
 def test_missing_values_are_refused_by_name_after_the_statement_is_known(app):

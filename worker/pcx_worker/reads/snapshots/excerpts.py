@@ -2,11 +2,15 @@
 
 An excerpt has a snapshot's tables, indexes and rowids, so the statement gives the same answer in
 the same order. The whole filter decides each row, so a fault in the lookups cannot show one.
+
+A client can tell an excerpt from a snapshot, as by an error on a row that only the snapshot has.
+So hidden rows may decide how an excerpt is filled, but never whether there is one.
 """
 
 import secrets
+import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -23,14 +27,18 @@ from pcx_worker.store.sql import quote
 
 MAX_ROWS = 2000
 MAX_PAGES = 2 * 1024 * 1024 // PAGE_BYTES
+# With more candidates than this, the filter's own index may be the shorter way.
+WIDE_ROWS = 50_000
 _PLANS = 256
 
 
 class _Step(NamedTuple):
     """The statements for one table."""
 
-    too_many: str
-    fill: str
+    is_wide: str
+    """Finds a row if the lookups alone leave many, hidden ones included."""
+    fill_narrow: str
+    fill_wide: str
 
 
 class Plan(NamedTuple):
@@ -45,6 +53,21 @@ class Excerpts:
         self._listed = {name.lower(): {*map(str.lower, each)} for name, each in lookups.items()}
         self._plans = lru_cache(_PLANS)(self._plan)
         self._empty = lru_cache(_PLANS // 16)(_empty)
+        self._readers: set[threading.Event] = set()
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Hold this from before an excerpt is made until its statement has run."""
+        self._readers.add(done := threading.Event())
+        try:
+            yield
+        finally:
+            self._readers.remove(done)
+            done.set()
+
+    def wait_for_readers(self) -> None:
+        for done in self._readers.copy():
+            done.wait()
 
     def plan(self, sql: str, wanted: Wanted) -> Plan | None:
         """How to fill an excerpt for the statement, if it starts from a lookup."""
@@ -61,9 +84,10 @@ class Excerpts:
                 connection.execute(f"PRAGMA copy.max_page_count = {MAX_PAGES}").fetchall()
                 with one_moment(connection, wanted.rules):
                     for step in plan.steps:
-                        if connection.execute(step.too_many, bindings).fetchall():
+                        wide = connection.execute(step.is_wide, bindings).fetchall()
+                        connection.execute(step.fill_wide if wide else step.fill_narrow, bindings)
+                        if connection.changes() > MAX_ROWS:
                             return None
-                        connection.execute(step.fill, bindings)
                 return Location(secrets.token_hex(), image=connection.serialize("copy"))
         except (apsw.FullError, apsw.SQLError, apsw.InterruptError, KeyError):
             # The snapshot's path meets any real fault too, and reports it.
@@ -104,13 +128,22 @@ def _steps(selections: Sequence[Selection], lookups: list[Lookup]) -> Iterator[_
 
     while left:
         selection = next(filter(conditions, left), left[0])
-        name, columns = quote(selection.name), selection.shape.column_list()
-        rows = f"FROM main.{name} WHERE {' AND '.join(conditions(selection)) or 1}"
-        # In a CASE, the filter cannot lead the planner to an index that covers far more rows.
+        found, visible = " AND ".join(conditions(selection)) or "1", selection.source.predicate
         yield _Step(
-            f"SELECT 1 {rows} LIMIT 1 OFFSET {MAX_ROWS}",
-            f"INSERT INTO copy.{name} (_rowid_, {columns}) SELECT _rowid_, {columns} {rows} "
-            f"AND CASE WHEN {selection.source.predicate} THEN 1 END",
+            f"SELECT 1 FROM main.{quote(selection.name)} WHERE {found} LIMIT 1 OFFSET {WIDE_ROWS}",
+            # In a CASE, the filter cannot lead the planner to an index that covers far more rows.
+            _fill(selection, f"{found} AND CASE WHEN {visible} THEN 1 END"),
+            _fill(selection, f"{found} AND {visible}"),
         )
         left.remove(selection)
         filled.add(selection.name)
+
+
+def _fill(selection: Selection, condition: str) -> str:
+    """Copies in the order of the rowids, so that the size does not depend on the plan."""
+    name, columns = quote(selection.name), selection.shape.column_list()
+    rowids = f"SELECT _rowid_ FROM main.{name} WHERE {condition} LIMIT {MAX_ROWS + 1}"
+    return (
+        f"INSERT INTO copy.{name} (_rowid_, {columns}) "
+        f"SELECT _rowid_, {columns} FROM main.{name} WHERE _rowid_ IN ({rowids})"
+    )

@@ -118,14 +118,15 @@ class SnapshotManager:
         wanted = self._wanted(exposure, account, tables)
         plan = self._excerpts.plan(job.sql, wanted)
         if plan and not self._chooser.own(Key(account), wanted):
-            with self._refreshes.slot(account, deadline.at), span("snapshot.excerpt"):
-                location = self._excerpts.make(plan, job.params, wanted, deadline)
-            if location:
-                yield SnapshotInfo(timestamp(time.time_ns()), location)
-                return
+            with self._excerpts.reading():
+                with self._refreshes.slot(account, deadline.at), span("snapshot.excerpt"):
+                    location = self._excerpts.make(plan, job.params, wanted, deadline)
+                if location:
+                    yield SnapshotInfo(timestamp(time.time_ns()), location)
+                    return
         with self.reading(exposure, account, tables, deadline) as info:
             if plan:
-                # Hidden rows can rule an excerpt out, so the answer must not tell which it ran on.
+                # As on an excerpt, since other accounts' queries decide which of the two it gets.
                 info.captured_at = timestamp(time.time_ns())
             yield info
 
@@ -201,6 +202,7 @@ class SnapshotManager:
         """Empties every snapshot, after the refreshes and statements that are running."""
         with self._inheriting:
             self._folder.remove_others()
+        self._excerpts.wait_for_readers()
         self._sources.disconnect()
         # A clone that is made meanwhile is of a snapshot that has yet to be emptied.
         with self._chooser.cloning:
