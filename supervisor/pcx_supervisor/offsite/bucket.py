@@ -2,7 +2,9 @@
 
 import hashlib
 import re
-from collections.abc import Awaitable, Callable, Iterable
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import timedelta
 from pathlib import Path
 from typing import IO, Any, TypeVar
@@ -18,6 +20,7 @@ T = TypeVar("T")
 
 # The timeout covers a whole request, so large objects travel in parts.
 REQUEST_TIMEOUT = timedelta(seconds=30)
+_PARTS_AT_ONCE = 3
 _PART_BYTES = 8 * 1024 * 1024
 _PARALLEL_OBJECTS = 8
 _MAX_MESSAGE = 300
@@ -110,9 +113,8 @@ class Bucket:
             digest = hashlib.sha256()
             target.parent.mkdir(parents=True, exist_ok=True)
             with target.open("wb") as file:
-                for start in range(0, size, _PART_BYTES):
+                for part in _parts(store, key, size):
                     trio.from_thread.check_cancelled()
-                    part = store.get_range(key, start=start, end=min(start + _PART_BYTES, size))
                     digest.update(part)
                     file.write(part)
             return digest.hexdigest()
@@ -192,3 +194,16 @@ class Bucket:
                 retry_config={"max_retries": 2, "retry_timeout": REQUEST_TIMEOUT / 2},
             )
         return store
+
+
+def _parts(store: Any, key: str, size: int) -> Iterator[bytes]:
+    """An object's parts in order. The next ones are fetched while the caller saves one."""
+    with ThreadPoolExecutor(_PARTS_AT_ONCE) as threads:
+        coming: deque[Future[bytes]] = deque()
+        for start in range(0, size, _PART_BYTES):
+            end = min(start + _PART_BYTES, size)
+            coming.append(threads.submit(store.get_range, key, start=start, end=end))
+            if len(coming) == _PARTS_AT_ONCE:
+                yield coming.popleft().result()
+        while coming:
+            yield coming.popleft().result()
