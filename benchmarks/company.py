@@ -136,6 +136,7 @@ def costs(chat: Chat) -> None:
     start_runner()
     excerpts = chat.cost(lambda: [chat.feed(who, FEED) for who in range(STAFF)]) / STAFF
     figure("The feed on excerpts, from cold, all staff in turn", excerpts, "ms")
+    figure("The same, repeated by one account", chat.cost(lambda: chat.feed(0, FEED), 50), "ms")
     build = first_query(0)
     warm = chat.cost(lambda: chat.feed(0), 50)
     figure("The first account's first query", build, "ms")

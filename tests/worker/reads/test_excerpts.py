@@ -83,13 +83,13 @@ def values_for(sql, chance):
 @pytest.fixture
 def made(monkeypatch):
     """The excerpts that statements ran on."""
-    locations, make = [], excerpts.Excerpts.make
+    locations, make = [], excerpts.Excerpts._make
 
     def noting(*arguments):
         locations.extend(filter(None, [location := make(*arguments)]))
         return location
 
-    monkeypatch.setattr(excerpts.Excerpts, "make", noting)
+    monkeypatch.setattr(excerpts.Excerpts, "_make", noting)
     return locations
 
 
@@ -216,7 +216,7 @@ def test_discarding_waits_for_a_statement_that_has_its_excerpt(app, made, monkey
 
     monkeypatch.setattr(manager, "running", queued)
     with ThreadPoolExecutor(2) as threads:
-        read = threads.submit(app.rows, FEED, "ann", params=[6])
+        read = threads.submit(app.rows, FEED, "ann", params=[5])
         waiting.wait(30)
         discarded_early = wait([threads.submit(app.service.discard_snapshots)], 0.2).done
         go.set()
@@ -229,3 +229,23 @@ def test_missing_values_are_refused_by_name_after_the_statement_is_known(app):
     app.rows(FEED, "ann", params=[1])
     status, error = outcome(app.rows, FEED, "ann", params=[])
     assert (status, "params does not match" in error["message"]) == (400, True)
+
+
+def test_an_excerpt_is_used_again_only_while_it_is_exact(app, whole, made):
+    chance, asked = random.Random("kept"), 300
+    for _ in range(asked):
+        table, key = chance.choice(list(TABLES)), f"k{chance.randrange(24)}"
+        column, value = chance.choice(
+            [("owner", chance.choice(ACCOUNTS)), ("seq", 9), ("ref", key)]
+        )
+        if chance.random() < 0.2:
+            write = chance.choice([app.write, app.write, app.write_from_outside])
+            write(f"UPDATE {table} SET {column} = ? WHERE rowid % 5 = {len(made) % 5}", (value,))
+        sql = chance.choice([FEED, "SELECT id FROM posts WHERE seq > ?"])
+        who, params = chance.choice(ACCOUNTS), [chance.choice([3, 3, 3, 7])]
+        assert app.rows(sql, who, params=params) == whole.rows(sql, who, params=params)
+    assert 50 < len(made) < asked - 50
+    made.clear()
+    app.service.discard_snapshots()
+    app.rows(sql, who, params=params)
+    assert len(made) == 1

@@ -9,6 +9,7 @@ So hidden rows may decide how an excerpt is filled, but never whether there is o
 
 import secrets
 import threading
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from functools import lru_cache
@@ -17,12 +18,14 @@ from typing import NamedTuple
 import apsw
 
 from pcx_worker.reads.slots import Deadline
+from pcx_worker.reads.snapshots.journal import Journal
 from pcx_worker.reads.snapshots.lookups import Lookup, lookups_in, named
 from pcx_worker.reads.snapshots.selection import Selection
-from pcx_worker.reads.snapshots.snapshot import Wanted
+from pcx_worker.reads.snapshots.snapshot import Wanted, unchanged_since
 from pcx_worker.reads.snapshots.sources import Sources, one_moment
-from pcx_worker.reads.snapshots.storage import PAGE_BYTES
+from pcx_worker.reads.snapshots.storage import PAGE_BYTES, SPILL_BYTES
 from pcx_worker.reads.sql.messages import Location, Params
+from pcx_worker.store.database import Database
 from pcx_worker.store.sql import quote
 
 MAX_ROWS = 2000
@@ -30,6 +33,7 @@ MAX_PAGES = 2 * 1024 * 1024 // PAGE_BYTES
 # With more candidates than this, the filter's own index may be the shorter way.
 WIDE_ROWS = 50_000
 _PLANS = 256
+_KEPT = 16
 
 
 class _Step(NamedTuple):
@@ -47,9 +51,24 @@ class Plan(NamedTuple):
     steps: list[_Step]
 
 
+class _Kept(NamedTuple):
+    """A recent excerpt, for a client that repeats its query."""
+
+    plan: Plan
+    values: str
+    """The statement's values, and the account."""
+    sequence: int
+    location: Location
+
+
 class Excerpts:
-    def __init__(self, sources: Sources, lookups: Mapping[str, list[str]]) -> None:
+    def __init__(
+        self, db: Database, journal: Journal, sources: Sources, lookups: Mapping[str, list[str]]
+    ) -> None:
+        self._db = db
+        self._journal = journal
         self._sources = sources
+        self._kept: deque[_Kept] = deque(maxlen=_KEPT)
         self._listed = {name.lower(): {*map(str.lower, each)} for name, each in lookups.items()}
         self._plans = lru_cache(_PLANS)(self._plan)
         self._empty = lru_cache(_PLANS // 16)(_empty)
@@ -65,18 +84,35 @@ class Excerpts:
             self._readers.remove(done)
             done.set()
 
-    def wait_for_readers(self) -> None:
+    def discard(self) -> None:
+        """Returns once no excerpt made earlier is in use or kept."""
         for done in self._readers.copy():
             done.wait()
+        self._kept.clear()
 
     def plan(self, sql: str, wanted: Wanted) -> Plan | None:
         """How to fill an excerpt for the statement, if it starts from a lookup."""
         return self._plans(sql, tuple(wanted.selections)) if self._listed else None
 
-    def make(
+    def get(
         self, plan: Plan, params: Params, wanted: Wanted, deadline: Deadline
     ) -> Location | None:
-        """The excerpt, or None if it would not be small."""
+        """A fresh excerpt, or None if it would not be small."""
+        self._db.poll()
+        values, sequence = repr((params, wanted.bindings)), self._journal.finished
+        for kept in self._kept.copy():
+            if (kept.plan is plan and kept.values == values) and all(
+                unchanged_since(self._journal, each, kept.sequence) for each in wanted.selections
+            ):
+                return kept.location
+        location = self._make(plan, params, wanted, deadline)
+        if location and len(location.image) <= SPILL_BYTES:
+            self._kept.append(_Kept(plan, values, sequence, location))
+        return location
+
+    def _make(
+        self, plan: Plan, params: Params, wanted: Wanted, deadline: Deadline
+    ) -> Location | None:
         bindings = {**named(params), **wanted.bindings}
         try:
             with self._sources.borrowed(wanted.selections, deadline) as connection:

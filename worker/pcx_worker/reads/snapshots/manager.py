@@ -76,7 +76,7 @@ class SnapshotManager:
         slots, per_account = settings.max_concurrent, settings.max_concurrent_per_requester
         self._sources = Sources(new_storage, slots)
         self._chooser = Chooser(self.cache, self._sources)
-        self._excerpts = Excerpts(self._sources, settings.lookups)
+        self._excerpts = Excerpts(db, self._journal, self._sources, settings.lookups)
         self._requests = FairSlots("snapshot reads", sys.maxsize, per_account, max(1, slots - 1))
         # Each kind of work has slots of its own, so that a read never waits behind a build.
         self._statements, self._refreshes, self._builds = (
@@ -120,7 +120,7 @@ class SnapshotManager:
         if plan and not self._chooser.own(Key(account), wanted):
             with self._excerpts.reading():
                 with self._refreshes.slot(account, deadline.at), span("snapshot.excerpt"):
-                    location = self._excerpts.make(plan, job.params, wanted, deadline)
+                    location = self._excerpts.get(plan, job.params, wanted, deadline)
                 if location:
                     yield SnapshotInfo(timestamp(time.time_ns()), location)
                     return
@@ -202,7 +202,7 @@ class SnapshotManager:
         """Empties every snapshot, after the refreshes and statements that are running."""
         with self._inheriting:
             self._folder.remove_others()
-        self._excerpts.wait_for_readers()
+        self._excerpts.discard()
         self._sources.disconnect()
         # A clone that is made meanwhile is of a snapshot that has yet to be emptied.
         with self._chooser.cloning:

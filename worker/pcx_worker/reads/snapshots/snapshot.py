@@ -370,6 +370,12 @@ def filters_read(selections: Sequence[Selection]) -> set[TableShape]:
     return set().union(*(selection.source.reads for selection in selections))
 
 
+def unchanged_since(journal: Journal, selection: Selection, sequence: int) -> bool:
+    """Whether each account's rows of the table are as they were at that commit."""
+    last = max(journal.last_change(selection.own_table), _deciding_change(journal, selection))
+    return last <= sequence and not selection.source.uses_clock
+
+
 def _deciding_change(journal: Journal, selection: Selection) -> int:
     """The last commit that may have changed who sees a row that it did not itself change."""
     return max(map(journal.last_deciding_change, selection.other_tables), default=0)
