@@ -46,7 +46,7 @@ def people(bundled):
     return bundled("peoplecontext")
 
 
-def test_a_stranger_signs_in_to_the_chat_with_a_mailed_code(page, chat, mail):
+def test_a_stranger_signs_in_with_a_mailed_code_and_asks_for_support(page, chat, mail):
     visit(page, chat, None)
     press(page, "Email me a code instead")
     type_in(page, "stranger@example.com")
@@ -55,6 +55,10 @@ def test_a_stranger_signs_in_to_the_chat_with_a_mailed_code(page, chat, mail):
     expect(page.get_by_role("alert")).to_contain_text("Invalid or expired")
     type_in(page, f" {mail.take_code('stranger@example.com')} ")
     expect(page.locator(".account")).to_contain_text("stranger@example.com")
+    link(page, "New conversation").click()
+    expect(page.locator("form label:visible")).to_have_text(["Title"])
+    type_in(page, "My bike")
+    expect(page.locator("dl")).to_contain_text("Kindsupport")
 
 
 def test_only_staff_are_offered_to_mention_and_a_conversation_fits_a_phone(page, chat):
@@ -179,6 +183,8 @@ def test_only_an_approver_is_offered_to_decide_a_claim(page, books):
     expect(page.locator(".preview")).to_contain_text("SAMPLE DOCUMENT")
     page.goto(f"{page.url}/edit")
     expect(page.locator("h1")).to_have_text("Not allowed")
+    visit(page, books, books.ben, "claims/claims000000001")
+    expect(page.locator("dl").first).to_contain_text("Decided byNot visible to you")
     visit(page, books, books.ben, "bills")
     expect(page.get_by_text("No records yet")).to_be_visible()
     expect(link(page, "New bill")).to_have_count(0)
@@ -206,7 +212,8 @@ def test_a_receipt_is_previewed_and_uploaded_from_the_claim_form(page, books):
     Image.new("RGB", (240, 120), "teal").save(picture, "JPEG")
     file = {"name": "taxi.jpg", "mimeType": "image/jpeg", "buffer": picture.getvalue()}
     visit(page, books, books.ben, "claims/-/new")
-    typed = {"Title": "Cab", "Amount": "12500.50", "Currency": "EUR", "Spent on": "2030-01-01"}
+    expect(field(page, "Currency")).to_have_value("EUR")
+    typed = {"Title": "Cab", "Amount": "12500.50", "Spent on": "2030-01-01"}
     for label, text in typed.items():
         field(page, label).fill(text)
     page.locator("input[type=file]").set_input_files(file)
@@ -292,7 +299,7 @@ def test_an_amount_takes_its_currency_through_a_relation(page, bundled):
     expect(cells(page, "Amount")).to_contain_text(["€400,000.00"])
 
 
-def test_stages_are_lanes_and_sort_in_their_pipelines_order(page, bundled):
+def test_stages_keep_their_pipelines_order_and_namesakes_are_told_apart(page, bundled):
     deals = bundled("dealcontext")
     stages = [row["name"] for row in deals.ada.sql("SELECT name FROM stages ORDER BY position")]
     visit(page, deals, deals.ada)
@@ -301,6 +308,16 @@ def test_stages_are_lanes_and_sort_in_their_pipelines_order(page, bundled):
     expect(cells(page, "Stage").first).to_be_visible()
     listed = cells(page, "Stage").all_text_contents()
     assert listed == sorted(listed, key=stages.index) != sorted(listed)
+
+    pipeline = deals.ada.create("pipelines", name="Renewals")
+    deals.ada.create("stages", pipeline=pipeline["id"], name="Demo", position=1)
+    link(page, "New deal").click()
+    field(page, "Stage").fill("demo")
+    expect(page.get_by_role("listbox").get_by_role("option")).to_have_count(2)
+    expect(page.get_by_role("option", name="Demo Renewals")).to_be_visible()
+    link(page, "Cancel").click()
+    expect(page.locator("h1")).to_have_text("Deals")
+    assert page.url.endswith("?sort=stage")
 
 
 def test_a_trace_shows_as_a_waterfall(page, bundled):

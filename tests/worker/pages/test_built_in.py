@@ -202,7 +202,7 @@ def test_a_form_shows_the_servers_errors_at_their_fields_and_then_saves_every_ki
     expected |= {"folder": folder["id"], "due": "2030-01-02 13:00:00.000Z", "details": {"days": 3}}
     assert note.items() >= expected.items()
     with page.expect_download() as download:
-        button(page, note["files"][0]).click()
+        button(page, "plan.txt").click()
     assert download.value.path().read_bytes() == b"Go"
 
 

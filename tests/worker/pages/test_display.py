@@ -81,6 +81,7 @@ def test_a_fault_is_named_with_its_key_and_remedy(load):
         (notes(actions=[{"title": "Go"}]), "actions[0]: this action changes nothing"),
         (notes(actions=[{"title": "Go", "set": {"status": "x"}}]), 'status has no value "x"'),
         (notes(threads=[{"table": "replies", "by": "note"}]), 'exposes no column "body"'),
+        (notes(fields={"status": {"otherwise": "draft"}}), 'otherwise: add "when"'),
         (notes(fields={"title": {"among": "a.b"}}), "title is a text field. Name a relation"),
         (replies(fields={"note": {"among": "replies.notes"}}), 'Did you mean "replies.note"?'),
         (document(text="body"), 'documents.notes.text: notes exposes no column "body"'),

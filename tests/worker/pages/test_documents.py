@@ -56,6 +56,10 @@ def test_a_page_has_working_links_and_citations_and_a_reader_cannot_edit(page, w
     expect(page.locator("h1")).to_have_text("On call")
     expect(page.locator(".side")).to_contain_text("Linked fromRelease process")
     expect(page.get_by_role("link", name="Edit")).to_have_count(0)
+    link(page, "Handbook").click()
+    pages = page.locator(".related").first
+    expect(pages.locator("li")).to_contain_text(["On call", "Release process", "Travel"])
+    expect(page.locator("main").get_by_role("link", name="Add")).to_have_count(0)
 
 
 def test_markdown_is_formatted_markup_stays_text_and_it_all_fits_a_phone(page, wiki):

@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from support.browsing import field, lose_next_answer, pick, press, type_in, visit
+from support.browsing import enter, field, lose_next_answer, pick, press, type_in, visit
 from support.filtered_app import FilteredApp, rows
 
 PAGES = {
@@ -130,6 +130,34 @@ def test_a_save_says_that_it_waits_for_the_lock_and_on_landing_disturbs_no_other
     expect(field(page, "Name")).to_have_value("Still typing")
     page.go_back()
     expect(field(page, "Title")).to_have_value("")
+
+
+def test_a_save_that_hangs_says_so(page, tasks):
+    visit(page, tasks, tasks.ada, NEW_ISSUE)
+    field(page, "Title").fill("Hung")
+    held = []
+    page.route("**/issues/records", lambda route: held.append(route), times=1)
+    press(page, "Create")
+    expect(page.locator("form")).to_contain_text("The server is taking longer than usual")
+    held[0].continue_()
+    expect(page.locator("h1")).to_contain_text("Hung")
+
+
+def test_text_in_an_actions_dialog_outlasts_a_conflict_and_a_reload(page, tasks):
+    comment = tasks.ada.create("comments", issue=new_issue(tasks)["id"], body="First")
+    visit(page, tasks, tasks.ada, f"issues/{comment['issue']}")
+    dialog = page.get_by_role("dialog")
+    enter(page, "Edit")
+    dialog.get_by_role("textbox").fill("Mine")
+    tasks.ada.revise(comment, body="From my phone")
+    press(dialog, "Save")
+    expect(dialog.get_by_role("alert")).to_contain_text("nothing was saved")
+    page.reload()
+    enter(page, "Edit")
+    expect(dialog.locator(".theirs")).to_have_text("From my phone")
+    press(dialog, "Keep mine")
+    press(dialog, "Save")
+    expect(page.locator(".message .markdown")).to_have_text("Mine")
 
 
 def test_a_moment_at_midnight_utc_keeps_its_time_and_a_default_can_be_unticked(page, filtered_app):

@@ -83,6 +83,8 @@ def test_a_write_is_traced_by_its_pattern_with_hook_and_commit(spooling):
     assert trace["route"] == "/api/collections/{collection}/records"
     named = {step.partition(" at ")[0] for step in steps(trace)}
     assert named >= {"auth", "hook.record_create_request", "commit"}
+    hooks = [step for step in steps(trace) if step.startswith("hook.")]
+    assert any(re.fullmatch(r"hook\.record_create_request at notes\.py:\d+", h) for h in hooks)
 
 
 def test_failed_and_head_requests_are_traced_with_their_status(spooling):

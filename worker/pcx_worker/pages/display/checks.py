@@ -97,8 +97,12 @@ class Checker:
         for fact, types in _SUITS.items():
             if getattr(facts, fact):
                 schema.column(table, name, f"{key}.{fact}", types)
-        if facts.default is not None:
-            _check_value(field, facts.default, f"{key}.default")
+        for fact, value in (("default", facts.default), ("otherwise", facts.otherwise)):
+            if value is not None:
+                _check_value(field, value, f"{key}.{fact}")
+        if facts.otherwise is not None and not facts.when:
+            raise ConfigError(f"{key}.otherwise", 'add "when", to say who has the field.')
+        schema.sql(None, facts.when, f"{key}.when")
         for value in facts.order:
             _check_value(field, value, f"{key}.order")
         if facts.add_when or facts.list_title:

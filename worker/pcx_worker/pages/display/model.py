@@ -36,6 +36,9 @@ class FieldDisplay(Section, frozen=True, kw_only=True, omit_defaults=True):
     """For a JSON list of ids: the table to pick them from."""
     or_email: bool = False
     form: Literal["", "create", "edit", "never"] = ""
+    when: Sql = ""
+    otherwise: Any = None
+    """Who has the field in their forms, and the value that anyone else's new record gets."""
 
 
 class Rights(Section, frozen=True, kw_only=True, omit_defaults=True):

@@ -4,13 +4,16 @@ import { apiPath, call, creator, quoted } from "./api.js";
 import { catalog, declaredSql, declaredValue, LABEL, loadRecord, truthSql } from "./catalog.js";
 import { closeButton, openDialog } from "./dialog.js";
 import { h, toast } from "./dom.js";
+import { draftOf } from "./drafts.js";
+import { mergeInto } from "./forms/conflicts.js";
 import { showErrors } from "./forms/errors.js";
-import { Field, readAll } from "./forms/field.js";
+import { changesOf, Field, readAll, restoreChanges } from "./forms/field.js";
+import { Form } from "./forms/form.js";
 import { refreshRegions } from "./live.js";
 import { whileSaving } from "./progress.js";
 import { rightsOf } from "./rights.js";
 
-const CHANGED = "Someone changed this meanwhile, so nothing was saved. Look at it again.";
+const CHANGED = "Someone changed this meanwhile, so nothing was saved. Look at it, and try again.";
 
 const actionKey = (index) => `action ${index}`;
 const writtenBy = (action, table) => catalog.tables.get(action.table) ?? table;
@@ -91,35 +94,52 @@ async function ask(table, row, action, write) {
   const written = writtenBy(action, table);
   const [id] = action.target;
   const stored = (id && action.ask && (await loadRecord(written, id))) || {};
-  const fields = (action.ask ?? []).map((name) => {
-    const column = written.column(name);
-    const proposed = declaredValue(column, action.set?.[name]) ?? stored[name];
-    return new Field(column, { ...stored, [name]: proposed });
-  });
-  const problem = h("div", { tabindex: -1 });
-  const status = h("span", { class: "muted", role: "status" });
-  const confirm = h("button", { class: action.style ?? "primary" }, action.confirm ?? action.title);
-  async function save() {
+  const form = new ActionForm(written, stored, action, write);
+  await form.restoreDraft(`${table.name}/${row.id}/${action.title}`);
+  const subject = row[LABEL] && h("p", { class: "muted subject" }, row[LABEL]);
+  openDialog(action.title, subject, form.element);
+}
+
+// Asks for an action's values. If the record has changed, they are kept for the next try.
+class ActionForm extends Form {
+  constructor(table, stored, action, write) {
+    super();
+    Object.assign(this, { table, stored, write, proposed: action.set ?? {} });
+    this.start = { ...stored };
+    for (const column of table.named(action.ask ?? [])) {
+      const { name } = column;
+      this.start[name] = declaredValue(column, this.proposed[name]) ?? stored[name];
+      this.fields.push(new Field(column, this.start));
+    }
+    const content = this.fields.map((field) => field.element);
+    const cancel = closeButton("Cancel");
+    this.draw({ action: action.confirm ?? action.title, content, cancel, isBrief: true });
+    if (action.style) this.button.className = action.style;
+  }
+
+  async restoreDraft(name) {
+    this.draft = draftOf(name);
+    restoreChanges(this.fields, this.draft.get());
+    if (!changesOf(this.fields)) return;
+    const edited = this.fields.filter((field) => !(field.name in this.proposed));
+    this.showDraftNotice(await mergeInto(edited, this.table, this.stored));
+  }
+
+  changed() {
+    this.storeDraft(changesOf(this.fields));
+  }
+
+  discard() {
+    for (const field of this.fields) field.rebase(this.start);
+  }
+
+  async save() {
     try {
-      await write(readAll(fields));
-      dialog.close();
+      await this.write(readAll(this.fields));
+      this.draft.clear();
+      this.element.closest("dialog").close();
     } catch (error) {
-      showErrors(error, fields, problem);
+      showErrors(error, this.fields, this.problem);
     }
   }
-  function onsubmit(event) {
-    event.preventDefault();
-    whileSaving(confirm, status, save);
-  }
-  const dialog = openDialog(
-    action.title,
-    row[LABEL] && h("p", { class: "muted subject" }, row[LABEL]),
-    h(
-      "form",
-      { class: "stack", novalidate: true, onsubmit },
-      problem,
-      fields.map((field) => field.element),
-      h("div", { class: "actions" }, status, closeButton("Cancel"), confirm),
-    ),
-  );
 }

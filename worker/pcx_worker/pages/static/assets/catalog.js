@@ -29,7 +29,9 @@ export async function loadCatalog(info) {
 async function leaveOutWhatIsNotOffered() {
   const views = Object.entries(catalog.pages.views);
   const tables = [...catalog.tables.values()];
+  const columns = tables.flatMap((table) => table.columns);
   const conditions = [
+    ...columns.map((column) => column.when),
     ...views.map(([, view]) => view.when),
     ...tables.map((table) => table.display.can?.create),
   ];
@@ -38,6 +40,9 @@ async function leaveOutWhatIsNotOffered() {
   const holds = (condition) => !condition || answers[asked.indexOf(condition)];
   for (const [name, view] of views.filter(([, { when }]) => holds(when))) {
     catalog.views.set(name, { ...view, name, table: catalog.tables.get(view.table) });
+  }
+  for (const column of columns.filter(({ when }) => !holds(when))) {
+    Object.assign(column, { form: "never", imposed: column.otherwise });
   }
   for (const table of tables.filter(({ display }) => !holds(display.can?.create))) {
     table.writes = table.writes.filter((write) => write !== "create");

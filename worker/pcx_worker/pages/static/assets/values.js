@@ -14,6 +14,8 @@ const TONES = [
   ["plain", /^(todo|low|medium|draft|closed|archived|cancelled|other)$/],
 ];
 const OTHER_TONES = ["blue", "teal", "violet"];
+// What the server adds to the name of an upload.
+const STORED_SUFFIX = /_[a-z0-9]{10}(?=(\.\w+)*$)/;
 
 export function showValue({ table, column, row, labels }) {
   const values = valuesOf(column, row[column.name]);
@@ -54,7 +56,9 @@ function showMoney(minor, { column, row }) {
 function showRelation(id, { column, labels }) {
   const target = targetOf(column);
   const label = target && labels[`${target.name}/${id}`];
-  return label ? h("a", { href: href([target.name, id]) }, label) : h("code", {}, id);
+  if (label) return h("a", { href: href([target.name, id]) }, label);
+  if (!target) return h("code", {}, id);
+  return h("span", { class: "muted", title: id }, "Not visible to you");
 }
 
 function showFile(name, { table, row }) {
@@ -67,7 +71,12 @@ function showFile(name, { table, row }) {
       toast(error.message);
     }
   }
-  return h("button", { class: "link", type: "button", onclick: save }, icon("download"), name);
+  return h(
+    "button",
+    { class: "link", type: "button", onclick: save },
+    icon("download"),
+    name.replace(STORED_SUFFIX, ""),
+  );
 }
 
 const SHOW = {

@@ -1,6 +1,6 @@
 // Which columns a form has, and the values that a new record's form begins with.
 
-import { select } from "../api.js";
+import { quoted, select } from "../api.js";
 import { currencyKey, declaredValue, isEditable, targetOf } from "../catalog.js";
 
 // Each column is as the catalog has it, with what the server's conventions add.
@@ -22,6 +22,21 @@ export function formColumns(table, row) {
       isCurrency: table.columns.some((amount) => amount.currency === name),
     };
   });
+}
+
+// The values of a new record that this account's form does not ask for.
+export function imposedValues(table) {
+  const columns = table.columns.filter((column) => column.imposed !== undefined);
+  return Object.fromEntries(columns.map((c) => [c.name, declaredValue(c, c.imposed)]));
+}
+
+// Most amounts are in the currency of the last one, so a form that needs one proposes that.
+export async function lastCurrencies(table, columns) {
+  const asked = columns.filter((column) => column.isCurrency && column.required);
+  if (!asked.length || !table.has("created")) return {};
+  const names = asked.map((column) => quoted(column.name));
+  const [row] = await select(`SELECT ${names} FROM ${table.sql} ORDER BY created DESC LIMIT 1`);
+  return row ?? {};
 }
 
 // As SQL would give them.

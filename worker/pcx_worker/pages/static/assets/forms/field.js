@@ -110,7 +110,7 @@ export class Field {
 function helpOf({ help, description = "", money, hasDefault }) {
   if (help !== undefined) return help;
   const text = money ? description.replace(/,? ?(in )?[^,.]*minor unit.*/is, ".") : description;
-  return (hasDefault ? text.replace(/Default: \w+\./, "") : text).replace(/^\.$/, "").trim();
+  return (hasDefault ? text.replace(/Default: [^.]+\./, "") : text).replace(/^\.$/, "").trim();
 }
 
 // What a draft keeps: for each changed field, what is typed and what that was typed over.

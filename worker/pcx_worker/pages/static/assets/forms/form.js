@@ -13,7 +13,8 @@ export class Form {
   #status = h("span", { class: "muted", role: "status" });
   #currencies = [];
 
-  draw({ action, content, cancel }) {
+  // A brief form has one column, and its buttons where a question has them.
+  draw({ action, content, cancel, isBrief = false }) {
     const onsubmit = (event) => {
       event.preventDefault();
       this.submit();
@@ -23,12 +24,13 @@ export class Form {
     };
     const onchange = () => this.changed();
     const events = { onsubmit, onkeydown, oninput: onchange, onchange };
+    const buttons = [fill(this.button, action), cancel, this.#status];
     this.element = h(
       "form",
-      { class: "card padded record-form", novalidate: true, ...events },
+      { class: isBrief ? "stack" : "card padded record-form", novalidate: true, ...events },
       this.problem,
       content,
-      h("div", { class: "actions" }, fill(this.button, action), cancel, this.#status),
+      h("div", { class: "actions" }, isBrief ? buttons.reverse() : buttons),
     );
   }
 

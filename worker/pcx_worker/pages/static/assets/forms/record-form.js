@@ -11,7 +11,7 @@ import { fill, h, notice, toast } from "../dom.js";
 import { draftOf } from "../drafts.js";
 import { href } from "../routes.js";
 import { showValue } from "../values.js";
-import { Currency, defaultRow, formColumns } from "./columns.js";
+import { Currency, defaultRow, formColumns, imposedValues, lastCurrencies } from "./columns.js";
 import { mergeInto } from "./conflicts.js";
 import { showErrors } from "./errors.js";
 import { changesOf, Field, readAll, readFilled, refusal, restoreChanges, same } from "./field.js";
@@ -49,7 +49,11 @@ export class RecordForm extends Form {
     const { table, row } = this;
     const columns = formColumns(table, row);
     const fixed = columns.filter(({ name }) => row && table.conventions.immutable?.includes(name));
-    const start = row ?? { ...defaultRow(columns), ...this.preset };
+    const start = row ?? {
+      ...(await lastCurrencies(table, columns)),
+      ...defaultRow(columns),
+      ...this.preset,
+    };
     const labels = await loadLabels(fixed, [start]);
     for (const column of columns.filter((each) => !fixed.includes(each))) {
       const currency = column.money && new Currency(table, column, start, this);
@@ -155,7 +159,7 @@ export class RecordForm extends Form {
     try {
       const { name } = this.table;
       const unshown = Object.entries(this.preset).filter(([key]) => !(key in sent));
-      const body = { ...Object.fromEntries(unshown), ...values };
+      const body = { ...imposedValues(this.table), ...Object.fromEntries(unshown), ...values };
       const { id, existed } = await createOnce(name, this.#newId, body, uploads);
       await this.#finish(id, existed ? this.#tried : sent, "Created");
     } catch (error) {

@@ -116,13 +116,8 @@ function drawLane(list, board, lane, drag) {
   const element = h(
     "section",
     { class: "lane", "aria-label": lane.title },
-    h(
-      "header",
-      {},
-      h("h2", {}, lane.title),
-      h("span", { class: "muted" }, String(lane.count)),
-      h("span", { class: "muted total" }, amounts.join(" + ")),
-    ),
+    h("header", {}, h("h2", {}, lane.title), h("span", { class: "muted" }, String(lane.count))),
+    list.view.total && h("p", { class: "help total" }, amounts.join(" + ") || "—"),
     lane.hint && h("p", { class: "help" }, lane.hint),
     h(
       "ol",
@@ -195,6 +190,11 @@ function chooseLane(list, row, lanes) {
   const dialog = openDialog(
     "Move to",
     h("p", { class: "muted subject" }, row[LABEL]),
-    h("div", { class: "stack lanes" }, lanes.map(choice), closeButton("Cancel")),
+    h(
+      "div",
+      { class: "stack lanes" },
+      lanes.map(choice),
+      h("div", { class: "actions" }, closeButton("Cancel")),
+    ),
   );
 }

@@ -1,19 +1,21 @@
 // The page on which a record is created or edited.
 
-import { LABEL, loadRecord } from "../catalog.js";
+import { LABEL, loadRecord, targetOf } from "../catalog.js";
 import { h, pageHeader, toast } from "../dom.js";
 import { RecordForm } from "../forms/record-form.js";
+import { listOf } from "../lists/view.js";
 import { href, remember } from "../routes.js";
 import { missingRecord } from "./record.js";
 
 export async function formView(table, id, params) {
   const row = id ? await loadRecord(table, id) : null;
   if (id && !row) return missingRecord(table);
-  const back = href(id ? [table.name, id] : [table.name]);
+  const preset = presetFrom(table, params);
+  const parent = await parentOf(table, row, preset);
   const address = location.hash;
   const form = await RecordForm.open(table, row, {
-    preset: presetFrom(table, params),
-    cancel: h("a", { class: "button", href: back }, "Cancel"),
+    preset,
+    cancel: h("a", { class: "button", href: parent.href }, "Cancel"),
     onSaved(saved, message) {
       // A slow save must not take the person away from what they have moved on to.
       if (form.element.isConnected) location.replace(href([table.name, saved].filter(Boolean)));
@@ -24,10 +26,18 @@ export async function formView(table, id, params) {
   return [
     pageHeader({
       title: `${id ? "Edit" : "New"} ${table.singular}`,
-      parent: { title: id ? row[LABEL] : table.title, href: back },
+      parent,
     }),
     form.element,
   ];
+}
+
+// Where Cancel leads: to the record, to the one that it is added to, or else to the list.
+async function parentOf(table, row, preset) {
+  const [[name, id] = []] = Object.entries(preset);
+  const target = name && targetOf(table.column(name));
+  const [owner, record] = target ? [target, await loadRecord(target, id)] : [table, row];
+  return record ? { title: record[LABEL], href: href([owner.name, record.id]) } : listOf(table);
 }
 
 // A record made from a filtered list starts with that list's relation.

@@ -58,8 +58,9 @@ async function loadGroup({ table, column }, owner, id) {
   );
   const isFull = column.unique && rows.length > 0;
   let addable = isEditable(column) && table.writes.includes("create") && !isFull;
-  if (addable && column.addWhen) {
-    const row = await loadRecord(owner, id, [`${truthSql(column.addWhen)} AS "is open"`]);
+  const condition = column.addWhen ?? column.choices;
+  if (addable && condition) {
+    const row = await loadRecord(owner, id, [`${truthSql(condition)} AS "is open"`]);
     addable = Boolean(row?.["is open"]);
   }
   return { table, column, columns, rows, addable, labels: await loadLabels(columns, rows) };
