@@ -140,6 +140,8 @@ def test_an_inbox_is_read_acknowledged_and_archived(page, notify):
 def test_recipients_are_picked_and_an_address_with_no_account_is_pointed_out(page, notify):
     visit(page, notify, notify.ada, "notifications/-/new")
     field(page, "Subject").fill("Lunch")
+    press(page, "Create")
+    expect(field(page, "To")).to_have_accessible_description(re.compile("^Cannot be blank"))
     to = page.locator(".picker").first
     to.get_by_role("combobox").fill("ben")
     to.get_by_role("option", name="Ben Sample").click()

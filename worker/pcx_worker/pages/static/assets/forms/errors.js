@@ -14,7 +14,9 @@ export function showErrors(error, fields, problem) {
     const cause = causes.get(field.name);
     causes.delete(field.name);
     // A hook can refuse before the server has looked for blank fields.
-    if (isRefusal && field.column.required && isEmpty(field)) field.showError("Cannot be blank.");
+    // What it says of an empty list of ids is meant for the API's callers.
+    const isNeeded = field.column.required || (field.column.pick && cause);
+    if (isRefusal && isNeeded && isEmpty(field)) field.showError("Cannot be blank.");
     else if (clashing.includes(field)) field.showError(field === clashing[0] && taken(clashing));
     else field.showError(cause && reword(cause, field, fields));
   }

@@ -9,6 +9,7 @@ import {
   loadLabels,
   loadRecord,
   oneOfSql,
+  targetOf,
   truthSql,
 } from "../catalog.js";
 import { h, icon } from "../dom.js";
@@ -119,8 +120,10 @@ function line({ table, columns, labels }, row) {
     return name && h("li", {}, h("a", { class: "name", href: href([table.name, row.id]) }, name));
   }
   const link = linkColumn({ table, view: {} }, columns);
+  const isHidden = (column) =>
+    targetOf(column) && !column.multiple && !labels[`${column.relation}/${row[column.name]}`];
   const facts = columns
-    .filter((column) => column !== link && isTelling(row[column.name]))
+    .filter((column) => column !== link && isTelling(row[column.name]) && !isHidden(column))
     .map((column) => {
       const value =
         column.field === "bool" ? column.title : showValue({ table, column, row, labels });
