@@ -244,6 +244,20 @@ def test_only_a_browser_that_had_the_account_learns_that_it_has_departed(filtere
     assert {ask(owners).status_code for owners in ([], [1], "a", ["a"] * 21)} == {400}
 
 
+def test_enter_picks_the_only_match_although_its_answer_is_slow(page, tasks):
+    page.clock.install()
+    visit(page, tasks, tasks.ada, NEW_ISSUE)
+    assignee = field(page, "Assignee")
+    expect(assignee).to_be_visible()
+    page.route("**/context/query", lambda _: None)
+    with page.expect_request(lambda request: "cleo" in (request.post_data or "")):
+        assignee.fill("cleo")
+        assignee.press("Enter")
+    page.clock.run_for(200)
+    page.unroute("**/context/query")  # This lets the held requests go on.
+    expect(assignee).to_have_accessible_description(re.compile("Cleo Demo"))
+
+
 @pytest.mark.parametrize("address", ["issues/-/new", "-/sql?q=SELECT title FROM issues"])
 def test_an_open_view_and_its_drafts_clear_when_the_account_is_disabled(page, tasks, address):
     leaver = tasks.account(f"leaver{len(address)}")

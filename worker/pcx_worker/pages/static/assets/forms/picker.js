@@ -16,6 +16,7 @@ export class Picker {
   #options = [];
   #active = -1;
   #turn = 0;
+  #askedFor = null;
   #listedFor = null;
 
   // `condition()` gives SQL for the rows on offer. `create(text)` makes a record and gives its id.
@@ -26,7 +27,14 @@ export class Picker {
     Object.assign(this, { table, multiple, condition, create, addresses });
     this.placeholder = placeholder ?? (addresses ? "A name or an email address" : "Type to find");
     const id = `picker-${++pickers}`;
-    const searchSoon = debounce(() => this.#isFocused && this.#search(), 150);
+    // Enter may have begun this search already, and a second one would cancel its pick.
+    const isDue = () => this.#isFocused && this.#askedFor !== this.control.value;
+    const searchSoon = debounce(() => isDue() && this.#search(), 150);
+    const oninput = () => {
+      this.#askedFor = null;
+      this.#activate(-1); // The list is that of the earlier text.
+      searchSoon();
+    };
     this.chips = h("span", { class: "picked", id: `${id}-picked` });
     this.list = h("ul", { id, role: "listbox", "aria-label": "Choices", hidden: true });
     this.list.addEventListener("mousedown", (event) => event.preventDefault());
@@ -39,7 +47,7 @@ export class Picker {
       "aria-expanded": "false",
       "aria-controls": id,
       "aria-describedby": this.chips.id,
-      oninput: searchSoon,
+      oninput,
       onkeydown: (event) => this.#onKey(event),
       onblur: () => this.#onBlur(),
     });
@@ -139,6 +147,7 @@ export class Picker {
 
   async #search() {
     const text = this.control.value;
+    this.#askedFor = text;
     const turn = ++this.#turn;
     const { find } = this.choices;
     const found = await find(this.table, this.condition?.(), text).catch((error) => error);
@@ -205,7 +214,8 @@ export class Picker {
       if (isCurrent) return this.#options[this.#active]?.click();
       // Only a choice that the person has seen is picked, unless there is no other.
       await this.#search();
-      if (this.#options.length === 1) this.#options[this.#active]?.click();
+      const isOnly = this.#listedFor === this.control.value && this.#options.length === 1;
+      if (isOnly) this.#options[this.#active]?.click();
     } else if (key === "ArrowDown" || key === "ArrowUp") {
       event.preventDefault();
       if (!isCurrent) await this.#search();
