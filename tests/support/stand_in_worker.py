@@ -19,6 +19,7 @@ VERSION = "0.1.0"
 probe = {"writer": None, "oldest": None, "requests": {"2xx": 0}}
 last_request = time.monotonic()
 ballast = []
+overdue = []  # With the fault `overtaken`: the answer to a probe, kept back until after a lock.
 
 
 def flag(name):
@@ -123,7 +124,16 @@ def main():
         if fault == "garbled" and stopping:
             send(control, id=request["id"], error="not an object")
             continue
+        if fault == "overtaken" and request["op"] == "probe" and "locked" not in probe:
+            overdue.append({"id": request["id"], "result": probe | {"locked": False}})
+            print("a probe is overdue", flush=True)
+            continue
+        if request["op"] == "lock":
+            probe["locked"] = True
         send(control, id=request["id"], result=probe | {"idleMs": idle_ms, "stopping": stopping})
+        while overdue:
+            time.sleep(0.3)
+            send(control, **overdue.pop())
         if stopping and fault != "deaf":
             break
     if fault in ("deaf", "lingering"):

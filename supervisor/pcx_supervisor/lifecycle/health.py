@@ -50,13 +50,16 @@ def judge(state: State, failures_in_a_row: int, policy: Health) -> Event | None:
 
 async def probe(app: App, worker: Worker) -> str | None:
     """Sends a health probe, and returns why the worker fails it, or None."""
-    policy = app.config.health
+    policy, lock_changes = app.config.health, worker.lock_changes
     with trio.move_on_after(policy.timeout):
         try:
             answer = await worker.call("probe")
             result = protocol.read(protocol.Probe, answer)
         except WorkerError as error:
             return str(error) if error.code == "died" else f"the health probe failed: {error}"
+        if worker.lock_changes != lock_changes:
+            # The operator's command overtook the probe, which tells of the lock as it was before.
+            answer["locked"] = worker.locked
         worker.last_probe = answer
         return diagnose(result, policy)
     return f"the worker did not answer its health probe in {format_duration(policy.timeout)}"

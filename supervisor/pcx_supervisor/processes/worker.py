@@ -41,6 +41,7 @@ class Worker:
         self.maintenance = protocol.Maintenance()
         self.started_at = trio.current_time()
         self.last_probe: dict[str, Any] = {}  # As it was sent, since `status` shows every key.
+        self.lock_changes = 0
         self.cpu_percent = 0.0
         self.serving = False  # Whether it has had requests, which it may finish before it ends.
         self.stopping_idle = False  # Whether it has been told to leave because it is idle.
@@ -71,6 +72,7 @@ class Worker:
     @locked.setter
     def locked(self, locked: bool) -> None:
         self.maintenance.locked = self.last_probe["locked"] = locked
+        self.lock_changes += 1
 
     async def run(self, listener: socket.socket, *, task_status: trio.TaskStatus[None]) -> None:
         """Owns the process from its start to its end. Cancelling it kills the process."""

@@ -281,6 +281,16 @@ def test_a_lock_that_was_set_over_http_is_in_the_history(site):
     eventually(lambda: events() == ["lock", "unlock"], "the unlock")
 
 
+def test_a_probe_that_a_lock_overtakes_adds_nothing_to_the_history(site):
+    site.add_stand_in("a", "overtaken")
+    site.launch()
+    eventually(lambda: "a probe is overdue" in site.do("logs", "a"))
+    site.do("lock", "a")
+    site.get("a")
+    eventually(lambda: site.status("a")["probe"].get("requests", {}).get("2xx"), "a later probe")
+    assert "over HTTP" not in str(site.history("a"))
+
+
 def test_sigterm_escalates_for_a_worker_that_will_not_leave(site):
     site.add_stand_in("deaf", "deaf", stop_timeout="300ms")
     pid = site.launch().wait_for("deaf", "ready")["pid"]
