@@ -52,6 +52,7 @@ BODIES = [
     ("POST /api/context/search", SEARCH | {"scope": "", "expectedGeneration": ""}),
     ("POST /api/context/rights", {"table": "notes", "ids": ["NOTE"]}),
     ("POST /api/context/markdown", {"texts": ["# [[a|b]] [^1] <a:b> &#1; ![*c*](d)\n|a|\n|-|"]}),
+    ("POST /api/context/drafts", {"owners": ["_pb_users_auth_:a:b"]}),
     ("POST /api/context/address", {"email": "a@example.com"}),
     (f"PATCH {NOTES}/NOTE", FIELDS | EXPECTED),
     ("POST /api/batch", BATCH),
