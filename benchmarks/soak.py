@@ -1,13 +1,16 @@
 """Readers and writers on three apps while workers and the supervisor are killed, stopped,
-upgraded and backed up. Exits 1 on a lost write, a failed request, damage or a leak."""
+upgraded and backed up, and their bucket comes and goes. Then a new host recovers them.
+Exits 1 on a lost write, a failed request, damage or a leak."""
 
 import argparse
 import random
 import shutil
 import sys
 import tempfile
+from pathlib import Path
 
 from benchmarks.report import figure, heading
+from support.s3 import serving_s3
 from support.soak import soak
 from support.soak.gauges import MAX_WAL_BYTES, MIB
 
@@ -24,13 +27,15 @@ def main():
     arguments = parser.parse_args()
     folder = tempfile.mkdtemp(prefix="pcx-soak-")
     heading(f"Soak, seed {arguments.seed}, in {folder}")
-    outcome = soak(
-        folder,
-        seed=arguments.seed,
-        seconds=arguments.seconds,
-        pace=PACE_SECONDS,
-        say=lambda text: print(text, flush=True),
-    )
+    with serving_s3(Path(folder)) as server:
+        outcome = soak(
+            folder,
+            server.new_bucket(),
+            seed=arguments.seed,
+            seconds=arguments.seconds,
+            pace=PACE_SECONDS,
+            say=lambda text: print(text, flush=True),
+        )
     heading(f"After {outcome.faults.total()} faults")
     print(", ".join(f"{count} {kind}" for kind, count in outcome.requests.items()))
     for process, unit, first, last, allowed in outcome.growth:
@@ -40,7 +45,7 @@ def main():
     if outcome.problems:
         print("", *outcome.problems, f"The deployment is kept in {folder}", sep="\n")
         return 1
-    print("\nEvery acknowledged write is there once, and every database is whole.")
+    print("\nEvery acknowledged write is there once, here and recovered. No database is damaged.")
     shutil.rmtree(folder)
     return 0
 

@@ -1,4 +1,4 @@
-"""A host that runs the notes app with `offsite`, and Litestream from the tests' environment."""
+"""Hosts that run apps with `offsite`, and Litestream from the tests' environment."""
 
 import contextlib
 import os
@@ -6,32 +6,49 @@ import time
 
 import psutil
 
-from support.deployment import BIN, eventually
+from support.deployment import BIN, Deployment, eventually
 from support.lifecycle_app import NOTES, titles
 from support.upgrade_deployment import NotesSite
 
 
-class OffsiteSite(NotesSite):
-    def __init__(self, factory, place, *, data=True, offsite=(), **keys):
-        """`place` is a folder, or a bucket of support.s3."""
-        super().__init__(factory, data=data, **keys)
+class OffsiteHost(Deployment):
+    def offsite_keys(self, place):
+        """The `offsite` of an app that sends each write to a folder or a bucket of support.s3."""
         if isinstance(place, os.PathLike):
             where = {"url": f"file://{place}"}
         else:
             lines = (f"{name}={value}\n" for name, value in place.environment.items())
             self.config.with_name("offsite.env").write_text("".join(lines))
             where = {"url": f"s3://{place.name}/pcx", "env_file": "offsite.env"}
-        defaults = {"continuous": True, "drill_every": "off"}
-        self.apps["notes"]["offsite"] = where | defaults | dict(offsite)
+        return where | {"continuous": True, "drill_every": "off"}
+
+    def launch(self, env=None, **options):
+        path = {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
+        return super().launch(path | (env or {}), **options)
+
+    def offsite(self, name="notes"):
+        return self.status(name)["offsite"]
+
+    def await_sent(self, name="notes"):
+        """Waits until all that was written before now is offsite."""
+        began = time.time()
+
+        def is_sent():
+            waited = time.time() - began
+            return self.offsite(name)["lag_seconds"] + 0.1 < waited
+
+        eventually(is_sent, "the writes to be sent")
+
+
+class OffsiteSite(OffsiteHost, NotesSite):
+    def __init__(self, factory, place, *, data=True, offsite=(), **keys):
+        super().__init__(factory, data=data, **keys)
+        self.apps["notes"]["offsite"] = self.offsite_keys(place) | dict(offsite)
         self.save()
 
     def __exit__(self, *failure):
         self.client.close()
         super().__exit__(*failure)
-
-    def launch(self, env=None, **options):
-        path = {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
-        return super().launch(path | (env or {}), **options)
 
     def note(self, title):
         status, record = self.http("notes", NOTES, {"title": title})
@@ -40,19 +57,6 @@ class OffsiteSite(NotesSite):
 
     def titles(self):
         return titles(self.pb_data)
-
-    def offsite(self):
-        return self.status("notes")["offsite"]
-
-    def await_sent(self):
-        """Waits until all that was written before now is offsite."""
-        began = time.time()
-
-        def is_sent():
-            waited = time.time() - began
-            return self.offsite()["lag_seconds"] + 0.1 < waited
-
-        eventually(is_sent, "the writes to be sent")
 
     def litestreams(self):
         found = []

@@ -1,4 +1,4 @@
-"""What the soak left on disk, checked with everything stopped."""
+"""What the soak left on disk and in the bucket, checked against what the answers promised."""
 
 import subprocess
 from collections import Counter
@@ -7,16 +7,42 @@ from contextlib import closing
 import apsw
 
 from support.deployment import BIN
+from support.offsite_site import OffsiteHost
 from support.traces import spooled
 
 
-def problems(site, app, load):
+def problems(site, app, ledger):
     found = [
-        *_in_database(site.data(app.name), app, load.written[app.name]),
-        *_in_traces(site.data(app.name), load.owed_traces[app.name]),
+        *_in_database(site.data(app.name), app, ledger.written),
+        *_in_traces(site.data(app.name), ledger.owed_traces),
         *_in_backups(site.state / "apps" / app.name / "backups"),
     ]
     return [f"{app.name}: {problem}" for problem in found]
+
+
+def problems_after_recovery(site, bucket, apps, ledgers):
+    """Recovers the apps on a new host, which has only their sources and the bucket."""
+    with OffsiteHost(site.root / "new-host") as host:
+        host.defaults |= {"offsite": host.offsite_keys(bucket)}
+        for app in apps:
+            host.add(app.name, site.source(app.name))
+        host.launch()
+        for app in apps:
+            said = host.do("recover", app.name, "--yes")
+            ledger = ledgers[app.name]
+            found = [
+                *([] if "recovered the replica" in said else [f"recover said: {said}"]),
+                *_in_database(host.data(app.name), app, ledger.written),
+                *_in_grants(host, app, ledger.grants),
+            ]
+            yield from (f"{app.name}, recovered: {problem}" for problem in found)
+
+
+def _in_grants(host, app, promised):
+    for token, must_work in promised.items():
+        status, _ = host.http(app.name, "/api/context/schema", token=token)
+        if status != (200 if must_work else 401):
+            yield f"a {'live' if must_work else 'revoked'} grant gets {status}"
 
 
 def _in_database(folder, app, written):
@@ -31,9 +57,14 @@ def _in_database(folder, app, written):
     stored = {mark.removesuffix(" v2"): revision for _, mark, revision in rows}
     if len(stored) != len(rows):
         yield f"{len(rows) - len(stored)} writes were applied twice"
-    for mark, allowed in written.items():
-        if (revision := stored.get(mark, 0)) not in allowed:
-            yield f"{mark} is at revision {revision}, but its answers allow only {allowed}"
+    for marks, allowed in written.items():
+        revisions = {stored.get(mark, 0) for mark in marks}
+        if len(revisions) > 1:
+            yield f"the write of {marks} was applied in part: its rows are at {revisions}"
+        elif not revisions <= allowed:
+            yield f"{marks} is at revision {revisions}, but its answers allow only {allowed}"
+    if wrong := [mark for _, mark, revision in rows if mark.endswith(" v2") != (revision == 2)]:
+        yield f"{len(wrong)} records hold the value of another revision, such as {wrong[0]}"
     if entries != {record: revision for record, _, revision in rows}:
         yield "the audit log does not have exactly one entry for each write"
     if migrations != tables:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import psutil
 
 from support.deployment import BIN, PATIENCE, Deployment, eventually, is_gone
+from support.s3 import Proxy
 from support.soak.load import Load
 
 MIGRATION = """
@@ -26,6 +27,7 @@ UPGRADE_STEPS = ("Holding", "Backing up", "Migrating", "Probing", "Handing over"
 class Target(NamedTuple):
     site: Deployment
     load: Load
+    bucket: Proxy
     app: str
     chance: random.Random
 
@@ -50,6 +52,15 @@ def lock_and_unlock(target):
 
 def back_up(target):
     target.site.do("backup", target.app)
+
+
+def lose_bucket(target):
+    """The bucket stays away through the next faults, until it is regained."""
+    target.chance.choice([target.bucket.refuse, target.bucket.drop, target.bucket.hang])()
+
+
+def regain_bucket(target):
+    target.bucket.mend()
 
 
 def restart(target):
@@ -99,7 +110,7 @@ def kill_supervisor_in_upgrade(target):
         _replace_supervisor(target.site)
 
 
-GENTLE = (pause_worker, pause_supervisor, lock_and_unlock, back_up)
+GENTLE = (pause_worker, pause_supervisor, lock_and_unlock, back_up, lose_bucket, regain_bucket)
 REPLACING = (restart, upgrade, kill_worker, freeze_worker, kill_worker_in_upgrade)
 TO_THE_SUPERVISOR = (kill_supervisor, kill_supervisor_in_upgrade)
 

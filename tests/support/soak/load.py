@@ -1,51 +1,26 @@
-"""Clients that never retry. A request may fail only while its app's worker is being killed."""
+"""Keeps the clients going. A request may fail only while its app's worker is being killed."""
 
 import contextlib
-import http.client
-import itertools
-import json
 import threading
 from collections import Counter, defaultdict
 
-from support.deployment import PATIENCE, eventually
-
-
-class WrongAnswer(Exception):
-    """No fault excuses it."""
-
-
-class Refused(Exception):
-    """A 503, as a held write gets when the upgrade dies. The write must not have been applied."""
-
-
-# What else a kill may cause: no answer, or the 502 of a worker that relays to a dead one.
-EXCUSABLE = (Refused, OSError, http.client.HTTPException)
+from support.deployment import eventually
+from support.soak.clients import EXCUSABLE, Ledger, clients_of
 
 
 class Load:
-    """For each app, one client on a kept-alive connection and one on fresh connections."""
-
     def __init__(self, site, apps, pace):
         self._pace = pace
         self.failures = []
         self.counts = Counter()
-        # By app, then by mark: the revisions that the answers allow, with 0 for no record.
-        self.written = defaultdict(dict)
-        # By app: the request ids of the answers, but for those that a killed worker may have given.
-        self.owed_traces = defaultdict(list)
+        self.ledgers = defaultdict(Ledger)
         self._site = site
         self._excused = set()
         self._ending = threading.Event()
         self._clients = [
-            _Client(
-                app,
-                site.port(app.name),
-                keep_alive,
-                self.written[app.name],
-                self.owed_traces[app.name],
-            )
+            client
             for app in apps
-            for keep_alive in (True, False)
+            for client in clients_of(app, site.port(app.name), self.ledgers[app.name])
         ]
         self._threads = [threading.Thread(target=self._run, args=[c]) for c in self._clients]
 
@@ -71,7 +46,7 @@ class Load:
     @contextlib.contextmanager
     def killing_worker(self, name):
         """A kill also loses the traces that are queued, so the earlier ones are let out first."""
-        owed, spool = self.owed_traces[name], self._site.data(name) / "traces.jsonl"
+        owed, spool = self.ledgers[name].owed_traces, self._site.data(name) / "traces.jsonl"
         earlier = len(owed)
         self.await_progress(rounds=1)
         later = len(owed)
@@ -98,61 +73,10 @@ class Load:
             while not self._ending.wait(self._pace):
                 try:
                     client.take_round()
+                    client.rounds += 1
                 except Exception as error:
                     client.connection.close()
                     if isinstance(error, EXCUSABLE) and client.app.name in self._excused:
                         client.counts["cut off by a kill"] += 1
                     else:
                         self.failures.append(f"{client.app.name}: a request failed: {error!r}")
-
-
-class _Client:
-    def __init__(self, app, port, keep_alive, written, request_ids):
-        self.app = app
-        self.rounds = 0
-        self.counts = Counter()
-        self.connection = http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE)
-        self._keep_alive = keep_alive
-        self._written = written
-        self._request_ids = request_ids
-        self._marks = (f"{'kept' if keep_alive else 'fresh'} {n}" for n in itertools.count())
-
-    def take_round(self):
-        """Creates a record, updates it, and must then find that update through both doors."""
-        app, mark = self.app, next(self._marks)
-        record = self._write(mark, 1, "POST", app.records, {app.marked: mark, **app.required})
-        address = f"{app.records}/{record['id']}"
-        self._write(mark, 2, "PATCH", address, {"expected_revision": 1, app.marked: f"{mark} v2"})
-        query = {"sql": f"SELECT revision FROM {app.table} WHERE id = ?", "params": [record["id"]]}
-        by_sql = self._ask("reads", "POST", "/api/context/query", query)["rows"]
-        by_rest = self._ask("reads", "GET", address)["revision"]
-        if (by_sql, by_rest) != ([[2]], 2):
-            raise WrongAnswer(f"a stale read of {mark}: {by_sql} by SQL, {by_rest} by REST")
-        self.rounds += 1
-
-    def _write(self, mark, revision, *request):
-        self._written[mark] = {revision - 1, revision}
-        try:
-            record = self._ask("writes", *request)
-        except Refused:
-            self._written[mark] = {revision - 1}
-            raise
-        self._written[mark] = {revision}
-        return record
-
-    def _ask(self, kind, method, path, body=None):
-        headers = {"Content-Type": "application/json", "Authorization": self.app.token}
-        self.connection.request(method, path, body and json.dumps(body).encode(), headers)
-        answer = self.connection.getresponse()
-        content = answer.read()
-        if request_id := answer.getheader("X-Context-Request-Id"):
-            self._request_ids.append(request_id)
-        elif answer.status == 200:
-            raise WrongAnswer(f"{method} {path}: the answer has no request id")
-        if not self._keep_alive:
-            self.connection.close()
-        if answer.status != 200:
-            failure = {502: http.client.HTTPException, 503: Refused}.get(answer.status, WrongAnswer)
-            raise failure(f"{method} {path}: {answer.status} {content[:200]}")
-        self.counts[kind] += 1
-        return json.loads(content)
