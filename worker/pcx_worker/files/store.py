@@ -9,6 +9,7 @@ from pcx_worker.files.upload import File
 
 # The one key of a file's metadata that PocketBase sets.
 ORIGINAL_NAME = "original-filename"
+_MAX_NAME_BYTES = 255
 
 
 class FileInfo(NamedTuple):
@@ -66,9 +67,18 @@ class FileStore(Protocol):
 
 def file_key(*parts: str) -> str:
     """Join the parts of a key. Other programs can write rows, so even stored names are checked."""
-    if any(part in ("", ".", "..") or set("/\\\0") & set(part) for part in parts):
+    if not all(map(_is_name, parts)):
         raise MissingError(f"{'/'.join(parts)!r} is not a stored file's path")
     return "/".join(parts)
+
+
+def _is_name(part: str) -> bool:
+    """Whether a file system takes this as the name of one file."""
+    try:
+        size = len(part.encode())
+    except UnicodeEncodeError:
+        return False
+    return 0 < size <= _MAX_NAME_BYTES and part not in (".", "..") and not set("/\\\0") & set(part)
 
 
 def thumbnails_key(key: str) -> str:
