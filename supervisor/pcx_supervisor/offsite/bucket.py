@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import timedelta
+from functools import cache
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
@@ -24,6 +25,8 @@ _PARTS_AT_ONCE = 3
 _PART_BYTES = 8 * 1024 * 1024
 _PARALLEL_OBJECTS = 8
 _MAX_MESSAGE = 300
+_M_MMAP_THRESHOLD = -3
+_LARGE_BUFFER_BYTES = 256 * 1024
 _REQUEST_DETAILS = re.compile(r"^Generic S3 error: .*? - |<\?xml.*?>")
 _KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
 _SETTINGS = {
@@ -70,6 +73,15 @@ async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[None]]) -> 
             nursery.start_soon(take)
     if failures:
         raise failures[0]
+
+
+@cache
+def _free_large_buffers_at_once() -> None:
+    """glibc would otherwise keep the buffers of an upload, for each thread that has made one."""
+    import ctypes
+
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, _LARGE_BUFFER_BYTES)
 
 
 class Bucket:
@@ -179,6 +191,7 @@ class Bucket:
     def _open(self) -> Any:
         from obstore.store import LocalStore, S3Store
 
+        _free_large_buffers_at_once()
         if self._folder:
             self.check_settings()
             self._folder.mkdir(mode=0o700, exist_ok=True)

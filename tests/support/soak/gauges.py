@@ -1,6 +1,5 @@
 """Memory, descriptors, threads and the WAL, read between faults."""
 
-import statistics
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -40,11 +39,14 @@ class Gauges:
             self._read(name, self._site.wait_for(name, "ready")["pid"])
 
     def growth(self):
-        """From the median of the first third of the readings to that of the last third."""
+        """From the lowest of the first third of the readings to that of the last third.
+
+        A leak raises the floor, and an upload that happens to be under way does not.
+        """
         found = []
         for (process, unit), readings in self._readings.items():
             third = max(len(readings) // 3, 1)
-            first, last = statistics.median(readings[:third]), statistics.median(readings[-third:])
+            first, last = min(readings[:third]), min(readings[-third:])
             found.append(Growth(process, unit, first, last, ALLOWED_GROWTH[unit]))
         return found
 
