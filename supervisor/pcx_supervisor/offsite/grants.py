@@ -5,6 +5,7 @@ small: it is copied as bytes, with its write-ahead log, and is never opened here
 """
 
 import contextlib
+import time
 import zlib
 from pathlib import Path
 from typing import Literal
@@ -31,6 +32,8 @@ class _Packed(msgspec.Struct, frozen=True):
 
 class GrantsSender:
     def __init__(self, app: App, bucket: Bucket) -> None:
+        self.current_at = time.time()
+        """The last time at which the bucket is known to have had every change."""
         self._app = app
         self._bucket = bucket
         self._database = app.config.data_dir / ".pcx" / _FILE
@@ -50,9 +53,9 @@ class GrantsSender:
 
     async def send(self) -> None:
         async with self._sending:
-            stamp = database_stamp(self._database)
+            began, stamp = time.time(), database_stamp(self._database)
             await self._bucket.write(_KEY, await trio.to_thread.run_sync(self._pack))
-            self._sent = stamp
+            self._sent, self.current_at = stamp, began
 
     def _pack(self) -> bytes:
         """Two equal readings in a row show that no commit or checkpoint came in between."""

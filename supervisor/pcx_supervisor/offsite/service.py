@@ -139,6 +139,7 @@ class Service:
         # An app that takes no writes has no lag of its own, but its bucket must still answer.
         since = [*self.backups.waiting.values(), *(began for began, _ in self.errors.values())]
         since += [self.replicator.sent_at] if self.replicator else []
+        since += [self.grants.current_at] if self.grants.has_unsent else []
         since += [self._answered_at + LEASE_SECONDS]
         lag = max(now - max(min([now, *since]), self.app.proven_since), 0)
         lag = lag if self.app.saved.proven else 0
@@ -219,6 +220,8 @@ class Service:
         if self.grants.has_unsent:
             await self.confirm_lease()
             await self.grants.send()
+        else:
+            self.grants.current_at = time.time()
         return self.grants.exist
 
     async def drill(self, reporter: Reporter) -> None:

@@ -22,7 +22,6 @@ def test_a_new_host_recovers_what_a_dead_one_had_sent_and_never_starts_empty(hos
         for label in ("kept", "revoked")
     )
     old.do("backup", "notes")
-    assert old.client.delete(f"{GRANTS}/{revoked['id']}", headers=login).status_code == 204
     late = upload(old.client, "late", b"after the backup")
     old.await_sent()
     old.do("drill", "notes")
@@ -33,6 +32,9 @@ def test_a_new_host_recovers_what_a_dead_one_had_sent_and_never_starts_empty(hos
     for child in litestream.parent().children():
         assert SECRET_KEY not in str(child.environ())
     assert SECRET_KEY not in (old.home / "offsite/spool/litestream.yml").read_text()
+    # The lag counts a revocation too, although no write to the app's database follows it.
+    assert old.client.delete(f"{GRANTS}/{revoked['id']}", headers=login).status_code == 204
+    old.await_sent()
     old.die()
 
     new = host(bucket, data=False).launch()
