@@ -116,6 +116,20 @@ def test_a_cell_that_means_nothing_certain_is_a_bad_row(column, cell):
     assert (len(rows), [each[:2] for each in problems]) == (1, [(5, column)])
 
 
+@pytest.mark.parametrize(("cell", "value"), [("12.00", None), ("€12", None), ("1200.0", 1200)])
+def test_an_amount_in_major_units_is_not_taken_for_minor_ones(cell, value):
+    fields = Fields("deals", [{"name": "value_minor", "field": "number"}], ())
+    table = read_table(f"value_minor\n{cell}".encode(), fields.is_heading, "", "")
+    rows, problems = read_rows(table, fields.of_columns(table), {})
+    assert ("minor units" in str(problems)) == (value is None)
+    assert value is None or [*rows.values()] == [{"value_minor": value}]
+
+
+@pytest.mark.parametrize("name", ["€12", "°C ±", "“a”", "€1 " * 300 + "€"])
+def test_utf8_that_is_rich_in_signs_stays_utf8(name):
+    assert read(f"name\n{name}") == ([{"name": name}], [])
+
+
 def test_a_workbook_keeps_what_its_cells_show():
     rows, problems = read(
         workbook(["name", "amount"], [7, 1], ["a", "#N/A"], ["b", "=1+1"], A2="000")

@@ -198,7 +198,9 @@ class _Column:
         return isinstance(cell, str) and len(set(self._readings[cell].values())) > 1
 
     def _number(self, text: str, value: Decimal) -> int | float:
-        if self.field["name"].endswith("_minor") and notations.has_currency_sign(text):
+        # 12.00 is a whole number too, but nobody writes twelve cents so.
+        is_money = notations.has_currency_sign(text) or value.as_tuple().exponent == -2
+        if is_money and self.field["name"].endswith("_minor"):
             raise _Unreadable(f"{_shown(text)} is not in minor units; write 12.50 as 1250")
         if math.isinf(float(value)):
             raise _Unreadable(f"{_shown(text)} is too large")

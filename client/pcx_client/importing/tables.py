@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 import unicodedata
 import warnings
@@ -18,6 +19,7 @@ from pcx_client.importing.notations import read_number
 HEADER_WITHIN = 50
 """How many rows from the top the header is looked for."""
 # Single-byte encodings cannot be told apart in a list of names, so only the commonest is tried.
+_MAX_CHAOS = 0.2
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _DELIMITERS = ",;\t|"
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
@@ -75,7 +77,10 @@ def _decode(content: bytes, encoding: str) -> tuple[str, list[str]]:
             return content.decode(encoding).removeprefix("\ufeff"), []
         except (LookupError, UnicodeError) as error:
             raise UsageError(f"cannot read the file as {encoding}: {error}") from None
-    if (best := from_bytes(content, cp_isolation=_ENCODINGS).best()) is None:
+    # By itself it takes UTF-8 that is rich in signs, such as a price list, for a wrong decoding.
+    matches = from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf)
+    best = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
+    if best is None or (best.encoding == "cp1252" and best.chaos > _MAX_CHAOS):
         raise UsageError("cannot tell the file's encoding; name it, as in --encoding cp1251")
     note = "read as Windows-1252; if that is wrong, name the encoding with --encoding"
     is_guess = best.encoding == "cp1252" and not content.isascii()
