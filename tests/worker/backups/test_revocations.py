@@ -1,5 +1,6 @@
 """A restore gives back no access that was taken away after its backup."""
 
+import shutil
 import time
 from contextlib import contextmanager
 
@@ -103,3 +104,12 @@ def test_with_the_database_gone_newer_backups_tell_and_older_data_revives_nothin
     )
     notes.do("restore", second, "--yes")
     assert not works(notes, token)
+
+
+def test_a_new_hosts_empty_database_ends_no_token(notes):
+    token, backup = issue(notes), back_up(notes)
+    shutil.rmtree(notes.data)
+    notes.run("migrate", "up").check_returncode()
+    assert not works(notes, token)
+    notes.do("restore", backup, "--yes")
+    assert works(notes, token)

@@ -47,6 +47,8 @@ class _Access:
     deleted: set[Key] = field(default_factory=set)
     secrets: dict[str, tuple[Any, ...]] = field(default_factory=dict)
     """When each collection was updated, then the secrets that sign its tokens."""
+    created: dict[str, str] = field(default_factory=dict)
+    """When each was made. A new host's empty database has the same ids, with other secrets."""
 
 
 def keep_revocations(copy: Path, backup: Backup, data_dir: Path) -> list[str]:
@@ -63,7 +65,12 @@ def keep_revocations(copy: Path, backup: Backup, data_dir: Path) -> list[str]:
                 if change := _carry(connection, table, key, account, _latest(key, later)):
                     changes[f"{table.name}: {{}} {change}"] += 1
             for collection, own in restored.secrets.items():
-                known = [each.secrets[collection] for each in later if collection in each.secrets]
+                same = (
+                    each
+                    for each in later
+                    if each.created.get(collection) == restored.created[collection]
+                )
+                known = [each.secrets[collection] for each in same]
                 if (newest := max([*known, own], key=lambda each: each[0]))[1:] != own[1:]:
                     _set_secrets(connection, collection, newest)
     return [line.format(count) for line, count in sorted(changes.items())]
@@ -95,8 +102,9 @@ def _read(connection: apsw.Connection) -> _Access:
             is_disabled = bool(flagged) or (collection, record) in listed
             access.accounts[collection, record] = _Account(token_key, password, is_disabled, at)
         secrets = ", ".join(f"options ->> {path}" for path in _SECRETS)
-        query = f"SELECT updated, {secrets} FROM _collections WHERE id = ?"
-        access.secrets[collection] = connection.execute(query, (collection,)).get
+        query = f"SELECT created, updated, {secrets} FROM _collections WHERE id = ?"
+        row = connection.execute(query, (collection,)).get
+        access.created[collection], access.secrets[collection] = row[0], row[1:]
     if access.secrets and connection.table_exists("main", entries.TABLE):
         marks = ", ".join("?" * len(access.secrets))
         query = f"SELECT collection, record FROM {entries.TABLE} WHERE action = 'delete'"
