@@ -56,6 +56,19 @@ def test_a_filter_that_names_the_requester_in_vain_is_found_by_the_samples(check
 
 
 @pytest.mark.parametrize(
+    "parent",
+    [
+        "ticket IN (SELECT id FROM tickets)",
+        "EXISTS (SELECT 1 FROM tickets t WHERE t.id = notes.ticket AND t.title != '')",
+    ],
+)
+def test_a_subquery_that_sees_every_parent_is_found_beside_another_condition(check, parent):
+    filters = ONE_POLICY["filters"] | {"notes": f"{parent} AND (EXISTS agent OR NOT private)"}
+    [warning] = starting(check(ONE_POLICY | {"filters": filters}), "notes: its filter")
+    assert warning.endswith("whose ticket is hidden. A subquery sees tickets whole: test a set.")
+
+
+@pytest.mark.parametrize(
     ("rule", "audience"),
     [
         ("", "everyone"),

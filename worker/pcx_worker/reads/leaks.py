@@ -65,6 +65,7 @@ class _Review:
         yield from self._idle_rules(collection)
         if name in self._filtered:
             yield from self._same_rows(collection)
+            yield from self._whole_parents(collection)
             yield from self._open_files(collection)
         if collection.id in self._policy.tables and not self._policy.is_enforced:
             yield from self._wider_rules(collection)
@@ -104,6 +105,30 @@ class _Review:
                 "its filter gives every account the same sample rows, even a new one. Correct "
                 "it, or add a row that it hides to sample_data.py."
             )
+
+    def _whole_parents(self, collection: Collection) -> Iterator[str]:
+        """Finds a subquery that was meant to pass a parent's filter on, and passes every row."""
+        predicate = self._policy.tables[collection.id].predicate
+        if REQUESTER not in text.words(predicate):
+            return
+        read = {name for each in _subqueries(predicate) if REQUESTER not in each for name in each}
+        rows = Selection(self._source, collection, Search(), None).records()
+        for field in collection.fields:
+            target = (
+                self._source.collections.get(field.collection_id)
+                if isinstance(field, RelationField)
+                else None
+            )
+            if target is None or target.name.lower() not in read & self._filtered.keys():
+                continue
+            for account in self._accounts:
+                shown, parents = self._by_sql(collection, account), self._by_sql(target, account)
+                if any({*row.get_list(field.name)} - parents for row in rows if row.id in shown):
+                    yield (
+                        f"its filter shows {self._name(account)} a row whose {field.name} is "
+                        f"hidden. A subquery sees {target.name} whole: test a set."
+                    )
+                    break
 
     def _open_files(self, collection: Collection) -> Iterator[str]:
         exposure = "on PocketBase, " if self._policy.is_enforced else ""
@@ -239,3 +264,15 @@ class _Review:
         if caller is None:
             return "a guest"
         return "a new account" if caller is self._newcomer else caller["email"] or caller.id
+
+
+def _subqueries(sql: str) -> Iterator[set[str]]:
+    """The words of each outermost subquery."""
+    depth, outside, start = 0, -1, 0
+    for token in text.tokens(sql):
+        depth += (token[0] == "(") - (token[0] == ")")
+        if outside < 0 and token[0].lower() in ("select", "with"):
+            outside, start = depth - 1, token.start()
+        elif depth == outside:
+            outside = -1
+            yield text.words(sql[start : token.start()])
