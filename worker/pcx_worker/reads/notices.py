@@ -23,10 +23,19 @@ _ASCII_CASE = (
     "any language, write fold(name) LIKE fold('%text%')."
 )
 _HALF_FOLDED = "fold() removes accents, so put it on both sides: fold(name) LIKE fold('%text%')."
+_DAY_AS_MOMENT = (
+    "A stored date has a time too, so =, <= and BETWEEN with a bare day miss that day's rows. "
+    "Compare date(column)."
+)
+_NEVER_NULL = "An unset text, date, select or relation is '', not NULL. Write = '' or != ''."
 
+_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+_BLANK_WHEN_UNSET = {*DATE_FIELDS, "text", "email", "url", "editor", "select", "relation", "file"}
 _WITH_T = re.compile(r"\d{4}-\d\d-\d\dT\d|%[dF]T%")
 # Most statements have none of these, and are not split into tokens.
-_WORTH_A_LOOK = re.compile(r"[\dF]T[\d%]|dT%|(?i:current_\w+\s*[-+]|as\s+(date|timestamp))")
+_WORTH_A_LOOK = re.compile(
+    r"[\dF]T[\d%]|dT%|\d-\d\d-\d|(?i:current_\w+\s*[-+]|as\s+(date|timestamp)|null)"
+)
 _AS_NUMBER = re.compile(
     r"\bcurrent_(date|timestamp) [-+] \d| as (date|datetime|timestamp|timestamptz) \)"
 )
@@ -56,6 +65,13 @@ def _notices(sql: str, params: Params, tables: list[dict[str, Any]]) -> Iterator
     others = {each["name"].lower() for each in columns} - dates
     if _AS_NUMBER.search(" ".join(token for token in lowered if token[0] != "'")):
         yield _DATE_AS_NUMBER
+    # An outer join or a subquery can make any column NULL.
+    if lowered.count("select") == 1 and not {"left", "right", "full"}.intersection(lowered):
+        nullable = {
+            each["name"].lower() for each in columns if each["field"] not in _BLANK_WHEN_UNSET
+        }
+        if "''" not in tokens and (dates | others) - nullable & set(_tested_for_null(lowered)):
+            yield _NEVER_NULL
     if not _COMPARISONS.intersection(lowered):
         return
     for position, value, calls in _texts(tokens, params):
@@ -66,6 +82,8 @@ def _notices(sql: str, params: Params, tables: list[dict[str, Any]]) -> Iterator
                     yield _DATE_WITH_T
             elif not _READ_ANY_DATE.intersection(calls):
                 yield _DATE_WITH_T
+        if _DAY.fullmatch(value) and _ends_at(lowered, position) in dates - others:
+            yield _DAY_AS_MOMENT
         if value.isascii() or "fold" in calls:
             continue
         if "fold" in lowered:
@@ -111,6 +129,21 @@ def _left_side(lowered: list[str], position: int) -> str:
     while start and lowered[start - 1] in (*_COMPARISONS, "!", "not"):
         start -= 1
     return lowered[start - 1].strip('"') if 0 < start < position else ""
+
+
+def _tested_for_null(lowered: list[str]) -> Iterator[str]:
+    for position, token in enumerate(lowered):
+        if " ".join(lowered[position + 1 : position + 4]).startswith(("is null", "is not null")):
+            yield token.strip('"')
+
+
+def _ends_at(lowered: list[str], position: int) -> str:
+    """The token that must be at most the value, by `=`, `<=` or BETWEEN's second bound, or ""."""
+    before = " ".join(
+        "?" if each[0] == "'" else each for each in lowered[max(position - 5, 0) : position]
+    )
+    found = re.search(r'"?(\w+)"? (=|= =|< =|between [?:@$] ?\w* and)$', before)
+    return found[1] if found else ""
 
 
 def _has_other_case(value: str) -> bool:
