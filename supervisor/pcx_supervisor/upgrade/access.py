@@ -11,6 +11,11 @@ from pcx_supervisor.processes.timeouts import work_timeout
 from pcx_supervisor.releases.store import Release
 
 MOST_NAMED = 10
+UNENFORCED = (
+    "Without snapshot.enforce, the record API, files and realtime follow their rules alone, and may"
+    " give rows that SQL hides. `check` names them."
+)
+_ENFORCED = "filters enforced"
 # The worker's own time for comparing, and as much again for the account that it is at by then.
 _COMPARE_SECONDS = 40
 
@@ -18,6 +23,10 @@ _COMPARE_SECONDS = 40
 def has_filters(description: protocol.Description) -> bool:
     facts = description.exposure.items()
     return any(name.startswith("rows of ") and rows != "all" for name, rows in facts)
+
+
+def drops_enforcement(before: protocol.Description | None, after: protocol.Description) -> bool:
+    return bool(before and before.exposure.get(_ENFORCED) and not after.exposure.get(_ENFORCED))
 
 
 async def preview_access(app: App, reporter: Reporter, current: Release, new: Release) -> None:

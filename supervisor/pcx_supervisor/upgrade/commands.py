@@ -15,7 +15,7 @@ from pcx_supervisor.processes.timeouts import database_bytes, work_timeout
 from pcx_supervisor.releases import migrations
 from pcx_supervisor.releases.store import Release
 from pcx_supervisor.upgrade import recovery
-from pcx_supervisor.upgrade.access import has_filters, preview_access
+from pcx_supervisor.upgrade.access import UNENFORCED, drops_enforcement, has_filters, preview_access
 from pcx_supervisor.upgrade.journal import Journal, Kind, RollbackPoint, Upgrade
 from pcx_supervisor.upgrade.runner import UpgradeRunner
 
@@ -65,6 +65,8 @@ async def upgrade(
         if dry_run and current and before and (has_filters(before) or has_filters(rehearsal)):
             await preview_access(app, reporter, current, new)
         _say_all(reporter, _harm_lines(rehearsal))
+        if is_widened := drops_enforcement(before, rehearsal):
+            reporter.say(UNENFORCED)
         if dry_run:
             reporter.say("This was a dry run: nothing was changed.")
             return
@@ -74,6 +76,8 @@ async def upgrade(
         wait_ms = _check_pause(app, rehearsal, force=force)
         if rehearsal.missing_files:
             await reporter.confirm(f"Upgrade {app.name}, with no backup to roll back to?")
+        if is_widened:
+            await reporter.confirm(f"Upgrade {app.name}, and stop enforcing its filters?")
         if rehearsal.losses:
             await reporter.confirm(
                 f"Upgrade {app.name}, and lose data or make it invalid? It is backed up first."

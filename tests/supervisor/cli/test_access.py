@@ -1,3 +1,4 @@
+import io
 import json
 
 import pytest
@@ -43,3 +44,19 @@ def test_a_dry_run_says_who_loses_rows_and_access_shows_it_afterwards(site):
 def test_an_unknown_account_is_named(site):
     ran = site.cli("access", "notes", "--as=-nobody@example.com")
     assert (ran.status, ran.err) == (1, "error: there is no account -nobody@example.com\n")
+
+
+def test_an_upgrade_that_stops_enforcing_the_filters_needs_a_yes(site, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.StringIO(""))
+    file = site.source("notes") / "pocketcontext.json"
+    config = json.loads(file.read_text())
+    del config["snapshot"]["enforce"]
+    file.write_text(json.dumps(config))
+    release = site.status("notes")["release"]
+    assert "may give rows that SQL hides" in site.do("upgrade", "notes", "--dry-run")
+    assert site.cli("upgrade", "notes").status == 1
+    assert site.status("notes")["release"] == release
+
+
+def test_an_idle_worker_of_a_filtered_app_answers_before_it_leaves(site):
+    assert "could not" not in "".join(site.do("restart", "notes") for _ in range(3))

@@ -4,7 +4,8 @@ import os
 import signal
 import socket
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import contextmanager
 
 import trio
 
@@ -66,6 +67,15 @@ class Service:
         self._serving.start_soon(self.listener.serve)
         self._serving.start_soon(self.scheduler.run, cron_minute)
         copy_to_bucket_soon(self.runtime.app)
+
+    @contextmanager
+    def staying(self) -> Iterator[None]:
+        """Keep `run` from ending within the block, even if it has stopped and drained."""
+        self._serving.start_soon((ended := trio.Event()).wait)
+        try:
+            yield
+        finally:
+            ended.set()
 
     async def hand_over(self, relay: Relay) -> None:
         self._lease = await relay.lease()

@@ -177,11 +177,13 @@ class Supervised:
         reads = self._service.runtime.reads
         if reads:
             await trio.to_thread.run_sync(reads.announce_leaving)
-        await self._service.hand_over(request.relay)
-        if reads:
-            # Writes are paused until the answer, so slow reads finish after it.
-            with trio.move_on_after(LAST_READS_SECONDS):
-                await trio.to_thread.run_sync(reads.leave_snapshots, abandon_on_cancel=True)
+        # An idle worker would otherwise exit before it answers.
+        with self._service.staying():
+            await self._service.hand_over(request.relay)
+            if reads:
+                # Writes are paused until the answer, so slow reads finish after it.
+                with trio.move_on_after(LAST_READS_SECONDS):
+                    await trio.to_thread.run_sync(reads.leave_snapshots, abandon_on_cancel=True)
         return {"cronMinute": self._service.scheduler.minute}
 
     async def _activate(self, request: _Request) -> None:
