@@ -6,7 +6,8 @@ from typing import Any
 
 import trio
 
-from pcx_supervisor import backups, protocol, upgrade
+from pcx_supervisor import backups, offsite, protocol, upgrade
+from pcx_supervisor.config.values import format_duration
 from pcx_supervisor.control import account_history
 from pcx_supervisor.errors import Declined, SupervisorError, WorkerError, explain
 from pcx_supervisor.lifecycle.app import App
@@ -164,6 +165,12 @@ async def erase(app: App, reporter: Reporter, *, collection: str, id: str) -> No
         )
     else:
         reporter.say("no backup on this host holds it")
+    if service := offsite.service_of(app):
+        if service.replicator:
+            # A new replica clears this host's spool, and lets the old one expire.
+            service.replicator.start_afresh()
+        kept = format_duration(service.config.keep_for)
+        reporter.say(f"the copies in {service.archive.bucket.url} hold it for at least {kept} more")
 
 
 async def back_up(app: App, reporter: Reporter) -> None:

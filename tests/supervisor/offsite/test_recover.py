@@ -75,6 +75,17 @@ def test_recover_at_returns_to_a_moment_with_its_files(host, tmp_path):
     assert "the drill passed" in site.do("drill", "notes")
 
 
+def test_erased_text_leaves_the_spool_and_the_offsite_copies_are_named(host, tmp_path):
+    site = host(tmp_path).serve()
+    record = site.note("to be forgotten")
+    site.await_sent()
+    [spool] = (each for each in (site.home / "offsite/spool").iterdir() if each.is_dir())
+    said = site.do("erase", "notes", "notes", record["id"], "--yes")
+    assert f"the copies in file://{tmp_path}" in said
+    eventually(lambda: not spool.exists(), "the old replica to leave this host")
+    assert "the drill passed" in site.do("drill", "notes")
+
+
 @pytest.mark.parametrize("continuous", [True, False])
 def test_handoff_moves_an_app_under_load_and_loses_no_write(host, bucket, continuous):
     keys = {"offsite": {"continuous": continuous}}
