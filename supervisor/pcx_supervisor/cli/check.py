@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import tempfile
 from argparse import Namespace
 from collections.abc import Iterator
@@ -53,6 +54,11 @@ def check(arguments: Namespace) -> int:
     trio.run(_check_apps, config, found)
     errors = sum(len(findings.errors) for findings in found.values())
     warnings = sum(len(findings.warnings) for findings in found.values())
+    if (command := config.supervisor.alerts.command) and not shutil.which(command[0]):
+        _print(
+            "alerts", _Findings(warnings=[f"{command[0]} is not a program, so no alert is sent"])
+        )
+        warnings += 1
     counts = _counts(app=len(found), error=errors, warning=warnings)
     print(f"{config.file}: {', '.join(counts)}")
     return EXIT_FAILED if errors else 0

@@ -42,7 +42,8 @@ async def recover(
             await _recover(service, reporter, at, force)
         service.state.save(barred=None)
         app.history.add("lease", "this host holds the lease")
-    await commands.start(app, reporter)
+    if not app.worker or app.saved.stopped:
+        await commands.start(app, reporter)
 
 
 async def handoff(app: App, reporter: Reporter) -> None:
@@ -107,7 +108,7 @@ async def _recover(service: Service, reporter: Reporter, at: float | None, force
                 f" {app.name}, it stops, and the writes that it has not sent are lost. Go on?"
             )
         if holder:
-            service.bar("a recovery was begun and has not finished")
+            service.bar("this host took the lease for a recovery that has not finished")
         await service.lease.seize()
     if at is not None and (service.barred or not database_bytes(app.config.data_dir)):
         # Only the latest data knows whose access was taken away after that time.

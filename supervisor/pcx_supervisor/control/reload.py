@@ -58,9 +58,12 @@ async def reload(
         raise ConfigError(*error.problems, "nothing was changed") from None
     for change in changes:
         reporter.say(str(change))
-    if config.supervisor.metrics != fleet.config.supervisor.metrics:
-        reporter.say(f"metrics: {config.supervisor.metrics or 'off'}")
-    elif not changes and not quiet:
+    old, new = fleet.config.supervisor, config.supervisor
+    if new.metrics != old.metrics:
+        reporter.say(f"metrics: {new.metrics or 'off'}")
+    if new.alerts != old.alerts:
+        reporter.say("alerts: changed")
+    if new == old and not changes and not quiet:
         reporter.say("nothing has changed")
     if not dry_run:
         await _Reload(fleet, config, reporter).apply(changes)

@@ -21,6 +21,15 @@ def test_an_unchanged_file_changes_nothing(running):
     assert running.do("reload") == "nothing has changed\n"
 
 
+def test_a_change_of_alerts_is_reported_and_check_names_a_missing_program(running):
+    running.supervisor["alerts"] = {"command": ["/no/such/program"]}
+    running.save()
+    assert running.do("reload", "--dry-run") == "alerts: changed\n"
+    assert "/no/such/program is not a program" in running.cli("check").out
+    del running.supervisor["alerts"]
+    running.save()
+
+
 def test_apps_are_added_and_removed_and_a_dry_run_only_tells(running):
     running.add_stand_in("guest")
     assert running.do("reload", "--dry-run") == "guest: start\n"

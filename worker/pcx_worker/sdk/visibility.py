@@ -122,7 +122,10 @@ class Scene:
         if door not in _DOORS:
             raise ValueError(f"there is no door {door!r}; use one of {', '.join(_DOORS)}")
         left_out = self._collections.keys() - {row.table for row in self._rows}
-        assert not left_out, f"the scene has no row of {', '.join(sorted(left_out))}"
+        assert not left_out, (
+            f"the scene has no row of {', '.join(sorted(left_out))}. Give one to `expect`, with no "
+            "readers if nobody may see it"
+        )
         observe, anyone_saw = getattr(self, f"_{door}"), False
         for name, caller in self._callers.items():
             seen, expected = observe(name, caller)

@@ -17,7 +17,8 @@ def test_an_undo_puts_back_its_fields_and_keeps_the_edits_of_others(ann, bob):
     done = undo(ann, change)
     assert ann.get("cards", card["id"]) == card | {"title": "Old", "tags": [], "note": "Bob's"}
     assert changes(ann, change=change)[0]["undoneBy"] == done["change"]
-    assert conflicts(ann, change)[0]["reason"] == "undone"
+    [conflict] = conflicts(ann, change)
+    assert (conflict["reason"], conflict["change"], conflict["record"]) == ("undone", change, "")
     undo(ann, done["change"])
     assert ann.get("cards", card["id"])["title"] == "New"
 

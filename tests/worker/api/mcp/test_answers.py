@@ -38,6 +38,14 @@ async def test_objects_arrays_and_numbers_may_come_as_json_text(connect, alice):
     assert rows(alice, "SELECT title FROM notes ORDER BY 1") == [["500"], ["[1]"]]
 
 
+async def test_a_cut_search_offers_no_offset_that_its_index_refuses(connect, alice):
+    async with connect(alice) as client:
+        for _ in range(2):
+            await use(client, "create_record", collection="notes", data={"title": "twin"})
+        answer = await use(client, "search", index="notes", query="twin", limit=1)
+        assert ("offset 1" in answer["notice"]) == ("generation" in answer)
+
+
 async def test_every_object_in_a_schema_says_whether_it_takes_other_keys(connect, alice):
     def check(node):
         assert node.get("type") != "object" or "additionalProperties" in node

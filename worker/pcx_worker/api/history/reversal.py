@@ -95,6 +95,8 @@ class Reversal:
         except _Conflict as conflict:
             self._failed.add(key)
             found = place | conflict.described
+            if found["reason"] == "undone":  # Once for the change, not for each of its records.
+                found |= {"collection": "", "record": ""}
             # Its message may quote the record's values, and their number would count such records.
             if not found["record"] and found["reason"] != "undone":
                 found |= {"message": _UNSEEN, "fields": []}

@@ -159,7 +159,9 @@ class Search(Tool):
         answer = _page_that_fits(page, self.limit, "hits")
         if answer.get("truncated"):
             offset = self.offset + len(answer["hits"])
-            return answers.cut(answer, f"There are more hits than these, from offset {offset}.")
+            paged = f"Give offset {offset} and this generation"
+            remedy = paged if answer.get("generation") else "Raise the limit, or add words"
+            return answers.cut(answer, f"There are more hits than these. {remedy}.")
         return answer
 
 

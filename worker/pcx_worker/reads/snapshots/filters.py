@@ -126,9 +126,10 @@ class FilterCompiler:
             ) from None
         if statement.functions & RANDOM_FUNCTIONS:
             raise ConfigError(key, "access cannot be random. Remove the random function.")
-        # Filters also run on connections that lack it, and it varies with Unicode's version.
-        if "fold" in statement.functions:
-            raise ConfigError(key, "access cannot depend on fold(). Compare ids, or use lower().")
+        # Filters also run on connections that lack these, and they vary with Unicode's version.
+        if used := statement.functions & {"fold", "sort_key"}:
+            remedy = "Compare ids, or use lower()."
+            raise ConfigError(key, f"access cannot depend on {min(used)}(). {remedy}")
         return statement
 
     def _require_whole(self, tables: set[str], written: str, key: str) -> None:
