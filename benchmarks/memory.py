@@ -386,6 +386,10 @@ CASES: list[tuple[str, str, dict[str, Case]]] = [
                 10, 5 * MIB, stalled(100, f"GET {NOTES} HTTP\n\r\n", 6)
             ),
             "20 lists of 50 MiB, read slowly": with_notes(10, 5 * MIB, slow_readers),
+            "1,000 clients that read no answer": with_notes(
+                1, 300_000, stalled(1000, f"GET {NOTES} HTTP\n\r\n" * 20, 10)
+            ),
+            # These overflow the queue for a thread, so the other account may get its 503 too.
             "4,000 clients that read no answer": with_notes(
                 1, 300_000, stalled(4000, f"GET {NOTES} HTTP\n\r\n" * 20, 10)
             ),

@@ -2,18 +2,40 @@
 
 import selectors
 import threading
+import time
 from contextlib import ExitStack
 from socket import create_connection
+from types import SimpleNamespace
 
 import trio
+import trio.testing
 
-from pcx_worker.http import heartbeat
+from pcx_worker.http import heartbeat, pools
 from pcx_worker.http.listener import connection_limit
 from pcx_worker.http.pools import MAX_QUEUED, POOL_THREADS
 from support.deployment import PATIENCE, eventually
 from support.lifecycle_app import NOTES
 from support.supervised_worker import raw_request, status_of
 from support.upgrade_deployment import NotesSite
+
+
+async def test_a_pool_does_not_run_far_ahead_of_a_busy_event_loop(monkeypatch):
+    pool, done, begin, paused = (
+        pools.ThreadPool("test", 1),
+        [],
+        threading.Event(),
+        threading.Event(),
+    )
+    clock = SimpleNamespace(monotonic=time.monotonic, sleep=lambda _: paused.set())
+    monkeypatch.setattr(pools, "time", clock)
+    async with trio.open_nursery() as nursery:
+        for _ in range(2 * pools.MAX_UNCLAIMED):
+            nursery.start_soon(pool.run, "job", lambda: done.append(begin.wait(PATIENCE)))
+        await trio.testing.wait_all_tasks_blocked()
+        begin.set()
+        assert paused.wait(PATIENCE)  # This blocks the event loop.
+        assert len(done) == pools.MAX_UNCLAIMED
+    assert len(done) == 2 * pools.MAX_UNCLAIMED
 
 
 def test_a_full_pool_sheds_the_excess_spares_the_others_and_is_not_killed(tmp_path_factory):

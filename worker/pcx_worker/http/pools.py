@@ -24,6 +24,9 @@ POOL_THREADS = {"read": 8, "sql": 512, "write": 16, "login": 4, "outbound": 16, 
 MAX_QUEUED = 1024
 # Work that has queued this long is refused: its client has probably given up.
 MAX_QUEUE_SECONDS = 10.0
+# Threads pause while so many results wait for a busy event loop, since each holds its answer.
+MAX_UNCLAIMED = 64
+_PAUSE_SECONDS = 0.002
 
 _Job = tuple[Callable[[], object], str, float, trio.lowlevel.Task]
 
@@ -38,6 +41,7 @@ class ThreadPool:
         self._pending = 0
         self._jobs: SimpleQueue[_Job] = SimpleQueue()
         self._token = trio.lowlevel.current_trio_token()
+        self._unclaimed: set[trio.lowlevel.Task] = set()
         self._running: dict[int, tuple[float, str]] = {}
 
     async def run(self, name: str, work: Callable[[], T], *, must_run: bool = False) -> T:
@@ -53,11 +57,12 @@ class ThreadPool:
             self._threads += 1
         self._pending += 1
         expires = math.inf if must_run else time.monotonic() + MAX_QUEUE_SECONDS
-        self._jobs.put((work, name, expires, trio.lowlevel.current_task()))
+        self._jobs.put((work, name, expires, task := trio.lowlevel.current_task()))
         try:
             result = await trio.lowlevel.wait_task_rescheduled(_refuse_to_abort)
         finally:
             self._pending -= 1
+            self._unclaimed.discard(task)
         return cast(T, result)
 
     def oldest(self) -> tuple[float, str] | None:
@@ -68,6 +73,8 @@ class ThreadPool:
     def _work(self) -> None:
         _wait_for_turns()
         while True:
+            while len(self._unclaimed) >= MAX_UNCLAIMED:
+                time.sleep(_PAUSE_SECONDS)
             # A call of its own, so that no request stays referenced while the thread waits.
             self._perform(*self._jobs.get())
 
@@ -83,6 +90,7 @@ class ThreadPool:
             self._running[thread] = (began, name)
             result = outcome.capture(_contained, work)
             del self._running[thread]
+        self._unclaimed.add(task)
         self._token.run_sync_soon(trio.lowlevel.reschedule, task, result)
 
 
