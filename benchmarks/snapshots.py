@@ -35,7 +35,9 @@ MIGRATION = """
         app.save(grants)
 """
 COLUMNS = ["id", "owner", "title", "body", "rank"]
-VISIBLE = "owner = :requester OR owner IN (SELECT owner FROM grants WHERE account = :requester)"
+# The last term keeps accounts from sharing a snapshot, so that each one's first query is a build.
+VISIBLE = """(owner = :requester OR owner IN (SELECT owner FROM grants WHERE account = :requester))
+    AND id != :requester"""
 CONFIG = {
     "authCollection": "users",
     "tables": dict.fromkeys(("notes", "settings", "visits"), COLUMNS),
