@@ -30,7 +30,7 @@ FEED = """
     JOIN conversations c ON c.id = m.conversation JOIN user_directory u ON u.id = m.author
     WHERE ch.seq > ? AND NOT m.deleted GROUP BY m.id ORDER BY 1
 """
-# The subquery rules an excerpt out, so this runs on a whole snapshot, by the same plan.
+# The subquery rules an extract out, so this runs on a whole snapshot, by the same plan.
 WHOLE_FEED = FEED.replace("?", "(SELECT ?)")
 NUMBERS = "WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n LIMIT {})".format
 KEY = "printf('{}%014d', {})".format
@@ -134,8 +134,8 @@ def costs(chat: Chat) -> None:
         figure(name, value / against, at_most=at_most, detail=f"{value:.1f} / {against:.1f} ms")
 
     start_runner()
-    excerpts = chat.cost(lambda: [chat.feed(who, FEED) for who in range(STAFF)]) / STAFF
-    figure("The feed on excerpts, from cold, all staff in turn", excerpts, "ms")
+    extracts = chat.cost(lambda: [chat.feed(who, FEED) for who in range(STAFF)]) / STAFF
+    figure("The feed on extracts, from cold, all staff in turn", extracts, "ms")
     figure("The same, repeated by one account", chat.cost(lambda: chat.feed(0, FEED), 50), "ms")
     build = first_query(0)
     warm = chat.cost(lambda: chat.feed(0), 50)

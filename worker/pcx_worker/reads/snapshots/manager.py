@@ -23,7 +23,7 @@ from pcx_worker.reads.snapshots import succession
 from pcx_worker.reads.snapshots.builders import Builders
 from pcx_worker.reads.snapshots.cache import Key, SnapshotCache, Usage
 from pcx_worker.reads.snapshots.choice import Chooser
-from pcx_worker.reads.snapshots.excerpts import Excerpts
+from pcx_worker.reads.snapshots.extracts import Extracts
 from pcx_worker.reads.snapshots.filters import REQUESTER
 from pcx_worker.reads.snapshots.folder import SpillFolder
 from pcx_worker.reads.snapshots.info import NEVER, Sighting, Sightings, SnapshotInfo, timestamp
@@ -76,7 +76,7 @@ class SnapshotManager:
         slots, per_account = settings.max_concurrent, settings.max_concurrent_per_requester
         self._sources = Sources(new_storage, slots)
         self._chooser = Chooser(self.cache, self._sources)
-        self._excerpts = Excerpts(db, self._journal, self._sources, settings.lookups)
+        self._extracts = Extracts(db, self._journal, self._sources, settings.lookups)
         self._requests = FairSlots("snapshot reads", sys.maxsize, per_account, max(1, slots - 1))
         # Each kind of work has slots of its own, so that a read never waits behind a build.
         self._statements, self._refreshes, self._builds = (
@@ -114,19 +114,19 @@ class SnapshotManager:
     def reading_for(
         self, job: Job, exposure: Exposure, account: str, tables: Iterable[str], deadline: Deadline
     ) -> Iterator[SnapshotInfo]:
-        """Like `reading`, but an excerpt will do for a statement that looks a few rows up."""
+        """Like `reading`, but an extract will do for a statement that looks a few rows up."""
         wanted = self._wanted(exposure, account, tables)
-        plan = self._excerpts.plan(job.sql, wanted)
+        plan = self._extracts.plan(job.sql, wanted)
         if plan and not self._chooser.own(Key(account), wanted):
-            with self._excerpts.reading():
-                with self._refreshes.slot(account, deadline.at), span("snapshot.excerpt"):
-                    location = self._excerpts.get(plan, job.params, wanted, deadline)
+            with self._extracts.reading():
+                with self._refreshes.slot(account, deadline.at), span("snapshot.extract"):
+                    location = self._extracts.get(plan, job.params, wanted, deadline)
                 if location:
                     yield SnapshotInfo(timestamp(time.time_ns()), location)
                     return
         with self.reading(exposure, account, tables, deadline) as info:
             if plan:
-                # As on an excerpt, since other accounts' queries decide which of the two it gets.
+                # As on an extract, since other accounts' queries decide which of the two it gets.
                 info.captured_at = timestamp(time.time_ns())
             yield info
 
@@ -202,7 +202,7 @@ class SnapshotManager:
         """Empties every snapshot, after the refreshes and statements that are running."""
         with self._inheriting:
             self._folder.remove_others()
-        self._excerpts.discard()
+        self._extracts.discard()
         self._sources.disconnect()
         # A clone that is made meanwhile is of a snapshot that has yet to be emptied.
         with self._chooser.cloning:

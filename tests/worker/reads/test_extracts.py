@@ -1,4 +1,4 @@
-"""A statement that looks rows up runs on an excerpt, and answers as it does on a whole snapshot."""
+"""A statement that looks rows up runs on an extract, and answers as it does on a whole snapshot."""
 
 import random
 import threading
@@ -8,7 +8,7 @@ from contextlib import closing
 import apsw
 import pytest
 
-from pcx_worker.reads.snapshots import excerpts
+from pcx_worker.reads.snapshots import extracts
 from support.in_process_app import InProcessApp, outcome
 
 ACCOUNTS = ["ann", "bob", "cy"]
@@ -82,14 +82,14 @@ def values_for(sql, chance):
 
 @pytest.fixture
 def made(monkeypatch):
-    """The excerpts that statements ran on."""
-    locations, make = [], excerpts.Excerpts._make
+    """The extracts that statements ran on."""
+    locations, make = [], extracts.Extracts._make
 
     def noting(*arguments):
         locations.extend(filter(None, [location := make(*arguments)]))
         return location
 
-    monkeypatch.setattr(excerpts.Excerpts, "_make", noting)
+    monkeypatch.setattr(extracts.Extracts, "_make", noting)
     return locations
 
 
@@ -115,7 +115,7 @@ def whole(app):
 
 def test_any_statement_answers_as_on_a_whole_snapshot(app, whole, made, monkeypatch):
     monkeypatch.setattr("pcx_worker.reads.snapshots.choice.Chooser.own", lambda *_: None)
-    chance, with_rows = random.Random("excerpts"), 0
+    chance, with_rows = random.Random("extracts"), 0
     for _ in range(400):
         sql, who, before = random_statement(chance), chance.choice(ACCOUNTS), len(made)
         params = values_for(sql, chance)
@@ -147,18 +147,18 @@ def test_unusual_statements_answer_as_on_a_whole_snapshot(app, whole, sql, param
     assert app.rows(sql, "ann", params=params) == expected
 
 
-def test_an_excerpt_holds_only_visible_rows_that_the_statement_can_need(app, whole, made):
+def test_an_extract_holds_only_visible_rows_that_the_statement_can_need(app, whole, made):
     app.rows(FEED, "ann", params=[6])
     expected = whole.rows(FEED, "ann", params=[6])
     assert expected
-    with closing(apsw.Connection(":memory:")) as excerpt:
-        excerpt.deserialize("main", made[0].image)
+    with closing(apsw.Connection(":memory:")) as extract:
+        extract.deserialize("main", made[0].image)
         for position, table in enumerate(["posts", "rooms"]):
-            held = {key for (key,) in excerpt.execute(f"SELECT id FROM {table}")}
+            held = {key for (key,) in extract.execute(f"SELECT id FROM {table}")}
             assert held == {row[position] for row in expected}
 
 
-def test_an_excerpt_follows_a_write_and_a_revocation_at_once(app, made):
+def test_an_extract_follows_a_write_and_a_revocation_at_once(app, made):
     app.insert("rooms", "id, owner, label", [("new", "ann", "z")])
     app.insert("posts", "id, ref, seq", [("post", "new", 50)])
     assert app.rows(FEED, "ann", params=[40]) == [["post", "new"]]
@@ -178,7 +178,7 @@ def test_a_value_is_never_compared_with_a_hidden_row_unless_its_column_is_listed
 def test_a_wide_lookup_runs_on_the_snapshot_and_does_not_say_so(
     app, whole, made, monkeypatch, limit
 ):
-    monkeypatch.setattr(excerpts, limit, 2)
+    monkeypatch.setattr(extracts, limit, 2)
     app.write("UPDATE posts SET label = zeroblob(3000) || ''")
     answers = [app.ask(FEED, "ann", params=[0]) for _ in range(2)]
     assert made == []
@@ -189,22 +189,22 @@ def test_a_wide_lookup_runs_on_the_snapshot_and_does_not_say_so(
 @pytest.mark.parametrize(
     "sql",
     [
-        # It fails on a snapshot, where it meets rows that an excerpt lacks.
+        # It fails on a snapshot, where it meets rows that an extract lacks.
         "SELECT 1 FROM posts p CROSS JOIN pins n "
         "WHERE json(p.label) AND p.id = n.ref AND n.seq > 50",
         "SELECT id FROM pins WHERE seq > 8",
     ],
 )
-def test_hidden_rows_do_not_decide_whether_an_excerpt_is_used(app, made, monkeypatch, sql):
-    monkeypatch.setattr(excerpts, "MAX_ROWS", 25)
-    monkeypatch.setattr(excerpts, "WIDE_ROWS", 25)
+def test_hidden_rows_do_not_decide_whether_an_extract_is_used(app, made, monkeypatch, sql):
+    monkeypatch.setattr(extracts, "MAX_ROWS", 25)
+    monkeypatch.setattr(extracts, "WIDE_ROWS", 25)
     before = outcome(app.rows, sql, "ann")
     app.insert("pins", "owner, ref, seq", 30 * [("ann", "secret", 99)])
     assert outcome(app.rows, sql, "ann") == before
     assert [each.image for each in made] == 2 * [made[0].image]
 
 
-def test_discarding_waits_for_a_statement_that_has_its_excerpt(app, made, monkeypatch):
+def test_discarding_waits_for_a_statement_that_has_its_extract(app, made, monkeypatch):
     manager, waiting, go = app.service._snapshots, threading.Event(), threading.Event()
     running = manager.running
     app.rows(FEED, "ann", params=[6])
@@ -231,7 +231,7 @@ def test_missing_values_are_refused_by_name_after_the_statement_is_known(app):
     assert (status, "params does not match" in error["message"]) == (400, True)
 
 
-def test_an_excerpt_is_used_again_only_while_it_is_exact(app, whole, made):
+def test_an_extract_is_used_again_only_while_it_is_exact(app, whole, made):
     chance, asked = random.Random("kept"), 300
     for _ in range(asked):
         table, key = chance.choice(list(TABLES)), f"k{chance.randrange(24)}"

@@ -1,10 +1,10 @@
-"""Makes excerpts: private databases with just the account's rows that one statement can need.
+"""Makes extracts: private databases with just the account's rows that one statement can need.
 
-An excerpt has a snapshot's tables, indexes and rowids, so the statement gives the same answer in
+An extract has a snapshot's tables, indexes and rowids, so the statement gives the same answer in
 the same order. The whole filter decides each row, so a fault in the lookups cannot show one.
 
-A client can tell an excerpt from a snapshot, as by an error on a row that only the snapshot has.
-So hidden rows may decide how an excerpt is filled, but never whether there is one.
+A client can tell an extract from a snapshot, as by an error on a row that only the snapshot has.
+So hidden rows may decide how an extract is filled, but never whether there is one.
 """
 
 import secrets
@@ -52,7 +52,7 @@ class Plan(NamedTuple):
 
 
 class _Kept(NamedTuple):
-    """A recent excerpt, for a client that repeats its query."""
+    """A recent extract, for a client that repeats its query."""
 
     plan: Plan
     values: str
@@ -61,7 +61,7 @@ class _Kept(NamedTuple):
     location: Location
 
 
-class Excerpts:
+class Extracts:
     def __init__(
         self, db: Database, journal: Journal, sources: Sources, lookups: Mapping[str, list[str]]
     ) -> None:
@@ -76,7 +76,7 @@ class Excerpts:
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """Hold this from before an excerpt is made until its statement has run."""
+        """Hold this from before an extract is made until its statement has run."""
         self._readers.add(done := threading.Event())
         try:
             yield
@@ -85,19 +85,19 @@ class Excerpts:
             done.set()
 
     def discard(self) -> None:
-        """Returns once no excerpt made earlier is in use or kept."""
+        """Returns once no extract made earlier is in use or kept."""
         for done in self._readers.copy():
             done.wait()
         self._kept.clear()
 
     def plan(self, sql: str, wanted: Wanted) -> Plan | None:
-        """How to fill an excerpt for the statement, if it starts from a lookup."""
+        """How to fill an extract for the statement, if it starts from a lookup."""
         return self._plans(sql, tuple(wanted.selections)) if self._listed else None
 
     def get(
         self, plan: Plan, params: Params, wanted: Wanted, deadline: Deadline
     ) -> Location | None:
-        """A fresh excerpt, or None if it would not be small."""
+        """A fresh extract, or None if it would not be small."""
         self._db.poll()
         values, sequence = repr((params, wanted.bindings)), self._journal.finished
         for kept in self._kept.copy():
