@@ -2,6 +2,8 @@
 PYTHON ?= python3
 # Tests spend part of their time waiting, so two cores are kept busy by three.
 JOBS ?= 3
+# By default the files with the fewest tests go last, and those are the slowest.
+SPREAD := --dist loadfile --no-loadscope-reorder
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
@@ -16,12 +18,12 @@ demo: install
 install: .venv/has-pcx
 
 test: .venv/has-dev .venv/has-programs
-	$(BIN)/pytest -n $(JOBS) --dist loadfile $(ARGS)
+	$(BIN)/pytest -n $(JOBS) $(SPREAD) $(ARGS)
 
 # `make test` gives these tests moto's S3 server. This gives them a real one.
 WEED := .venv/seaweedfs/bin/weed
 test-s3: .venv/has-dev $(WEED)
-	PCX_TEST_WEED="$(CURDIR)/$(WEED)" $(BIN)/pytest -m s3 -n 2 --dist loadfile $(ARGS)
+	PCX_TEST_WEED="$(CURDIR)/$(WEED)" $(BIN)/pytest -m s3 -n $(JOBS) $(SPREAD) $(ARGS)
 
 lint: .venv/has-dev
 	$(BIN)/ruff check

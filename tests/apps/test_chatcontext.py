@@ -165,7 +165,7 @@ def test_disabling_the_only_admin_says_how_to_appoint_another(start_app, served)
     chat = start_app(served.folder)
     chief = chat.account("chief")
     employ(chat, chief, is_admin=True)
-    said = chat.command("account", "disable", chief.get("users", chief.id)["email"])
+    said = chat.command("account", "disable", chief.email)
     assert "the only admin" in said
 
 

@@ -210,8 +210,8 @@ def test_an_attachment_is_named_measured_and_kept_from_guests(served, ann, file)
 
 
 def test_disabling_an_assignee_counts_the_issues_to_hand_on(served, file):
-    leaver = served.account("leaver")
+    leaver = served.account("assignee")
     for _ in range(2):
         file(assignee=leaver.id)
-    said = served.command("account", "disable", leaver.get("users", leaver.id)["email"])
+    said = served.command("account", "disable", leaver.email)
     assert "the assignee of 2 in issues" in said

@@ -22,6 +22,7 @@ HOUR = 3600
 class FakeWorker:
     release_id = "release"
     stopping_idle = False
+    lock_changes = 0
 
     def __init__(self):
         self.started_at = trio.current_time()
