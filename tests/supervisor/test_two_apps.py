@@ -16,7 +16,15 @@ import pytest
 
 from pcx_supervisor.control.metrics import SERIES
 from support import faulty_routes
-from support.deployment import PATIENCE, REPOSITORY, Deployment, eventually, free_ports, is_gone
+from support.deployment import (
+    PATIENCE,
+    REPOSITORY,
+    Deployment,
+    eventually,
+    fact_of,
+    free_ports,
+    is_gone,
+)
 
 ORGANIZATIONS = "/api/collections/organizations/records"
 PROJECTS = "/api/collections/projects/records"
@@ -154,7 +162,7 @@ def test_a_secret_reaches_its_own_worker_and_nothing_else(pair):
     family = psutil.Process(pair.process.pid).children(recursive=True)
     public = [
         json.dumps(pair.get("deals", "/who")),
-        *(" ".join(process.cmdline()) for process in family),
+        *(" ".join(fact_of(process, "cmdline")) for process in family),
         *(pair.cli(*words).out for words in (["status", "--json"], ["history"], ["logs", "tasks"])),
         pair.log_file.read_text(),
         httpx.get(f"http://{pair.supervisor['metrics']}/metrics", trust_env=False).text,

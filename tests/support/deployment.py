@@ -60,6 +60,14 @@ def eventually(condition, what="the condition"):
     return value
 
 
+def fact_of(process, name):
+    """Such as a process's `cmdline` or `environ`. It is empty if the process has just ended."""
+    try:
+        return getattr(process, name)()
+    except psutil.NoSuchProcess:
+        return []
+
+
 def is_gone(pid):
     try:
         # A process shows as a zombie while its other threads still run.

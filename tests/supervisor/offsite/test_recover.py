@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from support.deployment import eventually
+from support.deployment import eventually, fact_of
 from support.lifecycle_app import ADA, NOTES, log_in, upload
 from support.s3 import SECRET_KEY
 
@@ -30,7 +30,7 @@ def test_a_new_host_recovers_what_a_dead_one_had_sent_and_never_starts_empty(hos
     # No process of the app's has the keys, in its environment or in its configuration.
     [litestream] = old.litestreams()
     for child in litestream.parent().children():
-        assert SECRET_KEY not in str(child.environ())
+        assert SECRET_KEY not in str(fact_of(child, "environ"))
     assert SECRET_KEY not in (old.home / "offsite/spool/litestream.yml").read_text()
     # The lag counts a revocation too, although no write to the app's database follows it.
     assert old.client.delete(f"{GRANTS}/{revoked['id']}", headers=login).status_code == 204

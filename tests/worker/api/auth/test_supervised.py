@@ -3,7 +3,7 @@
 import psutil
 
 from support.auth_app import DOMAIN, new_email
-from support.deployment import Deployment
+from support.deployment import Deployment, fact_of
 from support.worker import write_app
 
 USERS = "/api/collections/users/"
@@ -49,7 +49,7 @@ def test_each_app_has_its_own_client_and_shows_its_secret_nowhere(tmp_path, prov
         assert log_in("deals")[0] == 200
 
         family = psutil.Process(site.process.pid).children(recursive=True)
-        shown = site.do("status", "--json") + str([each.cmdline() for each in family])
+        shown = site.do("status", "--json") + str([fact_of(each, "cmdline") for each in family])
         for name, other in (("tasks", "deals"), ("deals", "tasks")):
             assert clients[name][1] not in shown + str(workers[other].environ())
     written = (path for path in (site.log_file, *site.state.rglob("*")) if path.is_file())
