@@ -74,7 +74,8 @@ module.exports = {
   jobs: () => {
     cronAdd("late", "*/5 1-3 * * *", () => $app.store().set("late", true));
     const mine = () => $app.cron().jobs().filter((job) => !job.id().startsWith("__"));
-    const listed = mine().map((job) => [job.id(), job.expression()]);
+    // PocketBase gives them in an order that varies.
+    const listed = mine().map((job) => [job.id(), job.expression()]).sort();
     mine().forEach((job) => job.run());
     cronRemove("late");
     return [listed, mine().length, $app.store().get("late"), $app.store().get("nightly"), throws(() => $app.cron().add("x", "61 * * * *", () => {}))];
