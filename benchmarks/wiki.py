@@ -8,6 +8,7 @@ import json
 import statistics
 import sys
 import tempfile
+import time
 from pathlib import Path
 from unittest.mock import patch
 
@@ -19,6 +20,15 @@ from pcx_worker.runtime import Runtime, open_runtime
 from support.worker import ROOT
 
 MEMBERS = 10
+
+QUERIES = {
+    "First query of publications": "SELECT count(*) FROM publications",
+    "The newest manifest": "SELECT * FROM publications ORDER BY created DESC LIMIT 1",
+    "Its pages' titles": (
+        "SELECT count(title) FROM page_revisions WHERE id IN (SELECT value FROM json_each(("
+        "SELECT manifest FROM publications ORDER BY sequence DESC LIMIT 1)))"
+    ),
+}
 
 
 def fill(runtime: Runtime, name: str, size: int, publications: int) -> str:
@@ -86,16 +96,15 @@ def measure(runtime: Runtime, size: int, publications: int) -> None:
         cases = {"a colleague's first": max(search(each, scoped) for each in range(1, MEMBERS))}
         publish(runtime, large)
         cases["first after a publish"] = max(search(each, scoped) for each in range(MEMBERS))
-        for case, time in cases.items():
-            detail = f"{time:.0f} / {build:.0f} ms"
-            figure(f"{name}, {case}", 100 * time / build, "%", at_most=10, detail=detail)
-    count = json.dumps({"sql": "SELECT count(manifest), count(changes) FROM publications"})
+        for case, taken in cases.items():
+            detail = f"{taken:.0f} / {build:.0f} ms"
+            figure(f"{name}, {case}", 100 * taken / build, "%", at_most=10, detail=detail)
     account = app.new_record("users", {"id": "member0"})
-    figure(
-        "First query of publications",
-        milliseconds(runtime.reads.query, account, count.encode()),
-        "ms",
-    )
+    for name, sql in QUERIES.items():
+        # By the clock, since a runner process does most of this work.
+        started = time.perf_counter()
+        runtime.reads.query(account, json.dumps({"sql": sql}).encode())
+        figure(name, 1000 * (time.perf_counter() - started), "ms")
 
 
 def main() -> None:

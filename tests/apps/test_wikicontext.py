@@ -1,5 +1,7 @@
 import json
 import secrets
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -215,16 +217,22 @@ def test_one_search_covers_the_published_text_of_all_ones_spaces(space, ann, bob
     assert {hit["id"] for hit in hits} == {new["id"], other["id"]}
 
 
-def test_a_publish_in_a_large_space_stores_only_its_changes(space, ann):
+def test_a_large_space_stores_only_changes_and_gives_whole_manifests(served, space, ann):
     first, second = space.run(), space.run()
     pages = [space.page(f"p{number}") for number in range(101)]
     manifest = {page["id"]: space.write(first, page, "tapir")["id"] for page in pages}
     old = space.publish(first)
     edit = space.write(second, pages[0], "quokka", base_revision=manifest[pages[0]["id"]])
     new, changes = space.publish(second), {pages[0]["id"]: edit["id"]}
-    [stored] = ann.sql("SELECT manifest, changes FROM publications WHERE id = ?", new["id"])
-    assert stored["manifest"] is None
-    assert stored["changes"] in (changes, json.dumps(changes, separators=(",", ":")))
+    with closing(sqlite3.connect(served.data_dir / "data.db")) as data:
+        query = "SELECT manifest, changes FROM publications WHERE id = ?"
+        [(whole, stored)] = data.execute(query, [new["id"]])
+    assert (whole, json.loads(stored)) == (None, changes)
+    query = "SELECT manifest FROM publications WHERE space = ? ORDER BY sequence"
+    read = [json.loads(row["manifest"]) for row in ann.sql(query, new["space"])]
+    assert read == [manifest, manifest | changes]
+    query = "SELECT p.id FROM publications p, json_each(p.manifest) page WHERE page.value = ?"
+    assert ann.sql(query, edit["id"]) == [{"id": new["id"]}]
     assert new["manifest"] == manifest | changes
     assert ann.get("publications", old["id"])["manifest"] == manifest
     assert len(ann.search("pages", "tapir", scope=new["id"], limit=100)) == 100

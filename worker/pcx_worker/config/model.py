@@ -57,6 +57,7 @@ class SnapshotConfig(Section, frozen=True, kw_only=True):
     enforce: Literal["", "everywhere"] = ""
     policy_tables: dict[str, list[str]] = field(default_factory=dict)
     lookups: dict[str, list[str]] = field(default_factory=dict)
+    computed: dict[str, dict[str, Sql]] = field(default_factory=dict)
     timeout_ms: Annotated[int, Between(1, 30_000)] = 30_000
     max_rows: Annotated[int, Between(1, 100_000_000)] = 2_000_000
     max_bytes: Annotated[int, Between(KIB, 2**40)] = 2 * GIB

@@ -80,6 +80,7 @@ def _check_snapshot(config: ContextConfig, snapshot: SnapshotConfig) -> None:
             )
     _check_sets(snapshot, exposed | {name.lower() for name in snapshot.policy_tables})
     _check_lookups(config, snapshot)
+    _check_computed(config, snapshot)
     if snapshot.max_concurrent_per_requester > snapshot.max_concurrent:
         raise ConfigError(
             "snapshot.maxConcurrentPerRequester",
@@ -96,6 +97,15 @@ def _check_lookups(config: ContextConfig, snapshot: SnapshotConfig) -> None:
             raise ConfigError(key, "no such entry in tables. Add the table there, or remove this.")
         if unknown := [column for column in columns if column not in config.tables[name]]:
             raise ConfigError(key, f'"{unknown[0]}" is not in tables.{name}. Name a column there.')
+
+
+def _check_computed(config: ContextConfig, snapshot: SnapshotConfig) -> None:
+    for name in snapshot.computed:
+        key = f"snapshot.computed.{name}"
+        if name not in config.tables:
+            raise ConfigError(key, "no such entry in tables. Add the table there, or remove this.")
+        if snapshot.lookups:
+            raise ConfigError(key, "it needs the whole table. Remove it, or snapshot.lookups.")
 
 
 def _check_sets(snapshot: SnapshotConfig, tables: set[str]) -> None:

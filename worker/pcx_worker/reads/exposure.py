@@ -13,6 +13,7 @@ from pcx_worker.log import log
 from pcx_worker.reads.describe import describe_tables
 from pcx_worker.reads.policy import build_policy
 from pcx_worker.reads.search.definition import SearchIndex, define_index
+from pcx_worker.reads.snapshots.computed import view_of
 from pcx_worker.reads.snapshots.filters import Filter, FilterCompiler
 from pcx_worker.reads.sql.messages import Rules, TableShape
 from pcx_worker.reads.tables import Report, StoredSchema
@@ -88,6 +89,7 @@ def resolve(schema: StoredSchema, config: ContextConfig, report: Report) -> Expo
         auth_collection_id = schema.collection(config.auth_collection, "auth", "authCollection").id
     tables = _shapes(schema, config.tables, "tables", report)
     filters: dict[str, Filter] = {}
+    views = []
     compiler = policy = None
     if snapshot := config.snapshot:
         hidden = _shapes(schema, snapshot.policy_tables, "snapshot.policyTables", report)
@@ -101,6 +103,10 @@ def resolve(schema: StoredSchema, config: ContextConfig, report: Report) -> Expo
             with _reporting(report):
                 key = f"snapshot.filters.{name}"
                 filters[table.name] = compiler.compile(table, snapshot.filters[name], key)
+        for name in sorted(snapshot.computed.keys() & tables.keys()):
+            with _reporting(report):
+                key = f"snapshot.computed.{name}"
+                views.append(view_of(tables[name], snapshot.computed[name], key))
         readable = {table.name: table for table in (tables | hidden).values()}
         policy = build_policy(schema, config, auth_collection_id, filters, [*readable.values()])
         tables = {name: table for name, table in tables.items() if table.name in filters}
@@ -111,7 +117,7 @@ def resolve(schema: StoredSchema, config: ContextConfig, report: Report) -> Expo
             indexes[alias] = define_index(alias, index, schema, exposed, filters, compiler)
     return Exposure(
         auth_collection_id,
-        Rules(exposed, schema.version, config.max_rows, config.max_bytes),
+        Rules(exposed, schema.version, config.max_rows, config.max_bytes, tuple(views)),
         describe_tables(exposed, schema),
         filters,
         indexes,

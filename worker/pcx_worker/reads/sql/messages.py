@@ -67,6 +67,8 @@ class Rules(Struct, frozen=True):
     schema_version: int
     max_rows: int
     max_bytes: int
+    views: tuple[str, ...] = ()
+    """SQL for the views that give a snapshot's tables their computed columns."""
 
     @property
     def heap_bytes(self) -> int:

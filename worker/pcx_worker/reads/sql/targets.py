@@ -42,6 +42,8 @@ class SnapshotDatabase:
 
     def __init__(self, location: Location, rules: Rules) -> None:
         self.connection = _connect(location)
+        for view in rules.views:
+            self.connection.execute(view)
         Guard(self.connection, rules.tables, rules.max_bytes)
 
     @contextmanager
