@@ -6,7 +6,7 @@ import pytest
 
 from pcx_worker.sdk.testing import Client, refused
 from pcx_worker.sdk.visibility import Scene, doors_of
-from support.lock_contract import check_lock
+from support.lock_contract import check_lock, locked
 from support.mailbox import mailbox
 from support.skills import run_examples
 
@@ -300,6 +300,17 @@ def test_a_stranger_signs_in_with_a_mailed_code_and_is_a_visitor(served, mail, k
     newcomer = Client(served.guest.http, token=login["token"])
     thread = start(newcomer, "support")
     assert newcomer.sql("SELECT id FROM conversations") == [{"id": thread["id"]}]
+
+
+def test_under_the_lock_staff_sign_in_by_code_and_a_stranger_gets_the_same_answer(served, mail):
+    users, address = "/api/collections/users", served.sample["accounts"][0]["email"]
+    with locked(served):
+        unknown = served.guest.call("POST", f"{users}/request-otp", json={"email": "a@example.com"})
+        asked = served.guest.call("POST", f"{users}/request-otp", json={"email": address})
+        proof = {"otpId": asked["otpId"], "password": mail.take_code(address)}
+        assert served.guest.call("POST", f"{users}/auth-with-otp", json=proof)["token"]
+    assert unknown.keys() == asked.keys()
+    assert served.superuser.records("users", filter="email = 'a@example.com'") == []
 
 
 def test_past_the_hourly_cap_a_stranger_gets_the_same_answer_and_no_account(served):

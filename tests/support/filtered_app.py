@@ -1,8 +1,8 @@
 """A small filtered app with a field of every kind, for the client, MCP and the pages."""
 
 import itertools
-from contextlib import contextmanager
 
+from support.locking import locked
 from support.worker import PASSWORD, Worker, write_app
 
 MAX_ROWS = 60
@@ -138,20 +138,8 @@ class FilteredApp(Worker):
         oauth2 = {"enabled": True, "providers": [provider.options()]}
         self.superuser().patch("/api/collections/users", json={"oauth2": oauth2}).raise_for_status()
 
-    @contextmanager
     def locked(self):
-        operator = self.superuser()
-
-        def set_lock(read_only):
-            generation = operator.get("/api/context/maintenance").json()["generation"]
-            change = {"readOnly": read_only, "expectedGeneration": generation}
-            operator.put("/api/context/maintenance", json=change).raise_for_status()
-
-        set_lock(True)
-        try:
-            yield
-        finally:
-            set_lock(False)
+        return locked(self.superuser())
 
 
 def create(account, collection="notes", **fields):

@@ -114,6 +114,11 @@ class App:
         return self.settings_cache.get()
 
     @property
+    def is_locked(self) -> bool:
+        """Whether the maintenance lock is on, so that a write would wait."""
+        return self.db.gate.locked
+
+    @property
     def files(self) -> FileStore:
         """Internal. The file store that the settings name."""
         return self._open_store(self.settings.s3.address)

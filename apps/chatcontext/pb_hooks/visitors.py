@@ -13,7 +13,8 @@ RECENT = (
 def setup(app: App) -> None:
     @app.on.record_request_otp_request("users")
     def admit_a_stranger(e: OTPRequestEvent) -> None:
-        if e.record is None and app.settings.smtp.enabled:
+        # Under the lock only a stranger's request would wait, and so show who has an account.
+        if e.record is None and app.settings.smtp.enabled and not app.is_locked:
             # As the route reads it: the case of a key does not matter, and the last one counts.
             email = {key.lower(): value for key, value in e.payload.values.items()}["email"]
             with app.transaction(), c.acting_as(None):

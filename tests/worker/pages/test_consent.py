@@ -182,14 +182,17 @@ def test_the_page_says_what_waits_under_the_lock(filtered_app):
         assert notice not in assistant.authorize().text
 
 
-def test_consent_after_signing_in_with_a_mailed_code(page, filtered_app, mail):
+def test_consent_after_signing_in_with_a_mailed_code_under_the_lock(page, filtered_app, mail):
     alice = filtered_app.newcomer()
     otp = {"otp": {"enabled": True}}
     filtered_app.superuser().patch("/api/collections/users", json=otp).raise_for_status()
-    assistant = open_consent(page, filtered_app)
-    press(page, "Email me a code instead")
-    page.keyboard.insert_text(alice.email)
-    press(page, "Send code")
-    page.get_by_label("Code").fill(mail.take_code(alice.email))
-    press(page, "Sign in")
-    assert allow(page, filtered_app, assistant) == "read"
+    account = f"/api/collections/users/records/{alice.id}"
+    filtered_app.superuser().patch(account, json={"verified": True}).raise_for_status()
+    with filtered_app.locked():
+        assistant = open_consent(page, filtered_app)
+        press(page, "Email me a code instead")
+        page.keyboard.insert_text(alice.email)
+        press(page, "Send code")
+        page.get_by_label("Code").fill(mail.take_code(alice.email))
+        press(page, "Sign in")
+        assert allow(page, filtered_app, assistant) == "read"

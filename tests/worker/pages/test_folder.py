@@ -77,6 +77,7 @@ def test_only_an_account_is_told_about_the_tables(site):
         "name": "Note Book",
         "authCollection": "users",
         "sendsMail": False,
+        "locked": False,
     }
     tables = site.newcomer().get("/api/context/info").json()["tables"]
     assert (tables["notes"]["writes"], tables["payslips"]["writes"]) == (

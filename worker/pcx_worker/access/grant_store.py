@@ -38,6 +38,13 @@ CREATE INDEX tokens_of_grant ON tokens (grant_id);
 CREATE TABLE clients (id TEXT PRIMARY KEY, metadata TEXT NOT NULL);
 PRAGMA user_version = {FORMAT};
 """
+# Made on opening. A worker that does not know these tables can still share the file.
+_CODES_SCHEMA = """
+CREATE TABLE IF NOT EXISTS codes (
+    id TEXT PRIMARY KEY, key_hash TEXT NOT NULL, row TEXT NOT NULL, expires REAL NOT NULL
+);
+CREATE TABLE IF NOT EXISTS spent_codes (id TEXT PRIMARY KEY, spent REAL NOT NULL);
+"""
 
 
 class Grant(Struct, frozen=True):
@@ -147,4 +154,5 @@ class GrantStore:
         if (version := connection.pragma("user_version")) != FORMAT:
             connection.close()
             raise StartupError(f"{self._path} has format {version}; this server reads {FORMAT}")
+        connection.execute(_CODES_SCHEMA)
         return connection

@@ -59,6 +59,17 @@ def is_up_to_date(app: App, record: Record, provider: Provider, user: OAuth2User
     return bool(is_settled and has_address and find_link(app, record.collection, provider, user))
 
 
+def needs_only_a_link(app: App, record: Record, provider: Provider, user: OAuth2User) -> bool:
+    """Whether the account's verified address is the user's, and no other user is linked to it."""
+    return bool(
+        record["verified"]
+        and not record.changed("verified", "email", "tokenKey")
+        and user.proven_email
+        and _same(record["email"], user.proven_email)
+        and not app.find_by(LINKS, provider=provider.name, **_owner(record))
+    )
+
+
 def link(app: App, record: Record, provider: Provider, user: OAuth2User) -> None:
     if find_link(app, record.collection, provider, user) is None:
         app.create(LINKS, _owner(record) | {"provider": provider.name, "providerId": user.id})

@@ -1,11 +1,12 @@
 """One-time codes, kept hashed in `_otps`."""
 
 import time
+from datetime import UTC, datetime
 
 from pcx_worker.app import App
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.record import Record
-from pcx_worker.values.convert import new_id, now, random_string
+from pcx_worker.values.convert import new_id, now, random_string, to_date
 
 OTPS = "_otps"
 
@@ -24,9 +25,22 @@ def prepare(app: App, collection: Collection, record_id: str, code: str) -> Reco
 
 
 def codes_of(app: App, record: Record) -> list[Record]:
-    """The account's codes, newest first."""
-    codes = app.find_all_by(OTPS, collectionRef=record.collection.id, recordRef=record.id)
-    return sorted(codes, key=lambda otp: str(otp["created"]), reverse=True)
+    return app.find_all_by(OTPS, collectionRef=record.collection.id, recordRef=record.id)
+
+
+def set_recipient(app: App, code_id: str, address: str) -> None:
+    with app.transaction() as transaction:
+        change = "UPDATE _otps SET sentTo = ? WHERE id = ?"
+        transaction.connection.execute(change, (address, code_id))
+
+
+def delete_expired(app: App, collection: Collection) -> None:
+    oldest_valid = datetime.fromtimestamp(time.time() - collection.otp.duration, UTC)
+    with app.transaction() as transaction:
+        transaction.connection.execute(
+            "DELETE FROM _otps WHERE collectionRef = ? AND created < ?",
+            (collection.id, to_date(oldest_valid)),
+        )
 
 
 def has_expired(otp: Record, collection: Collection) -> bool:

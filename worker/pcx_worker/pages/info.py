@@ -35,6 +35,7 @@ def send_info(config: ContextConfig, pages: Pages, event: RequestEvent) -> None:
         "name": app_name(event.app),
         "authCollection": config.auth_collection,
         "sendsMail": sends_mail(event.app),
+        "locked": event.app.is_locked,
     }
     if event.auth and event.auth.collection.name == config.auth_collection:
         info["tables"] = {
@@ -49,7 +50,6 @@ def send_info(config: ContextConfig, pages: Pages, event: RequestEvent) -> None:
     if event.has_superuser_auth:
         info["pages"] = msgspec.to_builtins(pages)
     if event.auth:
-        info["locked"] = event.app.db.gate.locked
         info["draftOwner"] = owner_mark(event.auth.collection, event.auth.id)
     event.response.headers["cache-control"] = "no-store"
     event.json(200, info)

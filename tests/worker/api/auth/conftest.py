@@ -90,6 +90,14 @@ def setup(app):
         finally:
             if e.request.path.endswith("auth-with-oauth2"):
                 app.log.info("oauth2 attempt")
+            if e.request.path.endswith("auth-with-otp"):
+                app.log.info("code attempt")
+
+    @app.on.record_auth_request("hooked")
+    def count_login(e):
+        if e.record["name"] == "counted" and e.auth_method:
+            app.save(e.record)
+        e.next()
 """
 
 

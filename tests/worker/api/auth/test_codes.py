@@ -4,6 +4,8 @@ import pytest
 
 from pcx_worker.api.auth.codes import MAX_LIVE_CODES, MAX_TRIES
 from support.auth_app import new_email, succeeded
+from support.locking import locked
+from support.worker import wait_for
 
 
 def ask(members, email):
@@ -75,3 +77,61 @@ def test_one_client_has_few_guesses_at_an_account_however_many_codes_it_asks_for
         for _ in range(MAX_TRIES + 1)
     ]
     assert statuses == [400] * MAX_TRIES + [429]
+
+
+def proof(members, account, mail):
+    return {"otpId": ask(members, account.email), "password": mail.take_code(account.email)}
+
+
+def statuses_of_three_at_once(members, body):
+    with ThreadPoolExecutor(3) as pool:
+        answers = pool.map(lambda _: members.post("auth-with-otp", **body), range(3))
+    return sorted(each.status_code for each in answers)
+
+
+def test_under_the_lock_a_code_is_mailed_and_logs_in_once(auth_app, users, mail):
+    ada, log = users.add(verified=True), auth_app.data_dir / "data.db-wal"
+    earlier = proof(users, ada, mail)
+    with locked(auth_app.root):
+        stored = log.read_bytes()
+        during, unused = proof(users, ada, mail), proof(users, ada, mail)
+        assert users.post("auth-with-otp", **during | {"password": "0"}).status_code == 400
+        for body in (earlier, during):
+            assert statuses_of_three_at_once(users, body) == [200, 400, 400]
+        assert log.read_bytes() == stored
+    for body in (earlier, during):
+        assert users.post("auth-with-otp", **body).status_code == 400
+    assert statuses_of_three_at_once(users, unused) == [200, 400, 400]
+
+
+@pytest.mark.parametrize("known", [True, False])
+def test_the_lock_gives_an_address_no_more_codes(auth_app, users, known):
+    email = users.add().email if known else new_email()
+    before = {ask(users, email) for _ in range(MAX_LIVE_CODES - 1)}
+    with locked(auth_app.root):
+        assert len(before | {ask(users, email) for _ in range(3)}) == MAX_LIVE_CODES
+
+
+def test_a_code_issued_under_the_lock_ends_with_the_accounts_tokens(auth_app, users, mail):
+    ada = users.add(verified=True)
+    with locked(auth_app.root):
+        body = proof(users, ada, mail)
+    change = {"email": new_email()}
+    succeeded(users.call("PATCH", f"records/{ada.id}", auth_app.root.token, json=change))
+    assert users.post("auth-with-otp", **body).status_code == 400
+
+
+@pytest.mark.parametrize("writer", ["the proof of its address", "a hook"])
+def test_a_login_that_has_to_write_waits_for_the_lock_and_keeps_its_code(
+    auth_app, users, hooked, mail, writer
+):
+    members = hooked if writer == "a hook" else users
+    ada, before = members.add(name="counted"), auth_app.log().count("code attempt")
+    with ThreadPoolExecutor(1) as pool:
+        with locked(auth_app.root):
+            otp_id = ask(members, ada.email)
+            code = mail.take_code("gateway@example.com" if writer == "a hook" else ada.email)
+            login = pool.submit(members.post, "auth-with-otp", otpId=otp_id, password=code)
+            wait_for(lambda: auth_app.log().count("code attempt") > before, "the first attempt")
+            assert not login.done()
+        assert succeeded(login.result())["record"]["verified"] == (writer != "a hook")

@@ -16,6 +16,7 @@ from support.auth_app import (
     new_email,
     succeeded,
 )
+from support.locking import locked
 from support.oidc import PICTURE
 from support.worker import PASSWORD, wait_for
 
@@ -274,12 +275,7 @@ def test_a_provider_that_hangs_holds_up_no_password_login(auth_app, users, provi
     assert {login.result().status_code for login in logins} == {400}
 
 
-def test_under_the_lock_only_a_first_login_waits(auth_app, users, body_for, log_in):
-    def set_lock(read_only):
-        generation = succeeded(auth_app.root.get("/api/context/maintenance"))["generation"]
-        change = {"readOnly": read_only, "expectedGeneration": generation}
-        succeeded(auth_app.root.put("/api/context/maintenance", json=change))
-
+def test_under_the_lock_only_a_sign_up_waits(auth_app, users, body_for, log_in):
     def attempts():
         return auth_app.log().count("oauth2 attempt")
 
@@ -287,18 +283,44 @@ def test_under_the_lock_only_a_first_login_waits(auth_app, users, body_for, log_
     known = succeeded(log_in(users, new_email()))["record"]
     ada, body, before = alerted.add(), body_for(users, new_email()), attempts()
     with ThreadPoolExecutor(1) as pool:
-        set_lock(True)
-        try:
+        with locked(auth_app.root):
             login = pool.submit(users.post, "auth-with-oauth2", **body)
             wait_for(lambda: attempts() > before, "the login to meet the lock")
             succeeded(alerted.log_in(ada.email))
             assert alerted.accepts(ada.token)
             assert succeeded(log_in(users, known["email"]))["record"]["id"] == known["id"]
             assert not login.done()
-        finally:
-            set_lock(False)
-    assert succeeded(login.result())["meta"]["isNew"]
+        assert succeeded(login.result())["meta"]["isNew"]
     assert users.post("auth-with-oauth2", **body).status_code == 400
+
+
+def test_under_the_lock_a_first_login_to_a_verified_account_puts_off_its_link(
+    auth_app, users, log_in
+):
+    ada, links = users.add(verified=True), "SELECT 1 FROM _externalAuths WHERE recordRef = ?"
+    with locked(auth_app.root):
+        login = succeeded(log_in(users, ada.email.upper()))
+        assert login["record"]["id"] == ada.id
+        assert users.accepts(login["token"])
+        assert not auth_app.outside_sql(links, ada.id)
+    succeeded(log_in(users, ada.email))
+    assert auth_app.outside_sql(links, ada.id)
+
+
+@pytest.mark.parametrize(("account", "status"), [("unverified", 200), ("linked to another", 400)])
+def test_under_the_lock_an_address_alone_opens_no_doubtful_account(
+    auth_app, users, body_for, log_in, account, status
+):
+    ada = users.add(verified=account != "unverified")
+    if account == "linked to another":
+        succeeded(log_in(users, ada.email, subject="the former holder"))
+    body, before = body_for(users, ada.email), auth_app.log().count("oauth2 attempt")
+    with ThreadPoolExecutor(1) as pool:
+        with locked(auth_app.root):
+            login = pool.submit(users.post, "auth-with-oauth2", **body)
+            wait_for(lambda: auth_app.log().count("oauth2 attempt") > before, "the first attempt")
+            assert not login.done()
+        assert login.result().status_code == status
 
 
 def test_the_redirect_hands_the_code_to_the_page_that_asked(auth_app, users):

@@ -1,14 +1,21 @@
 """Login with a one-time code sent by mail."""
 
-import time
 from collections import deque
-from datetime import UTC, datetime
+from contextlib import nullcontext
+from functools import partial
 
 from pcx_worker.access.disabled import is_disabled
 from pcx_worker.access.windows import Windows
-from pcx_worker.api.auth.forms import Form, auth_collection, claim_writing, read_email, validate
+from pcx_worker.api.auth.forms import (
+    Form,
+    auth_collection,
+    claim_writing,
+    read_email,
+    spares_writes,
+    validate,
+)
 from pcx_worker.app import App
-from pcx_worker.auth import notices, otp
+from pcx_worker.auth import code_store, notices, otp
 from pcx_worker.auth.linking import find_by_address
 from pcx_worker.auth.responses import refuse_disabled, respond_with_token
 from pcx_worker.auth.throttle import mail_allowance
@@ -21,7 +28,6 @@ from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.hooks import OTPLoginEvent, OTPRequestEvent
 from pcx_worker.settings import checks
 from pcx_worker.values import passwords
-from pcx_worker.values.convert import to_date
 from pcx_worker.values.networks import client_key
 
 MAX_LIVE_CODES = 10
@@ -44,7 +50,7 @@ class CodeLogin:
     def request(self, event: RequestEvent) -> None:
         app, collection = event.app, _collection(event)
         email, code = read_email(event), otp.new_code(collection)
-        claim_writing(event)
+        under_lock = _check_lock(event)
         mail_allowance.spend(event)
 
         def issue(request: OTPRequestEvent) -> None:
@@ -52,7 +58,7 @@ class CodeLogin:
             if record is None or is_disabled(app, record):
                 otp_id = self._decoy(app, collection, email, request.password)
             else:
-                otp_id = _store_and_send(app, record, request.password)
+                otp_id = _store_and_send(request, record, under_lock=under_lock)
             request.json(200, {"otpId": otp_id})
 
         with passwords.remembering():
@@ -66,10 +72,10 @@ class CodeLogin:
         app, collection, form = event.app, _collection(event), Form(event)
         otp_id, code = form.text("otpId"), form.text("password")
         validate(otpId=checks.text(otp_id), password=checks.text(code, 71))
-        claim_writing(event)
+        under_lock = _check_lock(event)
         event.exchange.context = "otp"
         decoys = (each for each in self._decoys.copy() if each.id == otp_id)
-        stored = app.get_record(otp.OTPS, otp_id) or next(decoys, None)
+        stored = _find(app, otp_id) or next(decoys, None)
         if (
             stored is None
             or stored["collectionRef"] != collection.id
@@ -86,7 +92,10 @@ class CodeLogin:
         if record is None:
             raise BadRequestError(WRONG_CODE)
         self._tries.forget(guesser)
-        app.on.record_auth_with_otp_request.trigger(OTPLoginEvent(event, record, stored), _redeem)
+        self._tries.forget(otp_id)
+        app.on.record_auth_with_otp_request.trigger(
+            OTPLoginEvent(event, record, stored), partial(_redeem, under_lock=under_lock)
+        )
 
     def _decoy(self, app: App, collection: Collection, email: str, code: str) -> str:
         # As for an account, the case of ASCII letters does not matter.
@@ -109,50 +118,82 @@ def _collection(event: RequestEvent) -> Collection:
     return collection
 
 
-def _store_and_send(app: App, record: Record, code: str) -> str:
-    collection = record.collection
-    fresh = otp.prepare(app, collection, record.id, code)
+def _check_lock(event: RequestEvent) -> bool:
+    """Whether the request goes on under the maintenance lock. If not, it may write."""
+    if spares_writes(event.app, otp.OTPS):
+        return True
+    claim_writing(event)
+    return False
+
+
+def _store_and_send(event: OTPRequestEvent, record: Record, *, under_lock: bool) -> str:
+    app, code = event.app, event.password
+    fresh = otp.prepare(app, record.collection, record.id, code)
     # A hook may send the code elsewhere, and then it proves nothing about the account's address.
     may_be_diverted = bool(app.on.mailer_record_otp_send)
     fresh["sentTo"] = "" if may_be_diverted else record["email"]
-    oldest_valid = datetime.fromtimestamp(time.time() - collection.otp.duration, UTC)
-    with app.transaction() as transaction:
-        stored = app.get_record(collection, record.id)
+    with app.grants.store.transaction() if under_lock else app.transaction():
+        stored = app.get_record(record.collection, record.id)
         # A new address or a revocation voids the account's codes, and so this one too.
         if stored is None or stored["tokenKey"] != record["tokenKey"]:
             return fresh.id
-        transaction.connection.execute(
-            "DELETE FROM _otps WHERE collectionRef = ? AND created < ?",
-            (collection.id, to_date(oldest_valid)),
-        )
-        if len(live := otp.codes_of(app, record)) >= MAX_LIVE_CODES:
-            return live[0].id
-        app.save(fresh)
+        if len(live := _live_codes(app, record)) >= MAX_LIVE_CODES:
+            return max(live, key=lambda each: str(each["created"])).id
+        if under_lock:
+            code_store.add(app, fresh, record)
+        else:
+            otp.delete_expired(app, record.collection)
+            app.save(fresh)
 
     def note_recipient(message: Message) -> None:
         if may_be_diverted and (recipients := as_addresses(message.to)):
-            with app.transaction() as transaction:
-                transaction.connection.execute(
-                    "UPDATE _otps SET sentTo = ? WHERE id = ?", (recipients[0].address, fresh.id)
-                )
+            set_recipient = code_store.set_recipient if under_lock else otp.set_recipient
+            set_recipient(app, fresh.id, recipients[0].address)
 
-    outbox.add(app, lambda: notices.send_code(app, record, fresh.id, code, note_recipient))
+    def send() -> None:
+        # A hook's later write may have met the lock. The request then runs again, with a new code.
+        if not app.db.gate.turned_away:
+            outbox.add(app, lambda: notices.send_code(app, record, fresh.id, code, note_recipient))
+
+    app.db.once_committed(lambda: event.exchange.on_complete.append(send))
     return fresh.id
 
 
-def _redeem(event: OTPLoginEvent) -> None:
-    app, record = event.app, event.record
+def _live_codes(app: App, record: Record) -> list[Record]:
+    return [
+        each
+        for each in otp.codes_of(app, record) + code_store.codes_of(app, record)
+        if not (otp.has_expired(each, record.collection) or code_store.is_spent(app, each.id))
+    ]
+
+
+def _find(app: App, otp_id: str) -> Record | None:
+    code = app.get_record(otp.OTPS, otp_id) or code_store.find(app, otp_id)
+    return None if code is None or code_store.is_spent(app, otp_id) else code
+
+
+def _redeem(event: OTPLoginEvent, *, under_lock: bool) -> None:
+    app, record, otp_id = event.app, event.record, event.otp.id
     refuse_disabled(event, record)
     proves_address = not record["verified"] and event.otp["sentTo"] == record["email"] != ""
     if proves_address:
         record["verified"] = True
         # Whoever registered this address before its owner arrived must not keep a way in.
         record.discard_password()
-    with app.transaction():
-        # Of two requests with the same code, only one finds it here.
-        if app.get_record(otp.OTPS, event.otp.id) is None:
+
+    def give_back() -> None:
+        if app.db.gate.turned_away:
+            code_store.give_back(app, otp_id)
+
+    with nullcontext() if under_lock and not proves_address else app.transaction():
+        if _find(app, otp_id) is None:
             raise BadRequestError(WRONG_CODE)
-        app.delete(event.otp)
+        if app.db.current and app.get_record(otp.OTPS, otp_id):
+            app.delete(event.otp)
         if proves_address:
             app.save(record, validate=False)
+        # Of two requests with the same code, only one gets past this.
+        if not code_store.spend(app, otp_id):
+            raise BadRequestError(WRONG_CODE)
+        event.exchange.on_complete.append(give_back)
     respond_with_token(event, record, "otp")

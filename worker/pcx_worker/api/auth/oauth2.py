@@ -2,10 +2,12 @@
 
 from typing import Any
 
+from pcx_worker.access.oauth2.identity import OAuth2User
 from pcx_worker.access.oauth2.providers import Provider, providers_of
-from pcx_worker.api.auth.forms import UNREADABLE, Form, auth_collection, validate
+from pcx_worker.api.auth.forms import UNREADABLE, Form, auth_collection, spares_writes, validate
 from pcx_worker.api.auth.redemption import redeem
 from pcx_worker.api.records.writing import write_record
+from pcx_worker.app import App
 from pcx_worker.auth import linking
 from pcx_worker.auth.responses import refuse_disabled, respond_with_token
 from pcx_worker.auth.throttle import failed_logins
@@ -90,7 +92,7 @@ def _finish(
         raise ForbiddenError(UNPROVEN)
     elif provider.existing_accounts_only:
         raise ForbiddenError("This Google account has no account here. Ask the operator for one.")
-    if record is None or not linking.is_up_to_date(app, record, provider, user):
+    if record is None or _must_write(app, record, provider, user, was_linked=was_linked):
         try:
             with app.transaction():
                 # Verifying the address ends earlier links, which must not come back this way.
@@ -108,6 +110,16 @@ def _finish(
         except OperationError as error:
             raise BadRequestError(FAILED, error) from error
     respond_with_token(event, record, "oauth2", user.export() | {"isNew": event.is_new_record})
+
+
+def _must_write(
+    app: App, record: Record, provider: Provider, user: OAuth2User, *, was_linked: bool
+) -> bool:
+    if linking.is_up_to_date(app, record, provider, user):
+        return False
+    # The next login finds the account by its address too, and makes the link then.
+    may_put_off_link = not was_linked and spares_writes(app, linking.LINKS)
+    return not (may_put_off_link and linking.needs_only_a_link(app, record, provider, user))
 
 
 def _sign_up(event: OAuth2LoginEvent, provider: Provider, profile: dict[str, Any]) -> Record:

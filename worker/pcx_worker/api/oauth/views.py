@@ -124,6 +124,6 @@ def _describe(request: Authorization) -> dict[str, Any]:
         "collection": accounts.name,
         "identity_fields": password.identity_fields if password.enabled else [],
         "by_code": accounts.otp.enabled and sends_mail(app),
-        "is_locked": app.db.gate.locked,
+        "is_locked": app.is_locked,
         "providers": list(providers_of(accounts, accounts)),
     }

@@ -10,13 +10,13 @@ from pcx_worker.records.schema.limits import Problem, between, found, required, 
 from pcx_worker.values import formats
 
 _THREE_YEARS = 94670856
-_ONE_DAY = 86400
+MAX_CODE_SECONDS = 86400
 
 
 def auth_problems(collection: Collection) -> dict[str, Any]:
     otp, oauth2 = collection.otp, collection.oauth2
     codes = found(
-        duration=required(otp.duration) or between(otp.duration, 10, _ONE_DAY),
+        duration=required(otp.duration) or between(otp.duration, 10, MAX_CODE_SECONDS),
         length=required(otp.length) or between(otp.length, 4),
     )
     return found(

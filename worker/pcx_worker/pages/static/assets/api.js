@@ -34,11 +34,11 @@ function endSession() {
   location.reload();
 }
 
-// Ends the session if the server no longer accepts it. Only a valid one is told of the lock.
+// Ends the session if the server no longer accepts it. Only a valid one has a draft owner.
 export async function checkSession() {
   const asked = token.get();
   const info = await call("GET", "api/context/info").catch(() => null);
-  if (info && !("locked" in info) && asked && asked === token.get()) endSession();
+  if (info && !("draftOwner" in info) && asked && asked === token.get()) endSession();
 }
 
 addEventListener("storage", ({ key, oldValue, newValue }) => {

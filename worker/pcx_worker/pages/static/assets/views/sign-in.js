@@ -11,6 +11,7 @@ const NOTE_KEY = `pcx.note.v1:${location.pathname}`;
 // What the API says when the auth rule refuses, as PocketBase does.
 const RULE_FAILED = "The request doesn't satisfy the collection requirements to authenticate.";
 const NOT_ADMITTED = "This account may not sign in here. Ask an administrator.";
+const LOCKED = "The app is locked for maintenance. Until that ends, only existing accounts get a code.";
 
 // For the next sign-in page in this tab to show.
 export function leaveNote(text) {
@@ -72,6 +73,7 @@ class SignIn {
   #emailStep() {
     const onAnswer = (email, { otpId }) => this.#askCode(email, otpId);
     return [
+      this.info.locked && h("p", { class: "muted" }, LOCKED),
       oneFieldForm("Email", EMAIL_INPUT, "Send code", (email) =>
         this.#attempt("request-otp", { email }, { onAnswer: (answer) => onAnswer(email, answer) }),
       ),
