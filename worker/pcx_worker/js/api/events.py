@@ -122,6 +122,8 @@ class EventView(Attributes):
 
     def js_get(self, key: str) -> object:
         event = self.target
+        if key in ("record", "auth") and (value := getattr(event, key, UNDEFINED)) is not UNDEFINED:
+            return value
         if key == "type" and isinstance(event, RecordEnrichEvent):
             return UNDEFINED
         if key == "collection" and isinstance(event, CollectionEvent | SchemaRequestEvent):

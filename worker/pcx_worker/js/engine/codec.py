@@ -7,7 +7,6 @@ prelude/bridge.js is the other end.
 import math
 from collections.abc import Callable
 from datetime import UTC, datetime
-from enum import IntEnum
 from typing import Any
 
 import msgspec
@@ -15,19 +14,8 @@ import msgspec
 from pcx_worker.js.engine.errors import ArgumentError
 from pcx_worker.js.engine.host import UNDEFINED, Boxed, Host, as_host, members
 
-
-class Tag(IntEnum):
-    LIST = 0
-    HOST = 1
-    NUMBER = 2
-    FUNCTION = 3
-    BYTES = 4
-    DATE = 5
-    BOXED = 6
-    UNDEFINED = 7
-    PLAIN = 8
-    THROW = 9
-    RETHROW = 10
+# Plain numbers: an enum's members take several times as long to look up and to encode.
+LIST, HOST, NUMBER, FUNCTION, BYTES, DATE, BOXED, NOTHING, PLAIN, THROW, RETHROW = range(11)
 
 
 class Plain(msgspec.Struct):
@@ -47,43 +35,49 @@ class Codec:
         self.hosts: dict[int, Host] = {}
         """Every object that JavaScript may still hold, by handle."""
         self._function = function
-        self._handles: dict[tuple[type, int], int] = {}
+        self._references: dict[tuple[type, int], tuple[int, int, int]] = {}
+        self._host_kinds: set[type] = set()
         self._last_handle = 0
         self._shapes: dict[type, int] = {}
 
     def encode(self, value: Any) -> object:
-        if type(value) in _AS_THEY_ARE or isinstance(value, str):
+        if (kind := type(value)) in _AS_THEY_ARE:
+            return value
+        if kind in self._host_kinds:
+            return self._encode_host(as_host(value))
+        if isinstance(value, str):
             return value
         if isinstance(value, float):
-            return value if math.isfinite(value) else [Tag.NUMBER, _spelled(value)]
+            return value if math.isfinite(value) else [NUMBER, _spelled(value)]
         if isinstance(value, list | tuple):
-            return [Tag.LIST, *map(self.encode, value)]
+            return [LIST, *map(self.encode, value)]
         if isinstance(value, dict):
             return {key: self.encode(item) for key, item in value.items()}
         if value is UNDEFINED:
-            return [Tag.UNDEFINED]
+            return [NOTHING]
         if isinstance(value, Boxed):
-            return [Tag.BOXED, value.value]
+            return [BOXED, value.value]
         if isinstance(value, Plain):
-            return [Tag.PLAIN, value.data]
-        return self._encode_host(as_host(value))
+            return [PLAIN, value.data]
+        host = as_host(value)
+        self._host_kinds.add(kind)
+        return self._encode_host(host)
 
     def decode(self, value: Any) -> Any:
         if type(value) is dict:
             return {key: self.decode(item) for key, item in value.items()}
         if type(value) is not list:
             return value
-        match value[0]:
-            case Tag.LIST:
-                return [self.decode(item) for item in value[1:]]
-            case Tag.HOST:
-                return self.hosts[value[1]].js_unwrap()
-            case Tag.NUMBER:
-                return float(value[1])
-            case Tag.FUNCTION:
-                return self._function(*value[1:])
-            case Tag.BYTES:
-                return bytes.fromhex(value[1])
+        if (tag := value[0]) == HOST:
+            return self.hosts[value[1]].js_unwrap()
+        if tag == LIST:
+            return [self.decode(item) for item in value[1:]]
+        if tag == NUMBER:
+            return float(value[1])
+        if tag == FUNCTION:
+            return self._function(*value[1:])
+        if tag == BYTES:
+            return bytes.fromhex(value[1])
         try:
             return datetime.fromtimestamp(value[1] / 1000, UTC)
         except (ValueError, OverflowError) as error:
@@ -91,24 +85,23 @@ class Codec:
 
     def release(self, handles: list[int]) -> None:
         for handle in handles:
-            del self._handles[_identity(self.hosts.pop(handle))]
+            host = self.hosts.pop(handle)
+            del self._references[type(host), host.js_identity]
 
     def _encode_host(self, host: Host) -> object:
-        identity, kind = _identity(host), type(host)
-        handle = self._handles.get(identity)
-        if handle is None:
-            handle = self._handles[identity] = self._last_handle = self._last_handle + 1
+        kind = type(host)
+        reference = self._references.get(identity := (kind, host.js_identity))
+        if reference is None:
+            handle = self._last_handle = self._last_handle + 1
             self.hosts[handle] = host
-        return [Tag.HOST, handle, self._shapes.setdefault(kind, len(self._shapes))]
+            shape = self._shapes.setdefault(kind, len(self._shapes))
+            reference = self._references[identity] = HOST, handle, shape
+        return reference
 
     def shape(self, handle: int) -> object:
         """Describes a host's class. JavaScript caches this, to find methods without a call."""
         kind = type(self.hosts[handle])
         return Plain([kind.js_kind, list(members(kind).methods)])
-
-
-def _identity(host: Host) -> tuple[type, int]:
-    return type(host), host.js_identity
 
 
 def _spelled(number: float) -> str:

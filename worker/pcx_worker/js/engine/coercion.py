@@ -6,6 +6,7 @@ convert by JavaScript's rules.
 
 import inspect
 import math
+import operator
 from collections.abc import Callable
 from functools import cached_property
 from types import NoneType, UnionType
@@ -126,7 +127,7 @@ class Signature:
     def call(self, owner: object, arguments: list[Any]) -> object:
         fixed, rest = self._plan
         arguments += [None] * (len(fixed) - len(arguments))
-        values = [convert(value) for convert, value in zip(fixed, arguments, strict=False)]
+        values = map(operator.call, fixed, arguments)
         if rest:
-            values += map(rest, arguments[len(fixed) :])
+            return self.function(owner, *values, *map(rest, arguments[len(fixed) :]))
         return self.function(owner, *values)

@@ -5,7 +5,6 @@ import sys
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import IntEnum
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ import _quickjs
 from pcx_worker.errors import OperationError
 from pcx_worker.js.engine import native, sources, syntax
 from pcx_worker.js.engine.binary import keeping_originals
-from pcx_worker.js.engine.codec import Codec, Plain, Tag, dumps, loads
+from pcx_worker.js.engine.codec import RETHROW, THROW, Codec, Plain, dumps, loads
 from pcx_worker.js.engine.errors import (
     ArgumentError,
     RunawayError,
@@ -42,18 +41,8 @@ MIN_SWEEP_SIZE = 2000
 PRELUDE = ("bridge", "buffer", "modules", "globals")
 # How a function's text begins, unless it is a method's.
 _EXPRESSION = re.compile(r"(?:async\b\s*)?(?:function\b|\(|[\w$]+\s*=>)")
-
-
-class Operation(IntEnum):
-    CALL = 0
-    GET = 1
-    SET = 2
-    HAS = 3
-    DELETE = 4
-    KEYS = 5
-    TEXT = 6
-    JSON = 7
-    SHAPE = 8
+# What JavaScript can ask of a host object.
+CALL, GET, SET, HAS, DELETE, KEYS, TEXT, TO_JSON, SHAPE = range(9)
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -256,7 +245,8 @@ class Vm:
             return
         try:
             self.run_jobs()
-            self._codec.release(loads(self._entry("finish", dumps(list(self.kept)).decode())))
+            kept = list(self.kept) if self.kept else []
+            self._codec.release(loads(self._entry("finish", *kept)))
         except _quickjs.JSException as error:
             self._give_up(f"failed: {str(error).strip()}")
 
@@ -265,14 +255,16 @@ class Vm:
         try:
             if self._abort:
                 raise self._abort
-            operation, handle, key, *encoded = loads(request)
-            host = self._codec.hosts[handle]
-            arguments = [self._codec.decode(item) for item in encoded]
-            if len(self._codec.hosts) > self._sweep_at:
-                self._codec.release(loads(self._entry("sweep")))
-                self._sweep_at = max(MIN_SWEEP_SIZE, 2 * len(self._codec.hosts))
-            if operation == Operation.SHAPE:
-                return dumps(self._codec.encode(self._codec.shape(handle))).decode()
+            codec = self._codec
+            operation, handle, key, arguments = loads(request)
+            host = codec.hosts[handle]
+            if arguments:
+                arguments = [*map(codec.decode, arguments)]
+            if len(codec.hosts) > self._sweep_at:
+                codec.release(loads(self._entry("sweep")))
+                self._sweep_at = max(MIN_SWEEP_SIZE, 2 * len(codec.hosts))
+            if operation == SHAPE:
+                return dumps(codec.encode(codec.shape(handle))).decode()
             self.waiting_for_chain = key == host.js_continuation
             try:
                 result = _operate(operation, host, key, arguments)
@@ -284,7 +276,7 @@ class Vm:
                 self.waiting_for_chain = False
             if result is UNDEFINED:
                 self._last_undefined = key
-            return dumps(self._codec.encode(result)).decode()
+            return dumps(codec.encode(result)).decode()
         except BaseException as error:
             return self._throw(error)
 
@@ -293,17 +285,17 @@ class Vm:
             # The worker is unwinding this thread, and a script's `catch` must not stop that.
             self._abort = error
         if self._abort:
-            return f'[{Tag.THROW:d},"GoError","the script was stopped",null]'
+            return f'[{THROW},"GoError","the script was stopped",null]'
         try:
             if id(error) in self._thrown:
-                return f"[{Tag.RETHROW:d},{self._thrown[id(error)][1]}]"
+                return f"[{RETHROW},{self._thrown[id(error)][1]}]"
             if isinstance(error, UnsupportedError) and not error.where:
                 error.where = sources.describe_line(self.current_line()) or self._running[-1]
                 # A script may catch it, and it must never pass unnoticed.
                 log.error("unsupported JavaScript", name=error.name, at=error.where)
             if isinstance(error, ArgumentError):
-                return dumps([Tag.THROW, "TypeError", str(error), None]).decode()
-            thrown = [Tag.THROW, "GoError", as_host(error).js_text(), self._codec.encode(error)]
+                return dumps([THROW, "TypeError", str(error), None]).decode()
+            thrown = [THROW, "GoError", as_host(error).js_text(), self._codec.encode(error)]
             return dumps(thrown).decode()
         except Exception as second:
             self._abort = second
@@ -311,19 +303,16 @@ class Vm:
 
 
 def _operate(operation: int, host: Host, key: str, arguments: list[Any]) -> object:
-    match operation:
-        case Operation.CALL:
-            return members(type(host)).methods[key].call(host, arguments)
-        case Operation.GET:
-            return host.js_get(key)
-        case Operation.SET:
-            return host.js_set(key, arguments[0])
-        case Operation.HAS:
-            return not host.js_lacks(key) and host.js_get(key) is not UNDEFINED
-        case Operation.DELETE:
-            return host.js_delete(key)
-        case Operation.KEYS:
-            return list(host.js_keys())
-        case Operation.TEXT:
-            return host.js_text()
-    return Plain(host.js_json())
+    if operation == GET:
+        return host.js_get(key)
+    if operation == CALL:
+        return members(type(host)).methods[key].call(host, arguments)
+    if operation == SET:
+        return host.js_set(key, arguments[0])
+    if operation == HAS:
+        return not host.js_lacks(key) and host.js_get(key) is not UNDEFINED
+    if operation == DELETE:
+        return host.js_delete(key)
+    if operation == KEYS:
+        return list(host.js_keys())
+    return host.js_text() if operation == TEXT else Plain(host.js_json())

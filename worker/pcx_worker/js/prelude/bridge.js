@@ -53,7 +53,7 @@ function encode(value) {
 function encodeObject(value) {
   const handle = handles.get(value);
   if (handle !== undefined) return `[${HOST},${handle}]`;
-  if (isArray(value)) return `[${LIST}${encodeItems(value)}]`;
+  if (isArray(value)) return value.length ? `[${LIST},${encodeItems(value)}]` : `[${LIST}]`;
   if (value instanceof Date) return isNaN(value) ? "null" : `[${DATE},${value.getTime()}]`;
   if (value instanceof String || value instanceof Number || value instanceof Boolean) {
     return encode(value.valueOf());
@@ -61,12 +61,16 @@ function encodeObject(value) {
   if (value instanceof Uint8Array) return `[${BYTES},"${toHex(value)}"]`;
   if (value instanceof ArrayBuffer) return encodeObject(new Uint8Array(value));
   if (value instanceof Set || value instanceof Map) return encodeObject([...value]);
-  return `{${Object.keys(value).map((key) => `${encode(key)}:${encode(value[key])}`).join()}}`;
+  const keys = Object.keys(value);
+  for (let index = 0; index < keys.length; index++) {
+    keys[index] = `${encode(keys[index])}:${encode(value[keys[index]])}`;
+  }
+  return `{${keys.join()}}`;
 }
 
 function encodeItems(items) {
-  let text = "";
-  for (let index = 0; index < items.length; index++) text += "," + encode(items[index]);
+  let text = items.length ? encode(items[0]) : "";
+  for (let index = 1; index < items.length; index++) text += "," + encode(items[index]);
   return text;
 }
 
@@ -109,8 +113,9 @@ function receive(text) {
   }
 }
 
-function ask(operation, target, key = "", values = []) {
-  const request = `[${operation},${handles.get(target)},${encode(key)}${encodeItems(values)}]`;
+function ask(operation, target, key = "", values) {
+  const items = values ? encodeItems(values) : "";
+  const request = `[${operation},${handles.get(target)},${encode(key)},[${items}]]`;
   return receive(callPython(flatten(request)));
 }
 
@@ -123,22 +128,31 @@ function createProxy(handle, shapeNumber) {
   return proxy;
 }
 
+// Like Go's method values, these stay bound to their object, and so keep it alive.
+function bound(operation, target, receiver, key) {
+  const self = handles.has(receiver) ? receiver : target;
+  return (...values) => ask(operation, self, key, key && values);
+}
+
+function boundText(target, receiver) {
+  const text = bound(TEXT, target, receiver);
+  return () => text() ?? target.toString.call(receiver);
+}
+
 function describeShape(handle) {
-  const [kind, methodNames] = receive(callPython(`[${SHAPE},${handle},""]`));
+  const [kind, methodNames] = receive(callPython(`[${SHAPE},${handle},"",[]]`));
   const isSlice = kind === "slice";
   const methods = new Set(methodNames);
 
   function get(target, key, receiver) {
     if (typeof key === "symbol") return target[key];
-    // Like Go's method values, these stay bound to their object, and so keep it alive.
-    const self = handles.has(receiver) ? receiver : target;
-    if (methods.has(key)) return (...values) => ask(CALL, self, key, values);
+    if (methods.has(key)) return bound(CALL, target, receiver, key);
     if (isSlice && key !== "length" && key !== "toString" && key in target) return target[key];
     // A map's own keys come first, whatever a client has named them.
     const value = ask(GET, target, key);
     if (value !== undefined) return value;
-    if (key === "toJSON") return () => ask(TO_JSON, self);
-    if (key === "toString") return () => ask(TEXT, self) ?? target.toString.call(self);
+    if (key === "toJSON") return bound(TO_JSON, target, receiver);
+    if (key === "toString") return boundText(target, receiver);
     return target[key];
   }
 
@@ -174,12 +188,12 @@ function describeShape(handle) {
 function sweep() {
   const gone = [];
   if (decoding) return "[]";
-  for (const [handle, reference] of proxies) {
+  proxies.forEach((reference, handle) => {
     if (reference.deref() === undefined) {
       gone.push(handle);
       proxies.delete(handle);
     }
-  }
+  });
   return stringify(gone);
 }
 
@@ -235,18 +249,17 @@ function watchPromise(promise) {
   };
 }
 
-function enter(entry, message) {
+function enter(entry, ...details) {
   if (entry === "stack") return new Error().stack;
   if (entry === "sharedGlobals") return stringify(sharedGlobals);
   if (entry === "sweep") return sweep();
   if (entry === "finish") {
-    const kept = parse(message);
-    for (const number of functions.keys()) if (!kept.includes(number)) functions.delete(number);
+    functions.forEach((_, number) => details.includes(number) || functions.delete(number));
     thrown = [undefined];
     return sweep();
   }
   try {
-    return flatten(`[true,${encode(entries[entry](...receive(message)))}]`);
+    return flatten(`[true,${encode(entries[entry](...receive(details[0])))}]`);
   } catch (error) {
     return flatten(describeFailure(error, entry));
   }

@@ -15,6 +15,8 @@ from pcx_worker.values.wire import decode_json, encode_stored
 
 DEFAULT_READ_LIMIT = 32 * 1024 * 1024
 
+_SCALARS = (str, int, float, bytes)
+
 
 class RawJson(Indexed):
     """A JSON field's value, held as the bytes of its text."""
@@ -66,12 +68,12 @@ class Reader(Host):
 
 def plain(value: Any) -> Any:
     """Converts `value` to the plain data that Go would marshal, hosts and times included."""
+    if value is None or isinstance(value, _SCALARS):
+        return value
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
-    if value is None or isinstance(value, str | int | float | bytes):
-        return value
     if isinstance(value, RawJson):
         return decode_json(value.marshal_json())
     if isinstance(value, datetime):
