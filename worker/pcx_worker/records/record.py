@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pcx_worker.files.upload import File
 from pcx_worker.records.collection import SUPERUSERS, Collection
-from pcx_worker.records.fields import AutodateField, Field, FileField, PasswordField
+from pcx_worker.records.fields import AutodateField, Field, PasswordField
 from pcx_worker.values import passwords
 from pcx_worker.values.convert import random_string, to_datetime, to_text, to_text_list
 
@@ -45,7 +45,7 @@ class Record:
     def from_row(cls, collection: Collection, row: Iterable[Any]) -> "Record":
         """Internal. Build a record from the columns of `collection.fields`, in order."""
         record = cls.__new__(cls)
-        columns = dict(zip(collection.shape.names, row, strict=False))
+        columns = dict(zip(collection.shape.names, row))  # noqa: B905 - the keyword slows a list
         record._start(collection, columns, to_text(columns["id"]))
         return record
 
@@ -115,13 +115,13 @@ class Record:
             return
         field, modifier = setter
         name = field.name
-        if isinstance(field, AutodateField):
+        if (kind := field.type) == "autodate":
             return
-        if isinstance(field, PasswordField):
+        if kind == "password":
             self.new_passwords[name] = to_text(value)
             self._unhashed = (*self._unhashed, name)
             value = ""
-        elif isinstance(field, FileField):
+        elif kind == "file":
             value = self._adopt_files(value)
         column = (
             field.modify(self.columns[name], modifier, value) if modifier else field.coerce(value)

@@ -28,6 +28,22 @@ class _ThreadState(threading.local):
     pinned: apsw.Connection | None = None
 
 
+class _LentReader:
+    """A context manager for a pooled connection. Every lookup pays for it: hence no generator."""
+
+    __slots__ = ("_db", "_taken")
+
+    def __init__(self, db: "Database") -> None:
+        self._db = db
+
+    def __enter__(self) -> apsw.Connection:
+        self._taken = self._db._take_reader()
+        return self._taken[1]
+
+    def __exit__(self, *_: object) -> None:
+        self._db._return_reader(*self._taken)
+
+
 class Database:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -92,17 +108,11 @@ class Database:
     def connect_read_only(self) -> apsw.Connection:
         return _open_reader(self.path)
 
-    @contextmanager
-    def reading(self) -> Iterator[apsw.Connection]:
+    def reading(self) -> AbstractContextManager[apsw.Connection]:
         """Lend a connection: the writer inside a transaction, and a read-only one outside."""
         if (transaction := self._thread.transaction) and not self._thread.reads_committed:
-            yield transaction.connection
-            return
-        generation, connection = self._take_reader()
-        try:
-            yield connection
-        finally:
-            self._return_reader(generation, connection)
+            return nullcontext(transaction.connection)
+        return _LentReader(self)
 
     @contextmanager
     def as_committed(self) -> Iterator[None]:
@@ -139,14 +149,16 @@ class Database:
         pinned = None if self._thread.transaction else self._thread.pinned
         return nullcontext(pinned) if pinned else self.reading()
 
-    @contextmanager
-    def transaction(self) -> Iterator[Transaction]:
+    def transaction(self) -> AbstractContextManager[Transaction]:
         """Lease the write connection. A nested call joins the thread's open transaction."""
         if joined := self._thread.transaction:
             if not joined.connection.in_transaction:
                 raise OperationError("the transaction was rolled back by an earlier error")
-            yield joined
-            return
+            return nullcontext(joined)
+        return self._new_transaction()
+
+    @contextmanager
+    def _new_transaction(self) -> Iterator[Transaction]:
         transaction = None
         try:
             with self.gate.passing() as ticket, self.write_turn, self._lease:

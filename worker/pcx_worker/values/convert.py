@@ -85,7 +85,9 @@ def to_bool(raw: object) -> bool:
 
 def to_text_list(raw: Any) -> list[str]:
     """Distinct, non-empty strings from a list, a JSON array in a string, or one value."""
-    if isinstance(raw, str) and raw.lstrip().startswith("["):
+    if isinstance(raw, str):
+        if not raw.lstrip().startswith("["):
+            return [raw] if raw else []
         try:
             parsed = decode_json(raw)
         except ValueError:

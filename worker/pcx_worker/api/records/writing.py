@@ -173,11 +173,7 @@ class WriteRequest:
         if is_large_and_unread(request):
             require_rule(request, self._rule)
             if refuses_any_body(self._app, collection, self._rule, RequestInfo(request.auth)):
-                raise (
-                    BadRequestError(_FAILURES["create"])
-                    if self._action == "create"
-                    else NotFoundError
-                )
+                raise self._refusal()
         if self._action == "update":
             self._expected = expectations.take(request)
         if self._action == "delete" or not strictness.is_strict(request.request):
@@ -280,15 +276,17 @@ class WriteRequest:
         creating, collection = self._action == "create", self._collection
         info = submission.with_uploads(info, record)
         allows = can_access_draft if creating else can_access
-        refusal = BadRequestError(_FAILURES["create"]) if creating else NotFoundError()
         try:
             if not allows(self._app, record, self._rule, info):
-                raise refusal
+                raise self._refusal()
             self._check_relations(record, info)
             may_manage = collection.is_auth and info.auth is not None
             return may_manage and allows(self._app, record, collection.manage_rule or None, info)
         except FilterError as error:
-            raise refusal from error
+            raise self._refusal() from error
+
+    def _refusal(self) -> ApiError:
+        return BadRequestError(_FAILURES["create"]) if self._action == "create" else NotFoundError()
 
     def _check_relations(self, record: Record, info: RequestInfo) -> None:
         """Refuse a link to a record that the policy hides, as one to a missing record is."""

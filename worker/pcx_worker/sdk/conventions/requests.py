@@ -26,7 +26,7 @@ def server_set(app: App, collection: str, *names: str) -> None:
     needs(app, collection, *names)
 
     def check(e: RecordRequestEvent) -> None:
-        for name in names:
+        for name in filter(e.record.touched.__contains__, names):
             message = f"The field {name} is set by the server; leave it out"
             require(not e.record.changed(name), name, message)
 
