@@ -313,9 +313,17 @@ def test_audit_entries_show_only_from_their_records_latest_creation(company, res
     fields = "action, collection, record, old_values:json, new_values:json"
     firm.space.collection("audit_log", fields, ["record"])
     filters = {"rooms": "owner = :requester", "audit_log": "TRUE"}
-    listed = {"rooms": COLUMNS["rooms"], "audit_log": ["id"]}
+    listed = {"rooms": COLUMNS["rooms"], "audit_log": ["id", "collection"]}
     snapshot = {"filters": filters, "enforce": "everywhere"}
-    firm.start = lambda: firm.space.start(listed, snapshot=snapshot)
+    firm.space.collection("bundles", "members:json")
+    listed["bundles"], filters["bundles"] = ["id", "members"], "TRUE"
+    firm.space.insert("bundles", "id, members", [("all", '{"1": "a", "2": "b", "3": "c"}')])
+    index = {"collection": "audit_log", "columns": ["collection"], "snippetColumn": "collection"}
+    index |= {"isolation": "private", "members": "visible", "unscopedWhere": "id > ''"}
+    index["scope"] = {"collection": "bundles", "field": "members"}
+    firm.start = lambda: firm.space.start(
+        listed, snapshot=snapshot, search={"indexes": {"pages": index}}
+    )
     firm.start()
     firm.space.insert("rooms", "id, owner", [("room", "ann")])
     add = "INSERT INTO audit_log (id, action, collection, record) VALUES ({}, 'rooms', 'room')"
@@ -332,6 +340,8 @@ def test_audit_entries_show_only_from_their_records_latest_creation(company, res
         if restarts:
             firm.restart()
         assert firm.space.rows("SELECT id FROM audit_log", "ann") == [*map(list, expected)], change
+        for scope in ({}, {"scope": "all"}):
+            assert firm.space.found("rooms", "ann", **scope) == [*expected], change
 
 
 @pytest.mark.parametrize("event", ["command", "litestream", "restart", "hand_over"])

@@ -4,6 +4,7 @@ import re
 
 import apsw
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pcx_worker.config import ConfigError
 from pcx_worker.config.sets import Sets
@@ -38,11 +39,18 @@ class Filter(Struct, frozen=True):
     """The parts of `predicate`, if it hides each row along with the record that it is about."""
 
     def narrowed(self, other: "Filter") -> "Filter":
+        """Both conditions. If one follows a record, so does the result."""
+        follows = None
+        if self.follows:
+            follows = replace(self.follows, own=self.follows.own.narrowed(other))
+        elif other.follows:
+            follows = replace(other.follows, own=self.narrowed(other.follows.own))
         return Filter(
             self.table,
             f"{self.predicate} AND {other.predicate}",
             self.reads | other.reads,
             self.uses_clock or other.uses_clock,
+            follows,
         )
 
 
