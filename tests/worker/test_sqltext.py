@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pcx_worker.sqltext import redact
+from pcx_worker.sqltext import redact, tokenize
 
 
 @pytest.mark.parametrize(
@@ -31,6 +31,12 @@ from pcx_worker.sqltext import redact
 )
 def test_literals_and_comments_go_and_the_shape_stays(sql, expected):
     assert redact(sql, keep_double_quoted=True) == expected
+
+
+def test_a_byte_order_mark_is_a_space_except_inside_a_name():
+    tokens = tokenize("\ufeffSELECT a\ufeffb, :\ufeffc \ufeffOR 1")
+    words = [token[0] for token in tokens if token.lastgroup != "blank"]
+    assert words == ["SELECT", "a\ufeffb", ",", ":", "\ufeffc", "OR", "1"]
 
 
 def test_a_rejected_statement_keeps_only_keywords_and_punctuation():

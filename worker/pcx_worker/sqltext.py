@@ -9,9 +9,10 @@ import string
 from collections.abc import Iterator
 from functools import lru_cache
 
+# To SQLite a byte order mark is a space where a token could start, and a letter inside a name.
 _TOKEN = re.compile(
-    r"""(?![xX]'|\d)(?:[\w$]++|[^\x00-\x7f])++
-    |(?P<blank>(?:\s++|--[^\n]*|/\*.*?\*/)++)
+    r"""(?![xX]'|\d|(?<![:@\#])\ufeff)(?:[\w$]++|[^\x00-\x7f])++
+    |(?P<blank>(?:[\s\ufeff]++|--[^\n]*|/\*.*?\*/)++)
     |(?P<quoted>'(?:[^']|'')*+'|"(?:[^"]|"")*+"|`(?:[^`]|``)*+`|\[[^\]]*\])
     |(?P<unclosed>(?:['"`\[]|/\*).*)
     |(?P<constant>[xX]'[^']*'|\.?\d(?:[eE][-+]\d|[\w$.]|[^\x00-\x7f])*+)

@@ -106,8 +106,7 @@ def _with_named_parameters(sql: str) -> Tokens:
             parts[-1] += token[0]
         else:
             parts.append(token[0])
-    # To SQLite, a byte order mark before a word is a space.
-    marks = {part[0] for part in parts} & set("?:$@#\ufeff")
+    marks = {part[0] for part in parts} & set("?:$@#")
     if marks not in (set(), {"?"}, {":"}):
         return []
     highest = 0
