@@ -5,6 +5,7 @@ import inspect
 import re
 from pathlib import Path
 
+import h11
 import pytest
 from hypercorn import events
 from hypercorn.config import Config
@@ -15,6 +16,7 @@ from hypercorn.trio.task_group import TaskGroup
 from hypercorn.trio.worker_context import WorkerContext
 
 import pcx_worker
+from pcx_worker.http.hypercorn_adapter import _Parser
 
 CHANGED = "Hypercorn's private parts have changed: adapt http/hypercorn_adapter.py, then this test"
 PARAMETERS = {
@@ -57,6 +59,19 @@ def test_the_adapter_knows_every_event_of_the_protocol():
         for kind in events.Event.__subclasses__()
     }
     assert found == known, CHANGED
+
+
+def test_h11_shows_which_responses_have_chunks():
+    def is_chunking(version, headers):
+        parser = _Parser(set())
+        parser.receive_data(b"GET / HTTP/%b\r\nHost: a\r\n\r\n" % version)
+        parser.next_event()
+        parser.send(h11.Response(status_code=200, headers=headers))
+        return parser.is_chunking()
+
+    assert is_chunking(b"1.1", []), CHANGED
+    assert not is_chunking(b"1.1", [("content-length", "1")]), CHANGED
+    assert not is_chunking(b"1.0", []), CHANGED
 
 
 def test_no_other_module_imports_hypercorn():

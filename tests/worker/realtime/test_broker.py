@@ -8,7 +8,7 @@ from msgspec import structs
 from pcx_worker.errors import ApiError
 from pcx_worker.realtime import broker, delivery
 from pcx_worker.realtime.client import Client
-from pcx_worker.sdk import BoolField, Collection
+from pcx_worker.sdk import BoolField, Collection, TextField
 
 
 def sent(app):
@@ -124,6 +124,28 @@ def test_an_account_is_judged_once_however_many_streams_it_has(app, connect, ada
     assert ([len(each.take()) for each in clients], len(seen)) == ([2] * 5, 1)
 
 
+def test_what_a_hook_shows_one_subscriber_does_not_reach_the_next(app, connect, ada):
+    notes = app.find_collection("open")
+    notes.add_fields(TextField("title"), TextField("secret", hidden=True))
+    app.save(notes)
+
+    def reveal(event):
+        if event.info.auth:
+            event.record.unhide("secret")
+            event.record["title"] = "for Ada"
+        event.next()
+
+    app.on.record_enrich.bind(reveal)
+    clients = [connect("open", auth=ada), connect("open")]
+    app.create("open", {"title": "for all", "secret": "42"})
+    sent(app)
+    shown = [json.loads(each.take()[0].data)["record"] for each in clients]
+    assert [(each["title"], each.get("secret")) for each in shown] == [
+        ("for Ada", "42"),
+        ("for all", None),
+    ]
+
+
 def test_writers_go_on_while_events_wait_and_each_is_as_of_its_own_commit(app, connect):
     released = threading.Event()
     app.on.record_enrich.bind(lambda event: released.wait(60) and event.next())
@@ -135,6 +157,22 @@ def test_writers_go_on_while_events_wait_and_each_is_as_of_its_own_commit(app, c
     sent(app)
     actions = [json.loads(message.data)["action"] for message in client.take()]
     assert actions == ["create", "create", "delete"]
+
+
+def test_a_collection_that_changes_while_events_wait_costs_only_its_own(app, connect):
+    released = threading.Event()
+    app.on.record_enrich.bind(lambda event: released.wait(60) and event.next())
+    app.save(Collection("changing", list_rule=""))
+    client = connect("open", "changing")
+    with app.transaction():
+        for name in ("open", "changing", "open"):
+            app.create(name, {})
+    changing = app.find_collection("changing")
+    changing.add_fields(TextField("title"))
+    app.save(changing)
+    released.set()
+    sent(app)
+    assert [message.name for message in client.take()].count("open") == 2
 
 
 def test_a_guest_that_asks_for_one_event_thousands_of_times_loses_its_streams(app, connect):

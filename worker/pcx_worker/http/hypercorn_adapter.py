@@ -11,12 +11,14 @@ import re
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any, Protocol, cast
 from urllib.parse import quote_from_bytes
 from wsgiref.handlers import format_date_time
 
 import h11
 import trio
+from h11._writers import ChunkedWriter
 from hypercorn.config import Config
 from hypercorn.events import Closed, Event, RawData, Updated
 from hypercorn.protocol.events import Body, EndBody, Request, Response
@@ -90,6 +92,10 @@ class _Parser(h11.Connection):
         self.release()
         super().start_next_cycle()
 
+    def is_chunking(self) -> bool:
+        """Whether a response with a chunked body is being sent."""
+        return type(self._writer) is ChunkedWriter
+
     def release(self) -> None:
         self._long_heads.discard(self)
 
@@ -156,8 +162,20 @@ class HttpProtocol(H11Protocol):
     ) -> Callable[[Message], Awaitable[None]]:
         """Start the app on one request, as Hypercorn's `TaskGroup.spawn_app` does."""
         inbox = _Inbox()
-        self._transport.nursery.start_soon(_run_app, app, scope, inbox, send)
+        self._transport.nursery.start_soon(
+            _run_app, app, scope, inbox, partial(self._app_send, send)
+        )
         return inbox.put
+
+    def _app_send(self, send: Send, message: Message | None) -> Awaitable[None]:
+        """Write a stream's later chunks directly, since they change no state in Hypercorn or h11.
+
+        Through those two, a realtime event would cost twice as much to send.
+        """
+        if message and message.get("more_body") and not self._head and self._parser.is_chunking():
+            body = message.get("body")
+            return self._transport.write(b"%x\r\n%b\r\n" % (len(body), body) if body else b"")
+        return send(message)
 
     async def stream_send(self, event: StreamEvent) -> None:
         self._writing_head = isinstance(event, Response)

@@ -107,9 +107,7 @@ class Relay(Struct, frozen=True):
                     sized = any(name == b"content-length" for name, _ in kept)
                     timeout.relative_deadline = math.inf if sized else STREAM_SECONDS
                     while isinstance(event := await call.next_event(), h11.Data):
-                        await send(
-                            {"type": "http.response.body", "body": event.data, "more_body": True}
-                        )
+                        await client.send_chunk(event.data)
             except _BROKEN as error:
                 if not status:
                     raise Refused(Refusal.SUCCESSOR_LOST) from error

@@ -1,7 +1,7 @@
 """Reads a `Request` from an ASGI server, within limits of size and time."""
 
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import IO
@@ -31,6 +31,10 @@ class Client:
         self.receive = receive
         self.send = send
         self.gone = False
+
+    def send_chunk(self, chunk: bytes) -> Awaitable[None]:
+        """Send a part of the response's body, which is not its end."""
+        return self.send({"type": "http.response.body", "body": chunk, "more_body": True})
 
     @asynccontextmanager
     async def while_connected(self) -> AsyncIterator[trio.CancelScope]:

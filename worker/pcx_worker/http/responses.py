@@ -46,11 +46,7 @@ class Responder:
             if self._streams_ended:
                 scope.cancel()
             try:
-                async with body.open() as chunks:
-                    async for chunk in chunks:
-                        await client.send(
-                            {"type": "http.response.body", "body": chunk, "more_body": True}
-                        )
+                await body.run(client.send_chunk)
             finally:
                 self.streams.discard(scope)
 
@@ -83,7 +79,7 @@ async def _send_file(body: FileBody, remaining: int, client: Client) -> None:
             chunk = await trio.to_thread.run_sync(body.file.read, min(remaining, FILE_CHUNK_BYTES))
             if not chunk:
                 raise OSError("the file became shorter while it was being sent")
-            await client.send({"type": "http.response.body", "body": chunk, "more_body": True})
+            await client.send_chunk(chunk)
             remaining -= len(chunk)
     if not remaining:
         await client.send({"type": "http.response.body"})

@@ -5,6 +5,7 @@ nothing. One thread then judges and sends the events, in order, each as of its o
 """
 
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
@@ -34,7 +35,10 @@ PRESSED_SUBSCRIBER_SECONDS = 0.05
 # Each holds a read connection. Past this many, writers wait for the events to catch up.
 MAX_PENDING = 32
 IDLE_SECONDS = 5.0
-WAKE_AT_ONCE = 128
+# Streams are woken together, since two threads that take turns at the GIL slow each other down.
+# They are left asleep only for so long, or until so much is queued for them.
+WAKE_SECONDS = 0.05
+WAKE_BYTES = 1024 * 1024
 
 
 class _Commit:
@@ -171,12 +175,14 @@ class Broker:
         clients = list(self.clients.values())
         backlog = sum(client.backlog for client in clients)
         unwoken: list[Client] = []
+        unwoken_bytes, wake_at = 0, time.monotonic() + WAKE_SECONDS
         for client, name, data in deliveries:
             client.queue(name, data)
             unwoken.append(client)
-            if len(unwoken) == WAKE_AT_ONCE:
+            unwoken_bytes += len(data)
+            if (now := time.monotonic()) > wake_at or unwoken_bytes > WAKE_BYTES:
                 wake(unwoken)
-                unwoken = []
+                unwoken, unwoken_bytes, wake_at = [], 0, now + WAKE_SECONDS
             backlog += len(data)
             if backlog > MAX_BACKLOG_BYTES:
                 while (backlog := sum(each.backlog for each in clients)) > MAX_BACKLOG_BYTES:

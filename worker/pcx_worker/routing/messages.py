@@ -1,8 +1,7 @@
 """A request as it arrived and a response as it will leave."""
 
 import io
-from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import IO
@@ -67,10 +66,14 @@ class FileBody(Struct, frozen=True):
     length: int
 
 
-class StreamBody(Struct, frozen=True):
-    """Chunks made on the event loop, for as long as the client listens. Wait between them."""
+SendChunk = Callable[[bytes], Awaitable[None]]
 
-    open: Callable[[], AbstractAsyncContextManager[AsyncIterator[bytes]]]
+
+class StreamBody(Struct, frozen=True):
+    """Chunks made on the event loop, for as long as the client listens."""
+
+    run: Callable[[SendChunk], Awaitable[None]]
+    """Sends the chunks, and waits between them. It is cancelled when the client has gone."""
 
 
 @dataclass(slots=True)
