@@ -110,6 +110,22 @@ def test_a_snapshot_needs_room_for_its_largest_row(budget, tmp_path):
             assert space.rows("SELECT count(*) FROM notes", "bob") == [[1]]
 
 
+@pytest.mark.parametrize("write", ["write", "write_from_outside"])
+def test_a_snapshot_needs_room_for_a_large_row_that_comes_later(budget, tmp_path, write):
+    with closing(InProcessApp(tmp_path)) as space:
+        space.collection("notes", "body:editor")
+        space.insert("notes", "id, body", [("alice", "a"), ("bob", "b")])
+        space.start({"notes": ["id", "body"]}, snapshot={"filters": {"notes": "id = :requester"}})
+        count, change = "SELECT count(*) FROM notes", "UPDATE notes SET body = ? WHERE id = 'alice'"
+        with Reservation(budget):
+            assert space.rows(count, "alice") == space.rows(count, "bob") == [[1]]
+            getattr(space, write)(change, ["a" * 3 * MIB])
+            assert failure(space.ask, count, "alice").status == 413
+            assert space.rows(count, "bob") == [[1]]
+            getattr(space, write)(change, ["short again"])
+            assert space.rows(count, "alice") == [[1]]
+
+
 def test_buffers_shrink_as_connections_multiply():
     sizes = [memory.buffer_size(count, 65_536) for count in (0, 100, 1024, 4096)]
     assert sizes == [65_536, 65_536, 8192, 4096]

@@ -11,6 +11,7 @@ from pcx_worker.reads.sql.messages import ColumnShape, IndexShape, TableShape
 from pcx_worker.reads.sql.policy import TABLE_FUNCTIONS
 from pcx_worker.reads.sql.targets import mirror_name
 from pcx_worker.records.collection import Collection
+from pcx_worker.records.fields import Field, TextField
 from pcx_worker.store.sql import quote
 from pcx_worker.values.wire import decode_json
 
@@ -19,6 +20,7 @@ Report = Callable[[ConfigError], None]
 
 # An automatic index that needs one column past these takes them all, and sorts by them.
 _COLUMNS_TRACKED_BY_PLANNER = 63
+_LARGE_TEXT_LENGTH = 50_000
 
 
 class StoredSchema:
@@ -73,9 +75,13 @@ class StoredSchema:
                 "SELECT name, type FROM pragma_table_info(?)", (collection.name,)
             )
         )
+        large = {field.name.lower() for field in collection.fields if _can_be_large(field)}
         columns = tuple(
             ColumnShape(
-                column, kind, self._connection.column_metadata("main", collection.name, column)[1]
+                column,
+                kind,
+                self._connection.column_metadata("main", collection.name, column)[1],
+                column.lower() in large,
             )
             for column, kind in stored
             if column.lower() in wanted
@@ -141,6 +147,12 @@ def readable_field(collection: Collection, name: str, key: str) -> str:
         # The authorizer could not tell it from the real rowid.
         raise ConfigError(key, '"ROWID" belongs to SQLite. Rename the field.')
     return field.name
+
+
+def _can_be_large(field: Field) -> bool:
+    if isinstance(field, TextField):
+        return field.max > _LARGE_TEXT_LENGTH
+    return field.type in ("editor", "json")
 
 
 def _needs_a_list(column: str, key: str) -> ConfigError:

@@ -36,6 +36,7 @@ MAX_CHECKSUMMED_ROWS = 5000
 _COLUMNS_PER_CALL = 50
 # Of the row that is being copied, or joined up for its checksum.
 _COPIES_OF_A_ROW = 5
+_LARGE_ROW_BYTES = memory.FREE_BYTES // _COPIES_OF_A_ROW
 
 
 class Amount(NamedTuple):
@@ -114,6 +115,13 @@ class Selection:
         size = " + ".join(f"ifnull(octet_length({name}), 0)" for name in names)
         measure = f"SELECT count(*), ifnull(sum({size} + {3 * len(names)}), 0)"
         self._measure_source = f"{measure}, max({size}) FROM {origin} WHERE {visible}"
+        is_large = f"{size} > {_LARGE_ROW_BYTES}"
+        self._largest_of_all, self._largest_of_listed = (
+            f"SELECT max(size) FROM (SELECT {size} AS size FROM {held} WHERE {among} {is_large} "
+            f"UNION ALL SELECT {size} FROM {origin} NOT INDEXED "
+            f"WHERE {among} CASE WHEN {is_large} THEN {source.predicate} END)"
+            for among in ("", listed)
+        )
         self._measure_held = f"{measure} FROM {held}"
         self._nth_row = f"SELECT 1 FROM {origin} WHERE {source.predicate} LIMIT 1 OFFSET "
         self._contents = f"SELECT {content} FROM {held}"
@@ -158,6 +166,16 @@ class Selection:
         rows, size, largest = connection.execute(self._measure_source, bindings).get
         memory.reserve(_COPIES_OF_A_ROW * (largest or 0))
         return Amount(rows, size)
+
+    def reserve_to_catch_up(
+        self, connection: apsw.Connection, bindings: Bindings, rowids: set[int] | None
+    ) -> None:
+        """Reserves memory for the largest row that `catch_up` would copy or remove."""
+        if rowids == set() or not any(column.can_be_large for column in self.shape.columns):
+            return
+        largest = self._largest_of_all if rowids is None else self._largest_of_listed
+        found = connection.execute(largest, {**bindings, "rowids": str(list(rowids or ()))}).get
+        memory.reserve(_COPIES_OF_A_ROW * (found or 0))
 
     def measure_built(self, connection: apsw.Connection, expected: Amount) -> Amount:
         """The amount of a new table, with its checksum."""

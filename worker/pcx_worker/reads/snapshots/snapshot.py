@@ -282,6 +282,9 @@ class Snapshot:
             accesses.drop_if_outdated(selections, sequence)
             steps = [self._step(connection, each, wanted, accesses) for each in selections]
             self._check_room(steps, wanted.limit)
+            for step in steps:
+                if step.before:
+                    step.selection.reserve_to_catch_up(connection, wanted.bindings, step.rowids)
             if any(step.rowids != set() for step in steps):
                 self._begin_writing(building=any(step.before is None for step in steps))
             held, changed = self._apply(connection, steps, wanted, sequence)

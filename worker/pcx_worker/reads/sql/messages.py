@@ -22,6 +22,8 @@ class ColumnShape(Struct, frozen=True):
     name: str
     type: str
     collation: str
+    can_be_large: bool = False
+    """Whether its field admits a value that is worth reserving memory for."""
 
 
 class IndexShape(Struct, frozen=True):
