@@ -24,7 +24,16 @@ MEMBERS = 10
 QUERIES = {
     "First query of publications": "SELECT count(*) FROM publications",
     "The newest manifest": "SELECT * FROM publications ORDER BY created DESC LIMIT 1",
-    "Its pages' titles": (
+    "Its revisions, by a join": (
+        "SELECT count(*) FROM pages g, "
+        "(SELECT * FROM publications ORDER BY sequence DESC LIMIT 1) p "
+        "WHERE p.manifest ->> g.id = g.published_revision"
+    ),
+    "The size of 1,000 manifests": (
+        "SELECT sum(octet_length(manifest)) FROM "
+        "(SELECT manifest FROM publications ORDER BY sequence DESC LIMIT 1000)"
+    ),
+    "The newest one's titles": (
         "SELECT count(title) FROM page_revisions WHERE id IN (SELECT value FROM json_each(("
         "SELECT manifest FROM publications ORDER BY sequence DESC LIMIT 1)))"
     ),

@@ -1,4 +1,4 @@
-"""Indexes for the newest publications: sorting them would compute every row's manifest."""
+"""Indexes for the newest publications: sorting them would add up every row's manifest."""
 
 from pcx_worker.sdk import App
 
@@ -8,8 +8,7 @@ INDEXES = {
     "publications_by_space_and_time": "space, created",
 }
 MANIFEST_HELP = (
-    "Each page's id, with its revision's. It is computed in a space of over 100 pages, so read it "
-    "for few rows."
+    "Each page's id, with its revision's. It is as large as the space, so read it for few rows."
 )
 
 

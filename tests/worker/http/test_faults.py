@@ -41,13 +41,14 @@ def test_on_a_full_disk_writes_say_so_and_reads_go_on_until_space_returns(notes)
     notes.write("pb_hooks/quota.py", QUOTA_HOOK)
     with SupervisedWorker(notes) as worker:
         http, auth = worker.http, log_in(worker.http)
-        kept = upload(http, "kept", b"content")
+        kept, grant = upload(http, "kept", b"content"), {"label": "Refused", "scopes": ["read"]}
         with full_disk(worker):
             refused = [
                 http.post(NOTES, json={"title": "refused"}, headers=auth),
                 http.patch(f"{NOTES}/{kept['id']}", json={"title": "refused"}),
                 http.delete(f"{NOTES}/{kept['id']}"),
                 http.get("/sneak/refused"),
+                http.post("/api/context/grants", json=grant, headers=auth),
                 *(
                     http.post(NOTES, files={"attachment": ("file.bin", bytes(size))})
                     for size in (100, 1_000_000)

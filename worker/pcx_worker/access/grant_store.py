@@ -19,6 +19,7 @@ from msgspec import Struct, structs
 from pcx_worker.errors import StartupError
 from pcx_worker.store import paths
 from pcx_worker.store.database import BUSY_SECONDS
+from pcx_worker.store.errors import as_full_disk
 
 FORMAT = 1
 _SCHEMA = f"""
@@ -41,9 +42,10 @@ PRAGMA user_version = {FORMAT};
 # Made on opening. A worker that does not know these tables can still share the file.
 _CODES_SCHEMA = """
 CREATE TABLE IF NOT EXISTS codes (
-    id TEXT PRIMARY KEY, key_hash TEXT NOT NULL, row TEXT NOT NULL, expires REAL NOT NULL
+    id TEXT PRIMARY KEY, key_hash TEXT NOT NULL, row TEXT NOT NULL,
+    reached_account INTEGER NOT NULL, expires REAL NOT NULL
 );
-CREATE TABLE IF NOT EXISTS spent_codes (id TEXT PRIMARY KEY, spent REAL NOT NULL);
+CREATE TABLE IF NOT EXISTS spent_codes (id TEXT PRIMARY KEY, expires REAL NOT NULL);
 """
 
 
@@ -130,6 +132,8 @@ class GrantStore:
             try:
                 with connection:
                     yield connection
+            except apsw.IOError as error:
+                raise as_full_disk(error, connection) from None
             finally:
                 self._writing_thread = outer
 
@@ -144,6 +148,13 @@ class GrantStore:
         connection = apsw.Connection(str(self._path))
         connection.set_busy_timeout(int(BUSY_SECONDS * 1000))
         connection.transaction_mode = "IMMEDIATE"
+        try:
+            self._prepare(connection)
+        except apsw.IOError as error:
+            raise as_full_disk(error, connection) from None
+        return connection
+
+    def _prepare(self, connection: apsw.Connection) -> None:
         connection.execute(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON"
         ).fetchall()
@@ -152,7 +163,5 @@ class GrantStore:
                 if not connection.pragma("user_version"):
                     connection.execute(_SCHEMA)
         if (version := connection.pragma("user_version")) != FORMAT:
-            connection.close()
             raise StartupError(f"{self._path} has format {version}; this server reads {FORMAT}")
         connection.execute(_CODES_SCHEMA)
-        return connection

@@ -1,7 +1,7 @@
 """What one-time codes keep in `grants.db`, so that they work under the maintenance lock.
 
-That is the codes issued under the lock, and the id of every code that has been used: the lock may
-keep its row in `_otps` from being deleted.
+That is the codes issued under the lock, and the ids of used codes whose rows the lock has kept in
+`_otps`. No address is kept here, where `erase` would not reach it.
 """
 
 import time
@@ -17,33 +17,38 @@ from pcx_worker.records.schema.auth_checks import MAX_CODE_SECONDS
 
 def add(app: App, code: Record, account: Record) -> None:
     """Keep an unsaved `_otps` record until it expires, or the account's tokens are voided."""
-    store, now = app.grants.store, time.time()
-    row = msgspec.json.encode(code.columns).decode()
-    with store.transaction():
-        store.write("DELETE FROM codes WHERE expires < ?", now)
-        expires = now + account.collection.otp.duration
-        store.insert("codes", (code.id, digest(account["tokenKey"]), row, expires))
+    row = msgspec.json.encode(code.columns | {"sentTo": ""}).decode()
+    expires = time.time() + account.collection.otp.duration
+    with app.grants.store.transaction():
+        _prune(app)
+        app.grants.store.insert("codes", (code.id, _key(account), row, 0, expires))
+        set_recipient(app, code.id, account, code["sentTo"])
 
 
-def set_recipient(app: App, code_id: str, address: str) -> None:
-    change = "UPDATE codes SET row = json_set(row, '$.sentTo', ?) WHERE id = ?"
-    app.grants.store.write(change, address, code_id)
+def set_recipient(app: App, code_id: str, account: Record, address: str) -> None:
+    change = "UPDATE codes SET reached_account = ? WHERE id = ?"
+    app.grants.store.write(change, address == account["email"], code_id)
 
 
 def find(app: App, code_id: str) -> Record | None:
-    found = app.grants.store.rows("SELECT key_hash, row FROM codes WHERE id = ?", code_id)
-    for key_hash, row in found:
+    query = "SELECT key_hash, row, reached_account FROM codes WHERE id = ?"
+    for key_hash, row, reached_account in app.grants.store.rows(query, code_id):
         code = _record(app, row)
         account = app.get_record(code["collectionRef"], code["recordRef"])
-        if account and digest(account["tokenKey"]) == key_hash:
+        if account and _key(account) == key_hash:
+            code["sentTo"] = account["email"] if reached_account else ""
             return code
     return None
 
 
 def codes_of(app: App, account: Record) -> list[Record]:
-    query = "SELECT row FROM codes WHERE key_hash = ? AND expires >= ?"
-    found = app.grants.store.rows(query, digest(account["tokenKey"]), time.time())
+    found = app.grants.store.rows("SELECT row FROM codes WHERE key_hash = ?", _key(account))
     return [_record(app, row) for (row,) in found]
+
+
+def delete_codes_of(app: App, account: Record) -> None:
+    if codes_of(app, account):
+        app.grants.store.write("DELETE FROM codes WHERE key_hash = ?", _key(account))
 
 
 def is_spent(app: App, code_id: str) -> bool:
@@ -52,17 +57,26 @@ def is_spent(app: App, code_id: str) -> bool:
 
 def spend(app: App, code_id: str) -> bool:
     """Mark a code as used. False if it was already."""
-    store = app.grants.store
-    with store.transaction():
+    with app.grants.store.transaction():
         if is_spent(app, code_id):
             return False
-        store.write("DELETE FROM spent_codes WHERE spent < ?", time.time() - MAX_CODE_SECONDS)
-        store.insert("spent_codes", (code_id, time.time()))
+        _prune(app)
+        app.grants.store.insert("spent_codes", (code_id, time.time() + MAX_CODE_SECONDS))
     return True
 
 
 def give_back(app: App, code_id: str) -> None:
     app.grants.store.write("DELETE FROM spent_codes WHERE id = ?", code_id)
+
+
+def _prune(app: App) -> None:
+    for table in ("codes", "spent_codes"):
+        app.grants.store.write(f"DELETE FROM {table} WHERE expires < ?", time.time())
+
+
+def _key(account: Record) -> str:
+    """What changes with the account's address, and with whatever else voids its tokens."""
+    return digest(account["tokenKey"])
 
 
 def _record(app: App, row: str) -> Record:

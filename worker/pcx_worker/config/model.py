@@ -51,13 +51,23 @@ class BackgroundConfig(Section, frozen=True, kw_only=True):
     idle_timeout_ms: Annotated[int, Between(60_000, 86_400_000)] = 0
 
 
+class SeriesConfig(Section, frozen=True, kw_only=True):
+    within: str
+    order: str
+
+
+class TableSeriesConfig(SeriesConfig, frozen=True, kw_only=True):
+    changes: str
+    whole: str
+
+
 class SnapshotConfig(Section, frozen=True, kw_only=True):
     filters: dict[str, Sql]
     sets: dict[str, Sql] = field(default_factory=dict)
     enforce: Literal["", "everywhere"] = ""
     policy_tables: dict[str, list[str]] = field(default_factory=dict)
     lookups: dict[str, list[str]] = field(default_factory=dict)
-    computed: dict[str, dict[str, Sql]] = field(default_factory=dict)
+    series: dict[str, TableSeriesConfig] = field(default_factory=dict)
     timeout_ms: Annotated[int, Between(1, 30_000)] = 30_000
     max_rows: Annotated[int, Between(1, 100_000_000)] = 2_000_000
     max_bytes: Annotated[int, Between(KIB, 2**40)] = 2 * GIB
@@ -67,11 +77,6 @@ class SnapshotConfig(Section, frozen=True, kw_only=True):
     disk_bytes: Annotated[int, Between(64 * KIB, 2**40)] = 8 * GIB
     track_changes: bool = False
     background: BackgroundConfig | None = None
-
-
-class SeriesConfig(Section, frozen=True, kw_only=True):
-    within: str
-    order: str
 
 
 class ScopeConfig(Section, frozen=True, kw_only=True):
@@ -122,6 +127,7 @@ class TracingConfig(Section, frozen=True, kw_only=True):
 
 class MaintenanceConfig(Section, frozen=True, kw_only=True):
     adopted: bool = False
+    mails_codes: bool = False
     wait_ms: Annotated[int, Between(0, 3_600_000, zero_is_default=False)] = 30_000
 
 

@@ -80,7 +80,7 @@ def _check_snapshot(config: ContextConfig, snapshot: SnapshotConfig) -> None:
             )
     _check_sets(snapshot, exposed | {name.lower() for name in snapshot.policy_tables})
     _check_lookups(config, snapshot)
-    _check_computed(config, snapshot)
+    _check_series(config, snapshot)
     if snapshot.max_concurrent_per_requester > snapshot.max_concurrent:
         raise ConfigError(
             "snapshot.maxConcurrentPerRequester",
@@ -99,9 +99,9 @@ def _check_lookups(config: ContextConfig, snapshot: SnapshotConfig) -> None:
             raise ConfigError(key, f'"{unknown[0]}" is not in tables.{name}. Name a column there.')
 
 
-def _check_computed(config: ContextConfig, snapshot: SnapshotConfig) -> None:
-    for name in snapshot.computed:
-        key = f"snapshot.computed.{name}"
+def _check_series(config: ContextConfig, snapshot: SnapshotConfig) -> None:
+    for name in snapshot.series:
+        key = f"snapshot.series.{name}"
         if name not in config.tables:
             raise ConfigError(key, "no such entry in tables. Add the table there, or remove this.")
         if snapshot.lookups:

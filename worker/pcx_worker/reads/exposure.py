@@ -8,14 +8,14 @@ from typing import Any
 from msgspec import Struct
 
 from pcx_worker.config import ConfigError, ContextConfig
+from pcx_worker.config.model import TableSeriesConfig
 from pcx_worker.config.sets import Sets
 from pcx_worker.log import log
 from pcx_worker.reads.describe import describe_tables
 from pcx_worker.reads.policy import build_policy
 from pcx_worker.reads.search.definition import SearchIndex, define_index
-from pcx_worker.reads.snapshots.computed import view_of
 from pcx_worker.reads.snapshots.filters import Filter, FilterCompiler
-from pcx_worker.reads.sql.messages import Rules, TableShape
+from pcx_worker.reads.sql.messages import Rules, SeriesShape, TableShape
 from pcx_worker.reads.tables import Report, StoredSchema
 from pcx_worker.records.catalog import Catalog
 from pcx_worker.records.filters.policy import Policy, TablePolicy
@@ -89,7 +89,7 @@ def resolve(schema: StoredSchema, config: ContextConfig, report: Report) -> Expo
         auth_collection_id = schema.collection(config.auth_collection, "auth", "authCollection").id
     tables = _shapes(schema, config.tables, "tables", report)
     filters: dict[str, Filter] = {}
-    views = []
+    series = []
     compiler = policy = None
     if snapshot := config.snapshot:
         hidden = _shapes(schema, snapshot.policy_tables, "snapshot.policyTables", report)
@@ -103,10 +103,10 @@ def resolve(schema: StoredSchema, config: ContextConfig, report: Report) -> Expo
             with _reporting(report):
                 key = f"snapshot.filters.{name}"
                 filters[table.name] = compiler.compile(table, snapshot.filters[name], key)
-        for name in sorted(snapshot.computed.keys() & tables.keys()):
+        for name in sorted(snapshot.series.keys() & tables.keys()):
             with _reporting(report):
-                key = f"snapshot.computed.{name}"
-                views.append(view_of(tables[name], snapshot.computed[name], key))
+                if tables[name].name in filters:
+                    series.append(_series(tables[name], snapshot.series[name], name))
         readable = {table.name: table for table in (tables | hidden).values()}
         policy = build_policy(schema, config, auth_collection_id, filters, [*readable.values()])
         tables = {name: table for name, table in tables.items() if table.name in filters}
@@ -117,7 +117,7 @@ def resolve(schema: StoredSchema, config: ContextConfig, report: Report) -> Expo
             indexes[alias] = define_index(alias, index, schema, exposed, filters, compiler)
     return Exposure(
         auth_collection_id,
-        Rules(exposed, schema.version, config.max_rows, config.max_bytes, tuple(views)),
+        Rules(exposed, schema.version, config.max_rows, config.max_bytes, tuple(series)),
         describe_tables(exposed, schema),
         filters,
         indexes,
@@ -133,6 +133,23 @@ def _shapes(
         with _reporting(report):
             shapes[name] = schema.shape(name, columns, f"{section}.{name}", report)
     return shapes
+
+
+def _series(table: TableShape, config: TableSeriesConfig, name: str) -> SeriesShape:
+    columns, found = {column.name.lower(): column for column in table.columns}, []
+    for part, kind in (
+        ("within", ""),
+        ("order", "NUMERIC"),
+        ("changes", "JSON"),
+        ("whole", "JSON"),
+    ):
+        key, column = f"snapshot.series.{name}.{part}", columns.get(getattr(config, part).lower())
+        if column is None:
+            raise ConfigError(key, f"SQL cannot read it. Name a column of tables.{name}.")
+        if kind and column.type != kind:
+            raise ConfigError(key, f"name a {'json' if kind == 'JSON' else 'number'} field.")
+        found.append(column.name)
+    return SeriesShape(table.name, *found)
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from pcx_worker.activity import Activity
 from pcx_worker.errors import OperationError
 from pcx_worker.store.checkpoints import WAL_SIZE_LIMIT, Checkpointer
 from pcx_worker.store.durability import WalSync
-from pcx_worker.store.errors import NO_ROOM, DurabilityError, ReadOnlyError
+from pcx_worker.store.errors import DurabilityError, ReadOnlyError, as_full_disk
 from pcx_worker.store.gate import WriteGate
 from pcx_worker.store.outside import ChangedRows, CommitLedger, close_unused_descriptors
 from pcx_worker.store.transaction import Observer, Transaction
@@ -175,10 +175,7 @@ class Database:
                         wal, sequence = self._wal, self._commit()
                     committed = True
                 except apsw.IOError as error:
-                    # SQLite itself says "full" only for ENOSPC on a write to the file or the log.
-                    if self._writer.system_errno in NO_ROOM:
-                        raise apsw.FullError("database or disk is full") from error
-                    raise
+                    raise as_full_disk(error, self._writer) from None
                 finally:
                     self.writer_activity = None
                     self._end(committed)

@@ -42,6 +42,13 @@ def is_disk_full(error: BaseException) -> bool:
     )
 
 
+def as_full_disk(error: apsw.IOError, connection: apsw.Connection) -> apsw.Error:
+    """The error, or FullError if it came of a lack of room. SQLite says "full" only for ENOSPC."""
+    if connection.system_errno in NO_ROOM:
+        return apsw.FullError("database or disk is full")
+    return error
+
+
 def describe_failure(error: Exception, code: str = "failed") -> dict[str, str]:
     """Describe the error being handled, for the supervisor. `code` is the default code."""
     if isinstance(error, DrainTimeoutError):

@@ -9,6 +9,8 @@ from support.worker import PASSWORD
 
 # Every request hook of the collection `wrapped` runs the rest of its request in a transaction.
 HOOKS = """
+from contextlib import suppress
+
 from pcx_worker.sdk import ForbiddenError, conventions
 
 WRAPPED = '''
@@ -90,13 +92,23 @@ def setup(app):
         finally:
             if e.request.path.endswith("auth-with-oauth2"):
                 app.log.info("oauth2 attempt")
-            if e.request.path.endswith("auth-with-otp"):
+            if e.request.path.endswith("-otp"):
                 app.log.info("code attempt")
 
-    @app.on.record_auth_request("hooked")
+    @app.on.record_auth_request("users")
     def count_login(e):
         if e.record["name"] == "counted" and e.auth_method:
             app.save(e.record)
+        e.next()
+        if e.record["name"] == "counted afterwards" and e.auth_method:
+            e.deliver()
+            with suppress(Exception):
+                app.save(e.record)
+
+    @app.on.record_auth_with_otp_request("users")
+    def ask_for_a_pin(e):
+        if e.record["name"] == "has a PIN" and e.request.query.get("pin") != "1234":
+            raise ForbiddenError("Wrong PIN")
         e.next()
 """
 

@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -121,17 +122,54 @@ def test_a_code_issued_under_the_lock_ends_with_the_accounts_tokens(auth_app, us
     assert users.post("auth-with-otp", **body).status_code == 400
 
 
-@pytest.mark.parametrize("writer", ["the proof of its address", "a hook"])
+def waiting(auth_app, pool, members, route, **body):
+    """The future answer of a request that has met the lock."""
+    before = auth_app.log().count("code attempt")
+    answer = pool.submit(members.post, route, **body)
+    wait_for(lambda: auth_app.log().count("code attempt") > before, "the first attempt")
+    assert not answer.done()
+    return answer
+
+
+@pytest.mark.parametrize("account", [{"verified": False}, {"verified": True, "name": "counted"}])
 def test_a_login_that_has_to_write_waits_for_the_lock_and_keeps_its_code(
-    auth_app, users, hooked, mail, writer
+    auth_app, users, mail, account
 ):
-    members = hooked if writer == "a hook" else users
-    ada, before = members.add(name="counted"), auth_app.log().count("code attempt")
+    ada = users.add(**account)
     with ThreadPoolExecutor(1) as pool:
         with locked(auth_app.root):
-            otp_id = ask(members, ada.email)
-            code = mail.take_code("gateway@example.com" if writer == "a hook" else ada.email)
-            login = pool.submit(members.post, "auth-with-otp", otpId=otp_id, password=code)
-            wait_for(lambda: auth_app.log().count("code attempt") > before, "the first attempt")
-            assert not login.done()
-        assert succeeded(login.result())["record"]["verified"] == (writer != "a hook")
+            login = waiting(auth_app, pool, users, "auth-with-otp", **proof(users, ada, mail))
+        assert succeeded(login.result())["record"]["verified"]
+
+
+def test_a_code_is_spent_once_its_token_is_sent_whatever_meets_the_lock_then(auth_app, users, mail):
+    ada = users.add(verified=True, name="counted afterwards")
+    with locked(auth_app.root):
+        body, before = proof(users, ada, mail), auth_app.log().count("code attempt")
+        succeeded(users.post("auth-with-otp", **body))
+        wait_for(lambda: auth_app.log().count("code attempt") > before, "the hook to end")
+        assert statuses_of_three_at_once(users, body) == [400, 400, 400]
+
+
+@pytest.mark.parametrize("known", [True, False])
+def test_with_hooks_on_codes_every_address_waits_for_the_lock(auth_app, hooked, known):
+    email = hooked.add().email if known else new_email()
+    with ThreadPoolExecutor(1) as pool:
+        with locked(auth_app.root):
+            asked = waiting(auth_app, pool, hooked, "request-otp", email=email)
+        assert succeeded(asked.result())["otpId"]
+
+
+def test_a_right_code_gives_no_more_guesses_at_a_second_factor(users, mail):
+    body = proof(users, users.add(verified=True, name="has a PIN"), mail)
+    statuses = [users.post(f"auth-with-otp?pin={n}", **body).status_code for n in range(6)]
+    assert statuses == [403] * MAX_TRIES + [429]
+
+
+def test_a_code_issued_under_the_lock_leaves_no_address_behind(auth_app, users, mail):
+    ada = users.add()
+    with locked(auth_app.root):
+        otp_id = proof(users, ada, mail)["otpId"]
+    stored = b"".join(map(Path.read_bytes, (auth_app.data_dir / ".pcx").glob("grants.db*")))
+    assert otp_id.encode() in stored
+    assert ada.email.encode() not in stored

@@ -28,7 +28,8 @@ def install(runtime: Runtime) -> None:
     guard = WriteGuard()
     runtime.app.db.observe(guard)
     runtime.app.write_listeners.insert(0, guard.check_row)
-    codes, mailed = CodeLogin(), links.MailedLinks()
+    codes = CodeLogin(trusts_hooks=bool(runtime.config and runtime.config.maintenance.mails_codes))
+    mailed = links.MailedLinks()
     router.use(Middleware(sessions.load_caller, LOAD_ACCOUNT_PRIORITY, "pbLoadAuthToken"))
     add, login = partial(router.add, body_limit=BODY_LIMIT), actions.login
     list_methods = partial(methods.list_methods, app_accounts)

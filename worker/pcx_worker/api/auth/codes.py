@@ -6,14 +6,8 @@ from functools import partial
 
 from pcx_worker.access.disabled import is_disabled
 from pcx_worker.access.windows import Windows
-from pcx_worker.api.auth.forms import (
-    Form,
-    auth_collection,
-    claim_writing,
-    read_email,
-    spares_writes,
-    validate,
-)
+from pcx_worker.api.auth.forms import Form, auth_collection, read_email, validate
+from pcx_worker.api.auth.locking import claim_writing, has_write_hooks, is_under_lock, runs_again
 from pcx_worker.app import App
 from pcx_worker.auth import code_store, notices, otp
 from pcx_worker.auth.linking import find_by_address
@@ -43,14 +37,16 @@ class CodeLogin:
     An unknown address gets a decoy, which meets the same limits as a real code.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, trusts_hooks: bool) -> None:
+        """With `trusts_hooks`, the app's hooks on codes and mail write nothing under the lock."""
+        self._trusts_hooks = trusts_hooks
         self._tries = Windows()
         self._decoys: deque[Record] = deque(maxlen=MAX_DECOYS)
 
     def request(self, event: RequestEvent) -> None:
         app, collection = event.app, _collection(event)
         email, code = read_email(event), otp.new_code(collection)
-        under_lock = _check_lock(event)
+        under_lock = self._check_lock(event, collection)
         mail_allowance.spend(event)
 
         def issue(request: OTPRequestEvent) -> None:
@@ -72,7 +68,7 @@ class CodeLogin:
         app, collection, form = event.app, _collection(event), Form(event)
         otp_id, code = form.text("otpId"), form.text("password")
         validate(otpId=checks.text(otp_id), password=checks.text(code, 71))
-        under_lock = _check_lock(event)
+        under_lock = self._check_lock(event, collection)
         event.exchange.context = "otp"
         decoys = (each for each in self._decoys.copy() if each.id == otp_id)
         stored = _find(app, otp_id) or next(decoys, None)
@@ -92,10 +88,29 @@ class CodeLogin:
         if record is None:
             raise BadRequestError(WRONG_CODE)
         self._tries.forget(guesser)
-        self._tries.forget(otp_id)
         app.on.record_auth_with_otp_request.trigger(
             OTPLoginEvent(event, record, stored), partial(_redeem, under_lock=under_lock)
         )
+
+    def _check_lock(self, event: RequestEvent, collection: Collection) -> bool:
+        """Whether the request goes on under the maintenance lock. If not, it may write.
+
+        A hook that writes for some addresses would make only those wait, and so tell them apart.
+        """
+        app, on = event.app, event.app.on
+        tags = collection.name, collection.id
+        if is_under_lock(app) and (
+            self._trusts_hooks
+            or not (
+                on.record_request_otp_request.handlers(tags)
+                or on.mailer_record_otp_send.handlers(tags)
+                or on.mailer_send
+                or has_write_hooks(app, otp.OTPS)
+            )
+        ):
+            return True
+        claim_writing(event)
+        return False
 
     def _decoy(self, app: App, collection: Collection, email: str, code: str) -> str:
         # As for an account, the case of ASCII letters does not matter.
@@ -118,14 +133,6 @@ def _collection(event: RequestEvent) -> Collection:
     return collection
 
 
-def _check_lock(event: RequestEvent) -> bool:
-    """Whether the request goes on under the maintenance lock. If not, it may write."""
-    if spares_writes(event.app, otp.OTPS):
-        return True
-    claim_writing(event)
-    return False
-
-
 def _store_and_send(event: OTPRequestEvent, record: Record, *, under_lock: bool) -> str:
     app, code = event.app, event.password
     fresh = otp.prepare(app, record.collection, record.id, code)
@@ -146,13 +153,15 @@ def _store_and_send(event: OTPRequestEvent, record: Record, *, under_lock: bool)
             app.save(fresh)
 
     def note_recipient(message: Message) -> None:
-        if may_be_diverted and (recipients := as_addresses(message.to)):
-            set_recipient = code_store.set_recipient if under_lock else otp.set_recipient
-            set_recipient(app, fresh.id, recipients[0].address)
+        for recipient in as_addresses(message.to)[:1] if may_be_diverted else ():
+            if under_lock:
+                code_store.set_recipient(app, fresh.id, record, recipient.address)
+            else:
+                otp.set_recipient(app, fresh.id, recipient.address)
 
     def send() -> None:
         # A hook's later write may have met the lock. The request then runs again, with a new code.
-        if not app.db.gate.turned_away:
+        if not runs_again(event):
             outbox.add(app, lambda: notices.send_code(app, record, fresh.id, code, note_recipient))
 
     app.db.once_committed(lambda: event.exchange.on_complete.append(send))
@@ -180,20 +189,32 @@ def _redeem(event: OTPLoginEvent, *, under_lock: bool) -> None:
         record["verified"] = True
         # Whoever registered this address before its owner arrived must not keep a way in.
         record.discard_password()
+    # Of two requests with the same code, only one finds it in a transaction, or can spend it.
+    if under_lock and not proves_address:
+        _spend(event)
+        # If the lock has just lifted, another request may have deleted the row meanwhile.
+        with nullcontext() if app.is_locked else app.transaction():
+            if not (app.get_record(otp.OTPS, otp_id) or code_store.find(app, otp_id)):
+                raise BadRequestError(WRONG_CODE)
+    else:
+        with app.transaction():
+            if _find(app, otp_id) is None:
+                raise BadRequestError(WRONG_CODE)
+            if app.get_record(otp.OTPS, otp_id):
+                app.delete(event.otp)
+            else:
+                _spend(event)
+            if proves_address:
+                app.save(record, validate=False)
+    respond_with_token(event, record, "otp")
+
+
+def _spend(event: OTPLoginEvent) -> None:
+    if not code_store.spend(event.app, event.otp.id):
+        raise BadRequestError(WRONG_CODE)
 
     def give_back() -> None:
-        if app.db.gate.turned_away:
-            code_store.give_back(app, otp_id)
+        if runs_again(event):
+            code_store.give_back(event.app, event.otp.id)
 
-    with nullcontext() if under_lock and not proves_address else app.transaction():
-        if _find(app, otp_id) is None:
-            raise BadRequestError(WRONG_CODE)
-        if app.db.current and app.get_record(otp.OTPS, otp_id):
-            app.delete(event.otp)
-        if proves_address:
-            app.save(record, validate=False)
-        # Of two requests with the same code, only one gets past this.
-        if not code_store.spend(app, otp_id):
-            raise BadRequestError(WRONG_CODE)
-        event.exchange.on_complete.append(give_back)
-    respond_with_token(event, record, "otp")
+    event.exchange.on_complete.append(give_back)

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from pcx_worker.app import App
 from pcx_worker.errors import BadRequestError, ForbiddenError, NotFoundError, UnauthorizedError
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.record import Record
@@ -83,33 +82,6 @@ def own_account(event: RequestEvent) -> Record:
             f"The request requires auth record from {caller.collection.name} collection."
         )
     return caller
-
-
-def claim_writing(event: RequestEvent) -> None:
-    """Check the maintenance lock now, before using up a code or a try.
-
-    A request that the lock stops is run again from its start once the lock has lifted.
-    """
-    with event.app.db.gate.passing():
-        return
-
-
-def spares_writes(app: App, table: str) -> bool:
-    """Whether a login is to go on under the maintenance lock, without its write to `table`.
-
-    An upgrade's hold is short, and is waited out. So is the lock if a hook could refuse the write.
-    """
-    if not app.is_locked or app.db.gate.held:
-        return False
-    tags, writes = (
-        (table, app.find_collection(table).id),
-        map(app.on.of_record, ("create", "delete")),
-    )
-    hooks = [
-        app.on.record_validate,
-        *(hook for each in writes for hook in (each.begin, each.execute)),
-    ]
-    return not any(hook.handlers(tags) for hook in hooks)
 
 
 def _named_collection(event: RequestEvent) -> Collection:

@@ -4,7 +4,8 @@ from typing import Any
 
 from pcx_worker.access.oauth2.identity import OAuth2User
 from pcx_worker.access.oauth2.providers import Provider, providers_of
-from pcx_worker.api.auth.forms import UNREADABLE, Form, auth_collection, spares_writes, validate
+from pcx_worker.api.auth.forms import UNREADABLE, Form, auth_collection, validate
+from pcx_worker.api.auth.locking import has_write_hooks, is_under_lock
 from pcx_worker.api.auth.redemption import redeem
 from pcx_worker.api.records.writing import write_record
 from pcx_worker.app import App
@@ -118,7 +119,9 @@ def _must_write(
     if linking.is_up_to_date(app, record, provider, user):
         return False
     # The next login finds the account by its address too, and makes the link then.
-    may_put_off_link = not was_linked and spares_writes(app, linking.LINKS)
+    may_put_off_link = is_under_lock(app) and not (
+        was_linked or has_write_hooks(app, linking.LINKS)
+    )
     return not (may_put_off_link and linking.needs_only_a_link(app, record, provider, user))
 
 

@@ -5,7 +5,7 @@ import time
 
 from pcx_worker.access.oauth2.identity import OAuth2User, identify
 from pcx_worker.access.oauth2.providers import Provider
-from pcx_worker.api.auth.forms import claim_writing
+from pcx_worker.api.auth.locking import claim_writing, runs_again
 from pcx_worker.routing.event import RequestEvent
 
 SPARE_SECONDS = 10
@@ -35,7 +35,7 @@ def redeem(
     until = until or time.monotonic() + gate.wait_seconds + SPARE_SECONDS
 
     def keep() -> None:
-        if gate.turned_away:
+        if runs_again(event):
             with _lock:
                 _waiting[key] = until, user
 

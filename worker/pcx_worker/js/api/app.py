@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from pcx_worker.app import App
+from pcx_worker.auth import code_store
 from pcx_worker.js.api.collection import CollectionView, collection_json
 from pcx_worker.js.api.database import Db
 from pcx_worker.js.api.files import Storage
@@ -118,7 +119,10 @@ class AppView(Finders):
     def delete(self, model: Record | CollectionView) -> None:
         self.app.delete(model if isinstance(model, Record) else model.target, hooks=self.with_hooks)
 
-    delete_all_otps_by_record = _delete_all("_otps")
+    def delete_all_otps_by_record(self, record: Record) -> None:
+        _delete_all("_otps")(self, record)
+        code_store.delete_codes_of(self.app, record)
+
     delete_all_mfas_by_record = _delete_all("_mfas")
     delete_all_external_auths_by_record = _delete_all("_externalAuths")
     delete_all_auth_origins_by_record = _delete_all("_authOrigins")

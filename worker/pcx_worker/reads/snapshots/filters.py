@@ -123,9 +123,7 @@ class FilterCompiler:
 
     def _vet(self, select: str, written: str, key: str, kind: str) -> Statement:
         try:
-            check_expression(written)
-            if listing := text.words(written) & set(TABLE_FUNCTIONS):
-                raise Rejected(f"a filter cannot use {min(listing)}")
+            _check_text(written)
             statement = self._mirror.vet(select, {REQUESTER: ""})
         except (Rejected, apsw.Error) as error:
             cause = str(error).replace(_ROW_UNDER_TEST, "").rstrip(".")
@@ -153,8 +151,7 @@ def _first_word(sql: str) -> str:
     return next((token[0].lower() for token in tokenize(sql) if token.lastgroup != "blank"), "")
 
 
-def check_expression(predicate: str) -> None:
-    """Raises Rejected unless the text is one expression, with no parameter but `:requester`."""
+def _check_text(predicate: str) -> None:
     if remedy := text.typographic_remedy(predicate):
         raise Rejected(f"it holds a character that is not SQL. {remedy}")
     depth = 0
@@ -165,3 +162,5 @@ def check_expression(predicate: str) -> None:
             raise Rejected("this is more than one expression")
         if word[0] in "?@$#" or (word == ":" and not _PARAMETER.match(predicate, token.start())):
             raise Rejected("it has another parameter")
+    if used := text.words(predicate) & set(TABLE_FUNCTIONS):
+        raise Rejected(f"a filter cannot use {min(used)}")

@@ -7,8 +7,9 @@ from contextlib import closing
 from time import perf_counter
 
 import apsw
+from msgspec.structs import replace
 
-from pcx_worker.reads.sql import results
+from pcx_worker.reads.sql import results, text
 from pcx_worker.reads.sql.messages import (
     OUT_OF_MEMORY,
     Job,
@@ -141,7 +142,11 @@ class Engine:
         return None
 
     def _vet(self, sql: str, params: Params) -> Statement:
-        statement = self._vetted.pop(sql, None) or self._mirror.vet(sql, params)
+        if (statement := self._vetted.pop(sql, None)) is None:
+            statement = self._mirror.vet(sql, params)
+            # A view stands in for such a table, and has no index to name.
+            if any(each.table in statement.indexes for each in self._rules.series):
+                statement = replace(statement, sql=text.without_index_hints(statement.sql))
         self._vetted[sql] = statement
         if len(self._vetted) > CACHED_STATEMENTS:
             del self._vetted[next(iter(self._vetted))]

@@ -64,13 +64,22 @@ class TableShape(Struct, frozen=True):
         )
 
 
+class SeriesShape(Struct, frozen=True):
+    """A table whose rows each list changes to an object, and the columns that say so."""
+
+    table: str
+    within: str
+    order: str
+    changes: str
+    whole: str
+
+
 class Rules(Struct, frozen=True):
     tables: tuple[TableShape, ...]
     schema_version: int
     max_rows: int
     max_bytes: int
-    views: tuple[str, ...] = ()
-    """SQL for the views that give a snapshot's tables their computed columns."""
+    series: tuple[SeriesShape, ...] = ()
 
     @property
     def heap_bytes(self) -> int:

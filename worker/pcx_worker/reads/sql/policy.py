@@ -72,6 +72,7 @@ class Guard:
         self.refusal = ""
         """Why the authorizer last said no, in the words used for a name that does not exist."""
         self.functions: set[str] = set()
+        self.allowed = FUNCTIONS
         self.trusting = False
         self._connection = connection
         self._columns = {table.name: {column.name for column in table.columns} for table in tables}
@@ -107,7 +108,7 @@ class Guard:
             return ""
         if action == apsw.SQLITE_FUNCTION:
             self.functions.add(name.lower())
-            return "" if name.lower() in FUNCTIONS else f"no such function: {name}"
+            return "" if name.lower() in self.allowed else f"no such function: {name}"
         if action != apsw.SQLITE_READ:
             return NOT_READ_ONLY
         # With no column, `table` may as well be a CTE. The check of the bytecode tells.

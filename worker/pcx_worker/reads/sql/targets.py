@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 import apsw
 
-from pcx_worker.reads.sql import bytecode
+from pcx_worker.reads.sql import bytecode, series
 from pcx_worker.reads.sql.messages import Location, Params, Rejected, Rules
 from pcx_worker.reads.sql.mirror import Statement
 from pcx_worker.reads.sql.policy import TABLE_FUNCTIONS, Guard
@@ -42,13 +42,16 @@ class SnapshotDatabase:
 
     def __init__(self, location: Location, rules: Rules) -> None:
         self.connection = _connect(location)
-        for view in rules.views:
-            self.connection.execute(view)
-        Guard(self.connection, rules.tables, rules.max_bytes)
+        self._series = series.Series(self.connection, rules.series, rules.tables)
+        # No client can call it: the mirror has no such function.
+        Guard(self.connection, rules.tables, rules.max_bytes).allowed |= {series.FUNCTION}
 
     @contextmanager
     def ready_for(self, statement: Statement, params: Params) -> Iterator[None]:
-        yield
+        try:
+            yield
+        finally:
+            self._series.forget()
 
 
 class SharedDatabase:

@@ -41,6 +41,15 @@ def words(sql: str) -> set[str]:
     return found
 
 
+def without_index_hints(sql: str) -> str:
+    """The statement without its `INDEXED BY name` clauses."""
+    found = list(tokens(sql))
+    for first, second, name in reversed(list(zip(found, found[1:], found[2:], strict=False))):
+        if (first[0].lower(), second[0].lower()) == ("indexed", "by"):
+            sql = sql[: first.start()] + sql[name.end() :]
+    return sql
+
+
 def typographic_remedy(sql: str) -> str:
     """Advice for curly quotes or odd spaces, which SQLite takes for letters, or else ""."""
     unquoted = "".join(token[0] for token in tokens(sql) if token.lastgroup != "quoted")
