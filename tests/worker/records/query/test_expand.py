@@ -39,7 +39,10 @@ def test_view_rules_and_hidden_flags_bind_clients_only(press):
     assert names(expanded(press, "safe,sponsor,team")) == {"team"}
     assert names(expanded(press, "safe,sponsor,team", "root")) == {"safe", "sponsor", "team"}
     posts = press.find_records("posts")
-    assert list(expand_records(press, posts, ["safe", "absent"])) == ["absent"]
+    failures = expand_records(press, posts, ["safe", "absent"])
+    assert list(failures) == ["absent"]
+    # A traceback would keep the caller's frames, with their answer, until a garbage collection.
+    assert failures["absent"].__traceback__ is None
     assert names(to_plain(posts)) == {"safe"}
 
 

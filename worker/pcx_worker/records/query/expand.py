@@ -1,5 +1,6 @@
 """Loading related records into `record.expand`, with one query for each step of the paths."""
 
+import copy
 import re
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -92,7 +93,8 @@ class Expansion:
                     raise
                 failures[name] = FilterError(error.message)
             except FilterError as error:
-                failures[name] = error
+                # A copy has no traceback, which would keep the whole answer in a reference cycle.
+                failures[name] = copy.copy(error)
         return failures
 
     def _step(
