@@ -69,6 +69,11 @@ class Budget:
         """What each waiting request holds already."""
         self._changed = threading.Condition()
 
+    @property
+    def is_awaited(self) -> bool:
+        """Whether a request is waiting for room."""
+        return bool(self._waiters)
+
     def take(self, size: int, held: int, *, waits: bool = True) -> None:
         """Take `size` more for a request that has `held`. Raises ShortOfMemory."""
         if self.is_limited and held + size > self.total:

@@ -3,16 +3,17 @@
 import io
 import socket
 from contextlib import closing
-from functools import partial
 
 import pytest
 import trio
 import trio.testing
 
-from pcx_worker.http import connection, listener, requests
+from pcx_worker import memory
+from pcx_worker.http import connection, listener, requests, unread
 from pcx_worker.http.errors import ClientGone, Refused
 from pcx_worker.http.responses import Responder
 from pcx_worker.routing.messages import Request, Response
+from support.deployment import PATIENCE
 from support.supervised_worker import raw_request
 
 
@@ -99,27 +100,54 @@ async def test_a_client_that_stops_reading_is_dropped(served, clock):
     async with await connect(raw_request("GET", "/big")):
         assert len(server.connections) == 1
         while server.connections:
-            await pass_time(clock, connection.STALL_SECONDS + 1)
+            await pass_time(clock, unread.STALL_SECONDS + 1)
 
 
 async def test_unread_answers_are_dropped_early_until_the_rest_fit(served, clock, monkeypatch):
     server, connect = served
-    monkeypatch.setattr(connection, "MAX_UNREAD_BYTES", 60_000_000)
+    monkeypatch.setattr(unread, "MAX_UNREAD_BYTES", 60_000_000)
     streams = [await connect(raw_request("GET", "/big")) for _ in range(3)]
     assert len(server.connections) == 3
     for _ in range(4):
-        await pass_time(clock, connection.PRESSED_STALL_SECONDS + 1)
+        await pass_time(clock, unread.PRESSED_STALL_SECONDS + 1)
     assert len(server.connections) == 2
     for stream in streams:
         await stream.aclose()
 
 
-async def test_an_unread_answer_is_dropped_at_once_if_others_fill_the_budget(served, monkeypatch):
+async def test_the_client_that_stalled_first_gives_its_room_to_one_that_reads(served, monkeypatch):
     server, connect = served
-    monkeypatch.setattr(connection.memory.BUDGET, "total", 60_000_000)
-    monkeypatch.setattr(connection.gc, "collect", partial((collected := []).append, True))
-    async with await connect(raw_request("GET", "/big")), await connect(raw_request("GET", "/big")):
-        assert (len(server.connections), collected) == (1, [True])
+    monkeypatch.setattr(memory.BUDGET, "total", 60_000_000)
+    last = raw_request("GET", "/big", Connection="close")
+    async with await connect(raw_request("GET", "/big")), await connect(last) as reader:
+        assert sum([len(part) async for part in reader]) > 50_000_000
+        await wait_until_quiet()
+        assert not server.connections
+
+
+async def test_a_stalled_client_gives_way_to_a_request_that_waits_for_memory(
+    served, clock, monkeypatch
+):
+    _, connect = served
+    monkeypatch.setattr(memory, "BUDGET", budget := memory.Budget())
+    monkeypatch.setattr(memory, "WAIT_SECONDS", PATIENCE)
+    async with await connect(raw_request("GET", "/big")), trio.open_nursery() as nursery:
+        nursery.start_soon(trio.to_thread.run_sync, budget.take, budget.total, 0)
+        while not budget.is_awaited:
+            await wait_until_quiet()
+        for _ in range(3):
+            await pass_time(clock, unread.PRESSED_STALL_SECONDS + 1)
+
+
+async def test_a_stalled_client_gives_way_to_one_that_waits_for_a_connection(served, clock):
+    _, connect = served
+    stalled = [await connect(raw_request("GET", "/big")) for _ in range(3)]
+    async with await connect(raw_request("GET", "/")) as newcomer:
+        for _ in range(3):
+            await pass_time(clock, unread.PRESSED_STALL_SECONDS + 1)
+        assert b" 200 " in await newcomer.receive_some()
+    for stream in stalled:
+        await stream.aclose()
 
 
 async def test_a_small_body_goes_to_disk_when_there_is_little_room_for_it(tmp_path):

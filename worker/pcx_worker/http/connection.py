@@ -1,6 +1,5 @@
 """One client's socket: reading, writing, and the timeouts that drop a slow or silent client."""
 
-import gc
 import math
 import socket
 from collections.abc import Sized
@@ -11,6 +10,7 @@ import trio
 from pcx_worker import memory
 from pcx_worker.http.heartbeat import beat
 from pcx_worker.http.hypercorn_adapter import HttpProtocol, HypercornConfig
+from pcx_worker.http.unread import UnreadAnswers
 from pcx_worker.log import log
 from pcx_worker.pages.blueprints import AsgiApp
 
@@ -21,43 +21,6 @@ DISCARD_SECONDS = 2.0
 # At shutdown, a client that has just connected gets this long to send the request it came for.
 FIRST_REQUEST_SECONDS = 1.0
 RECEIVE_BYTES = 64 * 1024
-# How long a client may leave an answer unread.
-STALL_SECONDS = 30.0
-# While the answers of others hold more than MAX_UNREAD_BYTES, it gets only this long.
-PRESSED_STALL_SECONDS = 2.0
-MAX_UNREAD_BYTES = memory.share(1 / 8, 128 * 1024 * 1024)
-COLLECT_AFTER_BYTES = 32 * 1024 * 1024
-
-
-class UnreadAnswers:
-    """Bounds the memory of the answers that wait for clients which have stopped reading."""
-
-    def __init__(self) -> None:
-        self._bytes = 0
-        self._abandoned = 0
-
-    def abandon(self, size: int) -> None:
-        """Note an answer that was cut off. Its exception keeps it in a cycle until a collection."""
-        self._abandoned += size
-        if self._abandoned > COLLECT_AFTER_BYTES:
-            self._abandoned = 0
-            gc.collect()
-
-    async def wait_writable(self, sock: socket.socket, size: int) -> None:
-        """Wait to send more of an answer of `size` bytes. Raises `TooSlowError` to give up."""
-        if 2 * self._bytes > memory.BUDGET.total:
-            raise trio.TooSlowError
-        self._bytes += size
-        try:
-            with trio.fail_after(STALL_SECONDS):
-                while True:
-                    with trio.move_on_after(PRESSED_STALL_SECONDS):
-                        await trio.lowlevel.wait_writable(sock)
-                        return
-                    if self._bytes - size > MAX_UNREAD_BYTES:
-                        raise trio.TooSlowError
-        finally:
-            self._bytes -= size
 
 
 class Connection:
@@ -129,20 +92,18 @@ class Connection:
     async def write(self, data: bytes) -> None:
         if not data or self.closed:
             return
+        is_sent = False
         try:
             rest = memoryview(data)
             if not self._send_lock.locked():
                 rest = self._send_some(rest)
-            if rest:
-                await self._send_slowly(rest, len(data))
-        except (OSError, trio.TooSlowError):
-            self._unread.abandon(len(data))
-            self.close()
-        except trio.Cancelled:
-            # Half a message has gone out, so nothing can follow it.
-            self._unread.abandon(len(data))
-            self.close()
-            raise
+            is_sent = not rest or await self._send_slowly(rest, len(data))
+        except OSError:
+            pass
+        finally:
+            if not is_sent:
+                # Half a message has gone out, so nothing can follow it.
+                self.close()
 
     def _send_some(self, data: memoryview) -> memoryview:
         beat()
@@ -151,13 +112,14 @@ class Connection:
         except BlockingIOError:
             return data
 
-    async def _send_slowly(self, data: memoryview, held: int) -> None:
+    async def _send_slowly(self, data: memoryview, held: int) -> bool:
+        """Returns False if the client is given up."""
         async with self._send_lock:
             # The request's own reservation has ended, and the response keeps a second copy.
             with memory.BUDGET.holding(2 * held):
-                while data:
-                    await self._unread.wait_writable(self._socket, held)
+                while data and await self._unread.wait_writable(self._socket, held):
                     data = self._send_some(data)
+        return not data
 
     def close(self) -> None:
         self.closed = True

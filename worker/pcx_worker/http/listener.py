@@ -7,9 +7,10 @@ from contextlib import suppress
 
 import trio
 
-from pcx_worker.http.connection import Connection, UnreadAnswers
+from pcx_worker.http.connection import Connection
 from pcx_worker.http.heartbeat import beat
 from pcx_worker.http.hypercorn_adapter import HypercornConfig
+from pcx_worker.http.unread import UnreadAnswers
 from pcx_worker.log import log
 from pcx_worker.pages.blueprints import AsgiApp
 
@@ -101,5 +102,7 @@ class Listener:
             longest = min(self.connections, key=lambda connection: connection.idle_since)
             if longest.idle_since < cutoff:
                 longest.evict()
-                return
+                break
+            self._unread.is_connection_awaited = True
             await trio.sleep(RETRY_ACCEPT_SECONDS)
+        self._unread.is_connection_awaited = False
