@@ -77,7 +77,6 @@ GROUPS = [
             "1,000 clients that read no answer": with_notes(
                 1, 300_000, stalled(1000, f"GET {NOTES} HTTP\n\r\n" * 20, 10)
             ),
-            # These overflow the queue for a thread, so the other account may get its 503 too.
             "4,000 clients that read no answer": with_notes(
                 1, 300_000, stalled(4000, f"GET {NOTES} HTTP\n\r\n" * 20, 10)
             ),

@@ -14,7 +14,7 @@ from pcx_worker.http import heartbeat, pools
 from pcx_worker.http.listener import connection_limit
 from pcx_worker.http.pools import MAX_QUEUED, POOL_THREADS
 from support.deployment import PATIENCE, eventually
-from support.lifecycle_app import NOTES
+from support.lifecycle_app import ADA, NOTES
 from support.supervised_worker import raw_request, status_of
 from support.upgrade_deployment import NotesSite
 
@@ -44,6 +44,9 @@ def test_a_full_pool_sheds_the_excess_spares_the_others_and_is_not_killed(tmp_pa
     with NotesSite(tmp_path_factory).serve() as site, ExitStack() as stack:
         pid, address = site.status("notes")["pid"], ("127.0.0.1", site.port("notes"))
 
+        login = site.client.post("/api/collections/users/auth-with-password", json=ADA)
+        token = login.json()["token"]
+
         def probed(**facts):
             return lambda: facts.items() <= (site.status("notes")["probe"] or {}).items()
 
@@ -56,11 +59,13 @@ def test_a_full_pool_sheds_the_excess_spares_the_others_and_is_not_killed(tmp_pa
         assert (refused.status_code, refused.headers["retry-after"]) == (503, "1")
         assert refused.headers["access-control-allow-origin"] == "*"
         assert refused.headers["access-control-expose-headers"] == "Retry-After"
+        assert refused.headers["connection"] == "close"
         assert "overloaded" in refused.json()["message"]
         assert site.client.get("/api/health").status_code == 200
         assert site.client.post(NOTES, json={"title": "written"}).status_code == 200
         eventually(probed(shed=1), "a probe under the overload")
         assert site.status("notes")["state"] == "ready"
+        assert site.client.get("/who", headers={"Authorization": token}).status_code == 200
 
         (site.home / "crowd.go").touch()
         # On a slow machine some will have queued for too long, which is refused in the same way.

@@ -14,6 +14,7 @@ import trio
 
 from pcx_worker.api.guards.cors import CorsPolicy
 from pcx_worker.http.errors import ClientGone, Overloaded, Refusal, Refused, refusing
+from pcx_worker.http.fairness import Callers
 from pcx_worker.http.pools import POOL_THREADS, ThreadPool
 from pcx_worker.http.relay import RELAYED, Relay
 from pcx_worker.http.requests import MEMORY_BYTES, BodyReader, Client, read_head
@@ -58,6 +59,7 @@ class Pipeline:
         self.shed = 0
         self._app = app
         self._inner = inner
+        self._callers = Callers(app)
         self._cors = CorsPolicy(runtime.options.origins)
         self._token = trio.lowlevel.current_trio_token()
         self._gate = app.db.gate
@@ -88,8 +90,9 @@ class Pipeline:
                     return
             except Refused as refused:
                 outcome = await self._refuse(match, request, refused.refusal)
-                if body is None:
-                    # The rest of the body is never read, so no request can follow it.
+                # No request can follow a body that is left unread. And those that follow an
+                # overload would keep the event loop busy with refusing them.
+                if body is None or refused.refusal is Refusal.OVERLOADED:
                     outcome.headers["connection"] = "close"
             if not outcome.delivered:
                 await self._answer(outcome, request.method, client)
@@ -114,13 +117,13 @@ class Pipeline:
         name = f"{request.method} {route.pattern}"
         action = match.action(request)
         writes = action.waits_for_lock
-        deadline = None
+        caller, deadline = self._callers.of(request), None
         while self.relay is None:
             if gate.is_open or not writes:
                 attempt = partial(self._attempt, WriteTicket(name), match, request, writes)
                 try:
                     if response := await self.pools[action.pool].run(
-                        name, attempt, must_run=must_run
+                        name, attempt, caller=caller, must_run=must_run
                     ):
                         return response
                 except Overloaded:
@@ -140,6 +143,7 @@ class Pipeline:
             if writes and not self._gate.enter(ticket):
                 return None
             response = dispatch(self._app, match, request)
+        self._callers.learn(request)
         if ticket.turned_away and not response.delivered:
             release(response)
             return None
@@ -156,7 +160,9 @@ class Pipeline:
             stand_in = Match(refusing(match.route, refusal, match.body_limit), match.params)
             try:
                 return await self.pools["read"].run(
-                    "refusal", partial(self._dispatch_refusal, stand_in, request)
+                    "refusal",
+                    partial(self._dispatch_refusal, stand_in, request),
+                    caller=self._callers.of(request),
                 )
             except Overloaded:
                 self.shed += 1

@@ -5,16 +5,17 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
-from queue import SimpleQueue
 from typing import TypeVar, cast
 
 import outcome
 import trio
+from msgspec import Struct
 
 from pcx_worker.activity import is_waiting
 from pcx_worker.http.errors import Overloaded
+from pcx_worker.http.fairness import FairQueue
 
 T = TypeVar("T")
 
@@ -28,7 +29,13 @@ MAX_QUEUE_SECONDS = 10.0
 MAX_UNCLAIMED = 64
 _PAUSE_SECONDS = 0.002
 
-_Job = tuple[Callable[[], object], str, float, trio.lowlevel.Task]
+
+class _Job(Struct, frozen=True):
+    work: Callable[[], object]
+    name: str
+    caller: Hashable
+    expires: float
+    task: trio.lowlevel.Task
 
 
 class ThreadPool:
@@ -39,25 +46,31 @@ class ThreadPool:
         self._max_threads = threads
         self._threads = 0
         self._pending = 0
-        self._jobs: SimpleQueue[_Job] = SimpleQueue()
+        # One thread is left for the other callers.
+        self._jobs: FairQueue[_Job] = FairQueue(max(threads - 1, 1))
         self._token = trio.lowlevel.current_trio_token()
         self._unclaimed: set[trio.lowlevel.Task] = set()
         self._running: dict[int, tuple[float, str]] = {}
 
-    async def run(self, name: str, work: Callable[[], T], *, must_run: bool = False) -> T:
+    async def run(
+        self, name: str, work: Callable[[], T], *, caller: Hashable = None, must_run: bool = False
+    ) -> T:
         """Run `work` to its end on a thread. It cannot be cancelled.
 
+        Callers take turns. Work that names none counts as a caller of its own.
         Raises `Overloaded`, unless `must_run` says that another bounded queue has counted it.
         """
+        task = trio.lowlevel.current_task()
+        caller = caller or task
         if self._pending >= self._max_threads + MAX_QUEUED and not must_run:
-            raise Overloaded
+            self._make_room(caller)
         if self._pending >= self._threads < self._max_threads:
             label = f"{self._name}-{self._threads}"
             threading.Thread(target=self._work, name=label, daemon=True).start()
             self._threads += 1
         self._pending += 1
         expires = math.inf if must_run else time.monotonic() + MAX_QUEUE_SECONDS
-        self._jobs.put((work, name, expires, task := trio.lowlevel.current_task()))
+        self._jobs.put(caller, _Job(work, name, caller, expires, task))
         try:
             result = await trio.lowlevel.wait_task_rescheduled(_refuse_to_abort)
         finally:
@@ -70,28 +83,33 @@ class ThreadPool:
         running = self._running.copy().items()
         return min((work for thread, work in running if not is_waiting(thread)), default=None)
 
+    def _make_room(self, caller: Hashable) -> None:
+        """Refuse a job of a caller who has more than this one, or else raise `Overloaded`."""
+        if not (job := self._jobs.displace(caller, lambda job: job.expires < math.inf)):
+            raise Overloaded
+        trio.lowlevel.reschedule(job.task, outcome.Error(Overloaded()))
+
     def _work(self) -> None:
         _wait_for_turns()
         while True:
             while len(self._unclaimed) >= MAX_UNCLAIMED:
                 time.sleep(_PAUSE_SECONDS)
             # A call of its own, so that no request stays referenced while the thread waits.
-            self._perform(*self._jobs.get())
+            self._perform(self._jobs.get())
 
-    def _perform(
-        self, work: Callable[[], object], name: str, expires: float, task: trio.lowlevel.Task
-    ) -> None:
+    def _perform(self, job: _Job) -> None:
         began = time.monotonic()
         result: outcome.Outcome[object]
-        if began > expires:
+        if began > job.expires:
             result = outcome.Error(Overloaded())
         else:
             thread = threading.get_ident()
-            self._running[thread] = (began, name)
-            result = outcome.capture(_contained, work)
+            self._running[thread] = (began, job.name)
+            result = outcome.capture(_contained, job.work)
             del self._running[thread]
-        self._unclaimed.add(task)
-        self._token.run_sync_soon(trio.lowlevel.reschedule, task, result)
+        self._jobs.done(job.caller)
+        self._unclaimed.add(job.task)
+        self._token.run_sync_soon(trio.lowlevel.reschedule, job.task, result)
 
 
 def _wait_for_turns() -> None:

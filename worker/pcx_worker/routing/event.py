@@ -23,6 +23,19 @@ if TYPE_CHECKING:
 _WITH_PORT = re.compile(r"\A(?:([0-9.]+)|\[([^]]+)\]):[0-9]+\Z")
 
 
+def real_ip(app: "App", request: Request) -> str:
+    proxy = app.settings.trusted_proxy
+    for header in proxy.headers:
+        hops = request.headers.get(header.lower(), "").split(",")
+        # Whatever comes before the proxy's own entry comes from the client, and may be forged.
+        for hop in hops if proxy.use_leftmost_ip else hops[-1:]:
+            try:
+                return str(ipaddress.ip_address(_WITH_PORT.sub(r"\1\2", hop.strip())))
+            except ValueError:
+                continue
+    return request.remote_ip
+
+
 @dataclass(slots=True)
 class Exchange:
     """What all the events of one request share."""
@@ -95,16 +108,7 @@ class RequestEvent(Event):
     @property
     def real_ip(self) -> str:
         """The client's address, from the trusted proxy header if the settings name one."""
-        proxy = self.app.settings.trusted_proxy
-        for header in proxy.headers:
-            hops = self.request.headers.get(header.lower(), "").split(",")
-            # Whatever comes before the proxy's own entry comes from the client, and may be forged.
-            for hop in hops if proxy.use_leftmost_ip else hops[-1:]:
-                try:
-                    return str(ipaddress.ip_address(_WITH_PORT.sub(r"\1\2", hop.strip())))
-                except ValueError:
-                    continue
-        return self.request.remote_ip
+        return real_ip(self.app, self.request)
 
     def json(self, status: int, data: object) -> None:
         """Answer with JSON, cut down by the request's `fields` parameter."""

@@ -49,6 +49,8 @@ class Request:
     """The decoded values of the route pattern's wildcards."""
     deliver: "Callable[[Response], None] | None" = None
     """Sends the answer while its handler goes on. Called on the handler's thread."""
+    account_id: str = ""
+    """Whose token it has, once that is checked. It picks a queue, and grants nothing."""
 
     @cached_property
     def query(self) -> dict[str, str]:

@@ -19,7 +19,8 @@ def load_caller(event: RequestEvent) -> None:
     """
     with span("auth"):
         if event.auth is None and (token := _token(event)):
-            event.exchange.caller = _identify(event, token)
+            caller = event.exchange.caller = _identify(event, token)
+            event.request.account_id = caller.account.id if caller else ""
     if account := event.auth:
         refuse_unlisted_superuser(event, account)
     continue_in_scope(event)
