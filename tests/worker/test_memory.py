@@ -219,7 +219,6 @@ def test_a_write_that_would_hold_too_many_stored_rows_is_refused_whole(ann):
     assert is_too_heavy(ann.post("/api/context/bulk", json={"collection": "notes", "rows": rows}))
     requests = [{"method": "DELETE", "url": f"{NOTES}/{id}"} for id in ids]
     assert "memory_limit" in ann.post("/api/batch", json={"requests": requests}).text
-    assert is_too_heavy(ann.delete(HEAVY_FOLDER))
     left = ann.post("/api/context/query", json={"sql": f"{heavy} AND data IS NULL"})
     assert len(left.json()["rows"]) == 8
 

@@ -1,5 +1,6 @@
 """The object that migrations, hooks and routes work with."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import lru_cache, partial
@@ -102,6 +103,8 @@ class App:
         self._open_store = lru_cache(1)(partial(open_store, data_dir, rehearsal=rehearsal))
         self.stages: dict[str, Stages] = {}
         self.handovers: list[Callable[[Record], Iterable[str]]] = []
+        # Only a server limits it, so that a migration or a command can delete anything.
+        self.cascade_seconds = math.inf
         self.history = History(self)
         self.write_listeners: list[WriteListener] = [self.history.record, self.realtime.announce]
         self.grants = Grants(self, data_dir)

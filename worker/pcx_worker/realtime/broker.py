@@ -39,6 +39,7 @@ IDLE_SECONDS = 5.0
 # They are left asleep only for so long, or until so much is queued for them.
 WAKE_SECONDS = 0.05
 WAKE_BYTES = 1024 * 1024
+_BYTES_A_DELIVERY = 400
 
 
 class _Commit:
@@ -114,6 +115,7 @@ class Broker:
         if write.action == "delete" and commit.before is None:
             # In a cascade, the rows that a rule refers to may be gone from this transaction too.
             commit.before = commit.pins.enter_context(self._repo.db.pin())
+        memory.reserve(_BYTES_A_DELIVERY)
         commit.deliveries.append(delivery)
 
     def current_auth(self, client: Client) -> Record | None:

@@ -1,5 +1,7 @@
 """The catalog: a cache of the collections that the database defines."""
 
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, Protocol
 
 import apsw
@@ -20,11 +22,21 @@ _COLUMNS = (
 _SELECT = f"SELECT {', '.join(_COLUMNS)}, options FROM _collections ORDER BY rowid"
 
 
-class Schema(Struct, frozen=True, eq=False):
+class Schema(Struct, frozen=True, eq=False, dict=True):
     """Every collection at one moment. Shared between threads: never change them."""
 
     collections: tuple[Collection, ...]
     by_key: dict[str, Collection]
+
+    @cached_property
+    def references(self) -> dict[str, list[tuple[Collection, RelationField]]]:
+        """The relation fields, by the id of the collection that they point at."""
+        found: dict[str, list[tuple[Collection, RelationField]]] = {}
+        for collection in sorted(self.collections, key=lambda each: each.name):
+            for field in collection.fields:
+                if isinstance(field, RelationField):
+                    found.setdefault(field.collection_id, []).append((collection, field))
+        return found
 
 
 class Catalog:
@@ -52,14 +64,9 @@ class Catalog:
             raise MissingError(f"there is no collection {key!r}")
         return found
 
-    def references(self, target: Collection) -> list[tuple[Collection, RelationField]]:
+    def references(self, target: Collection) -> Sequence[tuple[Collection, RelationField]]:
         """The relation fields that point at `target`."""
-        return [
-            (collection, field)
-            for collection in sorted(self.all(), key=lambda each: each.name)
-            for field in collection.fields
-            if isinstance(field, RelationField) and field.collection_id == target.id
-        ]
+        return self._cache.get().references.get(target.id, ())
 
     def invalidate(self) -> None:
         self._cache.invalidate()

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from itertools import chain, islice
 from typing import Any
 
@@ -22,6 +23,7 @@ _LONG = 1000
 _COPIES = 3
 _BYTES_A_RECORD = 500
 _BYTES_A_WRITE = 1500
+_BYTES_AN_ID = 80
 # Short values are weighed only in so many rows, which spares the usual page.
 _ROWS_AT_ONCE = 100
 
@@ -138,7 +140,13 @@ def referrers(
             if field.multiple
             else f"{column} = ?"
         )
-        with source.db.reading() as connection:
-            query = f"SELECT id FROM {table} WHERE {points}"
-            rows = connection.execute(query, (target.stored_id,)).fetchall()
-        yield from ((collection, field, to_text(record_id)) for (record_id,) in rows)
+        query = f"SELECT id FROM {table} WHERE {points}"
+        ids: list[str] = []
+        with (
+            source.db.reading() as connection,
+            closing(connection.execute(query, (target.stored_id,))) as rows,
+        ):
+            while part := [to_text(record_id) for (record_id,) in islice(rows, _ROWS_AT_ONCE)]:
+                memory.reserve(len(part) * _BYTES_AN_ID)
+                ids += part
+        yield from ((collection, field, record_id) for record_id in ids)

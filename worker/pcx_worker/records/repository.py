@@ -47,5 +47,8 @@ class Repository(RecordSource, Protocol):
     @property
     def write_listeners(self) -> Sequence[WriteListener]: ...
 
+    @property
+    def cascade_seconds(self) -> float: ...
+
     def keeps_file(self, collection_id: str, record_id: str, name: str) -> bool:
         """Whether a file that its record no longer names is still wanted."""

@@ -11,16 +11,18 @@ As in PocketBase, only the SQL is in a transaction unless the caller or a hook o
 """
 
 import re
-from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
 
 import apsw
 
+from pcx_worker import memory
 from pcx_worker.errors import FieldError, MissingError, OperationError, ValidationError
 from pcx_worker.events import Handler, watched
 from pcx_worker.records import accounts, attachments, freshness, lookup
 from pcx_worker.records.actor import current_actor
+from pcx_worker.records.cascade import Cascade
+from pcx_worker.records.collection import Collection
 from pcx_worker.records.explanations import explained
 from pcx_worker.records.fields import FileField, RelationField
 from pcx_worker.records.hooks import RecordErrorEvent, RecordEvent, RecordHooks
@@ -31,11 +33,9 @@ from pcx_worker.records.stages import Stages, Write
 from pcx_worker.records.validation import check_fields
 from pcx_worker.store.errors import DurabilityError
 from pcx_worker.store.sql import quote
+from pcx_worker.store.transaction import Transaction
 from pcx_worker.values import patterns
 from pcx_worker.values.convert import now
-
-# Up to this depth a delete returns only when its dependants are gone, as hooks expect.
-MAX_NESTED_DELETES = 8
 
 _NO_HOOKS: RecordHooks = RecordHooks()
 
@@ -176,9 +176,11 @@ def _run(
     except Exception as error:
         failed(error)
         raise
-    if transaction := repo.db.current:
+    # Each callback keeps the record in memory until the transaction ends.
+    transaction = repo.db.current
+    if transaction and (action == "create" or hooks.error.handlers(event.tags)):
         transaction.after_rollback(failed)
-    if hooks.success:
+    if hooks.success and hooks.success.handlers(event.tags):
         repo.db.once_committed(succeeded)
 
 
@@ -229,7 +231,8 @@ def _store(event: RecordEvent, origin: Origin) -> None:
                 attachments.release_replaced(repo, before)
             _update_row(transaction.connection, record)
         record.stored_id = record.id
-        transaction.after_commit(record.note_commit)
+        if record.new_passwords:
+            transaction.after_commit(record.note_commit)
         write = RowWrite(event.action, record, before, origin)
         for listener in repo.write_listeners:
             listener(transaction, write)
@@ -270,54 +273,75 @@ def _execute(connection: apsw.Connection, record: Record, sql: str, values: list
 def _remove(event: RecordEvent, origin: Origin, hooks: bool) -> None:
     repo: Repository = event.app
     record = event.record
-    shape = record.collection.shape
     with repo.db.transaction() as transaction:
         before = lookup.by_id(repo, record.collection, record.stored_id)
-        for listener in repo.write_listeners:
-            listener(transaction, RowWrite("delete", record, before, origin))
-        if record.collection.is_auth:
-            accounts.before_delete(repo, record)
-        if before and shape.files:
-            attachments.release_replaced(repo, before)
-        statement = f"DELETE FROM {shape.table} WHERE id = ?"
-        _execute(transaction.connection, record, statement, [record.stored_id])
-        cascade = transaction.state.setdefault(_Cascade, _Cascade())
-        cascade.run(lambda: _release_references(repo, record, hooks))
+        _delete_row(repo, transaction, RowWrite("delete", record, before, origin), hooks)
 
 
-def _release_references(repo: Repository, deleted: Record, hooks: bool) -> None:
-    """Delete or unlink the records that point at `deleted`, as their relation fields ask."""
-    for collection, field, record_id in lookup.referrers(repo, deleted):
-        with CausedBy(CASCADE):
-            # An earlier step of the cascade may have changed or deleted it.
-            if (record := lookup.by_id(repo, collection, record_id)) is None:
-                continue
+def _delete_row(repo: Repository, transaction: Transaction, write: RowWrite, hooks: bool) -> None:
+    record, shape = write.record, write.record.collection.shape
+    for listener in repo.write_listeners:
+        listener(transaction, write)
+    if record.collection.is_auth:
+        accounts.before_delete(repo, record)
+    if write.before and shape.files:
+        attachments.release_replaced(repo, write.before)
+    statement = f"DELETE FROM {shape.table} WHERE id = ?"
+    _execute(transaction.connection, record, statement, [record.stored_id])
+    if repo.collections.references(record.collection):
+        if (cascade := transaction.state.get(Cascade)) is None:
+            cascade = Cascade(transaction.connection, repo.cascade_seconds)
+            transaction.state[Cascade] = cascade
+        if cascade.defers:
             lookup.reserve_for(record)
-            record.set(f"{field.name}-", deleted.stored_id)
-            emptied = not record.get(field.name)
-            if emptied and field.cascade_delete:
-                delete(repo, record.original(), hooks=hooks)
+        cascade.run(lambda: _release_references(repo, transaction, record, hooks))
+
+
+def _release_references(
+    repo: Repository, transaction: Transaction, deleted: Record, hooks: bool
+) -> None:
+    """Delete or unlink the records that point at `deleted`, as their relation fields ask."""
+    cascade: Cascade = transaction.state[Cascade]
+    for collection, field, record_id in lookup.referrers(repo, deleted):
+        cascade.check_time()
+        # An earlier step of the cascade may have changed or deleted it.
+        if (record := lookup.by_id(repo, collection, record_id)) is None:
+            continue
+        emptied = {*record.get_list(field.name)} <= {deleted.stored_id}
+        action = "delete" if emptied and field.cascade_delete else "update"
+        is_hooked = hooks and _has_hooks(repo, collection, action)
+        _reserve(record, until_commit=is_hooked)
+        if action == "delete" and not is_hooked:
+            _delete_row(repo, transaction, RowWrite(action, record, record, CASCADE), hooks)
+            continue
+        with CausedBy(CASCADE):
+            if action == "delete":
+                delete(repo, record)
             elif emptied and field.required:
                 raise OperationError(f"{deleted!r} is required by {record!r}")
             else:
+                record.set(f"{field.name}-", deleted.stored_id)
                 save(repo, record, checked=False, hooks=hooks)
 
 
-class _Cascade:
-    """Keeps a transaction's cascade of deletes, however long, off the call stack."""
+def _has_hooks(repo: Repository, collection: Collection, action: str) -> bool:
+    """Whether any of the app's code runs for such a write."""
+    if action == "update" and collection.name in repo.stages:
+        return True
+    on, tags = repo.on.of_record(action), (collection.name, collection.id)
+    return bool(
+        on.begin.handlers(tags)
+        or on.execute.handlers(tags)
+        or on.success.handlers(tags)
+        or on.error.handlers(tags)
+    )
 
-    def __init__(self) -> None:
-        self._depth = 0
-        self._deferred: list[Callable[[], None]] = []
 
-    def run(self, step: Callable[[], None]) -> None:
-        if self._depth >= MAX_NESTED_DELETES:
-            self._deferred.append(step)
-            return
-        self._depth += 1
-        try:
-            step()
-            while self._depth == 1 and self._deferred:
-                self._deferred.pop()()
-        finally:
-            self._depth -= 1
+def _reserve(record: Record, *, until_commit: bool) -> None:
+    """Reserve for a row of a cascade. Only hooks, accounts and files leave work for the commit."""
+    shape = record.collection.shape
+    if until_commit or record.collection.is_auth or attachments.file_names(record):
+        lookup.reserve_for(record)
+    elif shape.large:
+        with memory.temporarily():
+            lookup.reserve_for(record)

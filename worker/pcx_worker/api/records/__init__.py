@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from pcx_worker.api.records import batch, reading, writing
+from pcx_worker.records import cascade
 from pcx_worker.records.freshness import premise
 from pcx_worker.routing import actions
 from pcx_worker.routing.router import DEFAULT_BODY_LIMIT
@@ -16,6 +17,7 @@ def install(runtime: Runtime) -> None:
     app = runtime.app
     add = app.router.add
     app.db.observe(premise)
+    app.cascade_seconds = cascade.configured_seconds()
 
     def write_limit(params: Mapping[str, str]) -> int:
         collection = app.collections.get(params["collection"])
