@@ -29,7 +29,8 @@ async def served(clock, nursery, tmp_path, monkeypatch):
     async def app(scope, receive, send):
         request, client = requests.read_head(scope), requests.Client(receive, send)
         try:
-            (await bodies.read(client, request, 10**9)).close()
+            has_arrived = requests.ARRIVED in scope
+            (await bodies.read(client, request, 10**9, has_arrived=has_arrived)).close()
             response = Response(body=bytes(50_000_000 if request.path == "/big" else 1))
         except Refused as refused:
             response = refused.refusal.response()

@@ -27,6 +27,7 @@ from hypercorn.protocol.h11 import STREAM_ID, H11Protocol
 from hypercorn.protocol.http_stream import HTTPStream
 from hypercorn.trio.worker_context import WorkerContext
 
+from pcx_worker.http.requests import ARRIVED
 from pcx_worker.log import log
 from pcx_worker.pages.blueprints import AsgiApp, Message, Send
 
@@ -200,7 +201,7 @@ class HttpProtocol(H11Protocol):
         await self.stream.handle(
             Request(
                 stream_id=STREAM_ID,
-                headers=list(request.headers),
+                headers=[(name.lower(), value) for name, value in request.headers.raw_items()],
                 http_version=request.http_version.decode(),
                 method=request.method.decode("ascii").upper(),
                 raw_path=request.target,
@@ -250,6 +251,9 @@ class _Inbox:
         self._wake()
         return self._messages.popleft()
 
+    def has_whole_body(self) -> bool:
+        return bool(self._messages) and not self._messages[-1].get("more_body")
+
     def abandon(self) -> None:
         """Drop what the app did not read, so that the connection never blocks on it."""
         self._abandoned = True
@@ -268,6 +272,8 @@ class _Inbox:
 
 
 async def _run_app(app: AsgiApp, scope: Message, inbox: _Inbox, send: Send) -> None:
+    if inbox.has_whole_body():
+        scope[ARRIVED] = True
     try:
         await app(scope, inbox.receive, send)
     except Exception:

@@ -17,7 +17,7 @@ from pcx_worker.http.errors import ClientGone, Overloaded, Refusal, Refused, ref
 from pcx_worker.http.fairness import Callers
 from pcx_worker.http.pools import POOL_THREADS, ThreadPool
 from pcx_worker.http.relay import RELAYED, Relay
-from pcx_worker.http.requests import MEMORY_BYTES, BodyReader, Client, read_head
+from pcx_worker.http.requests import ARRIVED, MEMORY_BYTES, BodyReader, Client, read_head
 from pcx_worker.http.responses import Responder, release
 from pcx_worker.http.waiting import WaitingRoom
 from pcx_worker.memory import Reservation, buffer_size
@@ -82,7 +82,7 @@ class Pipeline:
             try:
                 in_memory = buffer_size(self.in_flight, MEMORY_BYTES)
                 body = request.body = await self._bodies.read(
-                    client, request, match.body_limit, in_memory
+                    client, request, match.body_limit, in_memory, has_arrived=ARRIVED in scope
                 )
                 outcome = await self._run(match, request, client, must_run=RELAYED in scope)
                 if isinstance(outcome, Relay):

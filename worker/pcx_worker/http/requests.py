@@ -20,6 +20,8 @@ MAX_SPOOLED_BYTES = 1024**3
 # A body may pause this long, and earns back one second for each MIN_BYTES_PER_SECOND it delivers.
 STALL_SECONDS = 30.0
 MIN_BYTES_PER_SECOND = 1024
+# The key that marks the ASGI scope of a request whose whole body is there when the app starts.
+ARRIVED = "pcx.arrived"
 
 
 class Client:
@@ -81,6 +83,12 @@ def _path_of_url(target: str) -> str:
         return "/" + target
 
 
+async def _receive_by(deadline: float, client: Client) -> Message:
+    with trio.move_on_at(deadline):
+        return await client.receive()
+    raise Refused(Refusal.TOO_SLOW)
+
+
 class BodyReader:
     """Reads request bodies: small ones into memory, and large ones into temporary files."""
 
@@ -89,7 +97,13 @@ class BodyReader:
         self._spooled = 0
 
     async def read(
-        self, client: Client, request: Request, limit: int, in_memory: int = MEMORY_BYTES
+        self,
+        client: Client,
+        request: Request,
+        limit: int,
+        in_memory: int = MEMORY_BYTES,
+        *,
+        has_arrived: bool = False,
     ) -> Body:
         if declared := request.headers.get("content-length"):
             # A proxy in front may believe the other header, and see a second request in the body.
@@ -99,27 +113,26 @@ class BodyReader:
                 raise Refused(Refusal.TOO_LARGE)
         spool: IO[bytes] | None = None
         buffer, spooled = bytearray(), 0
+        deadline = trio.current_time() + STALL_SECONDS
         try:
-            with trio.CancelScope(deadline=trio.current_time() + STALL_SECONDS) as timeout:
-                while True:
-                    message = await client.receive()
-                    if message["type"] != "http.request":
-                        raise ClientGone
-                    buffer += (chunk := message.get("body", b""))
-                    if spooled + len(buffer) > limit:
-                        raise Refused(Refusal.TOO_LARGE)
-                    if spool or len(buffer) > in_memory:
-                        spool = spool or self._open_spool()
-                        spool.write(buffer)
-                        spooled += len(buffer)
-                        self._spooled += len(buffer)
-                        buffer.clear()
-                    if not message.get("more_body"):
-                        break
-                    earned = timeout.deadline + len(chunk) / MIN_BYTES_PER_SECOND
-                    timeout.deadline = min(earned, trio.current_time() + STALL_SECONDS)
-            if timeout.cancelled_caught:
-                raise Refused(Refusal.TOO_SLOW)
+            while True:
+                # Setting a timeout is a noticeable part of what a small request costs.
+                arriving = client.receive() if has_arrived else _receive_by(deadline, client)
+                if (message := await arriving)["type"] != "http.request":
+                    raise ClientGone
+                buffer += (chunk := message.get("body", b""))
+                if spooled + len(buffer) > limit:
+                    raise Refused(Refusal.TOO_LARGE)
+                if spool or len(buffer) > in_memory:
+                    spool = spool or self._open_spool()
+                    spool.write(buffer)
+                    spooled += len(buffer)
+                    self._spooled += len(buffer)
+                    buffer.clear()
+                if not message.get("more_body"):
+                    break
+                earned = deadline + len(chunk) / MIN_BYTES_PER_SECOND
+                deadline = min(earned, trio.current_time() + STALL_SECONDS)
             body = Body(spool or bytes(buffer))
             spool = None
             return body
