@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pcx_worker.cli.importing import uncollected
 from pcx_worker.errors import StartupError
 from pcx_worker.options import Options
 
@@ -166,7 +167,8 @@ def _describe(options: Options, _: argparse.Namespace) -> Result:
 
 
 def _rehearse(options: Options, arguments: argparse.Namespace) -> Result:
-    from pcx_worker.lifecycle.rehearsal import rehearse
+    with uncollected():
+        from pcx_worker.lifecycle.rehearsal import rehearse
 
     source = _find(options, arguments) if arguments.backup else None
     report = rehearse(options, _backups_dir(options, arguments), source)

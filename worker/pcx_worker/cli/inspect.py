@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pcx_worker.cli.data import Result, run_action
+from pcx_worker.cli.importing import uncollected
 from pcx_worker.errors import StartupError
 from pcx_worker.options import Options
 
@@ -58,9 +59,10 @@ def _survey_javascript(options: Options) -> tuple[list[str], list[str]]:
 
 
 def _boot(options: Options, real_data: Path) -> list[str]:
-    from pcx_worker.api.installers import install_all
-    from pcx_worker.migrations import migration_files
-    from pcx_worker.runtime import open_runtime
+    with uncollected():
+        from pcx_worker.api.installers import install_all
+        from pcx_worker.migrations import migration_files
+        from pcx_worker.runtime import open_runtime
 
     warnings = []
     if not migration_files(options.migrations_dir) and (real_data / "data.db").exists():
@@ -113,7 +115,8 @@ def _access(options: Options, arguments: argparse.Namespace) -> Result:
     if not options.context_config:
         raise StartupError("the app has no pocketcontext.json, so only its rules say who sees what")
     if arguments.since:
-        from pcx_worker.lifecycle.rehearsal import rehearse_access
+        with uncollected():
+            from pcx_worker.lifecycle.rehearsal import rehearse_access
 
         return rehearse_access(options, load_config(arguments.since)), ""
     with connect(options.data_dir / paths.DATABASE) as connection:

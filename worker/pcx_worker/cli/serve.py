@@ -1,9 +1,9 @@
 """The `serve` command."""
 
 import argparse
-import gc
 from typing import Any
 
+from pcx_worker.cli.importing import uncollected
 from pcx_worker.errors import StartupError
 from pcx_worker.options import Options
 
@@ -38,12 +38,8 @@ def _serve(options: Options, arguments: argparse.Namespace) -> int:
 
         channel = ControlChannel(arguments.controlFd)
 
-    # Imports make no garbage. Collecting during them, and over them ever after, is wasted time.
-    gc.disable()
-    from pcx_worker.lifecycle import launch
-
-    gc.freeze()
-    gc.enable()
+    with uncollected():
+        from pcx_worker.lifecycle import launch
 
     inherited = arguments.listenFd is not None
     sock = launch.inherit(arguments.listenFd) if inherited else launch.bind(arguments.http)
