@@ -1,6 +1,7 @@
 """Applying a JSON patch to a settings struct in place."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any, get_args
 
 import msgspec
@@ -11,7 +12,7 @@ def patch(target: msgspec.Struct, data: Mapping[str, Any]) -> None:
 
     Raises ValueError.
     """
-    for info in msgspec.structs.fields(target):
+    for info in _fields(type(target)):
         if info.encode_name not in data:
             continue
         present, given = getattr(target, info.name), data[info.encode_name]
@@ -26,6 +27,12 @@ def patch(target: msgspec.Struct, data: Mapping[str, Any]) -> None:
                 setattr(target, info.name, msgspec.convert(_without_nulls(given), info.type))
         except (msgspec.ValidationError, ValueError) as error:
             raise ValueError(f"{info.encode_name}: {error}") from None
+
+
+@cache
+def _fields(kind: type[msgspec.Struct]) -> tuple[msgspec.structs.FieldInfo, ...]:
+    """msgspec resolves the annotations anew at each call."""
+    return msgspec.structs.fields(kind)
 
 
 def _without_nulls(value: Any) -> Any:
