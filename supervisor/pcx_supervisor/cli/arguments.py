@@ -1,6 +1,7 @@
 """The table of commands and flags, and the parser that is built from it."""
 
 import argparse
+import gc
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -50,8 +51,12 @@ def _check(arguments: argparse.Namespace) -> int:
 
 
 def _run(arguments: argparse.Namespace) -> None:
+    # Imports make no garbage. Collecting during them, and over them ever after, is wasted time.
+    gc.disable()
     from pcx_supervisor.control import daemon
 
+    gc.freeze()
+    gc.enable()
     daemon.run(load_config(find_config(arguments.config)))
 
 

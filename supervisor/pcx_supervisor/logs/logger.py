@@ -5,9 +5,23 @@ import queue
 import sys
 import threading
 from collections.abc import Iterator
-from typing import TextIO
+from typing import Any, TextIO
 
-import structlog
+
+@contextlib.contextmanager
+def _absent(module: str) -> Iterator[None]:
+    modules: dict[str, Any] = sys.modules
+    modules.setdefault(module, None)
+    try:
+        yield
+    finally:
+        if modules.get(module) is None:
+            modules.pop(module, None)
+
+
+# structlog loads rich if it can, for tracebacks that we do not use.
+with _absent("rich"):
+    import structlog
 
 log: structlog.typing.FilteringBoundLogger = structlog.get_logger()
 
