@@ -36,7 +36,9 @@ def up(app):
 LOAD_SAMPLES = """
 import os, sys
 from pcx_worker.cli import main
+from pcx_worker.records import passwords
 
+passwords.DEFAULT_COST = 4
 for folder in sys.argv[1:]:
     os.chdir(folder)
     assert not main(["sample"])

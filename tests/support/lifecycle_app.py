@@ -25,6 +25,9 @@ def up(app):
     rules = {{f"{{verb}}_rule": "" for verb in ("list", "view", "create", "update", "delete")}}
     app.save(Collection(name="notes", fields=fields, **rules))
     for collection, login in (("users", {ADA!r}), ("_superusers", {ROOT!r})):
+        accounts = app.find_collection(collection)
+        accounts.field("password").cost = 4
+        app.save(accounts)
         app.create(collection, {{"email": login["identity"], "password": login["password"]}})
 """
 

@@ -139,6 +139,7 @@ def build(server):
     """Fills a running PocketBase, and returns a token for each account by name."""
     users = server.expect("GET", "/api/collections/users")
     server.expect("POST", "/api/collections", json=SCHEMA[0])
+    next(each for each in users["fields"] if each["name"] == "password")["cost"] = 4
     extended = {"fields": users["fields"] + USER_FIELDS, **USER_RULES}
     server.expect("PATCH", "/api/collections/users", json=extended)
     for definition in SCHEMA[1:]:
