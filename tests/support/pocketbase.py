@@ -1,5 +1,6 @@
 """Running the real PocketBase, or pcx-worker with the same command line, on loopback."""
 
+import os
 import subprocess
 import sys
 import time
@@ -15,6 +16,8 @@ PCX_WORKER = Path(sys.executable).with_name("pcx-worker")
 SUPERUSER = "root@example.com"
 PASSWORD = "correct-horse-1"
 START_SECONDS = 90
+# PocketBase's heap is small, so by default it collects garbage every few requests.
+_GO_TUNING = {"GOGC": "800"}
 
 
 class Server:
@@ -72,7 +75,9 @@ def serving(program, folder, tokens=None, flags=()):
     log = folder / "server.log"
     with log.open("ab") as output:
         command = _command(program, folder, "serve", f"--http={address}", *flags)
-        process = subprocess.Popen(command, cwd=folder, stdout=output, stderr=output)
+        process = subprocess.Popen(
+            command, cwd=folder, env=os.environ | _GO_TUNING, stdout=output, stderr=output
+        )
     server = Server(f"http://{address}", folder)
     try:
         _wait_until_healthy(server, process, log)
