@@ -12,6 +12,7 @@ PATIENCE_MS = 60_000
 MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'
 _TOKEN_KEY = "pcx.token.v1:/"
 _STORE = "([key, token]) => token ? localStorage.setItem(key, token) : delete localStorage[key]"
+_WHOLE_BROWSERS = ["chromium", "chromium-browser"]
 # Chromium reads only the last --disable-features, so this repeats some of Playwright's. The rest
 # would draw an address bar that nobody sees, or start a process ahead of each page.
 _UNUSED_FEATURES = """
@@ -37,13 +38,25 @@ def chromium_tab():
 
     Keep it for one module at most: Playwright keeps an asyncio loop running on this thread.
     """
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert chromium, "these tests need Chromium on PATH"
     expect.set_options(timeout=PATIENCE_MS)
+    # The headless shell is Chromium's engine without the browser around it, and costs less.
     with (
         sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=chromium, args=_FLAGS) as browser,
+        _tab(playwright.chromium, ["chromium-headless-shell", *_WHOLE_BROWSERS]) as tab,
     ):
+        yield tab
+
+
+def tab_with_viewers(beside):
+    """A tab in a second browser: the whole of Chromium, which can show a PDF."""
+    return _tab(beside.context.browser.browser_type, _WHOLE_BROWSERS)
+
+
+@contextmanager
+def _tab(launcher, programs):
+    program = next(filter(None, map(shutil.which, programs)), None)
+    assert program, "these tests need Chromium on PATH"
+    with launcher.launch(executable_path=program, args=_FLAGS) as browser:
         context = browser.new_context(locale="en-US", timezone_id="America/New_York")
         context.set_default_timeout(PATIENCE_MS)
         yield context.new_page()

@@ -1,9 +1,9 @@
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import cache
 
 import pytest
 
-from support.browsing import SampleApp, chromium_tab
+from support.browsing import SampleApp, chromium_tab, tab_with_viewers
 from support.filtered_app import FilteredApp
 from support.mailbox import mailbox
 
@@ -59,6 +59,18 @@ def tab():
 
 @pytest.fixture
 def page(tab):
+    with watched(tab):
+        yield tab
+
+
+@pytest.fixture
+def page_with_viewers(tab):
+    with tab_with_viewers(tab) as other, watched(other):
+        yield other
+
+
+@contextmanager
+def watched(tab):
     """An uncaught error, a policy breach or an outside request fails the test."""
     problems = []
 
@@ -79,7 +91,7 @@ def page(tab):
         tab.on(event, listener)
     tab.set_viewport_size({"width": 1280, "height": 800})
     tab.emulate_media(color_scheme="light")
-    yield tab
+    yield
     for event, listener in listeners.items():
         tab.remove_listener(event, listener)
     if tab.url.startswith("http"):

@@ -229,14 +229,14 @@ def test_a_receipt_is_previewed_and_uploaded_from_the_claim_form(page, books):
     ) == [{"amount_minor": 1250050, "spent_on": "2030-01-01 00:00:00.000Z", "title": "taxi.jpg"}]
 
 
-def test_a_pdf_receipt_opens_in_the_browsers_viewer(page, books):
+def test_a_pdf_receipt_opens_in_the_browsers_viewer(page_with_viewers, books):
     pdf = io.BytesIO()
     Image.new("RGB", (240, 120), "teal").save(pdf, "PDF")
     receipt = books.ben.upload("documents", title="Hotel", file=("hotel.pdf", pdf.getvalue()))
     terms = {"amount_minor": 1, "currency": "EUR", "spent_on": "2030-01-02"}
     claim = books.ben.create("claims", title="Hotel", document=receipt["id"], **terms)
-    visit(page, books, books.ben, f"claims/{claim['id']}")
-    viewer = page.locator(".preview iframe")
+    visit(page_with_viewers, books, books.ben, f"claims/{claim['id']}")
+    viewer = page_with_viewers.locator(".preview iframe")
 
     def shows_the_receipt():
         colours = Image.open(io.BytesIO(viewer.screenshot())).convert("RGB").getcolors(1 << 20)
