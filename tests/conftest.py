@@ -1,9 +1,12 @@
+import gc
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 from pcx_worker.options import Options
 from pcx_worker.runtime import open_app
 from support.s3 import behind_proxy, serving_s3
+from support.scratch import prefer_memory
 
 # Seeded, and with no deadline, because a loaded machine must not fail a property.
 settings.register_profile(
@@ -17,6 +20,7 @@ settings.register_profile(
     "long", settings.get_profile("seeded"), derandomize=False, max_examples=3000
 )
 settings.load_profile("seeded")
+prefer_memory()
 
 
 @pytest.fixture
@@ -30,6 +34,17 @@ def app(options):
     """An app with only the system collections, opened in this process."""
     with open_app(options) as opened:
         yield opened
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Modules and tests last for the whole run, so the garbage collector need not walk them."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.hookimpl(tryfirst=True)
