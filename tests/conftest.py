@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 from pcx_worker.options import Options
 from pcx_worker.runtime import open_app
 from support.s3 import behind_proxy, serving_s3
+from support.scheduling import ByFileOrFolder
 from support.scratch import prefer_memory
 
 # Seeded, and with no deadline, because a loaded machine must not fail a property.
@@ -34,6 +35,10 @@ def app(options):
     """An app with only the system collections, opened in this process."""
     with open_app(options) as opened:
         yield opened
+
+
+def pytest_xdist_make_scheduler(config, log):
+    return ByFileOrFolder(config, log) if config.getoption("dist") == "loadfile" else None
 
 
 @pytest.hookimpl(wrapper=True)
