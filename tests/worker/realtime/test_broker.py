@@ -175,6 +175,18 @@ def test_a_collection_that_changes_while_events_wait_costs_only_its_own(app, con
     assert [message.name for message in client.take()].count("open") == 2
 
 
+@pytest.mark.parametrize(("max_pending", "is_dropped"), [(1, True), (2, False)])
+def test_a_commit_with_too_many_events_loses_its_subscribers_only_if_writers_wait(
+    app, connect, monkeypatch, max_pending, is_dropped
+):
+    monkeypatch.setattr(broker, "MAX_PENDING", max_pending)
+    monkeypatch.setattr(broker, "COMMIT_SECONDS", -1)
+    subscriber, other = connect("open"), connect("closed")
+    app.create("open", {})
+    sent(app)
+    assert (subscriber.dropped, other.dropped) == (is_dropped, False)
+
+
 def test_a_guest_that_asks_for_one_event_thousands_of_times_loses_its_streams(app, connect):
     greedy = [connect(*(f"open/*?x={n}" for n in range(1000))) for _ in range(5)]
     modest = connect("open/*", ip="192.0.2.2")

@@ -34,6 +34,8 @@ PRESSED_SUBSCRIBER_SECONDS = 0.05
 """The same, while half of MAX_PENDING commits wait."""
 # Each holds a read connection. Past this many, writers wait for the events to catch up.
 MAX_PENDING = 32
+COMMIT_SECONDS = 20.0
+"""For the events of one commit, such as a large cascade's, if writers are waiting for them."""
 IDLE_SECONDS = 5.0
 # Streams are woken together, since two threads that take turns at the GIL slow each other down.
 # They are left asleep only for so long, or until so much is queued for them.
@@ -133,8 +135,12 @@ class Broker:
         after = commit.pins.enter_context(db.pin())
 
         def deliver() -> None:
+            deadline = time.monotonic() + COMMIT_SECONDS
             with commit.pins:
-                for delivery in commit.deliveries:
+                for position, delivery in enumerate(commit.deliveries):
+                    if len(self._jobs) >= MAX_PENDING and time.monotonic() > deadline:
+                        _drop_subscribers(commit.deliveries[position:])
+                        break
                     is_pressed = len(self._jobs) > MAX_PENDING // 2
                     seconds = PRESSED_SUBSCRIBER_SECONDS if is_pressed else SUBSCRIBER_SECONDS
                     before = commit.before if delivery.action == "delete" else None
@@ -190,3 +196,10 @@ class Broker:
                 while (backlog := sum(each.backlog for each in clients)) > MAX_BACKLOG_BYTES:
                     max(clients, key=lambda each: each.backlog).drop()
         wake(unwoken)
+
+
+def _drop_subscribers(deliveries: list[Delivery]) -> None:
+    """Close the streams that will miss these events, so that their clients know to read again."""
+    audiences = {id(each): each for delivery in deliveries for each, _ in delivery.audiences}
+    for client in {client for audience in audiences.values() for client in audience}:
+        client.drop()
