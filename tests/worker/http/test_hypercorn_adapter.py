@@ -7,6 +7,7 @@ from pathlib import Path
 
 import h11
 import pytest
+import trio.testing
 from hypercorn import events
 from hypercorn.config import Config
 from hypercorn.protocol import events as stream_events
@@ -16,7 +17,7 @@ from hypercorn.trio.task_group import TaskGroup
 from hypercorn.trio.worker_context import WorkerContext
 
 import pcx_worker
-from pcx_worker.http.hypercorn_adapter import _Parser
+from pcx_worker.http.hypercorn_adapter import HttpProtocol, HypercornConfig, _Parser
 
 CHANGED = "Hypercorn's private parts have changed: adapt http/hypercorn_adapter.py, then this test"
 PARAMETERS = {
@@ -72,6 +73,69 @@ def test_h11_shows_which_responses_have_chunks():
     assert is_chunking(b"1.1", []), CHANGED
     assert not is_chunking(b"1.1", [("content-length", "1")]), CHANGED
     assert not is_chunking(b"1.0", []), CHANGED
+
+
+class Recorder:
+    """A transport that keeps what the protocol does to it."""
+
+    def __init__(self, nursery):
+        self.nursery, self.closed, self.written, self.is_idle = nursery, False, b"", False
+
+    async def write(self, data):
+        self.written += data
+
+    def set_idle(self, idle):
+        self.is_idle = idle
+
+    def close(self):
+        self.closed = True
+
+
+async def exchange(request, headers):
+    """The sorted lines that answer a request sent twice, and what became of the connection."""
+
+    async def app(scope, receive, send):
+        await send({"type": "http.response.start", "status": 200, "headers": headers})
+        await send({"type": "http.response.body", "body": b"text\r\n"})
+
+    async with trio.open_nursery() as nursery:
+        transport = Recorder(nursery)
+        protocol = HttpProtocol(app, HypercornConfig(), ("127.0.0.1", 1), transport)
+        nursery.start_soon(protocol.feed, 2 * request)
+        await trio.testing.wait_all_tasks_blocked()
+        nursery.cancel_scope.cancel()
+    lines = [line for line in transport.written.split(b"\r\n") if not line.startswith(b"date:")]
+    return sorted(lines), transport.closed, transport.is_idle
+
+
+@pytest.mark.parametrize(
+    "request_",
+    [
+        b"GET / HTTP/1.1\r\nHost: a\r\n\r\n",
+        b"HEAD / HTTP/1.1\r\nHost: a\r\n\r\n",
+        b"GET / HTTP/1.0\r\n\r\n",
+        b"GET / HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n",
+        b"GET / HTTP/1.1\r\nHost: a\r\nConnection: upgrade\r\nUpgrade: other\r\n\r\n",
+        b"POST / HTTP/1.1\r\nHost: a\r\nExpect: 100-continue\r\nContent-Length: 1\r\n\r\nx",
+        b"POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 999\r\n\r\n",
+    ],
+)
+def test_an_answer_written_directly_is_the_one_that_hypercorn_would_send(request_, monkeypatch):
+    length = (b"content-length", b"6")
+    cases = [
+        [(b"vary", b"Origin"), length],
+        [(b"connection", b"close"), length],
+        [(b"location", b"/a\r\nset-cookie: b"), length],
+        [(b"location", b"/a\nb"), length],
+        [(b"name", "é".encode()), length],
+        [(b"content-length", b"5"), length],
+        [(b"content-length", b"5")],
+        [],
+    ]
+    direct = [trio.run(exchange, request_, headers) for headers in cases]
+    assert b"HTTP/1.1 200 " in direct[0][0]
+    monkeypatch.setattr(HttpProtocol, "_plain_head", lambda *_: b"")
+    assert direct == [trio.run(exchange, request_, headers) for headers in cases], CHANGED
 
 
 def test_no_other_module_imports_hypercorn():

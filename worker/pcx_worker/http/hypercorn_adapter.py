@@ -11,7 +11,6 @@ import re
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable
-from functools import partial
 from typing import Any, Protocol, cast
 from urllib.parse import quote_from_bytes
 from wsgiref.handlers import format_date_time
@@ -24,7 +23,7 @@ from hypercorn.events import Closed, Event, RawData, Updated
 from hypercorn.protocol.events import Body, EndBody, Request, Response
 from hypercorn.protocol.events import Event as StreamEvent
 from hypercorn.protocol.h11 import STREAM_ID, H11Protocol
-from hypercorn.protocol.http_stream import HTTPStream
+from hypercorn.protocol.http_stream import ASGIHTTPState, HTTPStream
 from hypercorn.trio.worker_context import WorkerContext
 
 from pcx_worker.http.requests import ARRIVED
@@ -43,6 +42,11 @@ MAX_UNREAD_CHUNKS = 4
 # The part of a request line that follows its method, if that holds a byte outside ASCII.
 _UNESCAPED_TARGET = re.compile(rb"[^ \n]*+ ([^\n\x80-\xff]*+[\x80-\xff][^\n]*)")
 _END_OF_HEAD = re.compile(rb"\n\r?\n")
+# Headers that need no escaping and leave the connection as it is, with the body's length last.
+_PLAIN_HEADERS = re.compile(
+    rb"(?:(?!connection:|content-length:|transfer-encoding:)[-a-z]++: [!-~][ -~]*+\r\n)*+"
+    rb"content-length: ([0-9]++)\r\n"
+)
 _ASCII = bytes(range(128))
 
 
@@ -97,18 +101,29 @@ class _Parser(h11.Connection):
         """Whether a response with a chunked body is being sent."""
         return type(self._writer) is ChunkedWriter
 
+    def awaits_response(self) -> bool:
+        """Whether a whole request has come, other than HEAD, and another may follow its answer."""
+        states = self._cstate.states
+        is_due = states[h11.CLIENT] is h11.DONE and states[h11.SERVER] is h11.SEND_RESPONSE
+        return is_due and self._request_method != b"HEAD"
+
+    def note_response(self) -> None:
+        """Move on as if `send` had been given a whole response."""
+        self._cstate.process_event(h11.SERVER, h11.Response)
+        self._cstate.process_event(h11.SERVER, h11.EndOfMessage)
+
     def release(self) -> None:
         self._long_heads.discard(self)
 
     def next_event(self) -> h11.Event | type[h11.NEED_DATA] | type[h11.PAUSED]:
+        state, unparsed = self.their_state, self._receive_buffer._data
         # Bytes after a connection's last request would get a 400 while that request is being run.
-        if self.their_state is h11.MUST_CLOSE and self.trailing_data[0]:
-            return h11.PAUSED
+        if state is h11.DONE or state is h11.MUST_CLOSE:
+            return h11.PAUSED if unparsed else h11.NEED_DATA
         # h11 refuses a URL such as `?q=café`, which curl sends as it was typed and Go accepts.
-        unparsed = self._receive_buffer._data
-        if self.their_state is h11.IDLE and (found := _UNESCAPED_TARGET.match(unparsed)):
+        if state is h11.IDLE and (found := _UNESCAPED_TARGET.match(unparsed)):
             unparsed[found.start(1) : found.end(1)] = quote_from_bytes(found[1], _ASCII).encode()
-        if self.their_state is h11.IDLE and len(unparsed) > 3 * MAX_HEADERS:
+        if state is h11.IDLE and len(unparsed) > 3 * MAX_HEADERS:
             end = found.start() if (found := _END_OF_HEAD.search(unparsed)) else len(unparsed)
             if unparsed.count(b"\n", 0, end) > MAX_HEADERS:
                 self._refuse(431)
@@ -163,20 +178,59 @@ class HttpProtocol(H11Protocol):
     ) -> Callable[[Message], Awaitable[None]]:
         """Start the app on one request, as Hypercorn's `TaskGroup.spawn_app` does."""
         inbox = _Inbox()
-        self._transport.nursery.start_soon(
-            _run_app, app, scope, inbox, partial(self._app_send, send)
-        )
+        self._transport.nursery.start_soon(_run_app, app, scope, inbox, self._sender(send))
         return inbox.put
 
-    def _app_send(self, send: Send, message: Message | None) -> Awaitable[None]:
-        """Write a stream's later chunks directly, since they change no state in Hypercorn or h11.
+    def _sender(self, send: Send) -> Send:
+        """One request's `send`. It writes a plain answer, or a stream's later chunk, directly.
 
-        Through those two, a realtime event would cost twice as much to send.
+        Through Hypercorn and h11, which send all else, either would cost over twice as much.
         """
-        if message and message.get("more_body") and not self._head and self._parser.is_chunking():
-            body = message.get("body")
-            return self._transport.write(b"%x\r\n%b\r\n" % (len(body), body) if body else b"")
-        return send(message)
+        held: list[Message] = []
+
+        async def send_or_write(message: Any) -> None:
+            if held:
+                start = held.pop()
+                if message and (head := self._plain_head(start, message)):
+                    return await self._send_whole(head + message["body"])
+                await send(start)
+            elif message and message["type"] == "http.response.start":
+                return held.append(message)
+            elif message and message.get("more_body") and self._is_amid_chunks():
+                body = message.get("body")
+                chunk = b"%x\r\n%b\r\n" % (len(body), body) if body else b""
+                return await self._transport.write(chunk)
+            return await send(message)
+
+        return send_or_write
+
+    def _is_amid_chunks(self) -> bool:
+        return not self._head and self._parser.is_chunking()
+
+    def _plain_head(self, start: Message, message: Message) -> bytes:
+        """The head of an answer that is whole in this message and keeps the connection, or none."""
+        if (
+            start["status"] != 200
+            or message.get("more_body")
+            or not message.get("body")
+            or not self.config.keep_alive_max_requests
+            or not self._parser.awaits_response()
+        ):
+            return b""
+        headers = [*self.config.response_headers("h11"), *start["headers"]]
+        lines = b"".join([b"%b: %b\r\n" % (name, value) for name, value in headers])
+        plain = _PLAIN_HEADERS.fullmatch(lines)
+        if plain and lines.count(b"\n") == len(headers) and int(plain[1]) == len(message["body"]):
+            return b"HTTP/1.1 200 \r\n%b\r\n" % lines
+        return b""
+
+    async def _send_whole(self, answer: bytes) -> None:
+        if isinstance(self.stream, HTTPStream):
+            self.stream.state = ASGIHTTPState.CLOSED
+        await self._transport.write(answer)
+        if not self._transport.closed:
+            self._parser.note_response()
+        await self._maybe_recycle()
 
     async def stream_send(self, event: StreamEvent) -> None:
         self._writing_head = isinstance(event, Response)
