@@ -1,5 +1,6 @@
 """The `pcx` command line."""
 
+import gc
 import io
 import os
 import sys
@@ -62,6 +63,8 @@ def build_parser() -> ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:
+        gc.freeze()  # Spares the process's exit a search of its modules for garbage.
     _set_encoding()
     trace = os.environ.get("PCX_TRACE", "")
     defaults = Namespace(

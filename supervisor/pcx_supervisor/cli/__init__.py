@@ -1,5 +1,6 @@
 """The `pcx-supervisor` command."""
 
+import gc
 import io
 import os
 import sys
@@ -19,6 +20,8 @@ _EXIT_INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:
+        gc.freeze()  # Spares the process's exit a search of its modules for garbage.
     arguments = build_parser().parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name may not fit the locale.

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
+from pcx_worker.cli.importing import uncollected
 from pcx_worker.errors import ApiError, OperationError, StartupError
 from pcx_worker.options import Options
 
@@ -85,8 +86,9 @@ def _command(subparsers: Any, name: str, meaning: str) -> Any:
 
 @contextmanager
 def _opened(options: Options, *, writes: bool = True, create: bool = False) -> Iterator["App"]:
-    from pcx_worker.runtime import open_app
-    from pcx_worker.store.process_locks import writing
+    with uncollected():
+        from pcx_worker.runtime import open_app
+        from pcx_worker.store.process_locks import writing
 
     turn = writing(options.data_dir, options.maintenance_wait_ms) if writes else nullcontext()
     with turn, open_app(options, create=create) as app:
@@ -133,8 +135,9 @@ def _describe(error: Exception) -> dict[str, Any]:
 
 
 def _act(options: Options, arguments: argparse.Namespace) -> dict[str, Any]:
-    from pcx_worker.auth.accounts import AccountError, NoAccountError
-    from pcx_worker.migrations import pending_files
+    with uncollected():
+        from pcx_worker.auth.accounts import AccountError, NoAccountError
+        from pcx_worker.migrations import pending_files
 
     action = arguments.action
     if action == "token" and not 0 < arguments.duration <= MAX_TOKEN_SECONDS:

@@ -80,7 +80,8 @@ def run_action(action: Action, options: Options, arguments: argparse.Namespace) 
 
 
 def _backup(options: Options, arguments: argparse.Namespace) -> Result:
-    from pcx_worker.backups.making import back_up
+    with uncollected():
+        from pcx_worker.backups.making import back_up
 
     folder = _backups_dir(options, arguments)
     backup = back_up(options.data_dir, folder, kind=arguments.kind, release=arguments.release)
@@ -159,8 +160,9 @@ def _maintenance(options: Options, arguments: argparse.Namespace) -> Result:
 
 
 def _describe(options: Options, _: argparse.Namespace) -> Result:
-    from pcx_worker.config import load_config
-    from pcx_worker.lifecycle.inspection import describe
+    with uncollected():
+        from pcx_worker.config import load_config
+        from pcx_worker.lifecycle.inspection import describe
 
     config = load_config(options.context_config) if options.context_config else None
     return describe(options.data_dir / "data.db", config), ""
@@ -178,9 +180,10 @@ def _rehearse(options: Options, arguments: argparse.Namespace) -> Result:
 
 
 def _end_upgrade(options: Options, arguments: argparse.Namespace) -> Result:
-    from pcx_worker.backups.catalog import Backup
-    from pcx_worker.backups.upgrade import DataUpgrade
-    from pcx_worker.store.process_locks import ServerLock
+    with uncollected():
+        from pcx_worker.backups.catalog import Backup
+        from pcx_worker.backups.upgrade import DataUpgrade
+        from pcx_worker.store.process_locks import ServerLock
 
     upgrade = DataUpgrade(options.data_dir)
     if arguments.action == "drop":

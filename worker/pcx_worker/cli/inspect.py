@@ -129,10 +129,11 @@ def _sample_file(options: Options) -> Path:
 
 
 def _sample(options: Options, _: argparse.Namespace) -> None:
-    from pcx_worker.appcode import entry_point
-    from pcx_worker.errors import blaming
-    from pcx_worker.runtime import open_runtime
-    from pcx_worker.store.process_locks import writing
+    with uncollected():
+        from pcx_worker.appcode import entry_point
+        from pcx_worker.errors import blaming
+        from pcx_worker.runtime import open_runtime
+        from pcx_worker.store.process_locks import writing
 
     source = _sample_file(options)
     if not source.is_file():

@@ -7,6 +7,7 @@ import sys
 import time
 from typing import Any
 
+from pcx_worker.cli.importing import uncollected
 from pcx_worker.errors import StartupError
 from pcx_worker.options import Options
 
@@ -43,9 +44,10 @@ def register(subparsers: Any) -> None:
 
 
 def _up(options: Options, _: argparse.Namespace) -> None:
-    from pcx_worker.migrations import apply_pending
-    from pcx_worker.runtime import migration_loader, open_app
-    from pcx_worker.store.process_locks import writing
+    with uncollected():
+        from pcx_worker.migrations import apply_pending
+        from pcx_worker.runtime import migration_loader, open_app
+        from pcx_worker.store.process_locks import writing
 
     with writing(options.data_dir, options.maintenance_wait_ms), open_app(options) as app:
         names = apply_pending(app, options.migrations_dir, migration_loader(app, options))

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pcx_worker.cli.data import Result, run_action
+from pcx_worker.cli.importing import uncollected
 from pcx_worker.options import Options
 from pcx_worker.store import paths
 
@@ -24,7 +25,8 @@ def register(subparsers: Any) -> None:
 
 
 def _receive(options: Options, arguments: argparse.Namespace) -> Result:
-    from pcx_worker.backups.received import Received
+    with uncollected():
+        from pcx_worker.backups.received import Received
 
     copy = Received(arguments.folder)
     copy.check(strict=arguments.action == "compare")
@@ -41,7 +43,8 @@ def _receive(options: Options, arguments: argparse.Namespace) -> Result:
 
 
 def _checksums(options: Options, arguments: argparse.Namespace) -> Result:
-    from pcx_worker.backups.received import live_checksums
+    with uncollected():
+        from pcx_worker.backups.received import live_checksums
 
     txid, tables = live_checksums(options.data_dir / paths.DATABASE, arguments.socket.absolute())
     return {"txid": txid, "tables": tables}, ""
