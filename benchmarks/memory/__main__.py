@@ -20,15 +20,8 @@ import httpx
 import psutil
 
 from benchmarks.memory import records, services, traffic
-from benchmarks.memory.cases import (
-    Case,
-)
-from benchmarks.memory.site import (
-    APPS,
-    MIGRATION,
-    Send,
-    Site,
-)
+from benchmarks.memory.cases import Case
+from benchmarks.memory.site import APPS, MIGRATION, Send, Site
 from benchmarks.report import figure, heading
 from pcx_worker.memory import LIMIT_VARIABLE, MIB
 from support.worker import Worker, write_app

@@ -17,16 +17,7 @@ from benchmarks.memory.cases import (
     with_cards,
     with_notes,
 )
-from benchmarks.memory.site import (
-    BULK,
-    CARDS,
-    FOLDER,
-    JSON,
-    NOTES,
-    Send,
-    Site,
-    row_id,
-)
+from benchmarks.memory.site import BULK, CARDS, FOLDER, JSON, NOTES, Send, Site, row_id
 from pcx_worker.memory import MIB
 
 EXPAND = "/api/collections/folders/records?perPage=100&expand=cards_via_folder"

@@ -165,3 +165,7 @@ class WriteHooks(Struct, Generic[E, F], frozen=True):
     execute: Hook[E]
     success: Hook[E]
     error: Hook[F]
+
+    def has_handlers(self, tags: tuple[str, ...]) -> bool:
+        hooks = self.begin, self.execute, self.success, self.error
+        return any(hook.handlers(tags) for hook in hooks if hook)

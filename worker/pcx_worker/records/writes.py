@@ -328,13 +328,7 @@ def _has_hooks(repo: Repository, collection: Collection, action: str) -> bool:
     """Whether any of the app's code runs for such a write."""
     if action == "update" and collection.name in repo.stages:
         return True
-    on, tags = repo.on.of_record(action), (collection.name, collection.id)
-    return bool(
-        on.begin.handlers(tags)
-        or on.execute.handlers(tags)
-        or on.success.handlers(tags)
-        or on.error.handlers(tags)
-    )
+    return repo.on.of_record(action).has_handlers((collection.name, collection.id))
 
 
 def _reserve(record: Record, *, until_commit: bool) -> None:

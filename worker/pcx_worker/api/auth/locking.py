@@ -20,10 +20,9 @@ def is_under_lock(app: App) -> bool:
 
 def has_write_hooks(app: App, table: str) -> bool:
     """Whether a hook would miss a row of the table, or its chance to refuse one."""
-    writes = [app.on.of_record(action) for action in ("create", "delete")]
-    hooks = [hook for each in writes for hook in (each.begin, each.execute, each.success)]
-    tags = table, app.find_collection(table).id
-    return any(hook.handlers(tags) for hook in (app.on.record_validate, *hooks))
+    on, tags = app.on, (table, app.find_collection(table).id)
+    is_hooked = any(on.of_record(action).has_handlers(tags) for action in ("create", "delete"))
+    return is_hooked or bool(on.record_validate.handlers(tags))
 
 
 def runs_again(event: RequestEvent) -> bool:

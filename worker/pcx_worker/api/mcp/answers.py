@@ -74,9 +74,10 @@ def _shortened(answer: Answer) -> Answer:
     """Cuts ever shorter texts and lists, so that the largest parts give way first."""
     keys = (own_key(answer, key) for key in ("change", "hint", "notice", "cursor", "status"))
     kept = {key: _clipped(answer[key], _NOTICE_BYTES) for key in keys if key in answer}
-    most = MAX_ANSWER_BYTES
-    while most and not fits(answer | kept):
-        most = most * 3 // 4
+    most = room = MAX_ANSWER_BYTES - _NOTICE_BYTES
+    while most and (size := len(encode_json(answer | kept))) > room:
+        # Each pass walks all that is left, so one that is still far off takes a longer step.
+        most = most // 3 if most < room and size > 10 * room else most * 3 // 4
         answer = {key[:255]: _clipped(item, most) for key, item in list(answer.items())[: most * 8]}
     return cut(answer | kept, _SHORTENED)
 

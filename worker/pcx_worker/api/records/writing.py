@@ -216,21 +216,14 @@ class WriteRequest:
     def _is_plain(self, body: dict[str, Any]) -> bool:
         """Whether nothing slow and no app code can run between the rule and the row."""
         fields, on = self._collection.shape.fields, self._app.on
-        own = on.of_record(self._action)
-        hooks = (
-            self._request_hook,
-            on.record_validate,
-            own.begin,
-            own.execute,
-            own.success,
-            own.error,
-        )
         return not (
             self._stages
             or self._request.payload.files
             or any(isinstance(fields.get(key), PasswordField) for key in body)
             or "passwordConfirm" in body
-            or any(hook.handlers(self._tags) for hook in hooks if hook)
+            or self.has_request_hooks
+            or on.record_validate.handlers(self._tags)
+            or on.of_record(self._action).has_handlers(self._tags)
         )
 
     def _authorize(self) -> RecordRequestEvent:
