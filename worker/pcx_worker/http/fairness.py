@@ -61,14 +61,19 @@ class FairQueue(Generic[T]):
         """Wait for a job. Call `done` after it."""
         return self._ready.get()
 
-    def done(self, caller: Hashable) -> None:
+    def done(self, caller: Hashable) -> T | None:
+        """Return the caller's next job if no other is ahead, which spares waking a thread."""
         with self._lock:
             if caller in self._held:
-                self._ready.put(self._release(caller, deque.popleft))
+                job = self._release(caller, deque.popleft)
+                if self._ready.empty():
+                    return job
+                self._ready.put(job)
             elif self._admitted[caller] > 1:
                 self._admitted[caller] -= 1
             else:
                 del self._admitted[caller]
+        return None
 
     def displace(self, caller: Hashable, may_drop: Callable[[T], bool]) -> T | None:
         """Take out the newest job of whoever has the most, if that is more than `caller` has."""

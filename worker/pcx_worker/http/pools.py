@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 # Threads start on demand. Writers mostly wait for the write connection or a shared fsync. SQL
 # threads only wait: the SQL service takes accounts in turn, and so must see every query.
-POOL_THREADS = {"read": 8, "sql": 512, "write": 16, "login": 4, "outbound": 16, "health": 2}
+POOL_THREADS = {"read": 9, "sql": 512, "write": 17, "login": 5, "outbound": 17, "health": 2}
 MAX_QUEUED = 1024
 # Work that has queued this long is refused: its client has probably given up.
 MAX_QUEUE_SECONDS = 10.0
@@ -91,13 +91,15 @@ class ThreadPool:
 
     def _work(self) -> None:
         _wait_for_turns()
+        job = None
         while True:
             while len(self._unclaimed) >= MAX_UNCLAIMED:
                 time.sleep(_PAUSE_SECONDS)
             # A call of its own, so that no request stays referenced while the thread waits.
-            self._perform(self._jobs.get())
+            job = self._perform(job or self._jobs.get())
 
-    def _perform(self, job: _Job) -> None:
+    def _perform(self, job: _Job) -> _Job | None:
+        """Run the job, and return the next if that is this thread's too."""
         began = time.monotonic()
         result: outcome.Outcome[object]
         if began > job.expires:
@@ -107,9 +109,10 @@ class ThreadPool:
             self._running[thread] = (began, job.name)
             result = outcome.capture(_contained, job.work)
             del self._running[thread]
-        self._jobs.done(job.caller)
+        following = self._jobs.done(job.caller)
         self._unclaimed.add(job.task)
         self._token.run_sync_soon(trio.lowlevel.reschedule, job.task, result)
+        return following
 
 
 def _wait_for_turns() -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from pcx_worker.js.engine.vm import Handler, Vm
 
 # As many as there are threads for writes, or a burst would make and drop runtimes.
-MAX_IDLE = 16
+MAX_IDLE = 17
 
 
 class _Borrowed(threading.local):
