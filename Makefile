@@ -1,7 +1,7 @@
 # Needs Python 3.11 or later, make and git. Everything else goes into .venv.
 PYTHON ?= python3
-# Tests spend part of their time waiting, so two cores are kept busy by six.
-JOBS ?= 6
+# Tests spend part of their time waiting, so two cores are kept busy by four.
+JOBS ?= 4
 # By default the files with the fewest tests go last, and those are the slowest.
 SPREAD := --dist loadfile --no-loadscope-reorder
 BIN := .venv/bin
