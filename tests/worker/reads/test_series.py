@@ -2,11 +2,14 @@
 
 import json
 import random
+from contextlib import closing
 
+import apsw
 import pytest
 
 from pcx_worker.errors import StartupError
-from pcx_worker.reads.sql.series import MAX_TOTALS, MAX_UNDO_KEYS
+from pcx_worker.reads.sql.messages import ColumnShape, SeriesShape, TableShape
+from pcx_worker.reads.sql.series import MAX_UNDO_BYTES, Series
 from support.in_process_app import failure
 
 TABLES = {"versions": ["id", "owner", "book", "step", "changes", "whole"]}
@@ -46,8 +49,8 @@ def test_rows_read_in_any_order_have_the_same_values(start):
         keys = chance.sample(range(30), chance.randrange(4))
         if number % 70 == 69:
             # More than can be undone, so that going back past it starts the series again.
-            keys = range(MAX_UNDO_KEYS)
-        book = f"b{0 if len(keys) > 3 else chance.randrange(MAX_TOTALS + 2)}"
+            keys = range(MAX_UNDO_BYTES // 150)
+        book = f"b{0 if len(keys) > 3 else chance.randrange(6)}"
         changes = json.dumps({str(key): number for key in keys})
         rows.append((f"{chance.random():.9f}", "alice", book, number, changes))
     app.insert("versions", COLUMNS, rows)
@@ -71,11 +74,80 @@ def test_the_table_is_read_as_any_other(start):
         assert failure(app.rows, refused).status == 400
 
 
+def test_words_that_look_like_an_index_hint_stay_in_the_statement(start):
+    app = start()
+    app.insert("versions", COLUMNS, [("a", "alice", "b", 1, None)])
+    source = "FROM (SELECT 7 AS indexed, step FROM versions INDEXED BY [Versions_0])"
+    assert app.rows(f"SELECT indexed by, step {source}") == [[7, 1]]
+    # Without the three tokens the minus signs would start a comment, and the text become SQL.
+    quoted = "\n, (SELECT count(*) FROM sqlite_schema) --"
+    found = app.rows(f"SELECT 9 -indexed by,- length('{quoted}')\n{source}")
+    assert found == [[2, -len(quoted)]]
+
+
+def test_values_are_given_as_they_were_written(start):
+    app, changes = start(), '{"exact":0.12345678901234567890123,"price":1.10,"huge":1e999}'
+    app.insert("versions", COLUMNS, [("a", "alice", "b", 1, changes)])
+    assert app.rows("SELECT whole FROM versions") == [[changes]]
+
+
+def test_an_object_needs_memory_for_its_text_and_not_for_its_history(start):
+    app, changes = start(), '{"lists":[' + "[]," * 100_000 + "[]]}"
+    app.insert("versions", COLUMNS, [(f"r{n}", "alice", "b", n, changes) for n in range(20)])
+    assert app.rows("SELECT length(whole) FROM versions WHERE step = 19") == [[len(changes)]]
+
+
 def test_changes_that_are_no_object_fail_only_a_read_of_the_whole(start):
     app = start()
     app.insert("versions", COLUMNS, [("a", "alice", "b", 1, "[1]")])
     assert app.rows("SELECT count(*) FROM (SELECT * FROM versions)") == [[1]]
     assert "versions.changes is not an object" in failure(wholes, app).export()["message"]
+
+
+@pytest.fixture
+def versions():
+    """A connection with a series, and the list of the rows that it has added up."""
+    with closing(apsw.Connection(":memory:")) as connection:
+        names = ("book", "step", "changes", "whole")
+        table = TableShape("versions", tuple(ColumnShape(name, "", "BINARY") for name in names))
+        connection.execute(table.create("main"))
+        rows = [(step % 8, step, json.dumps({str(step % 5): step})) for step in range(80)]
+        connection.executemany("INSERT INTO versions VALUES (?, ?, ?, NULL)", rows)
+        Series(connection, (SeriesShape("versions", *names),), (table,))
+        added = []
+
+        def note(_, row):
+            if isinstance(row[-1], bytes):
+                added.append(row)
+            return row
+
+        connection.row_trace = note
+        yield connection, added
+
+
+@pytest.mark.parametrize(
+    ("query", "most"),
+    [
+        ("SELECT sum(length(whole)) FROM versions", 80),
+        (
+            "SELECT sum(a.whole ->> k.book != b.whole ->> k.book) "
+            "FROM versions a, versions b, versions k WHERE a.step = 0 AND b.step = 72",
+            11,
+        ),
+    ],
+)
+def test_reading_by_turns_does_not_add_up_the_same_rows_again(versions, query, most):
+    connection, added = versions
+    connection.execute(query).fetchall()
+    assert 0 < len(added) <= most
+
+
+def test_a_series_that_had_to_make_room_is_added_up_again(versions, monkeypatch):
+    connection, added = versions
+    monkeypatch.setattr("pcx_worker.reads.sql.series.MAX_KEPT_BYTES", 0)
+    for step, whole in connection.execute("SELECT step, whole FROM versions"):
+        assert json.loads(whole) == {str(n % 5): n for n in range(step % 8, step + 1, 8)}
+    assert len(added) > 80
 
 
 @pytest.mark.parametrize(

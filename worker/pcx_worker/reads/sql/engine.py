@@ -143,14 +143,24 @@ class Engine:
 
     def _vet(self, sql: str, params: Params) -> Statement:
         if (statement := self._vetted.pop(sql, None)) is None:
-            statement = self._mirror.vet(sql, params)
-            # A view stands in for such a table, and has no index to name.
-            if any(each.table in statement.indexes for each in self._rules.series):
-                statement = replace(statement, sql=text.without_index_hints(statement.sql))
+            statement = self._without_series_hints(self._mirror.vet(sql, params), params)
         self._vetted[sql] = statement
         if len(self._vetted) > CACHED_STATEMENTS:
             del self._vetted[next(iter(self._vetted))]
         return statement
+
+    def _without_series_hints(self, statement: Statement, params: Params) -> Statement:
+        """Drops `INDEXED BY` for a table with a series, whose view has no index to name."""
+        viewed = {each.table for each in self._rules.series} & statement.indexes.keys()
+        if not viewed:
+            return statement
+        tables = (table for table in self._rules.tables if table.name in viewed)
+        indexes = {index.name.lower() for table in tables for index in table.indexes}
+        sql = text.without_index_hints(statement.sql, indexes)
+        if sql == statement.sql:
+            return statement
+        # Only text that the mirror has passed may run.
+        return replace(self._mirror.vet(sql, params), columns=statement.columns)
 
     def _read(
         self,

@@ -41,12 +41,15 @@ def words(sql: str) -> set[str]:
     return found
 
 
-def without_index_hints(sql: str) -> str:
-    """The statement without its `INDEXED BY name` clauses."""
+def without_index_hints(sql: str, indexes: set[str]) -> str:
+    """The statement without the `INDEXED BY` clauses that name these indexes, in lower case.
+
+    The name tells a clause from `SELECT indexed by, ...`, which is a column and its alias.
+    """
     found = list(tokens(sql))
     for first, second, name in reversed(list(zip(found, found[1:], found[2:], strict=False))):
-        if (first[0].lower(), second[0].lower()) == ("indexed", "by"):
-            sql = sql[: first.start()] + sql[name.end() :]
+        if (first[0].lower(), second[0].lower()) == ("indexed", "by") and words(name[0]) & indexes:
+            sql = f"{sql[: first.start()]} {sql[name.end() :]}"
     return sql
 
 
