@@ -46,6 +46,7 @@ CREATE TABLE IF NOT EXISTS codes (
     reached_account INTEGER NOT NULL, expires REAL NOT NULL
 );
 CREATE TABLE IF NOT EXISTS spent_codes (id TEXT PRIMARY KEY, expires REAL NOT NULL);
+CREATE INDEX IF NOT EXISTS spent_codes_by_expiry ON spent_codes (expires);
 """
 
 

@@ -1,7 +1,7 @@
 """What one-time codes keep in `grants.db`, so that they work under the maintenance lock.
 
-That is the codes issued under the lock, and the ids of used codes whose rows the lock has kept in
-`_otps`. No address is kept here, where `erase` would not reach it.
+That is the codes issued under the lock, and the ids of all used codes. No address is kept here,
+where `erase` would not reach it.
 """
 
 import time
@@ -16,7 +16,7 @@ from pcx_worker.records.schema.auth_checks import MAX_CODE_SECONDS
 
 
 def add(app: App, code: Record, account: Record) -> None:
-    """Keep an unsaved `_otps` record until it expires, or the account's tokens are voided."""
+    """Keep an unsaved `_otps` record until it expires, or the account's address or key changes."""
     row = msgspec.json.encode(code.columns | {"sentTo": ""}).decode()
     expires = time.time() + account.collection.otp.duration
     with app.grants.store.transaction():
@@ -34,7 +34,8 @@ def find(app: App, code_id: str) -> Record | None:
     query = "SELECT key_hash, row, reached_account FROM codes WHERE id = ?"
     for key_hash, row, reached_account in app.grants.store.rows(query, code_id):
         code = _record(app, row)
-        account = app.get_record(code["collectionRef"], code["recordRef"])
+        collection = app.collections.get(code["collectionRef"])
+        account = app.get_record(collection, code["recordRef"]) if collection else None
         if account and _key(account) == key_hash:
             code["sentTo"] = account["email"] if reached_account else ""
             return code
@@ -75,8 +76,8 @@ def _prune(app: App) -> None:
 
 
 def _key(account: Record) -> str:
-    """What changes with the account's address, and with whatever else voids its tokens."""
-    return digest(account["tokenKey"])
+    """What a code is bound to. A restore can change the address and keep the token key."""
+    return digest(f"{account['tokenKey']} {account['email']}")
 
 
 def _record(app: App, row: str) -> Record:

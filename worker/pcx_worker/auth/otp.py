@@ -9,6 +9,7 @@ from pcx_worker.records.record import Record
 from pcx_worker.values.convert import new_id, now, random_string, to_date
 
 OTPS = "_otps"
+MAX_LIVE_CODES = 10
 
 
 def new_code(collection: Collection) -> str:

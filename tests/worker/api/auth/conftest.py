@@ -9,6 +9,7 @@ from support.worker import PASSWORD
 
 # Every request hook of the collection `wrapped` runs the rest of its request in a transaction.
 HOOKS = """
+import threading
 from contextlib import suppress
 
 from pcx_worker.sdk import ForbiddenError, conventions
@@ -110,6 +111,24 @@ def setup(app):
         if e.record["name"] == "has a PIN" and e.request.query.get("pin") != "1234":
             raise ForbiddenError("Wrong PIN")
         e.next()
+
+    overtaken = threading.Event()
+
+    @app.on.record_auth_with_otp_request("users")
+    def end_the_transaction_as_asked(e):
+        if not (ending := e.request.query.get("ending")):
+            return e.next()
+        with app.transaction():
+            e.next()
+            if ending == "rollback":
+                raise ForbiddenError("Not now")
+            app.log.info("commit put off")
+            overtaken.wait(20)
+
+    @app.route("GET", "/api/overtaken")
+    def let_it_commit(e):
+        overtaken.set()
+        e.no_content()
 """
 
 

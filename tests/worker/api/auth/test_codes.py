@@ -1,11 +1,13 @@
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 
-from pcx_worker.api.auth.codes import MAX_LIVE_CODES, MAX_TRIES
+from pcx_worker.api.auth.codes import MAX_TRIES
+from pcx_worker.auth.otp import MAX_LIVE_CODES
 from support.auth_app import new_email, succeeded
-from support.locking import locked
+from support.locking import PATH, locked
 from support.worker import wait_for
 
 
@@ -173,3 +175,56 @@ def test_a_code_issued_under_the_lock_leaves_no_address_behind(auth_app, users, 
     stored = b"".join(map(Path.read_bytes, (auth_app.data_dir / ".pcx").glob("grants.db*")))
     assert otp_id.encode() in stored
     assert ada.email.encode() not in stored
+
+
+def test_a_login_that_the_lock_is_draining_has_used_its_code(auth_app, users, mail):
+    body = proof(users, users.add(verified=True), mail)
+
+    def log_in_while_draining():
+        wait_for(lambda: auth_app.root.get(PATH).json()["state"] == "draining", "the lock")
+        status = users.post("auth-with-otp", **body).status_code
+        succeeded(auth_app.guest.get("/api/overtaken"))
+        return status
+
+    with ThreadPoolExecutor(2) as pool:
+        first = pool.submit(users.post, "auth-with-otp?ending=late", **body)
+        wait_for(lambda: "commit put off" in auth_app.log(), "the first login")
+        second = pool.submit(log_in_while_draining)
+        with locked(auth_app.root):
+            assert (first.result().status_code, second.result()) == (200, 400)
+
+
+@pytest.mark.parametrize("under_lock", [True, False])
+def test_a_login_that_is_rolled_back_keeps_its_code(auth_app, users, mail, under_lock):
+    ada = users.add(verified=True)
+    with locked(auth_app.root) if under_lock else nullcontext():
+        body = proof(users, ada, mail)
+    assert users.post("auth-with-otp?ending=rollback", **body).status_code == 403
+    assert [users.post("auth-with-otp", **body).status_code for _ in range(2)] == [200, 400]
+
+
+def test_a_used_code_stays_used_when_a_restore_brings_its_row_back(auth_app, users, mail):
+    body = proof(users, users.add(verified=True), mail)
+    row = auth_app.outside_sql("SELECT * FROM _otps WHERE id = ?", body["otpId"])
+    succeeded(users.post("auth-with-otp", **body))
+    auth_app.outside_sql(f"INSERT INTO _otps VALUES ({', '.join('?' * len(row))})", *row)
+    assert users.post("auth-with-otp", **body).status_code == 400
+
+
+def test_a_code_issued_under_the_lock_proves_no_other_address(auth_app, users, mail):
+    ada = users.add()
+    with locked(auth_app.root):
+        body = proof(users, ada, mail)
+    # A restore brings an earlier address back, and keeps the latest token key.
+    auth_app.outside_sql("UPDATE users SET email = ? WHERE id = ?", new_email(), ada.id)
+    assert users.post("auth-with-otp", **body).status_code == 400
+    assert not users.stored(ada.id)["verified"]
+
+
+def test_a_code_of_a_deleted_collection_is_as_any_wrong_one(auth_app, users, mail):
+    gone = auth_app.new_collection(otp={"enabled": True})
+    ada = gone.add()
+    with locked(auth_app.root):
+        body = proof(gone, ada, mail)
+    succeeded(auth_app.root.delete(f"/api/collections/{gone.name}"))
+    assert users.post("auth-with-otp", **body).status_code == 400

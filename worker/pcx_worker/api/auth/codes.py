@@ -1,7 +1,5 @@
 """Login with a one-time code sent by mail."""
 
-from collections import deque
-from contextlib import nullcontext
 from functools import partial
 
 from pcx_worker.access.disabled import is_disabled
@@ -10,6 +8,7 @@ from pcx_worker.api.auth.forms import Form, auth_collection, read_email, validat
 from pcx_worker.api.auth.locking import claim_writing, has_write_hooks, is_under_lock, runs_again
 from pcx_worker.app import App
 from pcx_worker.auth import code_store, notices, otp
+from pcx_worker.auth.decoys import Decoys
 from pcx_worker.auth.linking import find_by_address
 from pcx_worker.auth.responses import refuse_disabled, respond_with_token
 from pcx_worker.auth.throttle import mail_allowance
@@ -24,10 +23,8 @@ from pcx_worker.settings import checks
 from pcx_worker.values import passwords
 from pcx_worker.values.networks import client_key
 
-MAX_LIVE_CODES = 10
 MAX_TRIES = 5
 TRIES_WINDOW_SECONDS = 180
-MAX_DECOYS = 1000
 WRONG_CODE = "Invalid or expired OTP."
 
 
@@ -41,7 +38,7 @@ class CodeLogin:
         """With `trusts_hooks`, the app's hooks on codes and mail write nothing under the lock."""
         self._trusts_hooks = trusts_hooks
         self._tries = Windows()
-        self._decoys: deque[Record] = deque(maxlen=MAX_DECOYS)
+        self._decoys = Decoys()
 
     def request(self, event: RequestEvent) -> None:
         app, collection = event.app, _collection(event)
@@ -52,7 +49,7 @@ class CodeLogin:
         def issue(request: OTPRequestEvent) -> None:
             record = request.record
             if record is None or is_disabled(app, record):
-                otp_id = self._decoy(app, collection, email, request.password)
+                otp_id = self._decoys.issue(app, collection, email, request.password)
             else:
                 otp_id = _store_and_send(request, record, under_lock=under_lock)
             request.json(200, {"otpId": otp_id})
@@ -70,8 +67,7 @@ class CodeLogin:
         validate(otpId=checks.text(otp_id), password=checks.text(code, 71))
         under_lock = self._check_lock(event, collection)
         event.exchange.context = "otp"
-        decoys = (each for each in self._decoys.copy() if each.id == otp_id)
-        stored = _find(app, otp_id) or next(decoys, None)
+        stored = _find(app, otp_id) or self._decoys.find(app, otp_id)
         if (
             stored is None
             or stored["collectionRef"] != collection.id
@@ -112,19 +108,6 @@ class CodeLogin:
         claim_writing(event)
         return False
 
-    def _decoy(self, app: App, collection: Collection, email: str, code: str) -> str:
-        # As for an account, the case of ASCII letters does not matter.
-        owner = f"{collection.id} {email.encode().lower().decode()}"
-        live = [
-            each
-            for each in self._decoys.copy()
-            if each["recordRef"] == owner and not otp.has_expired(each, collection)
-        ]
-        if len(live) < MAX_LIVE_CODES:
-            live.append(otp.prepare(app, collection, owner, code))
-            self._decoys.append(live[-1])
-        return live[-1].id
-
 
 def _collection(event: RequestEvent) -> Collection:
     collection = auth_collection(event)
@@ -144,7 +127,7 @@ def _store_and_send(event: OTPRequestEvent, record: Record, *, under_lock: bool)
         # A new address or a revocation voids the account's codes, and so this one too.
         if stored is None or stored["tokenKey"] != record["tokenKey"]:
             return fresh.id
-        if len(live := _live_codes(app, record)) >= MAX_LIVE_CODES:
+        if len(live := _live_codes(app, record)) >= otp.MAX_LIVE_CODES:
             return max(live, key=lambda each: str(each["created"])).id
         if under_lock:
             code_store.add(app, fresh, record)
@@ -189,32 +172,30 @@ def _redeem(event: OTPLoginEvent, *, under_lock: bool) -> None:
         record["verified"] = True
         # Whoever registered this address before its owner arrived must not keep a way in.
         record.discard_password()
-    # Of two requests with the same code, only one finds it in a transaction, or can spend it.
     if under_lock and not proves_address:
-        _spend(event)
-        # If the lock has just lifted, another request may have deleted the row meanwhile.
-        with nullcontext() if app.is_locked else app.transaction():
-            if not (app.get_record(otp.OTPS, otp_id) or code_store.find(app, otp_id)):
-                raise BadRequestError(WRONG_CODE)
+        _spend(app, otp_id)
+
+        def give_back() -> None:
+            if runs_again(event):
+                code_store.give_back(app, otp_id)
+
+        event.exchange.on_complete.append(give_back)
     else:
-        with app.transaction():
-            if _find(app, otp_id) is None:
-                raise BadRequestError(WRONG_CODE)
+        with app.transaction() as transaction:
+            _spend(app, otp_id)
+            transaction.after_rollback(lambda _: code_store.give_back(app, otp_id))
             if app.get_record(otp.OTPS, otp_id):
                 app.delete(event.otp)
-            else:
-                _spend(event)
             if proves_address:
                 app.save(record, validate=False)
     respond_with_token(event, record, "otp")
 
 
-def _spend(event: OTPLoginEvent) -> None:
-    if not code_store.spend(event.app, event.otp.id):
+def _spend(app: App, otp_id: str) -> None:
+    """Use the code up, unless it has ended or another request was first.
+
+    Deleting its row is not enough. A login under the lock does not see the deletion in a
+    transaction that is still draining, and a restore brings the row back.
+    """
+    if _find(app, otp_id) is None or not code_store.spend(app, otp_id):
         raise BadRequestError(WRONG_CODE)
-
-    def give_back() -> None:
-        if runs_again(event):
-            code_store.give_back(event.app, event.otp.id)
-
-    event.exchange.on_complete.append(give_back)
