@@ -26,8 +26,6 @@ from pcx_worker.store.outside import CommandNotes
 from pcx_worker.store.paths import reserve_released
 
 if TYPE_CHECKING:
-    from quart import Quart
-
     from pcx_worker.reads.exposure import ExposureCache
     from pcx_worker.reads.service import ReadService
 
@@ -44,8 +42,8 @@ class Runtime:
     migrated: list[str]
     """The migrations that this start applied."""
     closing: ExitStack = field(default_factory=ExitStack)
-    quart: "Quart | None" = None
-    """The Quart app, once pages/blueprints.py has made it."""
+    blueprints: list[str] = field(default_factory=list)
+    """The Quart app's blueprints, each as `module:variable`."""
     supervisor_backup: Callable[[], str] | None = None
     """Has the supervisor make a backup, and returns its id. None with no supervisor."""
 

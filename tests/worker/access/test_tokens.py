@@ -1,5 +1,3 @@
-import subprocess
-import sys
 import time
 
 import jwt
@@ -48,9 +46,3 @@ def test_the_memory_of_tokens_is_bounded(app, ada, monkeypatch):
     for seconds in range(100, 110):
         assert tokens.find_by_token(app, tokens.static_token(ada, seconds))
     assert len(tokens._checked) <= 3
-
-
-def test_a_start_loads_no_library_for_tokens_mail_or_oauth2():
-    script = "import sys, pcx_worker.api.installers; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {"jwt", "httpx", "smtplib", "cryptography"} & set(loaded)

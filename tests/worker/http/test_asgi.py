@@ -1,5 +1,6 @@
 """The worker as a standard ASGI app with blueprints, on stock Hypercorn and on its own listener."""
 
+import re
 import socket
 from contextlib import asynccontextmanager
 from functools import partial
@@ -16,11 +17,11 @@ from hypercorn.config import Config
 from pcx_worker import pages
 from pcx_worker.errors import ForbiddenError
 from pcx_worker.http.listener import Listener
-from pcx_worker.http.pipeline import create_app
+from pcx_worker.http.pipeline import Pipeline
 from pcx_worker.http.relay import Relay, RelayEndpoint
 from pcx_worker.lifecycle.launch import boot
 from pcx_worker.options import Options
-from pcx_worker.pages import blueprints
+from pcx_worker.pages import blueprints, quart_app
 from pcx_worker.routing import actions
 from support.deployment import PATIENCE
 from support.lifecycle_app import ADA, NOTES, LifecycleApp, titles
@@ -32,8 +33,8 @@ forms = quart.Blueprint("forms", __name__, url_prefix="/forms")
 @forms.post("/<kind>")
 async def add_note(kind):
     title = (await quart.request.form)["title"]
-    app = blueprints.current_event().app
-    await blueprints.run_sync(app.create, "notes", {"title": title})
+    app = quart_app.current_event().app
+    await quart_app.run_sync(app.create, "notes", {"title": title})
     page = await quart.render_template_string("<p>{{ kind }}: {{ t }}</p>", kind=kind, t=title)
     response = await quart.make_response(page, 201)
     response.headers.setlist("Set-Cookie", ["a=1", "b=2"])
@@ -57,8 +58,9 @@ async def until(condition):
 async def serving(notes, server):
     folders = (notes.folder / f"pb_{name}" for name in ("data", "migrations", "hooks", "public"))
     runtime = boot(Options(*folders, notes.folder / "pocketcontext.json"), "never")
-    blueprints.register(runtime, forms, body_limit=100, add_note=actions.WRITE, fail=actions.OPEN)
-    asgi_app, pipeline = create_app(runtime)
+    routes = {"POST /forms/{kind}": actions.WRITE, "GET /forms/fail/{how}": actions.OPEN}
+    blueprints.register(runtime, f"{__name__}:forms", routes, body_limit=100)
+    asgi_app = pipeline = Pipeline(runtime)
     sock = socket.create_server(("127.0.0.1", 0))
     port = sock.getsockname()[1]
     with runtime.closing:
@@ -74,7 +76,12 @@ async def serving(notes, server):
                 base_url=url, timeout=PATIENCE, trust_env=False, verify=False
             ) as http:
                 yield SimpleNamespace(
-                    http=http, app=runtime.app, pipeline=pipeline, port=port, asgi_app=asgi_app
+                    http=http,
+                    runtime=runtime,
+                    app=runtime.app,
+                    pipeline=pipeline,
+                    port=port,
+                    asgi_app=asgi_app,
                 )
             await until(lambda: not pipeline.in_flight)
             nursery.cancel_scope.cancel()
@@ -144,6 +151,21 @@ async def test_the_account_page_has_its_own_headers_and_the_middlewares(notes, p
     assert answer.headers["x-content-type-options"] == "nosniff"
     assert answer.headers["access-control-allow-origin"] == "*"
     assert head.headers["content-length"] == str(len(answer.content))
+
+
+async def test_each_view_has_a_route_and_each_route_a_view(notes):
+    async with serving(notes, "own") as worker:
+        rules = quart_app.create_app(worker.runtime).url_map.iter_rules()
+        views = {
+            (method, re.sub(r"<(\w+)>", r"{\1}", rule.rule))
+            for rule in rules
+            for method in rule.methods - {"HEAD", "OPTIONS"}
+        }
+        assert views == {
+            (route.method, route.pattern.removesuffix("{$}"))
+            for route in worker.app.router.routes
+            if route.handler is blueprints.pass_to_quart
+        }
 
 
 async def test_an_app_can_replace_a_blueprints_route_and_wrap_the_others(worker):

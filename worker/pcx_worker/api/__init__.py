@@ -1,1 +1,1 @@
-"""The HTTP routes. Only `server` knows Quart and Hypercorn."""
+"""The HTTP routes."""

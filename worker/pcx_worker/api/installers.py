@@ -14,13 +14,13 @@ from pcx_worker.api import (
     history,
     maintenance,
     mcp,
+    oauth,
     reads,
     realtime,
     records,
     settings,
     traces,
 )
-from pcx_worker.api.oauth import views as oauth
 from pcx_worker.runtime import Runtime
 
 

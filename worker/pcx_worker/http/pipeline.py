@@ -8,7 +8,6 @@ SQL routes do not, because Quart's request, context and response cost more than 
 import time
 from collections import Counter
 from functools import partial
-from typing import Any
 
 import trio
 
@@ -22,13 +21,12 @@ from pcx_worker.http.responses import Responder, release
 from pcx_worker.http.waiting import WaitingRoom
 from pcx_worker.memory import Reservation, buffer_size
 from pcx_worker.pages.blueprints import (
-    AsgiApp,
+    LazyQuart,
     Message,
     QuartRequest,
     Receive,
     Send,
     pass_to_quart,
-    quart_app,
 )
 from pcx_worker.routing.dispatch import dispatch
 from pcx_worker.routing.messages import Request, Response
@@ -38,15 +36,10 @@ from pcx_worker.store import paths
 from pcx_worker.store.gate import WriteTicket
 
 
-def create_app(runtime: Runtime) -> tuple[AsgiApp, "Pipeline"]:
-    """Put a pipeline in front of the worker's Quart app, and return both. Needs the event loop."""
-    quart: Any = quart_app(runtime)
-    quart.asgi_app = pipeline = Pipeline(quart.asgi_app, runtime)
-    return quart, pipeline
-
-
 class Pipeline:
-    def __init__(self, inner: AsgiApp, runtime: Runtime) -> None:
+    """The worker's ASGI app. Make it inside the event loop."""
+
+    def __init__(self, runtime: Runtime) -> None:
         app = runtime.app
         self.pools = {name: ThreadPool(name, threads) for name, threads in POOL_THREADS.items()}
         self.waiting = WaitingRoom(app.db.gate)
@@ -58,7 +51,7 @@ class Pipeline:
         """The number of answers, by the first digit of their status."""
         self.shed = 0
         self._app = app
-        self._inner = inner
+        self._quart = LazyQuart(runtime)
         self._callers = Callers(app)
         self._cors = CorsPolicy(runtime.options.origins)
         self._token = trio.lowlevel.current_trio_token()
@@ -67,7 +60,7 @@ class Pipeline:
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            await self._inner(scope, receive, send)
+            await self._quart.get()(scope, receive, send)
             return
         request, client = read_head(scope), Client(receive, send)
         self.in_flight += 1
@@ -75,7 +68,7 @@ class Pipeline:
             match = self._app.router.match(request.method, request.path)
             if match.route.handler is pass_to_quart:
                 request = QuartRequest(
-                    **vars(request), scope=scope, app=self._inner, loop=self._token
+                    **vars(request), scope=scope, quart=self._quart, loop=self._token
                 )
             body = None
             request.deliver = partial(self._deliver, request.method, client)

@@ -11,7 +11,7 @@ import trio
 
 from pcx_worker.http.connection import IDLE_SECONDS
 from pcx_worker.http.listener import Listener
-from pcx_worker.http.pipeline import create_app
+from pcx_worker.http.pipeline import Pipeline
 from pcx_worker.http.relay import RELAY_HOST, Relay, RelayEndpoint
 from pcx_worker.lifecycle.bucket import copy_to_bucket_soon
 from pcx_worker.lifecycle.scheduler import Scheduler
@@ -28,9 +28,9 @@ class Service:
 
     def __init__(self, runtime: Runtime, sock: socket.socket | None) -> None:
         self.runtime = runtime
-        self._asgi_app, self.pipeline = create_app(runtime)
+        self.pipeline = Pipeline(runtime)
         self.scheduler = Scheduler(runtime.app, self.pipeline.waiting)
-        self.listener = Listener(sock, self._asgi_app) if sock else None
+        self.listener = Listener(sock, self.pipeline) if sock else None
         self.stopping = trio.Event()
         self._relay_endpoint: RelayEndpoint | None = None
         self._lease: trio.SocketStream | None = None
@@ -49,7 +49,7 @@ class Service:
     def open_relay(self) -> Relay:
         """Serve the previous worker's requests, before any connection is accepted here."""
         sock = socket.create_server((RELAY_HOST, 0), backlog=BACKLOG)
-        app = self._relay_endpoint = RelayEndpoint(self._asgi_app)
+        app = self._relay_endpoint = RelayEndpoint(self.pipeline)
         listener = Listener(sock, app)
 
         async def close_when_released() -> None:

@@ -4,7 +4,6 @@ from functools import partial
 from pathlib import Path
 
 from pcx_worker.pages import (
-    account,
     addresses,
     blueprints,
     built_in,
@@ -19,9 +18,13 @@ from pcx_worker.routing import actions
 from pcx_worker.routing.guards import require_auth
 from pcx_worker.runtime import Runtime
 
+_ACCOUNT_ROUTES = {
+    f"GET /_/{name}": actions.OPEN for name in ("{$}", "auth.css", "auth.js", "consent.js")
+}
+
 
 def install(runtime: Runtime) -> None:
-    blueprints.register(runtime, account.blueprint, page=actions.OPEN, asset=actions.OPEN)
+    blueprints.register(runtime, f"{__name__}.account:blueprint", _ACCOUNT_ROUTES)
     router, public = runtime.app.router, runtime.options.public_dir
     if config := runtime.config:
         check_server_set_fields(runtime.app, config)

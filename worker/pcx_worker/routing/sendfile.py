@@ -5,8 +5,6 @@ import os
 from pathlib import Path
 from typing import IO
 
-from werkzeug.http import http_date, parse_date, parse_range_header
-
 from pcx_worker.errors import NotFoundError
 from pcx_worker.routing.event import RequestEvent
 from pcx_worker.routing.messages import FileBody
@@ -47,6 +45,8 @@ def send_content(
     A rollback can put an older page in a newer one's place, so a client's copy is current only if
     its date is the same. For an `immutable` file any later date will do.
     """
+    from werkzeug.http import http_date, parse_date, parse_range_header
+
     asked = event.request.headers
     # A second answer is dropped, and must leave the headers of the first alone.
     headers = {} if event.response.written else event.response.headers

@@ -10,14 +10,10 @@ from pcx_worker.api.oauth import authorization, clients, exchange, protocol
 from pcx_worker.api.oauth.authorization import Authorization
 from pcx_worker.api.oauth.protocol import RESOURCE_METADATA_PATH, RESOURCE_PATH, OAuthError
 from pcx_worker.errors import ApiError
-from pcx_worker.pages import account, blueprints
-from pcx_worker.pages.blueprints import current_event, run_sync
+from pcx_worker.pages import account
 from pcx_worker.pages.info import app_name, sends_mail
-from pcx_worker.routing import actions
-from pcx_worker.runtime import Runtime
+from pcx_worker.pages.quart_app import AUTH_COLLECTION, current_event, run_sync
 
-BODY_LIMIT = 16 * 1024
-_AUTH_COLLECTION = "PCX_AUTH_COLLECTION"
 _NO_STORE = {"cache-control": "no-store"}
 _PAGE_HEADERS = {
     **account.HEADERS,
@@ -30,25 +26,6 @@ _DENIED = {"error": "access_denied", "error_description": "The person declined."
 
 blueprint = Blueprint("oauth", __name__)
 Reply = tuple[dict[str, Any] | str, int, dict[str, str]]
-
-
-def install(runtime: Runtime) -> None:
-    if runtime.config is None:
-        return
-    blueprints.quart_app(runtime).config[_AUTH_COLLECTION] = runtime.config.auth_collection
-    # None of these waits for the write gate. The outbound ones may fetch a client's metadata.
-    blueprints.register(
-        runtime,
-        blueprint,
-        body_limit=BODY_LIMIT,
-        resource_metadata=actions.OPEN,
-        server_metadata=actions.OPEN,
-        register=actions.OPEN,
-        authorize=actions.Action("open", "outbound"),
-        consent=actions.login("outbound"),
-        token=actions.OPEN,
-        revoke=actions.OPEN,
-    )
 
 
 @blueprint.get(RESOURCE_METADATA_PATH)
@@ -93,7 +70,7 @@ async def authorize() -> Reply:
 
 @blueprint.post("/oauth/consent")
 def consent() -> Reply:
-    url = authorization.consent(current_event(), current_app.config[_AUTH_COLLECTION])
+    url = authorization.consent(current_event(), current_app.config[AUTH_COLLECTION])
     return {"redirect": url}, 200, _NO_STORE
 
 
@@ -111,7 +88,7 @@ def revoke() -> Reply:
 def _describe(request: Authorization) -> dict[str, Any]:
     """What the consent page shows. Raises OAuthError."""
     app, client_id = request.event.app, request.parameters["client_id"]
-    accounts = app.collections.require(current_app.config[_AUTH_COLLECTION])
+    accounts = app.collections.require(current_app.config[AUTH_COLLECTION])
     password = accounts.password_auth
     return {
         "scopes": request.check(),
