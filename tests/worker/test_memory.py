@@ -11,7 +11,7 @@ from PIL import Image
 
 from pcx_worker import memory
 from pcx_worker.errors import ApiError
-from pcx_worker.http.hypercorn_adapter import LONG_HEAD_BYTES, MAX_LONG_HEADS
+from pcx_worker.http.parsing import LONG_HEAD_BYTES, MAX_LONG_HEADS
 from pcx_worker.memory import MIB, Budget, Reservation
 from support.in_process_app import InProcessApp, failure
 from support.streams import Stream

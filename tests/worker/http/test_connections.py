@@ -69,7 +69,7 @@ def test_a_client_that_leaves_does_not_cut_its_write_in_half(supervised):
         (b"GET / HTTP/1.1\r\nHost: x\r\nX: " + b"y" * 200_000, 431),
         (b"GET /who HTTP/1.1\r\nHost: x\r\n" + b"a:b\r\n" * 99 + b"\r\n", 200),
         (b"GET /who HTTP/1.1\r\nHost: x\r\n" + b"a:b\r\n" * 100 + b"\r\n", 431),
-        (b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", 404),
+        (b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", 400),
         (b"GET /who HTTP/1.0\r\n\r\n", 200),
         (raw_request("GET", "http://elsewhere.example/who"), 200),
         (raw_request("GET", "http://[/who"), 404),

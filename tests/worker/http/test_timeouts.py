@@ -29,7 +29,7 @@ async def served(clock, nursery, tmp_path, monkeypatch):
     async def app(scope, receive, send):
         request, client = requests.read_head(scope), requests.Client(receive, send)
         try:
-            has_arrived = requests.ARRIVED in scope
+            has_arrived = scope[requests.ARRIVED]
             (await bodies.read(client, request, 10**9, has_arrived=has_arrived)).close()
             response = Response(body=bytes(50_000_000 if request.path == "/big" else 1))
         except Refused as refused:

@@ -4,7 +4,7 @@ A request passes through these modules in order:
 
     listener.py            accepts sockets
     connection.py          reads and writes one socket, with timeouts
-    hypercorn_adapter.py   turns the bytes into ASGI calls, with Hypercorn's HTTP/1.1 protocol
+    protocol.py            turns the bytes into ASGI calls, with parsing.py and framing.py
     pipeline.py            ASGI middleware that runs the request's route on a thread of pools.py
     pages/blueprints.py    the Quart app behind the pipeline, for routes that are blueprints
 

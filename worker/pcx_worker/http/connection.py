@@ -9,10 +9,9 @@ import trio
 
 from pcx_worker import memory
 from pcx_worker.http.heartbeat import beat
-from pcx_worker.http.hypercorn_adapter import HttpProtocol, HypercornConfig
+from pcx_worker.http.protocol import HttpProtocol, Site
 from pcx_worker.http.unread import UnreadAnswers
 from pcx_worker.log import log
-from pcx_worker.pages.blueprints import AsgiApp
 
 # How long a connection may take to deliver a whole request head, counted from the last response.
 IDLE_SECONDS = 30.0
@@ -28,8 +27,7 @@ class Connection:
         self,
         sock: socket.socket,
         peer: tuple[str, int],
-        app: AsgiApp,
-        config: HypercornConfig,
+        site: Site,
         unread: UnreadAnswers,
         connections: Sized,
     ) -> None:
@@ -44,13 +42,13 @@ class Connection:
         self._idle_limit = IDLE_SECONDS
         self._reading = trio.CancelScope(deadline=trio.current_time() + IDLE_SECONDS)
         self._send_lock = trio.StrictFIFOLock()
-        self._protocol = HttpProtocol(app, config, peer, self)
+        self._protocol = HttpProtocol(site, peer, self)
 
     async def run(self) -> None:
         try:
             async with trio.open_nursery() as self.nursery:
                 await self._read()
-            if self._protocol.client_is_sending():
+            if self._protocol.client_is_sending:
                 await self._discard_input()
         except Exception:
             log.exception("connection failed")
@@ -71,7 +69,7 @@ class Connection:
         with self._reading:
             while data := await self._receive():
                 await self._protocol.feed(data)
-        await self._protocol.feed(b"")
+        self._protocol.hang_up()
 
     async def _receive(self) -> bytes:
         while True:

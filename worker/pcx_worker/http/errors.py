@@ -14,7 +14,6 @@ from pcx_worker.values.wire import encode_json
 class Refusal(Enum):
     TOO_LARGE = auto()
     TOO_SLOW = auto()
-    TWO_LENGTHS = auto()
     DISK_FULL = auto()
     READ_ONLY = auto()
     OVERLOADED = auto()
@@ -37,7 +36,6 @@ class Refusal(Enum):
 _ANSWERS = {
     Refusal.TOO_LARGE: (413, "Request entity too large"),
     Refusal.TOO_SLOW: (408, "The request body arrived too slowly"),
-    Refusal.TWO_LENGTHS: (400, "Send Content-Length or Transfer-Encoding, not both"),
     Refusal.DISK_FULL: (507, "The server's disk is full; the write was not applied"),
     Refusal.OVERLOADED: (503, "The server is overloaded and did not run the request; try again"),
     Refusal.SUCCESSOR_UNREACHABLE: (503, "The server is restarting and did not run the request"),

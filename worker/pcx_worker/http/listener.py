@@ -9,7 +9,7 @@ import trio
 
 from pcx_worker.http.connection import Connection
 from pcx_worker.http.heartbeat import beat
-from pcx_worker.http.hypercorn_adapter import HypercornConfig
+from pcx_worker.http.protocol import Site
 from pcx_worker.http.unread import UnreadAnswers
 from pcx_worker.log import log
 from pcx_worker.pages.blueprints import AsgiApp
@@ -45,8 +45,7 @@ class Listener:
         sock.setblocking(False)
         self.connections: set[Connection] = set()
         self._socket = sock
-        self._app = app
-        self._config = HypercornConfig()
+        self._site = Site(app)
         self._unread = UnreadAnswers()
         self._limit = connection_limit()
         self._accepting = trio.CancelScope()
@@ -70,7 +69,7 @@ class Listener:
     def drain(self, linger: float) -> None:
         """Stop accepting. Each connection gets one more answer, or `linger` seconds of quiet."""
         self._accepting.cancel()
-        self._config.end_keep_alive()
+        self._site.keeps_alive = False
         self._linger = linger if self._linger is None else min(linger, self._linger)
         for connection in self.connections:
             connection.close_when_quiet(self._linger)
@@ -94,7 +93,7 @@ class Listener:
         sock.setblocking(False)
         with suppress(OSError):
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-        return Connection(sock, peer[:2], self._app, self._config, self._unread, self.connections)
+        return Connection(sock, peer[:2], self._site, self._unread, self.connections)
 
     async def _make_room(self) -> None:
         while len(self.connections) >= self._limit:

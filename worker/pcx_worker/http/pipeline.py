@@ -75,7 +75,11 @@ class Pipeline:
             try:
                 in_memory = buffer_size(self.in_flight, MEMORY_BYTES)
                 body = request.body = await self._bodies.read(
-                    client, request, match.body_limit, in_memory, has_arrived=ARRIVED in scope
+                    client,
+                    request,
+                    match.body_limit,
+                    in_memory,
+                    has_arrived=scope.get(ARRIVED, False),
                 )
                 outcome = await self._run(match, request, client, must_run=RELAYED in scope)
                 if isinstance(outcome, Relay):

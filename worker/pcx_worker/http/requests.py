@@ -20,7 +20,7 @@ MAX_SPOOLED_BYTES = 1024**3
 # A body may pause this long, and earns back one second for each MIN_BYTES_PER_SECOND it delivers.
 STALL_SECONDS = 30.0
 MIN_BYTES_PER_SECOND = 1024
-# The key that marks the ASGI scope of a request whose whole body is there when the app starts.
+# The key in an ASGI scope that says whether the whole body is there when the app starts.
 ARRIVED = "pcx.arrived"
 
 
@@ -105,12 +105,8 @@ class BodyReader:
         *,
         has_arrived: bool = False,
     ) -> Body:
-        if declared := request.headers.get("content-length"):
-            # A proxy in front may believe the other header, and see a second request in the body.
-            if "transfer-encoding" in request.headers:
-                raise Refused(Refusal.TWO_LENGTHS)
-            if int(declared) > limit:
-                raise Refused(Refusal.TOO_LARGE)
+        if int(request.headers.get("content-length", 0)) > limit:
+            raise Refused(Refusal.TOO_LARGE)
         spool: IO[bytes] | None = None
         buffer, spooled = bytearray(), 0
         deadline = trio.current_time() + STALL_SECONDS

@@ -2,6 +2,7 @@
 
 import trio
 
+from pcx_worker.http.framing import WITHOUT_BODY
 from pcx_worker.http.requests import Client
 from pcx_worker.routing.messages import FileBody, Response, StreamBody
 
@@ -9,7 +10,6 @@ FILE_CHUNK_BYTES = 256 * 1024
 # How long a stream's client gets to take its end marker.
 STREAM_END_SECONDS = 1.0
 
-_WITHOUT_BODY = (204, 304)
 _FRAMING = ("content-length", "transfer-encoding")
 
 
@@ -61,13 +61,13 @@ def _head(response: Response, length: int | None) -> dict[str, object]:
     headers = [
         (name.encode(), value.encode(errors="replace"))
         for name, value in response.headers.items()
-        if name not in _FRAMING
+        if name.lower() not in _FRAMING
     ]
     headers += [(b"set-cookie", cookie.encode(errors="replace")) for cookie in response.cookies]
     if length is None:
         # A client that reconnects after a hand-over must reach the new worker.
         headers.append((b"connection", b"close"))
-    elif response.status not in _WITHOUT_BODY:
+    elif response.status not in WITHOUT_BODY:
         headers.append((b"content-length", b"%d" % length))
     return {"type": "http.response.start", "status": response.status, "headers": headers}
 

@@ -1,0 +1,122 @@
+"""What a client gets for each kind of ASGI response. h11 plays the client."""
+
+import h11
+import pytest
+import trio.testing
+
+from pcx_worker.http.protocol import MAX_UNREAD_CHUNKS, HttpProtocol, Site
+
+LENGTH = (b"content-length", b"4")
+GET = b"GET / HTTP/1.1\r\nHost: a\r\n\r\n"
+
+
+class Recorder:
+    """A transport that keeps what the protocol does to it."""
+
+    def __init__(self, nursery, app):
+        self.nursery, self.closed, self.written, self.is_idle = nursery, False, b"", False
+        self.site = Site(app)
+        self.protocol = HttpProtocol(self.site, ("127.0.0.1", 1), self)
+
+    async def write(self, data):
+        self.written += data
+
+    def set_idle(self, idle):
+        self.is_idle = idle
+
+    def close(self):
+        self.closed = True
+
+    async def feed(self, data):
+        self.nursery.start_soon(self.protocol.feed, data)
+        await trio.testing.wait_all_tasks_blocked()
+
+    def answer(self, method="GET"):
+        """The status and body of the one answer that was written."""
+        client = h11.Connection(h11.CLIENT)
+        client.send(h11.Request(method=method, target="/", headers=[("host", "a")]))
+        client.receive_data(self.written)
+        client.receive_data(b"")
+        head, *parts = iter(client.next_event, h11.EndOfMessage())
+        assert not client.trailing_data[0]
+        return head.status_code, b"".join(part.data for part in parts)
+
+
+def answering(status=200, headers=(LENGTH,), parts=(b"te", b"", b"xt")):
+    async def app(scope, receive, send):
+        await send({"type": "http.response.start", "status": status, "headers": list(headers)})
+        for part in parts:
+            await send({"type": "http.response.body", "body": part, "more_body": True})
+        await send({"type": "http.response.body"})
+
+    return app
+
+
+@pytest.mark.parametrize("headers", [[LENGTH], []], ids=["with a length", "in chunks"])
+@pytest.mark.parametrize(
+    ("sent", "status", "body", "stays_open"),
+    [
+        (GET, 200, b"text", True),
+        (GET, 204, b"", True),
+        (GET, 304, b"", True),
+        (b"HEAD / HTTP/1.1\r\nHost: a\r\n\r\n", 200, b"", True),
+        (b"head / HTTP/1.1\r\nHost: a\r\n\r\n", 200, b"text", True),
+        (b"GET / HTTP/1.0\r\nConnection: keep-alive\r\n\r\n", 200, b"text", False),
+        (b"GET / HTTP/1.1\r\nHost: a\r\nConnection: TE, Close\r\n\r\n", 200, b"text", False),
+        (b"POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\nhalf", 413, b"text", False),
+    ],
+)
+async def test_an_answer_is_framed_for_its_request(
+    nursery, headers, sent, status, body, stays_open
+):
+    connection = Recorder(nursery, answering(status, headers))
+    await connection.feed(sent)
+    assert connection.answer(sent.split()[0]) == (status, body)
+    assert (connection.is_idle, connection.closed) == (stays_open, not stays_open)
+    assert (b"connection: close" in connection.written) != stays_open
+    assert not (b"HTTP/1.0" in sent and b"chunked" in connection.written)
+
+
+@pytest.mark.parametrize(
+    ("status", "header"),
+    [
+        (200, (b"location", b"/a\r\nset-cookie: b")),
+        (200, (b"location", b"/a\nb")),
+        (200, (b"set-cookie: a", b"b")),
+        (200, (b"", b"b")),
+        (101, (b"upgrade", b"other")),
+    ],
+)
+async def test_a_head_that_would_corrupt_the_connection_becomes_a_500(nursery, status, header):
+    connection = Recorder(nursery, answering(status, [header, LENGTH]))
+    await connection.feed(GET + GET)
+    assert (connection.answer()[0], connection.closed) == (500, True)
+
+
+@pytest.mark.parametrize("parts", [[b"te"], [b"te", b"xt and more"]])
+async def test_a_body_of_another_length_than_declared_ends_the_connection(nursery, parts):
+    connection = Recorder(nursery, answering(parts=parts))
+    await connection.feed(GET + GET)
+    assert connection.closed
+    assert connection.written.endswith(b"\r\n\r\nte")
+
+
+async def test_without_keep_alive_a_pipelined_request_does_not_run(nursery):
+    connection = Recorder(nursery, answering())
+    connection.site.keeps_alive = False
+    await connection.feed(GET + GET)
+    assert connection.answer() == (200, b"text")
+    assert (connection.closed, connection.protocol.client_is_sending) == (True, True)
+
+
+async def test_a_client_that_outruns_the_app_is_not_read_further(nursery):
+    async def app(scope, receive, send):
+        await trio.sleep_forever()
+
+    protocol = Recorder(nursery, app).protocol
+    await protocol.feed(b"POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 99\r\n\r\n")
+    for _ in range(MAX_UNREAD_CHUNKS - 1):
+        await protocol.feed(b"x")
+    with trio.move_on_after(0) as waiting:
+        await protocol.feed(b"x")
+    assert waiting.cancelled_caught
