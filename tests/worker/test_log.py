@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -9,8 +10,7 @@ try:
     1 / 0
 except ZeroDivisionError:
     log.exception("failed", text="two\\nlines")
-assert "rich" not in sys.modules
-import rich
+assert sys.stderr.isatty() or not {"rich", "structlog"} & sys.modules.keys()
 """
 
 
@@ -19,3 +19,13 @@ def test_an_error_is_one_json_line_and_loads_no_terminal_library():
     (line,) = map(json.loads, done.stderr.splitlines())
     assert (line["level"], line["text"]) == ("error", "two\nlines")
     assert "ZeroDivisionError" in line["exception"]
+
+
+def test_a_terminal_gets_readable_lines():
+    screen, terminal = os.openpty()
+    subprocess.run([sys.executable, "-c", PROGRAM], stderr=terminal, check=True)
+    shown = os.read(screen, 10_000).decode()
+    os.close(screen)
+    os.close(terminal)
+    assert "failed" in shown.splitlines()[0]
+    assert shown.splitlines()[-1] == "ZeroDivisionError: division by zero"

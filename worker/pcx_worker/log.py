@@ -1,43 +1,26 @@
 """The worker's log: readable on a terminal, JSON lines otherwise, always on standard error."""
 
+import json
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+import traceback
+from collections.abc import Callable
+from datetime import UTC, datetime
 from functools import cache
 from typing import Any
 
-
-@contextmanager
-def _absent(module: str) -> Iterator[None]:
-    """structlog loads rich if it can, for tracebacks that we do not use: megabytes a worker."""
-    modules: dict[str, Any] = sys.modules
-    modules.setdefault(module, None)
-    try:
-        yield
-    finally:
-        if modules.get(module) is None:
-            modules.pop(module, None)
+_writing = threading.Lock()
 
 
 @cache
-def _logger() -> Any:
-    # structlog is slow to import, so it waits for the first line.
-    with _absent("rich"):
-        import structlog
+def _renderer() -> Callable[[dict[str, Any]], str]:
+    if not sys.stderr.isatty():
+        return json.JSONEncoder(default=repr).encode
+    # Not at the top: it would be a tenth of a worker's start.
+    from structlog.dev import ConsoleRenderer
 
-    renderers: list[Any] = (
-        [structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)]
-        if sys.stderr.isatty()
-        else [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
-    )
-    return structlog.wrap_logger(
-        structlog.WriteLogger(sys.stderr),
-        processors=[
-            structlog.processors.add_log_level,
-            structlog.processors.TimeStamper(fmt="iso"),
-            *renderers,
-        ],
-    ).bind()
+    render = ConsoleRenderer()
+    return lambda line: render(None, "", line)
 
 
 class Log:
@@ -61,13 +44,17 @@ class Log:
 
     def exception(self, event: str, /, **facts: Any) -> None:
         """Log at error level with the traceback of the exception being handled."""
-        self._write("error", event, {"exc_info": True, **facts})
+        self._write("error", event, facts | {"exception": traceback.format_exc().rstrip()})
 
     def _write(self, level: str, event: str, facts: dict[str, Any]) -> None:
         if "event" in facts:
             facts["event_"] = facts.pop("event")
+        timestamp = datetime.now(UTC).isoformat().replace("+00:00", "Z")
         try:
-            getattr(_logger(), level)(event, **facts)
+            text = _renderer()(facts | {"event": event, "level": level, "timestamp": timestamp})
+            with _writing:
+                sys.stderr.write(text + "\n")
+                sys.stderr.flush()
         except (OSError, ValueError):
             return
 
