@@ -75,7 +75,16 @@ def test_an_account_is_one_caller_and_made_up_tokens_share_their_address(app):
 
     assert caller("login", "ada") == caller("grant", "ada", "192.0.2.2") != caller("other", "bob")
     assert caller("made") == caller("up") != caller("up", ip="192.0.2.2")
-    assert len({caller(""), caller("made"), caller("login")}) == 3
+    assert len({caller(""), caller("made"), caller("login", "ada")}) == 3
+
+
+def test_a_revoked_token_stops_queueing_as_its_account(app):
+    callers, headers = Callers(app), {"authorization": "token"}
+    callers.learn(Request("GET", "/", "", headers, account_id="ada"))
+    revoked = Request("GET", "/", "", headers)
+    assert callers.of(revoked) == "ada"
+    callers.learn(revoked)
+    assert callers.of(revoked) == callers.of(Request("GET", "/", "", {"authorization": "made up"}))
 
 
 def test_guests_behind_a_trusted_proxy_are_told_apart(app):

@@ -32,11 +32,14 @@ class Callers:
         return client_key(real_ip(self._app, request)), bool(token)
 
     def learn(self, request: Request) -> None:
-        """Call this when the request has run."""
-        if request.account_id:
-            if len(self._accounts) >= MAX_KNOWN_TOKENS:
-                self._accounts.clear()
-            self._accounts[hash(request.headers.get("authorization"))] = request.account_id
+        """Call this when the request has run. A token that proved no account is forgotten."""
+        key = hash(request.headers.get("authorization"))
+        if not request.account_id:
+            self._accounts.pop(key, None)
+            return
+        if len(self._accounts) >= MAX_KNOWN_TOKENS:
+            self._accounts.clear()
+        self._accounts[key] = request.account_id
 
 
 class FairQueue(Generic[T]):
