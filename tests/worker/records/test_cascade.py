@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from pcx_worker import memory
+from pcx_worker.api import collections
 from pcx_worker.errors import ApiError, OperationError, StartupError
 from pcx_worker.history import entries
 from pcx_worker.lifecycle.launch import boot
@@ -83,6 +84,32 @@ def test_each_delete_of_a_transaction_has_its_own_time(app, family, slow):
     assert app.count_records("children") == 0
 
 
+@pytest.mark.parametrize("name", ["children", "parents"])
+def test_a_truncate_has_the_time_of_one_cascade_for_all_its_deletes(app, family, slow, name):
+    family(6)
+    other = app.create("parents", {})
+    for _ in range(6):
+        app.create("children", {"parent": other.id})
+    with pytest.raises(ApiError, match=r"collection's records .* over 10 seconds"):
+        collections.delete_all_records(app, app.find_collection(name))
+    assert linked(app) == 12
+
+
+def test_a_truncate_takes_every_page_of_records_but_none_that_its_hooks_add(
+    app, family, monkeypatch
+):
+    monkeypatch.setattr(collections, "IDS_AT_ONCE", 2)
+    family(5)
+
+    def replace(event):
+        app.create("children", {"text": "new"})
+        event.next()
+
+    app.on.record_delete.bind(replace, "children")
+    collections.delete_all_records(app, app.find_collection("children"))
+    assert [each["text"] for each in app.find_records("children")] == ["new"] * 5
+
+
 def test_only_a_server_limits_the_time(app, options, monkeypatch):
     assert app.cascade_seconds == math.inf
     monkeypatch.setenv(cascade.LIMIT_VARIABLE, "7")
@@ -115,6 +142,8 @@ def test_rows_that_hooks_keep_must_fit_in_memory(app, family, reservation):
     app.on.record_after_delete_success.bind(lambda event: event.next(), "children")
     with reservation, pytest.raises(memory.ShortOfMemory):
         app.delete(parent)
+    with reservation, pytest.raises(memory.ShortOfMemory):
+        collections.delete_all_records(app, app.find_collection("children"))
     assert linked(app) == 400
 
 

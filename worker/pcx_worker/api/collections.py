@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from pcx_worker.access.unsupported import refuse_unsupported
 from pcx_worker.app import App
 from pcx_worker.errors import ApiError, BadRequestError, FieldError, OperationError, ValidationError
+from pcx_worker.records import writes
+from pcx_worker.records.cascade import Cascade, Truncation
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields.base import blank
 from pcx_worker.records.query.listing import list_collections
@@ -22,6 +24,7 @@ from pcx_worker.routing.hooks import (
 from pcx_worker.runtime import Runtime
 
 MAX_DRY_RUN_QUERY = 5000
+IDS_AT_ONCE = 1000
 _UNLOADABLE = "An error occurred while loading the submitted data."
 _INVALID = "An error occurred while validating the submitted data."
 _UNREADABLE = "Failed to load the submitted data due to invalid formatting."
@@ -136,16 +139,40 @@ def _truncate(event: RequestEvent) -> None:
             "View collections cannot be truncated since they don't store their own records."
         )
     try:
-        with event.app.transaction():
-            for row in event.app.sql(f"SELECT id FROM {collection.shape.table}"):
-                if record := event.app.get_record(collection, row["id"]):
-                    event.app.delete(record)
+        delete_all_records(event.app, collection)
     except OperationError as error:
         raise BadRequestError(
             "Failed to truncate collection "
             "(most likely due to required cascade delete record references)."
         ) from error
     event.no_content()
+
+
+def delete_all_records(app: App, collection: Collection) -> None:
+    """Delete every record, within the time and the memory that one cascade may take."""
+    with app.db.transaction() as transaction:
+        truncation = Truncation(transaction.connection, app.cascade_seconds)
+        transaction.state[Cascade] = truncation
+        is_hooked = writes.has_hooks(app, collection, "delete")
+        for record_id in _ids(app, collection):
+            truncation.check_time()
+            # A cascade may have deleted it since.
+            if record := app.get_record(collection, record_id):
+                writes.reserve_row(record, until_commit=is_hooked)
+                app.delete(record)
+
+
+def _ids(app: App, collection: Collection) -> Iterator[str]:
+    """The ids of the present records, read a page at a time. Hooks may add others meanwhile."""
+    table = collection.shape.table
+    [bounds] = app.sql(f"SELECT min(_rowid_) AS first, max(_rowid_) AS last FROM {table}")
+    select = (
+        f"SELECT _rowid_ AS position, id FROM {table} WHERE _rowid_ BETWEEN :first AND :last "
+        f"ORDER BY _rowid_ LIMIT {IDS_AT_ONCE}"
+    )
+    while page := app.sql(select, bounds):
+        yield from (row["id"] for row in page)
+        bounds["first"] = page[-1]["position"] + 1
 
 
 def _import(event: RequestEvent) -> None:

@@ -29,6 +29,8 @@ def configured_seconds() -> float:
 class Cascade:
     """Runs the steps of a transaction's cascades. Each outermost one has `seconds` in all."""
 
+    _RECORDS = "the records that point at this one"
+
     def __init__(self, connection: apsw.Connection, seconds: float) -> None:
         self._connection = connection
         self._seconds = seconds
@@ -46,7 +48,7 @@ class Cascade:
             self._deferred.append(step)
             return
         if not self._depth:
-            self._deadline = time.monotonic() + self._seconds
+            self._start_clock()
         self._depth += 1
         try:
             step()
@@ -63,6 +65,22 @@ class Cascade:
         if self._connection.in_transaction:
             self._connection.execute("ROLLBACK")
         raise BadRequestError(
-            f"Nothing was deleted: the records that point at this one took over {self._seconds:g} "
-            f"seconds to delete or unlink. Delete some of them first, or raise {LIMIT_VARIABLE}"
+            f"Nothing was deleted: {self._RECORDS} took over {self._seconds:g} seconds to delete "
+            f"or unlink. Delete some of them first, or raise {LIMIT_VARIABLE}"
         )
+
+    def _start_clock(self) -> None:
+        self._deadline = time.monotonic() + self._seconds
+
+
+class Truncation(Cascade):
+    """Gives all the deletes that empty a collection, with their cascades, `seconds` together."""
+
+    _RECORDS = "the collection's records and those that point at them"
+
+    def __init__(self, connection: apsw.Connection, seconds: float) -> None:
+        super().__init__(connection, seconds)
+        super()._start_clock()
+
+    def _start_clock(self) -> None:
+        """The clock is already running."""

@@ -309,8 +309,8 @@ def _release_references(
             continue
         emptied = {*record.get_list(field.name)} <= {deleted.stored_id}
         action = "delete" if emptied and field.cascade_delete else "update"
-        is_hooked = hooks and _has_hooks(repo, collection, action)
-        _reserve(record, until_commit=is_hooked)
+        is_hooked = hooks and has_hooks(repo, collection, action)
+        reserve_row(record, until_commit=is_hooked)
         if action == "delete" and not is_hooked:
             _delete_row(repo, transaction, RowWrite(action, record, record, CASCADE), hooks)
             continue
@@ -324,14 +324,14 @@ def _release_references(
                 save(repo, record, checked=False, hooks=hooks)
 
 
-def _has_hooks(repo: Repository, collection: Collection, action: str) -> bool:
+def has_hooks(repo: Repository, collection: Collection, action: str) -> bool:
     """Whether any of the app's code runs for such a write."""
     if action == "update" and collection.name in repo.stages:
         return True
     return repo.on.of_record(action).has_handlers((collection.name, collection.id))
 
 
-def _reserve(record: Record, *, until_commit: bool) -> None:
+def reserve_row(record: Record, *, until_commit: bool) -> None:
     """Reserve for a row of a cascade. Only hooks, accounts and files leave work for the commit."""
     shape = record.collection.shape
     if until_commit or record.collection.is_auth or attachments.file_names(record):
