@@ -4,7 +4,7 @@ import tracemalloc
 import pytest
 
 from pcx_worker.errors import StartupError
-from pcx_worker.reads.search.stored import purge_deleted_text
+from pcx_worker.reads.search import stored
 from support.in_process_app import failure
 
 TABLES = {"pages": ["id", "owner", "title", "body"], "issues": ["id", "owner", "manifest"]}
@@ -97,6 +97,38 @@ def test_the_shared_index_is_written_in_the_writes_transaction_and_hidden_from_s
     assert table not in repr(schema)
 
 
+@pytest.mark.parametrize(
+    ("limit", "size", "steps"),
+    [("PART_RECORDS", 2, [6, 4, 2, 0]), ("PART_BYTES", 30, [6, 4, 2, 1, 0])],
+)
+def test_a_long_backlog_is_indexed_by_a_search_in_parts_and_not_by_a_write(
+    wiki, monkeypatch, limit, size, steps
+):
+    def noted():
+        return wiki.app.sql("SELECT count(*) AS n FROM _pcx_search_pending")[0]["n"]
+
+    def catch_up(connection, *arguments):
+        whole(connection, *arguments)
+        wiki.db.current.after_commit(lambda: left.append(noted()))
+
+    shared(wiki)
+    whole, left = stored.catch_up, []
+    monkeypatch.setattr(stored, "catch_up", catch_up)
+    monkeypatch.setattr(stored, limit, size)
+    new = ", ".join(f"('n{n}', 'alice', 'Notes', 'fresh coffee')" for n in range(5))
+    wiki.write_from_outside(
+        f"INSERT INTO pages (id, owner, title, body) VALUES {new};"
+        "UPDATE pages SET owner = 'bob' WHERE id = 'p1'; DELETE FROM pages WHERE id = 'p2'"
+    )
+    wiki.write("UPDATE pages SET body = 'coffee' WHERE id = 'p3'")
+    assert noted() == 8
+    assert sorted(wiki.found("coffee")) == ["n0", "n1", "n2", "n3", "n4", "p3"]
+    assert (wiki.found("tea"), left) == (["p1"], steps)
+    wiki.write_from_outside("DELETE FROM pages WHERE id = 'n0'")
+    wiki.write("DELETE FROM pages WHERE id = 'n1'")
+    assert noted() == 0
+
+
 def test_the_shared_index_survives_migrations_and_leaves_with_its_config(wiki):
     shared(wiki)
     pages = wiki.app.find_collection("pages")
@@ -173,7 +205,7 @@ def test_purging_leaves_no_trace_of_deleted_text_in_the_file(wiki, signature):
             f"DELETE FROM pages WHERE id = 'p1';"
             f"UPDATE _pcx_search_indexes SET signature = {signature}"
         )
-        purge_deleted_text(transaction.connection)
+        stored.purge_deleted_text(transaction.connection)
     with wiki.db.reading() as connection:
         assert b"xylophon" not in connection.serialize("main")
     assert wiki.found("tea") == ["p2", "p3"]

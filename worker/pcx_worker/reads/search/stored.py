@@ -4,6 +4,7 @@ Triggers only note the ids of changed records, and the server then indexes those
 program is noticed, and no trigger names a column that a migration might drop.
 """
 
+import sys
 from contextlib import closing
 from typing import Self
 
@@ -18,6 +19,9 @@ from pcx_worker.store.sql import quote
 
 DAMAGE = (apsw.SQLError, apsw.CorruptError)
 """The errors that an index raises after another program has dropped or altered a part of it."""
+# Indexing so much text, or so many records, holds up other writes for about a tenth of a second.
+PART_BYTES = 256 * 1024
+PART_RECORDS = 1000
 _PREFIX = "_pcx_search"
 _REGISTRY = f"{_PREFIX}_indexes"
 _PENDING = f"{_PREFIX}_pending"
@@ -110,6 +114,10 @@ def is_behind(connection: apsw.Connection, alias: str) -> bool:
     )
 
 
+def count_noted(connection: apsw.Connection, alias: str) -> int:
+    return int(connection.execute(f"SELECT count(*) FROM {_PENDING} WHERE alias = ?", (alias,)).get)
+
+
 def has_strays(connection: apsw.Connection, index: SearchIndex) -> bool:
     """Whether entries and records differ in number. REPLACE deletes without firing a trigger."""
     entries = f"SELECT count(*) FROM {_name(index.alias, 'text')}"
@@ -163,28 +171,47 @@ def build(connection: apsw.Connection, index: SearchIndex) -> None:
     catch_up(connection, layout)
 
 
-def catch_up(connection: apsw.Connection, layout: Layout) -> None:
-    """Index the noted records. One whose text is the same is left alone."""
-    table, alias = layout.fulltext, {"alias": layout.alias}
-    noted = f"id IN (SELECT id FROM {_PENDING} WHERE alias = :alias)"
+def next_part(connection: apsw.Connection, layout: Layout) -> int | None:
+    """How many of the noted records a short transaction can index, or None if it can index all."""
+    table = layout.fulltext
+    old = (f"t.{name}" for name in table.text_columns)
+    new = (f"s.{quote(name)}" for name in layout.columns)
+    size = " + ".join(f"ifnull(octet_length({column}), 0)" for column in (*old, *new))
+    select = (
+        f"SELECT {size} FROM {_PENDING} p LEFT JOIN {table.text} t ON t.id = p.id "
+        f"LEFT JOIN {quote(layout.source)} s ON s.id = p.id WHERE p.alias = ? ORDER BY p.id"
+    )
+    total = 0
+    with closing(connection.execute(select, (layout.alias,))) as rows:
+        for count, (row_bytes,) in enumerate(rows):
+            if total >= PART_BYTES or count >= PART_RECORDS:
+                return count
+            total += row_bytes
+    return None
+
+
+def catch_up(connection: apsw.Connection, layout: Layout, limit: int = sys.maxsize) -> None:
+    """Index the first `limit` noted records. One whose text is the same is left alone."""
+    table, bindings = layout.fulltext, {"alias": layout.alias, "limit": limit}
+    noted = f"id IN (SELECT id FROM {_PENDING} WHERE alias = :alias ORDER BY id LIMIT :limit)"
     entries = (
         f"SELECT entry, {as_blobs(table.text_columns)} FROM {table.text} "
         f"WHERE entry IN (SELECT entry FROM {table.text} WHERE {noted}) ORDER BY entry"
     )
-    connection.execute(
-        f"DELETE FROM {_PENDING} AS p WHERE alias = :alias AND EXISTS ({_same_text(layout)})", alias
-    )
-    with closing(connection.execute(entries, alias)) as rows:
+    forget = f"DELETE FROM {_PENDING} AS p WHERE alias = :alias AND {noted}"
+    connection.execute(f"{forget} AND EXISTS ({_same_text(layout)})", bindings)
+    bindings["limit"] = limit - connection.changes()
+    with closing(connection.execute(entries, bindings)) as rows:
         table.remove(connection, rows)
     connection.execute(
         f"DELETE FROM {table.text} WHERE {noted};"
         f"INSERT INTO {table.text} SELECT NULL, id, {', '.join(map(quote, layout.columns))} "
         f"FROM {quote(layout.source)} WHERE {noted}",
-        alias,
+        bindings,
     )
-    with closing(connection.execute(entries, alias)) as rows:
+    with closing(connection.execute(entries, bindings)) as rows:
         table.add(connection, rows)
-    connection.execute(f"DELETE FROM {_PENDING} WHERE alias = :alias", alias)
+    connection.execute(forget, bindings)
 
 
 def drop(connection: apsw.Connection, alias: str) -> None:

@@ -1,5 +1,6 @@
 """Updates the shared indexes that the server owns, and checks those that an app owns."""
 
+import sys
 import threading
 from contextlib import suppress
 
@@ -17,7 +18,11 @@ from pcx_worker.store.sql import quote
 
 
 class IndexUpkeep:
-    """Observes the write connection, and updates the indexes before each commit."""
+    """Observes the write connection, and updates the indexes before each commit.
+
+    If another program has left more text than a short transaction can index, commits leave that
+    index alone. The next search then catches up in parts, and other writes go on between them.
+    """
 
     def __init__(self, db: Database, indexes: dict[str, SearchIndex]) -> None:
         """Builds or checks each index, and drops unconfigured ones. Raises ConfigError."""
@@ -31,6 +36,9 @@ class IndexUpkeep:
         self._compared: dict[str, int] = {}
         self._maintained: dict[str, SearchIndex] = {}
         self._verified: dict[str, object] = {}
+        self._far_behind: set[str] = set()
+        """The indexes that had more than one part to catch up when the transaction began."""
+        self._epoch = -1
         with db.reading() as connection:
             self._by_app = {
                 alias
@@ -68,6 +76,12 @@ class IndexUpkeep:
 
     def began(self, connection: apsw.Connection) -> None:
         self._relevant = False
+        if self._far_behind or self._epoch != self._db.epoch:
+            self._epoch, self._far_behind = self._db.epoch, set()
+            for alias, index in self._maintained.items():
+                with suppress(*stored.DAMAGE):
+                    if stored.next_part(connection, stored.Layout.of(index)):
+                        self._far_behind.add(alias)
 
     def committing(self, connection: apsw.Connection) -> None:
         for alias, index in self._maintained.items():
@@ -75,7 +89,7 @@ class IndexUpkeep:
                 if stored.is_behind(connection, alias):
                     self._relevant = True
                     # A worker of another version may have rebuilt it in its own format.
-                    if stored.is_intact(connection, index):
+                    if alias not in self._far_behind and stored.is_intact(connection, index):
                         with connection:
                             stored.catch_up(connection, stored.Layout.of(index))
             except stored.DAMAGE:
@@ -90,6 +104,7 @@ class IndexUpkeep:
 
     def _bring_up_to_date(self, index: SearchIndex, *, starting: bool = False) -> None:
         self._maintained = self._maintained | {index.alias: index}
+        self._catch_up_in_parts(index, starting)
         with self._db.reading() as connection, connection:
             if (
                 _is_present(connection, index, starting)
@@ -104,6 +119,21 @@ class IndexUpkeep:
                 stored.catch_up(connection, stored.Layout.of(index))
             if not (present and self._agrees(connection, index, starting)):
                 stored.build(connection, index)
+
+    def _catch_up_in_parts(self, index: SearchIndex, starting: bool) -> None:
+        """Index as many records as are noted now, so that it ends even if more keep coming."""
+        with self._db.reading() as connection, connection:
+            is_present = _is_present(connection, index, starting)
+            left = stored.count_noted(connection, index.alias) if is_present else 0
+        layout = stored.Layout.of(index)
+        while left > 0:
+            with unconfined(), self._db.transaction() as transaction:
+                connection = transaction.connection
+                if not stored.is_intact(connection, index):
+                    return
+                part = stored.next_part(connection, layout) or sys.maxsize
+                stored.catch_up(connection, layout, part)
+            left -= part
 
     def _agrees(self, connection: apsw.Connection, index: SearchIndex, starting: bool) -> bool:
         """Whether the index matches its table.
