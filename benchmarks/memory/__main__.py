@@ -1,7 +1,8 @@
 """The worker's peak memory at each of its limits: python -m benchmarks.memory [WORD ...]
 
 Each case gets a new worker with the limit that `init` writes. Another account reads and writes
-throughout. The peak counts the worker's SQL runners too, as the supervisor does. It needs Linux.
+throughout, each time on a new connection. The peak counts the worker's SQL runners too, as the
+supervisor does. It needs Linux.
 """
 
 import argparse
@@ -72,6 +73,7 @@ def run(name: str, app: str, case: Case) -> None:
         folder = write_app(place, {"pb_migrations/1_notes.py": MIGRATION} | APPS[app])
         worker = stack.enter_context(Worker(folder, env=env))
         other, sends = worker.user("other@example.com"), case(Site(worker, stack))
+        other.headers["connection"] = "close"
         pings, others, slowest = "/api/collections/pings/records", Counter[object](), 0.0
         with watching(worker.process.pid) as readings, ThreadPoolExecutor(len(sends)) as pool:
             sent = [pool.submit(outcome, send) for send in sends]

@@ -40,11 +40,7 @@ def gets(count: int, path: str) -> Case:
 
 
 def stalled(count: int, request: str, seconds: float = 3) -> Case:
-    def case(site: Site) -> list[Send]:
-        head = f"HTTP/1.1\r\nHost: a\r\nAuthorization: {site.http.token}\r\n"
-        return [site.stalled(count, request.replace("HTTP\n", head).encode(), seconds)]
-
-    return case
+    return lambda site: [site.stalled(count, site.raw(request), seconds)]
 
 
 def with_notes(count: int, size: int, case: Case, end: str = "") -> Case:

@@ -107,6 +107,11 @@ class Site:
     def upload(self, name: str, content: bytes) -> dict[str, Any]:
         return self.http.post(NOTES, files={"photo": (name, content)}).raise_for_status().json()
 
+    def raw(self, request: str) -> bytes:
+        """Completes each request line that ends in `HTTP\\n`, and signs the request."""
+        head = f"HTTP/1.1\r\nHost: a\r\nAuthorization: {self.http.token}\r\n"
+        return request.replace("HTTP\n", head).encode()
+
     def stalled(self, count: int, request: bytes, seconds: float = 3) -> Send:
         """Connections that send `request`, and then neither send nor read."""
 

@@ -1,10 +1,13 @@
 """Cases of large bodies, and of clients that stall."""
 
+import selectors
+import socket
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
 import httpx
 
@@ -40,6 +43,50 @@ def slow_readers(site: Site) -> list[Send]:
     return [partial(read, number) for number in range(20)]
 
 
+def trickles(count: int, seconds: float = 15) -> Case:
+    """Clients that send a byte of a body every second, and come back when they are closed."""
+
+    def connect(site: Site, clients: selectors.BaseSelector) -> None:
+        client = socket.socket()
+        client.setblocking(False)
+        client.connect_ex(("127.0.0.1", site.worker.port))
+        clients.register(client, selectors.EVENT_WRITE)
+
+    def send(site: Site) -> str:
+        head, closed = site.raw(UNFINISHED + "\r\n"), 0
+        with selectors.DefaultSelector() as clients:
+            for _ in range(count):
+                connect(site, clients)
+            end = time.monotonic() + seconds
+            while (next_byte := time.monotonic() + 1) < end:
+                while (left := next_byte - time.monotonic()) > 0:
+                    for key, event in clients.select(left):
+                        if event == selectors.EVENT_WRITE:
+                            _send(key, head)
+                            clients.modify(key.fd, selectors.EVENT_READ)
+                        else:
+                            _close(clients, key)
+                            connect(site, clients)
+                            closed += 1
+                for key in clients.get_map().values():
+                    if key.events == selectors.EVENT_READ:
+                        _send(key, b"a")
+            for key in list(clients.get_map().values()):
+                _close(clients, key)
+        return f"{closed} closed"
+
+    return lambda site: [partial(send, site)]
+
+
+def _send(key: selectors.SelectorKey, data: bytes) -> None:
+    with suppress(OSError):
+        cast(socket.socket, key.fileobj).send(data)
+
+
+def _close(clients: selectors.BaseSelector, key: selectors.SelectorKey) -> None:
+    cast(socket.socket, clients.unregister(key.fd).fileobj).close()
+
+
 GROUPS = [
     Group(
         "Bodies",
@@ -70,6 +117,8 @@ GROUPS = [
                 300, UNFINISHED + "a:b\r\n" * 12_000 + "\r\n"
             ),
             "4,000 unfinished bodies of 127 KiB": stalled(4000, f"{UNFINISHED}\r\n{'a' * 130_000}"),
+            "4,096 trickling bodies that reconnect": trickles(4096),
+            "6,000 trickling bodies that reconnect": trickles(6000),
             "100 unread lists of 50 MiB": with_notes(
                 10, 5 * MIB, stalled(100, f"GET {NOTES} HTTP\n\r\n", 6)
             ),

@@ -1,11 +1,13 @@
 import json
+import selectors
 import subprocess
+from collections import Counter
 from contextlib import ExitStack
 
 import pytest
 
 from pcx_worker.http.waiting import MAX_WAITING
-from support.deployment import eventually
+from support.deployment import PATIENCE, eventually
 from support.lifecycle_app import NOTES, ROOT, log_in, titles, upload
 from support.supervised_worker import SupervisedWorker, raw_request, status_of
 from support.worker import WORKER
@@ -137,15 +139,22 @@ def test_a_waiting_write_whose_client_has_gone_is_dropped(locked):
     assert "abandoned" not in titles(locked.data)
 
 
-def test_waiting_writes_are_bounded_and_all_that_fit_complete(locked):
+def test_waiting_writes_are_bounded_and_shared_and_all_that_fit_complete(locked, root):
     with ExitStack() as stack:
         request = raw_request("POST", "/size", b"{}")
         waiting = [stack.enter_context(locked.connect(request)) for _ in range(MAX_WAITING)]
         locked.until(waitingWrites=MAX_WAITING)
         assert locked.http.post(NOTES, json={"title": "one too many"}).json() == READ_ONLY
         assert locked.http.get(NOTES).status_code == 200
+        other = raw_request("POST", "/size", b"{}", Authorization=root["Authorization"])
+        waiting.append(stack.enter_context(locked.connect(other)))
+        with selectors.DefaultSelector() as answers:
+            for sock in waiting:
+                answers.register(sock, selectors.EVENT_READ)
+            assert answers.select(PATIENCE)
         locked.call("unlock")
-        assert {status_of(sock) for sock in waiting} == {200}
+        statuses = [status_of(sock) for sock in waiting]
+        assert (Counter(statuses), statuses[-1]) == ({200: MAX_WAITING, 503: 1}, 200)
     assert "one too many" not in titles(locked.data)
 
 

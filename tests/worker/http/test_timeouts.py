@@ -23,7 +23,13 @@ def clock():
 
 
 @pytest.fixture
-async def served(clock, nursery, tmp_path, monkeypatch):
+def applied():
+    """The paths of the requests whose bodies arrived."""
+    return []
+
+
+@pytest.fixture
+async def served(clock, nursery, applied, tmp_path, monkeypatch):
     bodies = requests.BodyReader(tmp_path)
 
     async def app(scope, receive, send):
@@ -31,6 +37,7 @@ async def served(clock, nursery, tmp_path, monkeypatch):
         try:
             has_arrived = scope[requests.ARRIVED]
             (await bodies.read(client, request, 10**9, has_arrived=has_arrived)).close()
+            applied.append(request.path)
             response = Response(body=bytes(50_000_000 if request.path == "/big" else 1))
         except Refused as refused:
             response = refused.refusal.response()
@@ -149,6 +156,97 @@ async def test_a_stalled_client_gives_way_to_one_that_waits_for_a_connection(ser
         assert b" 200 " in await newcomer.receive_some()
     for stream in stalled:
         await stream.aclose()
+
+
+async def start_upload(connect, path, first_bytes, size=10**6):
+    return await connect(raw_request("POST", path, Content_Length=size) + bytes(first_bytes))
+
+
+async def test_the_body_that_is_slowest_now_gives_way_and_is_not_applied(served, clock, applied):
+    _, connect = served
+    steady = await start_upload(connect, "/steady", 0, 100_000)
+    others = [await start_upload(connect, "/burst", 200_000), await start_upload(connect, "/", 0)]
+    for _ in range(2):
+        await pass_time(clock, 10)
+        await steady.send_all(bytes(20_000))
+        await others[1].send_all(bytes(30_000))
+        await wait_until_quiet()
+    async with await connect(raw_request("GET", "/newcomer")) as newcomer:
+        assert b" 200 " in await newcomer.receive_some()
+    assert await others[0].receive_some() == b""
+    await steady.send_all(bytes(60_000))
+    assert b" 200 " in await steady.receive_some()
+    assert applied == ["/newcomer", "/steady"]
+    for stream in (steady, *others):
+        await stream.aclose()
+
+
+async def test_new_trickles_do_not_push_out_an_older_upload(served, clock, applied):
+    _, connect = served
+    upload = await start_upload(connect, "/upload", 20_000, 20_001)
+    await pass_time(clock, 2)
+    trickles = [await start_upload(connect, "/", 1) for _ in range(2)]
+    async with await connect(raw_request("GET", "/newcomer")) as newcomer:
+        assert applied == []
+        await pass_time(clock, 2)
+        assert b" 200 " in await newcomer.receive_some()
+    await upload.send_all(b"0")
+    assert b" 200 " in await upload.receive_some()
+    for stream in (upload, *trickles):
+        await stream.aclose()
+
+
+@pytest.mark.parametrize(
+    ("start", "end"),
+    [
+        (b"GET / HTTP/1.1\r\nHost: ", b"\r\n\r\n"),
+        (raw_request("POST", "/", Content_Length=2), b"a"),
+    ],
+)
+async def test_trickles_are_read_in_turn_and_other_requests_at_once(
+    served, clock, applied, start, end
+):
+    _, connect = served
+    trickle = await connect(start)
+    upload = await start_upload(connect, "/upload", 0, 20_001)
+    await pass_time(clock, 2)
+    for stream, piece in ((trickle, b"a"), (upload, bytes(20_000))):
+        await stream.send_all(piece)
+        await wait_until_quiet()
+    await trickle.send_all(end)
+    await upload.send_all(b"a")
+    assert b" 200 " in await upload.receive_some()
+    await wait_until_quiet()
+    assert applied == ["/upload"]
+    await pass_time(clock, connection.TRICKLE_TURN_SECONDS)
+    assert b" 200 " in await trickle.receive_some()
+    for stream in (trickle, upload):
+        await stream.aclose()
+
+
+async def test_busy_connections_lose_keep_alive_only_while_somebody_waits(served, clock):
+    _, connect = served
+    busy = [await connect() for _ in range(3)]
+    async with await connect(raw_request("GET", "/")) as newcomer:
+        await busy[0].send_all(raw_request("GET", "/"))
+        assert b"connection: close" in await busy[0].receive_some()
+        await wait_until_quiet()
+        await pass_time(clock, listener.RETRY_ACCEPT_SECONDS)
+        assert b"connection: close" not in await newcomer.receive_some()
+    for stream in busy:
+        await stream.aclose()
+
+
+async def test_a_slow_body_gives_its_room_on_disk_to_a_new_one(served, clock, monkeypatch):
+    _, connect = served
+    monkeypatch.setattr(requests, "MAX_SPOOLED_BYTES", 150_000)
+    async with await start_upload(connect, "/", 200_000) as stalled:
+        async with await start_upload(connect, "/", 140_000, 140_000) as early:
+            assert b" 503 " in await early.receive_some()
+        await pass_time(clock, 10)
+        async with await start_upload(connect, "/", 140_000, 140_000) as later:
+            assert b" 200 " in await later.receive_some()
+        assert b" 408 " in await stalled.receive_some()
 
 
 async def test_a_small_body_goes_to_disk_when_there_is_little_room_for_it(tmp_path):

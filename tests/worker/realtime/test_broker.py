@@ -54,6 +54,15 @@ def test_an_account_that_raw_sql_disabled_gets_no_more_events(app, connect, ada)
     assert len(client.take()) == 1
 
 
+def test_at_the_limit_whoever_has_the_most_streams_loses_the_newest(app, connect, ada):
+    app.realtime.max_clients = 4
+    clients = [connect(), connect(), connect(), connect(auth=ada)]
+    assert not app.realtime.make_room("192.0.2.1")
+    assert app.realtime.make_room("192.0.2.2")
+    assert not app.realtime.make_room(ada.id)
+    assert [each.dropped for each in clients] == [False, False, True, False]
+
+
 def test_a_stream_ends_with_its_token(app, connect, ada):
     client = connect("closed", auth=ada)
     client.caller = structs.replace(client.caller, expires=time.time())

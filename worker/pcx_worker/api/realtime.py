@@ -16,7 +16,6 @@ from pcx_worker.routing.messages import StreamBody
 from pcx_worker.runtime import Runtime
 from pcx_worker.values.networks import client_key
 
-MAX_CLIENTS = 2000
 MAX_SUBSCRIPTIONS = 1000
 MAX_SUBSCRIPTION_LENGTH = 2500
 
@@ -29,15 +28,16 @@ def install(runtime: Runtime) -> None:
 
 
 def _connect(streams: Streams, request: RequestEvent) -> None:
-    if len(request.app.realtime.clients) >= MAX_CLIENTS:
+    ip = request.real_ip
+    client = Client(ip, client_key(ip))
+    if not request.app.realtime.make_room(request.auth.id if request.auth else client.network):
         raise ApiError(503, "Too many realtime connections", headers={"retry-after": "5"})
 
     def accept(event: RealtimeConnectRequestEvent) -> None:
         event.response.headers.update({"cache-control": "no-store", "x-accel-buffering": "no"})
         event.blob(200, "text/event-stream", StreamBody(partial(streams.serve, event)))
 
-    ip = request.real_ip
-    event = RealtimeConnectRequestEvent(request, Client(ip, client_key(ip)))
+    event = RealtimeConnectRequestEvent(request, client)
     request.app.on.realtime_connect_request.trigger(event, accept)
 
 

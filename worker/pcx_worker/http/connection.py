@@ -10,6 +10,7 @@ import trio
 from pcx_worker import memory
 from pcx_worker.http.heartbeat import beat
 from pcx_worker.http.protocol import HttpProtocol, Site
+from pcx_worker.http.transfers import Transfer
 from pcx_worker.http.unread import UnreadAnswers
 from pcx_worker.log import log
 
@@ -20,6 +21,10 @@ DISCARD_SECONDS = 2.0
 # At shutdown, a client that has just connected gets this long to send the request it came for.
 FIRST_REQUEST_SECONDS = 1.0
 RECEIVE_BYTES = 64 * 1024
+# Reading one byte costs about as much as reading many, so thousands of clients that trickle would
+# fill the event loop. Those that send less than this in a read, and in a second, are read in turn.
+TRICKLE_BYTES = 4096
+TRICKLE_TURN_SECONDS = 0.002
 
 
 class Connection:
@@ -29,6 +34,7 @@ class Connection:
         peer: tuple[str, int],
         site: Site,
         unread: UnreadAnswers,
+        trickle_turn: trio.Lock,
         connections: Sized,
     ) -> None:
         self.closed = False
@@ -37,12 +43,32 @@ class Connection:
         self.nursery: trio.Nursery
         self._socket = sock
         self._unread = unread
+        self._trickle_turn = trickle_turn
         self._connections = connections
         self._used = False
         self._idle_limit = IDLE_SECONDS
         self._reading = trio.CancelScope(deadline=trio.current_time() + IDLE_SECONDS)
         self._send_lock = trio.StrictFIFOLock()
+        self._request: Transfer | None = None
+        """Set only for a head or a body that one read left unfinished."""
+        self._answer: Transfer | None = None
         self._protocol = HttpProtocol(site, peer, self)
+
+    @property
+    def awaited_transfer(self) -> Transfer | None:
+        """The body or the answer for which the connection is waiting on its client, if any."""
+        if self.closed:
+            return None
+        if self._send_lock.locked():
+            return self._answer
+        return self._request if self._protocol.awaits_body() else None
+
+    def has_new_request(self) -> bool:
+        """Whether an idle connection only waits for a busy event loop to read from it."""
+        try:
+            return not self._request and bool(self._socket.recv(1, socket.MSG_PEEK))
+        except OSError:
+            return False
 
     async def run(self) -> None:
         try:
@@ -62,14 +88,30 @@ class Connection:
         self._reading.deadline = self.idle_since + self._idle_limit
 
     def evict(self) -> None:
+        """Close at once. A request whose body is unfinished does not run."""
         self.idle_since = math.inf
-        self._reading.cancel()
+        self.close()
+        # This also ends a wait to send, and the discarding of input.
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
 
     async def _read(self) -> None:
         with self._reading:
-            while data := await self._receive():
+            while (data := await self._receive()) and not self.closed:
                 await self._protocol.feed(data)
+                if self.idle_since < math.inf or self._protocol.awaits_body():
+                    await self._pace(len(data))
         self._protocol.hang_up()
+
+    async def _pace(self, size: int) -> None:
+        """Note a part of a request, and let more of a trickle gather before the next read."""
+        if self._request is None:
+            self._request = Transfer(size)
+            return
+        self._request.note(size)
+        if size < TRICKLE_BYTES and self._request.is_under(TRICKLE_BYTES, trio.current_time()):
+            async with self._trickle_turn:
+                await trio.sleep(TRICKLE_TURN_SECONDS)
 
     async def _receive(self) -> bytes:
         while True:
@@ -84,6 +126,7 @@ class Connection:
 
     def set_idle(self, idle: bool) -> None:
         self._used = True
+        self._request = self._answer = None
         self.idle_since = trio.current_time() if idle else math.inf
         self._reading.deadline = self.idle_since + self._idle_limit
 
@@ -112,11 +155,14 @@ class Connection:
 
     async def _send_slowly(self, data: memoryview, held: int) -> bool:
         """Returns False if the client is given up."""
+        answer = self._answer = self._answer or Transfer()
         async with self._send_lock:
             # The request's own reservation has ended, and the response keeps a second copy.
             with memory.BUDGET.holding(2 * held):
                 while data and await self._unread.wait_writable(self._socket, held):
-                    data = self._send_some(data)
+                    rest = self._send_some(data)
+                    answer.note(len(data) - len(rest))
+                    data = rest
         return not data
 
     def close(self) -> None:

@@ -14,11 +14,12 @@ import trio
 from pcx_worker.api.guards.cors import CorsPolicy
 from pcx_worker.http.errors import ClientGone, Overloaded, Refusal, Refused, refusing
 from pcx_worker.http.fairness import Callers
+from pcx_worker.http.listener import connection_limit
 from pcx_worker.http.pools import POOL_THREADS, ThreadPool
 from pcx_worker.http.relay import RELAYED, Relay
 from pcx_worker.http.requests import ARRIVED, MEMORY_BYTES, BodyReader, Client, read_head
 from pcx_worker.http.responses import Responder, release
-from pcx_worker.http.waiting import WaitingRoom
+from pcx_worker.http.waiting import MAX_WAITING, WaitingRoom
 from pcx_worker.memory import Reservation, buffer_size
 from pcx_worker.pages.blueprints import (
     LazyQuart,
@@ -42,7 +43,10 @@ class Pipeline:
     def __init__(self, runtime: Runtime) -> None:
         app = runtime.app
         self.pools = {name: ThreadPool(name, threads) for name, threads in POOL_THREADS.items()}
-        self.waiting = WaitingRoom(app.db.gate)
+        # Waiting writes and streams are never evicted, so they get only a part of the connections.
+        connections = connection_limit()
+        self.waiting = WaitingRoom(app.db.gate, min(MAX_WAITING, connections // 4))
+        app.realtime.max_clients = min(app.realtime.max_clients, connections // 2)
         self.responder = Responder()
         self.relay: Relay | None = None
         self.in_flight = 0
@@ -128,7 +132,7 @@ class Pipeline:
             writes = must_run = True
             deadline = deadline or trio.current_time() + gate.wait_seconds
             if not gate.is_open and self.relay is None:
-                await self.waiting.wait(client, request.body.size, deadline)
+                await self.waiting.wait(client, caller, request.body.size, deadline)
         return self.relay
 
     def _attempt(

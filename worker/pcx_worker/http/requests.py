@@ -1,5 +1,6 @@
 """Reads a `Request` from an ASGI server, within limits of size and time."""
 
+import math
 import tempfile
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager, suppress
@@ -10,12 +11,13 @@ from urllib.parse import urlsplit
 import trio
 
 from pcx_worker.http.errors import ClientGone, Refusal, Refused
+from pcx_worker.http.transfers import Transfer, slowest
 from pcx_worker.pages.blueprints import Message, Receive, Send
 from pcx_worker.routing.messages import Body, Request
 from pcx_worker.store.errors import is_disk_full
 
 MEMORY_BYTES = 128 * 1024
-# Once other requests have this much on disk, a new large body is refused as overload.
+# Once other requests have this much on disk, a new large body displaces slow ones or is refused.
 MAX_SPOOLED_BYTES = 1024**3
 # A body may pause this long, and earns back one second for each MIN_BYTES_PER_SECOND it delivers.
 STALL_SECONDS = 30.0
@@ -83,10 +85,28 @@ def _path_of_url(target: str) -> str:
         return "/" + target
 
 
-async def _receive_by(deadline: float, client: Client) -> Message:
-    with trio.move_on_at(deadline):
-        return await client.receive()
-    raise Refused(Refusal.TOO_SLOW)
+class _Upload:
+    """A body that is being received."""
+
+    def __init__(self, client: Client) -> None:
+        self.transfer = Transfer()
+        self._client = client
+        self._deadline = trio.current_time() + STALL_SECONDS
+        self._waiting = trio.CancelScope()
+
+    async def receive(self) -> Message:
+        with trio.move_on_at(self._deadline) as self._waiting:
+            message = await self._client.receive()
+            size = len(message.get("body", b""))
+            self.transfer.note(size)
+            earned = self._deadline + size / MIN_BYTES_PER_SECOND
+            self._deadline = min(earned, trio.current_time() + STALL_SECONDS)
+            return message
+        raise Refused(Refusal.TOO_SLOW)
+
+    def give_up(self) -> None:
+        self._deadline = -math.inf
+        self._waiting.cancel()
 
 
 class BodyReader:
@@ -95,6 +115,8 @@ class BodyReader:
     def __init__(self, spool_dir: Path) -> None:
         self._spool_dir = spool_dir
         self._spooled = 0
+        self._spooling: dict[_Upload, int] = {}
+        """The unfinished bodies on disk, each with its size so far."""
 
     async def read(
         self,
@@ -108,27 +130,25 @@ class BodyReader:
         if int(request.headers.get("content-length", 0)) > limit:
             raise Refused(Refusal.TOO_LARGE)
         spool: IO[bytes] | None = None
-        buffer, spooled = bytearray(), 0
-        deadline = trio.current_time() + STALL_SECONDS
+        buffer, size = bytearray(), 0
+        # Setting a timeout is a noticeable part of what a small request costs.
+        upload = None if has_arrived else _Upload(client)
         try:
             while True:
-                # Setting a timeout is a noticeable part of what a small request costs.
-                arriving = client.receive() if has_arrived else _receive_by(deadline, client)
-                if (message := await arriving)["type"] != "http.request":
+                if (message := await (upload or client).receive())["type"] != "http.request":
                     raise ClientGone
                 buffer += (chunk := message.get("body", b""))
-                if spooled + len(buffer) > limit:
+                if (size := size + len(chunk)) > limit:
                     raise Refused(Refusal.TOO_LARGE)
-                if spool or len(buffer) > in_memory:
+                if spool or size > in_memory:
                     spool = spool or self._open_spool()
                     spool.write(buffer)
-                    spooled += len(buffer)
-                    self._spooled += len(buffer)
                     buffer.clear()
+                    if upload:
+                        self._spooled += size - self._spooling.get(upload, 0)
+                        self._spooling[upload] = size
                 if not message.get("more_body"):
                     break
-                earned = deadline + len(chunk) / MIN_BYTES_PER_SECOND
-                deadline = min(earned, trio.current_time() + STALL_SECONDS)
             body = Body(spool or bytes(buffer))
             spool = None
             return body
@@ -137,7 +157,8 @@ class BodyReader:
                 raise Refused(Refusal.DISK_FULL) from error
             raise
         finally:
-            self._spooled -= spooled
+            if upload:
+                self._spooled -= self._spooling.pop(upload, 0)
             if spool:
                 # Closing flushes, which fails again on a full disk.
                 with suppress(OSError):
@@ -145,6 +166,16 @@ class BodyReader:
 
     def _open_spool(self) -> IO[bytes]:
         if self._spooled > MAX_SPOOLED_BYTES:
-            raise Refused(Refusal.OVERLOADED)
+            self._make_room()
         # The system's temporary folder may be in memory.
         return tempfile.TemporaryFile(dir=self._spool_dir)
+
+    def _make_room(self) -> None:
+        """Give up the slowest bodies on disk if that is enough, or else refuse the new one."""
+        slow = slowest({upload: upload.transfer for upload in self._spooling})
+        if self._spooled - sum(self._spooling[upload] for upload in slow) > MAX_SPOOLED_BYTES:
+            raise Refused(Refusal.OVERLOADED)
+        while self._spooled > MAX_SPOOLED_BYTES:
+            upload = slow.pop(0)
+            self._spooled -= self._spooling.pop(upload)
+            upload.give_up()

@@ -9,7 +9,7 @@ from pcx_worker import memory
 # How long a client may leave an answer unread.
 STALL_SECONDS = 30.0
 # It gets only this long while the answers of others hold more than MAX_UNREAD_BYTES, or while
-# somebody waits for memory or for a connection.
+# somebody waits for memory.
 PRESSED_STALL_SECONDS = 2.0
 MAX_UNREAD_BYTES = memory.share(1 / 8, 128 * 1024 * 1024)
 
@@ -18,7 +18,6 @@ class UnreadAnswers:
     """When room is needed, the client that has read nothing for longest is given up first."""
 
     def __init__(self) -> None:
-        self.is_connection_awaited = False
         self._bytes = 0
         self._waits: dict[trio.CancelScope, int] = {}
         """Each with the size of its answer, the oldest first."""
@@ -42,8 +41,7 @@ class UnreadAnswers:
         return False
 
     def _is_pressed(self, size: int) -> bool:
-        is_awaited = self.is_connection_awaited or memory.BUDGET.is_awaited
-        return is_awaited or self._bytes - size > MAX_UNREAD_BYTES
+        return memory.BUDGET.is_awaited or self._bytes - size > MAX_UNREAD_BYTES
 
     def _end(self, wait: trio.CancelScope) -> None:
         self._bytes -= self._waits.pop(wait, 0)

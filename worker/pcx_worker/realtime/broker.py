@@ -6,7 +6,7 @@ nothing. One thread then judges and sends the events, in order, each as of its o
 
 import threading
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from functools import partial
@@ -24,6 +24,7 @@ from pcx_worker.records.repository import Repository, RowWrite
 from pcx_worker.store.transaction import Transaction
 from pcx_worker.values.wire import encode_json
 
+MAX_CLIENTS = 2000
 MAX_BACKLOG_BYTES = memory.share(1 / 8, 256 * 1024 * 1024)
 MAX_TOPIC_BYTES = 16 * 1024 * 1024
 FEW_TOPIC_BYTES = 8 * 1024
@@ -59,6 +60,8 @@ class Broker:
     def __init__(self, repo: Repository) -> None:
         self._repo = repo
         self.clients: dict[str, Client] = {}
+        self.max_clients = MAX_CLIENTS
+        """Internal."""
         self._audiences = Audiences()
         self._jobs: deque[Callable[[], None]] = deque()
         """The first is the one that is running."""
@@ -79,6 +82,20 @@ class Broker:
                 self._enqueue(partial(self._send, events))
 
         self._repo.db.once_committed(enqueue)
+
+    def make_room(self, owner: str) -> bool:
+        """Internal. Whether a stream fits, if need be in place of the newest of who has most."""
+        if len(self.clients) < self.max_clients:
+            return True
+        streams: dict[str, list[Client]] = defaultdict(list)
+        for client in list(self.clients.values()):
+            if not client.dropped:
+                streams[auth.id if (auth := client.auth) else client.network].append(client)
+        most = max(streams.values(), key=len, default=[])
+        if len(most) <= len(streams[owner]) + 1:
+            return False
+        most[-1].drop()
+        return True
 
     def add(self, client: Client) -> None:
         """Internal."""
