@@ -52,8 +52,8 @@ def install(requirement, folder):
     venv.create(folder, symlinks=True)
     packages = next(folder.glob("lib/*/site-packages"))
     (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
-    command = [folder / "bin/python", *PIP, "install", *OFFLINE, "--ignore-installed", requirement]
-    subprocess.run(command, check=True)
+    command = [folder / "bin/python", *PIP, "install", *OFFLINE, "--ignore-installed"]
+    subprocess.run([*command, "--no-compile", requirement], check=True)
     return folder / "bin"
 
 

@@ -2,10 +2,13 @@
 
 import contextlib
 import threading
+import time
 from collections import Counter, defaultdict
 
 from support.deployment import eventually
 from support.soak.clients import EXCUSABLE, Ledger, clients_of
+
+RETRY_SECONDS = 0.1
 
 
 class Load:
@@ -16,7 +19,9 @@ class Load:
         self.ledgers = defaultdict(Ledger)
         self._site = site
         self._excused = set()
-        self._ending = threading.Event()
+        self._is_ending = False
+        self._wanted = Counter()
+        self._changed = threading.Condition()
         self._clients = [
             client
             for app in apps
@@ -30,7 +35,9 @@ class Load:
         return self
 
     def __exit__(self, *_):
-        self._ending.set()
+        with self._changed:
+            self._is_ending = True
+            self._changed.notify_all()
         for thread in self._threads:
             thread.join()
         self.counts = sum((client.counts for client in self._clients), Counter())
@@ -62,7 +69,10 @@ class Load:
         del owed[earlier:]
 
     def await_progress(self, rounds=2):
-        wanted = {client: client.rounds + rounds for client in self._clients}
+        wanted = Counter({client: client.rounds + rounds for client in self._clients})
+        with self._changed:
+            self._wanted = wanted
+            self._changed.notify_all()
         eventually(
             lambda: all(client.rounds >= count for client, count in wanted.items()),
             f"every client to get through; failures so far: {self.failures[:3]}",
@@ -70,13 +80,22 @@ class Load:
 
     def _run(self, client):
         with contextlib.closing(client.connection):
-            while not self._ending.wait(self._pace):
+            while self._await_turn(client):
                 try:
                     client.take_round()
                     client.rounds += 1
                 except Exception as error:
                     client.connection.close()
+                    time.sleep(RETRY_SECONDS)
                     if isinstance(error, EXCUSABLE) and client.app.name in self._excused:
                         client.counts["cut off by a kill"] += 1
                     else:
                         self.failures.append(f"{client.app.name}: a request failed: {error!r}")
+
+    def _await_turn(self, client):
+        """A client keeps its pace unless the soak waits for it. Returns False at the end."""
+        with self._changed:
+            self._changed.wait_for(
+                lambda: self._is_ending or client.rounds < self._wanted[client], self._pace
+            )
+            return not self._is_ending

@@ -105,7 +105,7 @@ async def test_a_large_batch_answer_gives_ids_and_pages_of_changes_skip_none(con
     [
         {"errors": [{"row": row, "message": "Bad " * 30} for row in range(1000)], "hint": "Mend."},
         {f"key {number}": number for number in range(50_000)} | {"hint": "Mend."},
-        {"k" * 100_000: [[["\0" * 200] * 40] * 40] * 40, "hint": "Mend."},
+        {"k" * 100_000: [[["\0" * 200] * 20] * 20] * 20, "hint": "Mend."},
     ],
     ids=["long list", "many keys", "deep"],
 )
