@@ -3,6 +3,10 @@ import os
 import subprocess
 import sys
 
+import pytest
+
+from pcx_worker.log import log
+
 PROGRAM = """
 import sys
 from pcx_worker.log import log
@@ -29,3 +33,23 @@ def test_a_terminal_gets_readable_lines():
     os.close(terminal)
     assert "failed" in shown.splitlines()[0]
     assert shown.splitlines()[-1] == "ZeroDivisionError: division by zero"
+
+
+@pytest.mark.parametrize("write", [log.error, log.exception])
+def test_exc_info_adds_a_traceback(capsys, write):
+    try:
+        raise KeyError("lost")
+    except KeyError as error:
+        causes = [error, sys.exc_info()]
+        write("failed", exc_info=True)
+        write("quiet", exc_info=False)
+    for cause in causes:
+        write("failed", exc_info=cause)
+    lines = list(map(json.loads, capsys.readouterr().err.splitlines()))
+    assert lines.pop(1).keys() == {"event", "level", "timestamp"}
+    assert [line["exception"].splitlines()[-1] for line in lines] == ["KeyError: 'lost'"] * 3
+    assert not any("exc_info" in line for line in lines)
+
+
+def test_a_value_that_json_cannot_hold_does_not_fail_the_caller():
+    log.info("totals", by_pair={(1, 2): 3})

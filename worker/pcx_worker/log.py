@@ -23,6 +23,15 @@ def _renderer() -> Callable[[dict[str, Any]], str]:
     return lambda line: render(None, "", line)
 
 
+def _exception(exc_info: object) -> str:
+    """The traceback for `exc_info`, which is given as for the standard library's logging."""
+    if isinstance(exc_info, tuple) and len(exc_info) == 3:
+        exc_info = exc_info[1]
+    if not isinstance(exc_info, BaseException):
+        exc_info = sys.exception() if exc_info else None
+    return "" if exc_info is None else "".join(traceback.format_exception(exc_info)).rstrip()
+
+
 class Log:
     """A line that cannot be written is dropped: the log never fails a request."""
 
@@ -44,18 +53,20 @@ class Log:
 
     def exception(self, event: str, /, **facts: Any) -> None:
         """Log at error level with the traceback of the exception being handled."""
-        self._write("error", event, facts | {"exception": traceback.format_exc().rstrip()})
+        self._write("error", event, {"exc_info": True, **facts})
 
     def _write(self, level: str, event: str, facts: dict[str, Any]) -> None:
         if "event" in facts:
             facts["event_"] = facts.pop("event")
+        if error := _exception(facts.pop("exc_info", None)):
+            facts["exception"] = error
         timestamp = datetime.now(UTC).isoformat().replace("+00:00", "Z")
         try:
             text = _renderer()(facts | {"event": event, "level": level, "timestamp": timestamp})
             with _writing:
                 sys.stderr.write(text + "\n")
                 sys.stderr.flush()
-        except (OSError, ValueError):
+        except (OSError, TypeError, ValueError):
             return
 
 
