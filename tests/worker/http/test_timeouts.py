@@ -11,7 +11,10 @@ import trio.testing
 from pcx_worker import memory
 from pcx_worker.http import connection, listener, requests, unread
 from pcx_worker.http.errors import ClientGone, Refused
+from pcx_worker.http.protocol import Site
 from pcx_worker.http.responses import Responder
+from pcx_worker.http.transfers import slowest
+from pcx_worker.http.unread import UnreadAnswers
 from pcx_worker.routing.messages import Request, Response
 from support.deployment import PATIENCE
 from support.supervised_worker import raw_request
@@ -109,6 +112,43 @@ async def test_a_client_that_stops_reading_is_dropped(served, clock):
         assert len(server.connections) == 1
         while server.connections:
             await pass_time(clock, unread.STALL_SECONDS + 1)
+
+
+@pytest.fixture
+async def pair(clock):
+    """A connection, and how its client reads. Unlike TCP's, its buffer has a fixed size."""
+    ours, theirs = socket.socketpair()
+    ours.setblocking(False)
+    ours.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 200_000)
+
+    async def read(size):
+        while size:
+            size -= len(await reader.recv(size))
+
+    with ours, theirs, trio.socket.from_stdlib_socket(theirs) as reader:
+        yield connection.Connection(ours, ("", 0), Site(None), UnreadAnswers(), None, ()), read
+
+
+async def test_a_client_that_reads_a_small_part_of_the_kernels_buffer_is_kept(pair, clock, nursery):
+    sender, read = pair
+    nursery.start_soon(sender.write, bytes(10**6))
+    for _ in range(4):
+        await read(50_000)
+        await pass_time(clock, unread.STALL_SECONDS / 2 + 1)
+        assert not sender.closed
+
+
+async def test_parts_of_an_answer_that_need_no_wait_count_for_its_speed(pair, clock, nursery):
+    sender, read = pair
+    nursery.start_soon(sender.write, bytes(10**6))
+    await read(10**6)
+    await pass_time(clock, 60)
+    for _ in range(100):
+        await sender.write(bytes(4096))
+        await read(4096)
+    nursery.start_soon(sender.write, bytes(10**6))
+    await wait_until_quiet()
+    assert slowest({sender: sender.awaited_transfer}) == []
 
 
 async def test_unread_answers_are_dropped_early_until_the_rest_fit(served, clock, monkeypatch):
@@ -222,6 +262,18 @@ async def test_trickles_are_read_in_turn_and_other_requests_at_once(
     assert b" 200 " in await trickle.receive_some()
     for stream in (trickle, upload):
         await stream.aclose()
+
+
+async def test_an_upload_that_keeps_up_outlasts_a_long_line_of_trickles(served, clock, monkeypatch):
+    _, connect = served
+    monkeypatch.setattr(connection, "TRICKLE_TURN_SECONDS", 10 * requests.STALL_SECONDS)
+    async with await start_upload(connect, "/", 0, 62_000) as upload:
+        for seconds, size in ((2, 2000), (15, 30_000), (15, 30_000)):
+            await pass_time(clock, seconds)
+            await upload.send_all(bytes(size))
+            await wait_until_quiet()
+        await pass_time(clock, 15)
+        assert b" 200 " in await upload.receive_some()
 
 
 async def test_busy_connections_lose_keep_alive_only_while_somebody_waits(served, clock):

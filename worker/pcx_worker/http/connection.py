@@ -25,6 +25,8 @@ RECEIVE_BYTES = 64 * 1024
 # fill the event loop. Those that send less than this in a read, and in a second, are read in turn.
 TRICKLE_BYTES = 4096
 TRICKLE_TURN_SECONDS = 0.002
+# The wait for a turn counts against a request's deadline, so it ends well before that.
+TRICKLE_WAIT_SECONDS = 10.0
 
 
 class Connection:
@@ -110,8 +112,9 @@ class Connection:
             return
         self._request.note(size)
         if size < TRICKLE_BYTES and self._request.is_under(TRICKLE_BYTES, trio.current_time()):
-            async with self._trickle_turn:
-                await trio.sleep(TRICKLE_TURN_SECONDS)
+            with trio.move_on_after(TRICKLE_WAIT_SECONDS):
+                async with self._trickle_turn:
+                    await trio.sleep(TRICKLE_TURN_SECONDS)
 
     async def _receive(self) -> bytes:
         while True:
@@ -149,9 +152,12 @@ class Connection:
     def _send_some(self, data: memoryview) -> memoryview:
         beat()
         try:
-            return data[self._socket.send(data) :]
+            sent = self._socket.send(data)
         except BlockingIOError:
             return data
+        if self._answer:
+            self._answer.note(sent)
+        return data[sent:]
 
     async def _send_slowly(self, data: memoryview, held: int) -> bool:
         """Returns False if the client is given up."""
@@ -159,10 +165,9 @@ class Connection:
         async with self._send_lock:
             # The request's own reservation has ended, and the response keeps a second copy.
             with memory.BUDGET.holding(2 * held):
-                while data and await self._unread.wait_writable(self._socket, held):
-                    rest = self._send_some(data)
-                    answer.note(len(data) - len(rest))
-                    data = rest
+                while data and (sent := await self._unread.send(self._socket, data, held)):
+                    answer.note(sent)
+                    data = data[sent:]
         return not data
 
     def close(self) -> None:
