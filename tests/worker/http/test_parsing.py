@@ -48,6 +48,16 @@ def test_requests_are_the_same_wherever_the_reads_end():
     assert list(requests_in(*(bytes([each]) for each in sent))) == expected
 
 
+def test_a_chunks_size_may_be_padded_with_spaces():
+    assert bodies_in(CHUNKED + b"1  \r\nx\r\n0 \r\n\r\n") == [b"x"]
+    with pytest.raises(ApiError, match="chunk"):
+        bodies_in(CHUNKED + b"0 1\r\nx\r\n0\r\n\r\n")
+
+
+def test_any_of_several_connection_headers_can_end_the_connection():
+    assert bodies_in(POST + b"Connection: close\r\nConnection: TE\r\n\r\n" + NEXT) == [b""]
+
+
 def test_a_request_to_upgrade_keeps_its_body():
     upgrade = POST + b"Connection: Upgrade\r\nUpgrade: h2c\r\n"
     assert bodies_in(upgrade + b"Content-Length: 1\r\n\r\nx" + NEXT) == [b"x", b""]
@@ -77,6 +87,7 @@ def test_a_request_that_comes_with_the_end_of_chunks_ends_the_connection_unread(
         (POST + b"Content-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n", 400, "present with"),
         (POST + b"Transfer-Encoding: chunked\r\nContent-Length: 1\r\n\r\n", 400, "present with"),
         (POST + b"Transfer-Encoding: gzip, chunked\r\n\r\n", 501, "only"),
+        (POST + b"Transfer-Encoding: identity\r\nTransfer-Encoding: chunked\r\n\r\n", 501, "only"),
         (CHUNKED + b"zz\r\n", 400, "chunk size"),
         (CHUNKED + b"1\nx\n0\n\n", 400, "chunks"),
         (CHUNKED + b"1\r\nxy\r\n", 400, "chunks"),

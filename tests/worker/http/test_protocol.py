@@ -1,10 +1,16 @@
 """What a client gets for each kind of ASGI response. h11 plays the client."""
 
+import gc
+import tracemalloc
+
 import h11
 import pytest
 import trio.testing
 
 from pcx_worker.http.protocol import MAX_UNREAD_CHUNKS, HttpProtocol, Site
+from pcx_worker.http.requests import Client
+from pcx_worker.http.responses import Responder
+from pcx_worker.routing.messages import Response
 
 LENGTH = (b"content-length", b"4")
 GET = b"GET / HTTP/1.1\r\nHost: a\r\n\r\n"
@@ -99,6 +105,51 @@ async def test_a_body_of_another_length_than_declared_ends_the_connection(nurser
     await connection.feed(GET + GET)
     assert connection.closed
     assert connection.written.endswith(b"\r\n\r\nte")
+
+
+@pytest.mark.parametrize("name", [b"connection", b"Connection"])
+async def test_a_last_answer_does_not_also_say_keep_alive(nursery, name):
+    connection = Recorder(nursery, answering(headers=[(name, b"keep-alive"), LENGTH]))
+    connection.site.keeps_alive = False
+    await connection.feed(GET)
+    assert b"connection: close" in connection.written
+    assert b"keep-alive" not in connection.written
+
+
+async def test_spaces_around_the_name_of_a_routes_header_are_dropped(nursery):
+    async def app(scope, receive, send):
+        response = Response(headers={"x-a ": "b", " Content-Length": "9"}, body=b"text")
+        await Responder().send(response, "GET", Client(receive, send))
+
+    connection = Recorder(nursery, app)
+    await connection.feed(GET)
+    assert connection.answer() == (200, b"text")
+    assert b"\r\nx-a: b\r\n" in connection.written
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [
+        b"GET / HTTP/1.1\r\nA: " + b"b" * 60_000,
+        b"POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n"
+        + b"2\r\nab\r\n" * 9000
+        + b"zz",
+    ],
+    ids=["an unfinished head", "bad chunks"],
+)
+async def test_an_ended_connection_frees_its_bytes_without_the_garbage_collector(nursery, sent):
+    connection = Recorder(nursery, answering())
+    gc.disable()
+    tracemalloc.start()
+    try:
+        await connection.feed(sent)
+        connection.protocol.release()
+        snapshot = tracemalloc.take_snapshot()
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    held = snapshot.filter_traces([tracemalloc.Filter(True, "*/pcx_worker/http/*")])
+    assert sum(trace.size for trace in held.traces) < 20_000
 
 
 async def test_without_keep_alive_a_pipelined_request_does_not_run(nursery):

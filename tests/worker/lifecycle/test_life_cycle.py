@@ -10,6 +10,7 @@ import httpx
 import pytest
 
 from pcx_worker import __version__
+from pcx_worker.http.parsing import MAX_HEADERS
 from support.deployment import PATIENCE
 from support.lifecycle_app import NOTES, LifecycleApp, columns, titles
 from support.supervised_worker import Refusal, SupervisedWorker, raw_request, read_to_end, status_of
@@ -142,7 +143,9 @@ def test_a_hand_over_forwards_waiting_and_late_requests(notes):
         assert read_to_end(stream).endswith(b"0\r\n\r\n")
         new.until(waitingWrites=2)
         assert titles(old.data) == []
-        late = kept.get("/who", headers={"X-Pcx-Relay-Client": "203.0.113.9"})
+        # It has as many headers as a request may, before the relay adds its own.
+        filling = {f"x{n}": "a" for n in range(MAX_HEADERS - len(kept.headers) - 2)}
+        late = kept.get("/who", headers={"X-Pcx-Relay-Client": "203.0.113.9", **filling})
         assert (late.json()["pid"], late.json()["client"]) == (new.process.pid, "127.0.0.1")
         assert late.headers["connection"] == "close"
 

@@ -21,13 +21,18 @@ class Framer:
     def __init__(self, request: Head | None, status: int, headers: Headers, is_last: bool) -> None:
         """`request` is None if it could not be read."""
         named = {name.lower(): value for name, value in headers}
-        lines = [b"%b: %b\r\n" % (name, value.strip()) for name, value in headers]
         if not 200 <= status <= 999:
             raise ValueError(f"{status} is not the status of a response")
         if _LINE_BREAK.search(b"".join([value.strip() for _, value in headers])):
             raise ValueError("a response header's value has a line break")
         if b"" in named or (named and not TOKEN.fullmatch(b"".join(named))):
             raise ValueError(f"a response header has an invalid name: {list(named)}")
+        self.is_last = is_last or b"close" in named.get(b"connection", b"").lower()
+        """Whether the connection ends with this response."""
+        if self.is_last:
+            headers = [pair for pair in headers if pair[0].lower() != b"connection"]
+            headers.append((b"connection", b"close"))
+        lines = [b"%b: %b\r\n" % (name, value.strip()) for name, value in headers]
         length = named.get(b"content-length")
         self._has_body = status not in WITHOUT_BODY and not (request and request.method == "HEAD")
         self._missing = int(length) if length and self._has_body else None
@@ -36,11 +41,6 @@ class Framer:
         self._is_chunked = self._has_body and not length and takes_chunks
         if self._is_chunked:
             lines.append(b"transfer-encoding: chunked\r\n")
-        says_close = b"close" in named.get(b"connection", b"").lower()
-        self.is_last = is_last or says_close
-        """Whether the connection ends with this response."""
-        if is_last and not says_close:
-            lines.append(b"connection: close\r\n")
         date = _date(int(time.time()))
         self._head = b"HTTP/1.1 %d \r\n%bdate: %b\r\n\r\n" % (status, b"".join(lines), date)
 

@@ -55,11 +55,11 @@ def connection_limit() -> int:
 class Listener:
     """Serves one listening socket. It may be shared, so it is closed but never shut down."""
 
-    def __init__(self, sock: socket.socket, app: AsgiApp) -> None:
+    def __init__(self, sock: socket.socket, app: AsgiApp, leeway: int = 1) -> None:
         sock.setblocking(False)
         self.connections: set[Connection] = set()
         self._socket = sock
-        self._site = Site(app)
+        self._site = Site(app, leeway)
         self._unread = UnreadAnswers()
         self._trickle_turn = trio.Lock()
         self._limit = connection_limit()

@@ -45,13 +45,17 @@ class RequestParser:
     Both raise ApiError for bytes that are no request, or are past a limit.
     """
 
-    def __init__(self, long_heads: set["RequestParser"]) -> None:
-        """`long_heads` is shared: it holds the parsers whose present request has a long head."""
+    def __init__(self, long_heads: set["RequestParser"], leeway: int = 1) -> None:
+        """`long_heads` is shared: it holds the parsers whose present request has a long head.
+
+        `leeway` multiplies the limits on heads.
+        """
         self.unparsed = bytearray()
         self.is_amid_body = False
         self.is_last = False
         """Whether no request can follow the present one."""
         self._long_heads = long_heads
+        self._leeway = leeway
         self._searched = 0
         self._missing = 0
         self._chunks: _Chunks | None = None
@@ -82,8 +86,8 @@ class RequestParser:
         if chunks := self._chunks:
             part = chunks.decode(unparsed)
             unparsed.clear()
-            self.is_amid_body = not chunks.is_complete
-            self.is_last |= chunks.is_overrun
+            self.is_amid_body = not chunks.decoded.is_complete
+            self.is_last |= chunks.decoded.is_overrun
             return part
         part = bytes(unparsed[: self._missing])
         del unparsed[: self._missing]
@@ -97,21 +101,25 @@ class RequestParser:
         self._chunks = None
 
     def _admit_long_head(self, size: int) -> None:
-        if size > MAX_HEAD_BYTES:
+        if size > MAX_HEAD_BYTES * self._leeway:
             raise ApiError(431, f"The request's URL and headers are over {MAX_HEAD_BYTES} bytes")
-        if self not in self._long_heads and len(self._long_heads) >= MAX_LONG_HEADS:
+        if self not in self._long_heads and len(self._long_heads) >= MAX_LONG_HEADS * self._leeway:
             raise ApiError(503, "Too many requests with long headers are running; try again")
         self._long_heads.add(self)
 
     def _parse(self, text: bytes) -> Head:
         if not (line := _REQUEST_LINE.match(text)):
             raise ApiError(400, "A request begins with a line such as GET /api/health HTTP/1.1")
-        if text.count(b"\n") > MAX_HEADERS + 2:
+        if text.count(b"\n") > MAX_HEADERS * self._leeway + 2:
             raise ApiError(431, f"The request has over {MAX_HEADERS} headers")
         method, target, version = line.groups()
         headers = _parse_headers(text[line.end() :])
         named, is_old = dict(headers), version == b"1.0"
-        has_two_hosts = len(named) < len(headers) and [n for n, _ in headers].count(b"host") > 1
+        has_two_hosts = False
+        if len(named) < len(headers):
+            has_two_hosts = [name for name, _ in headers].count(b"host") > 1
+            for listing in named.keys() & {b"connection", b"transfer-encoding"}:
+                named[listing] = b", ".join(value for name, value in headers if name == listing)
         if has_two_hosts or not (is_old or b"host" in named):
             raise ApiError(400, "The request needs one Host header")
         self._expect_body(named)
@@ -160,25 +168,14 @@ def _in_capitals(method: str) -> str:
     return method if capitals == "HEAD" else capitals
 
 
-class _Chunks:
-    """A chunked body. llhttp drops its extensions and trailers as they pass."""
+class _Decoded:
+    """What llhttp has made of a chunked body. It drops extensions and trailers as they pass."""
 
     def __init__(self) -> None:
+        self.parts: list[bytes] = []
         self.is_complete = False
         self.is_overrun = False
         """Whether a further request came with its end. llhttp does not say where that begins."""
-        self._parts: list[bytes] = []
-        self._parser = HttpRequestParser(self)
-        self._parser.feed_data(_ANY_REQUEST_LINE + b"transfer-encoding: chunked\r\n\r\n")
-
-    def decode(self, data: bytearray) -> bytes:
-        try:
-            self._parser.feed_data(data)
-        except HttpParserError as error:
-            if not self.is_overrun:
-                raise ApiError(400, f"Bad chunks in the request's body: {error}") from None
-        parts, self._parts = self._parts, []
-        return b"".join(parts)
 
     def on_message_begin(self) -> None:
         self.is_overrun = self.is_complete
@@ -186,7 +183,26 @@ class _Chunks:
             raise EOFError  # Any error stops llhttp.
 
     def on_body(self, part: bytes) -> None:
-        self._parts.append(part)
+        self.parts.append(part)
 
     def on_message_complete(self) -> None:
         self.is_complete = True
+
+
+class _Chunks:
+    """A chunked body. Were it its parser's callbacks too, a cycle would keep its bytes alive."""
+
+    def __init__(self) -> None:
+        self.decoded = _Decoded()
+        self._parser = HttpRequestParser(self.decoded)
+        self._parser.set_dangerous_leniencies(lenient_spaces_after_chunk_size=True)  # As Go's is.
+        self._parser.feed_data(_ANY_REQUEST_LINE + b"transfer-encoding: chunked\r\n\r\n")
+
+    def decode(self, data: bytearray) -> bytes:
+        try:
+            self._parser.feed_data(data)
+        except HttpParserError as error:
+            if not self.decoded.is_overrun:
+                raise ApiError(400, f"Bad chunks in the request's body: {error}") from None
+        parts, self.decoded.parts = self.decoded.parts, []
+        return b"".join(parts)

@@ -36,8 +36,10 @@ class Transport(Protocol):
 class Site:
     """What the connections of one listener share."""
 
-    def __init__(self, app: AsgiApp) -> None:
+    def __init__(self, app: AsgiApp, leeway: int = 1) -> None:
         self.app = app
+        self.leeway = leeway
+        """Multiplies the limits on heads."""
         self.keeps_alive = True
         """While it is off, every response says `Connection: close`."""
         self.long_heads: set[RequestParser] = set()
@@ -50,7 +52,7 @@ class HttpProtocol:
         self._site = site
         self._peer = peer
         self._transport = transport
-        self._parser = RequestParser(site.long_heads)
+        self._parser = RequestParser(site.long_heads, site.leeway)
         self._call: _Call | None = None
 
     async def feed(self, data: bytes) -> None:
@@ -76,6 +78,8 @@ class HttpProtocol:
     def release(self) -> None:
         """Call this when the connection and its request have ended."""
         self._parser.release()
+        # This object and its transport are a cycle, which may wait long to be collected.
+        self._parser.unparsed.clear()
 
     def awaits_body(self) -> bool:
         """Whether a request's body is unfinished, so that its route has not run."""
@@ -153,6 +157,7 @@ class HttpProtocol:
         self._parser.release()
         if is_last:
             self.client_is_sending |= self.awaits_more()
+            self._parser.unparsed.clear()
             self._transport.close()
         else:
             self._transport.set_idle(True)

@@ -27,6 +27,8 @@ LEASE_METHOD = "LEASE"
 RELAYED = "pcx.relayed"
 # A stream that was opened late is ended too, so that its client reconnects to the successor.
 STREAM_SECONDS = 5.0
+# A forwarded head has more headers, and escapes may triple its URL. So its limits are larger.
+HEAD_LEEWAY = 4
 
 _NOT_FORWARDED = {
     b"connection",

@@ -59,9 +59,9 @@ def release(response: Response) -> None:
 
 def _head(response: Response, length: int | None) -> dict[str, object]:
     headers = [
-        (name.encode(), value.encode(errors="replace"))
+        (name.strip().encode(), value.encode(errors="replace"))
         for name, value in response.headers.items()
-        if name.lower() not in _FRAMING
+        if name.strip().lower() not in _FRAMING
     ]
     headers += [(b"set-cookie", cookie.encode(errors="replace")) for cookie in response.cookies]
     if length is None:

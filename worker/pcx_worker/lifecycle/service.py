@@ -12,7 +12,7 @@ import trio
 from pcx_worker.http.connection import IDLE_SECONDS
 from pcx_worker.http.listener import Listener
 from pcx_worker.http.pipeline import Pipeline
-from pcx_worker.http.relay import RELAY_HOST, Relay, RelayEndpoint
+from pcx_worker.http.relay import HEAD_LEEWAY, RELAY_HOST, Relay, RelayEndpoint
 from pcx_worker.lifecycle.bucket import copy_to_bucket_soon
 from pcx_worker.lifecycle.scheduler import Scheduler
 from pcx_worker.log import log
@@ -50,7 +50,7 @@ class Service:
         """Serve the previous worker's requests, before any connection is accepted here."""
         sock = socket.create_server((RELAY_HOST, 0), backlog=BACKLOG)
         app = self._relay_endpoint = RelayEndpoint(self.pipeline)
-        listener = Listener(sock, app)
+        listener = Listener(sock, app, HEAD_LEEWAY)
 
         async def close_when_released() -> None:
             await app.released.wait()
