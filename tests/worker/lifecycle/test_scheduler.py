@@ -14,7 +14,7 @@ NOW = 20_000 * 24 * 60 + 6 * 60
 @pytest.fixture
 async def jobs(app, monkeypatch):
     monkeypatch.setattr(scheduler, "_this_minute", lambda: NOW)
-    return scheduler.Scheduler(app, WaitingRoom(app.db.gate))
+    return scheduler.Scheduler(app, WaitingRoom(app.db.gate, places=1))
 
 
 async def catch_up(jobs):
