@@ -1,6 +1,7 @@
 import json
 import random
 from contextlib import closing
+from unittest.mock import Mock
 
 import apsw
 import pytest
@@ -10,6 +11,7 @@ from pcx_worker.config import parse_config
 from pcx_worker.config.sets import Sets
 from pcx_worker.errors import StartupError
 from pcx_worker.options import Options
+from pcx_worker.reads import exposure
 from pcx_worker.reads.service import ReadService
 from pcx_worker.runtime import open_runtime
 from support.desk import ONE_POLICY, TABLES, write_desk
@@ -72,6 +74,14 @@ def test_a_set_must_stand_alone_on_the_listed_columns(tmp_path, query, problem):
     parts = ("pb_data", "pb_migrations", "pb_hooks", "pb_public", "pocketcontext.json")
     with pytest.raises(StartupError, match=f"snapshot.sets.my_tickets: .*{problem}"):
         open_runtime(Options(*(tmp_path / name for name in parts)))
+
+
+def test_saving_rules_does_not_compile_the_policy_for_each_collection(tmp_path, monkeypatch):
+    write_desk(tmp_path, ONE_POLICY)
+    monkeypatch.setattr(exposure, "resolve", resolve := Mock(wraps=exposure.resolve))
+    parts = ("pb_data", "pb_migrations", "pb_hooks", "pb_public", "pocketcontext.json")
+    with open_runtime(Options(*(tmp_path / name for name in parts))).closing:
+        assert resolve.call_count == 1
 
 
 def test_any_damage_to_a_policy_starts_or_gives_a_printable_startup_error(tmp_path):

@@ -12,9 +12,10 @@ from pcx_worker.records import lookup
 from pcx_worker.records.catalog import RecordSource
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import RelationField
-from pcx_worker.records.filters.plans import Search
+from pcx_worker.records.filters.plans import Search, prepare
 from pcx_worker.records.filters.policy import read_rule
 from pcx_worker.records.filters.syntax import FilterError
+from pcx_worker.records.filters.values import Inputs
 from pcx_worker.records.query.selection import Selection
 from pcx_worker.records.record import Record
 from pcx_worker.records.request_info import RequestInfo
@@ -123,7 +124,8 @@ def _could_be_id(source: RecordSource, collection: Collection, text: str) -> boo
 def check_rule(source: RecordSource, collection: Collection, rule: str | None) -> None:
     """Raises FilterError if `rule` could not be applied to `collection`, which may be unsaved."""
     if rule:
-        Selection(source, collection, Search(rule), RequestInfo())
+        # No policy can break a rule, and a migration would compile one anew for each collection.
+        prepare(source.collections.schema(), collection, Search(rule), Inputs(RequestInfo()), None)
 
 
 def refuses_any_body(
