@@ -11,11 +11,11 @@ from functools import lru_cache
 
 # To SQLite a byte order mark is a space where a token could start, and a letter inside a name.
 _TOKEN = re.compile(
-    r"""(?![xX]'|\d|(?<![:@\#])\ufeff)(?:[\w$]++|[^\x00-\x7f])++
-    |(?P<blank>(?:[\s\ufeff]++|--[^\n]*|/\*.*?\*/)++)
-    |(?P<quoted>'(?:[^']|'')*+'|"(?:[^"]|"")*+"|`(?:[^`]|``)*+`|\[[^\]]*\])
+    r"""(?![xX]'|\d|(?<![:@\#])\ufeff)(?>[\w$]++|[^\x00-\x7f])++
+    |(?P<blank>(?>[\s\ufeff]++|--[^\n]*|/\*.*?\*/)++)
+    |(?P<quoted>'(?>[^']|'')*+'|"(?>[^"]|"")*+"|`(?>[^`]|``)*+`|\[[^\]]*\])
     |(?P<unclosed>(?:['"`\[]|/\*).*)
-    |(?P<constant>[xX]'[^']*'|\.?\d(?:[eE][-+]\d|[\w$.]|[^\x00-\x7f])*+)
+    |(?P<constant>[xX]'[^']*'|\.?\d(?>[eE][-+]\d|[\w$.]|[^\x00-\x7f])*+)
     |.""",
     re.VERBOSE | re.DOTALL | re.ASCII,
 )

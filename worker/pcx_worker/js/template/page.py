@@ -15,7 +15,7 @@ _UNQUOTED_ESCAPES = _ESCAPES | {code: f"&#{code};" for code in b"\t\n\v\f\r =`"}
 _SPACE = " \t\n\f\r"
 _OPENING = re.compile(r"<!--|<(/?)([A-Za-z](?:[:-]?[A-Za-z0-9])*)")
 _STRAY_BRACKET = re.compile(r"<(?!!doctype)", re.IGNORECASE)
-_TAG = re.compile(r"""<!--.*?-->|</?[A-Za-z](?:"[^"]*"|'[^']*'|[^"'>])*+>""", re.DOTALL)
+_TAG = re.compile(r"""<!--.*?-->|</?[A-Za-z](?>"[^"]*"|'[^']*'|[^"'>])*+>""", re.DOTALL)
 _URL_ATTRIBUTES = names(
     "action archive background cite classid codebase data formaction href icon longdesc manifest "
     "poster profile usemap xmlns"

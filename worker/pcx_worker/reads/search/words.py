@@ -145,7 +145,7 @@ def _any_word() -> str:
     # The lookahead spares most words the long list of marks.
     marked = rf"(?=[^\x00-\x7f]){mark}++"
     plain = rf"{_ASCII_WORD}(?![^\x00-\x7f])"
-    return rf"(?:{plain}|{letter}++(?:{marked}{letter}*+)*+|[^\W_](?:{marked})?+)"
+    return rf"(?:{plain}|{letter}++(?>{marked}{letter}*+)*+|[^\W_](?>{marked})?+)"
 
 
 def _offset(numbered: tuple[int, int]) -> int:

@@ -19,7 +19,7 @@ _SKIPPED_ALONE = frozenset({"embed", "img", "input"})
 _TOKEN = re.compile(
     r"""<!--.*?(?:-->|\Z)
     |<(?P<raw>script|style)(?=[\s/>]).*?(?:</(?P=raw)[^>]*+>?|\Z)
-    |<(?P<closing>/?)(?P<tag>[a-z][^\s/>]*+)(?:=\s*+"[^"]*+"?|=\s*+'[^']*+'?|[^>])*+>?
+    |<(?P<closing>/?)(?P<tag>[a-z][^\s/>]*+)(?>=\s*+"[^"]*+"?|=\s*+'[^']*+'?|[^>])*+>?
     |<[!?/][^>]*+>?
     |(?P<text>[^<]+|<)""",
     re.VERBOSE | re.DOTALL | re.IGNORECASE | re.ASCII,
