@@ -1,5 +1,5 @@
 # Needs Python 3.11 or later, make and git. Everything else goes into .venv.
-PYTHON ?= python3
+PYTHON ?= $(shell scripts/choose-python)
 # Tests spend part of their time waiting, so two cores are kept busy by four.
 JOBS ?= 4
 # By default the files with the fewest tests go last, and those are the slowest.
