@@ -315,7 +315,8 @@ def test_under_the_lock_staff_sign_in_by_code_and_a_stranger_gets_the_same_answe
 
 def test_past_the_hourly_cap_a_stranger_gets_the_same_answer_and_no_account(served):
     crowd = [(f"crowd{number:010}",) for number in range(60)]
-    with closing(sqlite3.connect(served.data_dir / "data.db", 60, isolation_level=None)) as data:
+    path = served.data_dir / "data.db"
+    with closing(sqlite3.connect(path, timeout=60, isolation_level=None)) as data:
         insert = "INSERT INTO users (id, tokenKey, created) VALUES (?1, ?1, datetime('now'))"
         data.executemany(insert, crowd)
         path, form = "/api/collections/users/request-otp", {"email": "late@example.com"}

@@ -138,7 +138,8 @@ def test_a_bad_enquiry_is_refused(served, values, status):
 def test_enquiries_are_capped_by_the_hour(served):
     enquire(served, message="Earlier")
     flood = [(f"flood{number:010}",) for number in range(60)]
-    with closing(sqlite3.connect(served.data_dir / "data.db", 60, isolation_level=None)) as data:
+    path = served.data_dir / "data.db"
+    with closing(sqlite3.connect(path, timeout=60, isolation_level=None)) as data:
         data.executemany("INSERT INTO enquiries (id, created) VALUES (?, datetime('now'))", flood)
         for message in ("One too many", "Earlier"):
             with refused(429):
