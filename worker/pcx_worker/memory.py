@@ -106,11 +106,15 @@ class Budget:
             self._taken -= size
             self._changed.notify_all()
 
-    @contextmanager
-    def holding(self, size: int) -> Iterator[None]:
-        """Count memory that is in use already, even if it does not fit."""
+    def count(self, size: int) -> None:
+        """Take memory that is in use already, even if it does not fit."""
         with self._changed:
             self._taken += size
+
+    @contextmanager
+    def holding(self, size: int) -> Iterator[None]:
+        """Count so much for the length of the block."""
+        self.count(size)
         try:
             yield
         finally:

@@ -7,6 +7,7 @@ import h11
 import pytest
 import trio.testing
 
+from pcx_worker.http.framing import JOINED_BYTES
 from pcx_worker.http.protocol import MAX_UNREAD_CHUNKS, HttpProtocol, Site
 from pcx_worker.http.requests import Client
 from pcx_worker.http.responses import Responder
@@ -21,11 +22,12 @@ class Recorder:
 
     def __init__(self, nursery, app):
         self.nursery, self.closed, self.written, self.is_idle = nursery, False, b"", False
-        self.site = Site(app)
+        self.site, self.pieces = Site(app), []
         self.protocol = HttpProtocol(self.site, ("127.0.0.1", 1), self)
 
     async def write(self, data):
         self.written += data
+        self.pieces.append(data)
 
     def set_idle(self, idle):
         self.is_idle = idle
@@ -150,6 +152,16 @@ async def test_an_ended_connection_frees_its_bytes_without_the_garbage_collector
         gc.enable()
     held = snapshot.filter_traces([tracemalloc.Filter(True, "*/pcx_worker/http/*")])
     assert sum(trace.size for trace in held.traces) < 20_000
+
+
+@pytest.mark.parametrize("has_length", [True, False])
+async def test_a_large_body_is_written_without_a_copy(nursery, has_length):
+    body = b"x" * (JOINED_BYTES + 1)
+    headers = [(b"content-length", b"%d" % len(body))] if has_length else []
+    connection = Recorder(nursery, answering(headers=headers, parts=[body]))
+    await connection.feed(GET)
+    assert connection.answer() == (200, body)
+    assert any(piece is body for piece in connection.pieces)
 
 
 async def test_without_keep_alive_a_pipelined_request_does_not_run(nursery):

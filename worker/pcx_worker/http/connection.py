@@ -163,8 +163,8 @@ class Connection:
         """Returns False if the client is given up."""
         answer = self._answer = self._answer or Transfer()
         async with self._send_lock:
-            # The request's own reservation has ended, and the response keeps a second copy.
-            with memory.BUDGET.holding(2 * held):
+            # The request's own reservation has ended.
+            with memory.BUDGET.holding(held):
                 while data and (sent := await self._unread.send(self._socket, data, held)):
                     answer.note(sent)
                     data = data[sent:]

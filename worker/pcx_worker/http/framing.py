@@ -7,6 +7,8 @@ from wsgiref.handlers import format_date_time
 
 from pcx_worker.http.parsing import TOKEN, Head, Headers
 
+# A longer part is written apart from its framing. A copy would stay until the client had read it.
+JOINED_BYTES = 64 * 1024
 WITHOUT_BODY = (204, 304)
 CONTINUE = b"HTTP/1.1 100 \r\n\r\n"
 
@@ -44,8 +46,9 @@ class Framer:
         date = _date(int(time.time()))
         self._head = b"HTTP/1.1 %d \r\n%bdate: %b\r\n\r\n" % (status, b"".join(lines), date)
 
-    def frame(self, part: bytes, is_end: bool) -> bytes:
-        """The bytes for a part of the body. The head goes out with the first, in one packet."""
+    def frame(self, part: bytes, is_end: bool) -> list[bytes]:
+        """What to write for a part of the body. The head goes out with the first."""
+        before, after, self._head = self._head, b"", b""
         if not self._has_body:
             part = b""
         elif self._missing is not None:
@@ -53,10 +56,10 @@ class Framer:
             if self._missing < 0 or (is_end and self._missing):
                 raise ValueError("the response's body is not as long as its Content-Length")
         elif self._is_chunked:
-            part = b"%x\r\n%b\r\n" % (len(part), part) if part else b""
-            part += b"0\r\n\r\n" if is_end else b""
-        head, self._head = self._head, b""
-        return head + part
+            if part:
+                before, after = b"%b%x\r\n" % (before, len(part)), b"\r\n"
+            after += b"0\r\n\r\n" if is_end else b""
+        return [before, part, after] if len(part) > JOINED_BYTES else [before + part + after]
 
 
 @lru_cache(maxsize=1)

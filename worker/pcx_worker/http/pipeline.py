@@ -20,7 +20,7 @@ from pcx_worker.http.relay import RELAYED, Relay
 from pcx_worker.http.requests import ARRIVED, MEMORY_BYTES, BodyReader, Client, read_head
 from pcx_worker.http.responses import Responder, release
 from pcx_worker.http.waiting import MAX_WAITING, WaitingRoom
-from pcx_worker.memory import Reservation, buffer_size
+from pcx_worker.memory import BUDGET, FREE_BYTES, Reservation, buffer_size
 from pcx_worker.pages.blueprints import (
     LazyQuart,
     Message,
@@ -100,6 +100,8 @@ class Pipeline:
         except ClientGone:
             return
         finally:
+            if client.answer_bytes:
+                BUDGET.give_back(client.answer_bytes)
             request.body.close()
             self.in_flight -= 1
             self.last_active = time.monotonic()
@@ -121,7 +123,7 @@ class Pipeline:
         caller, deadline = self._callers.of(request), None
         while self.relay is None:
             if gate.is_open or not writes:
-                attempt = partial(self._attempt, WriteTicket(name), match, request, writes)
+                attempt = partial(self._attempt, WriteTicket(name), match, request, client, writes)
                 try:
                     if response := await self.pools[action.pool].run(
                         name, attempt, caller=caller, must_run=must_run
@@ -136,7 +138,7 @@ class Pipeline:
         return self.relay
 
     def _attempt(
-        self, ticket: WriteTicket, match: Match, request: Request, writes: bool
+        self, ticket: WriteTicket, match: Match, request: Request, client: Client, writes: bool
     ) -> Response | None:
         """Run the route, on a pool's thread. Returns None if the closed gate turned it away."""
         only_reads = request.method == "GET" and not match.route.custom
@@ -144,6 +146,10 @@ class Pipeline:
             if writes and not self._gate.enter(ticket):
                 return None
             response = dispatch(self._app, match, request)
+            # Before the reservation ends, or a waiting request would take the answer's room.
+            if isinstance(response.body, bytes) and (size := len(response.body)) > FREE_BYTES:
+                BUDGET.count(size)
+                client.answer_bytes += size
         self._callers.learn(request)
         if ticket.turned_away and not response.delivered:
             release(response)

@@ -124,7 +124,8 @@ class HttpProtocol:
                 call.framer = Framer(head, message["status"], message.get("headers", []), is_last)
                 return
             is_end = not message.get("more_body")
-            await self._transport.write(call.framer.frame(message.get("body", b""), is_end))
+            for piece in call.framer.frame(message.get("body", b""), is_end):
+                await self._transport.write(piece)
             if is_end and not call.is_answered:
                 self._end(is_last=call.framer.is_last)
 
@@ -147,7 +148,7 @@ class HttpProtocol:
             length = b"%d" % len(body)
             headers = [(b"content-type", b"application/json"), (b"content-length", length)]
             framer = Framer(call.head if call else None, error.status, headers, is_last=True)
-            await self._transport.write(framer.frame(body, is_end=True))
+            await self._transport.write(b"".join(framer.frame(body, is_end=True)))
         self._end(is_last=True)
 
     def _end(self, *, is_last: bool) -> None:

@@ -29,12 +29,14 @@ ARRIVED = "pcx.arrived"
 class Client:
     """The ASGI `receive` and `send` of one request."""
 
-    __slots__ = ("gone", "receive", "send")
+    __slots__ = ("answer_bytes", "gone", "receive", "send")
 
     def __init__(self, receive: Receive, send: Send) -> None:
         self.receive = receive
         self.send = send
         self.gone = False
+        self.answer_bytes = 0
+        """What the memory budget counts for a large answer, until it is sent."""
 
     def send_chunk(self, chunk: bytes) -> Awaitable[None]:
         """Send a part of the response's body, which is not its end."""
