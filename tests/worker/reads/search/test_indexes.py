@@ -1,5 +1,6 @@
 import json
 import tracemalloc
+from unittest.mock import Mock
 
 import pytest
 
@@ -127,6 +128,19 @@ def test_a_long_backlog_is_indexed_by_a_search_in_parts_and_not_by_a_write(
     wiki.write_from_outside("DELETE FROM pages WHERE id = 'n0'")
     wiki.write("DELETE FROM pages WHERE id = 'n1'")
     assert noted() == 0
+
+
+def test_writes_measure_a_long_backlog_once_and_index_again_after_a_search(wiki, monkeypatch):
+    shared(wiki)
+    monkeypatch.setattr(stored, "PART_RECORDS", 1)
+    monkeypatch.setattr(stored, "next_part", measure := Mock(wraps=stored.next_part))
+    wiki.write_from_outside("UPDATE pages SET body = 'coffee'")
+    for body in ("one", "two", "three"):
+        wiki.write("UPDATE pages SET body = ? WHERE id = 'p3'", (body,))
+    assert measure.call_count == 1
+    assert wiki.found("three") == ["p3"]
+    wiki.write("UPDATE pages SET body = 'milk' WHERE id = 'p3'")
+    assert wiki.app.sql("SELECT id FROM _pcx_search_pending") == []
 
 
 def test_the_shared_index_survives_migrations_and_leaves_with_its_config(wiki):

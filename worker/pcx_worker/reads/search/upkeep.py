@@ -37,8 +37,9 @@ class IndexUpkeep:
         self._maintained: dict[str, SearchIndex] = {}
         self._verified: dict[str, object] = {}
         self._far_behind: set[str] = set()
-        """The indexes that had more than one part to catch up when the transaction began."""
-        self._epoch = -1
+        """The indexes that have more than one part to catch up."""
+        self._measured_in: int | None = None
+        """The database's epoch when they were found, or None if a search has caught up since."""
         with db.reading() as connection:
             self._by_app = {
                 alias
@@ -76,8 +77,8 @@ class IndexUpkeep:
 
     def began(self, connection: apsw.Connection) -> None:
         self._relevant = False
-        if self._far_behind or self._epoch != self._db.epoch:
-            self._epoch, self._far_behind = self._db.epoch, set()
+        if self._measured_in != self._db.epoch:
+            self._measured_in, self._far_behind = self._db.epoch, set()
             for alias, index in self._maintained.items():
                 with suppress(*stored.DAMAGE):
                     if stored.next_part(connection, stored.Layout.of(index)):
@@ -113,7 +114,7 @@ class IndexUpkeep:
             ):
                 return
         with unconfined(), self._db.transaction() as transaction:
-            connection = transaction.connection
+            connection, self._measured_in = transaction.connection, None
             if present := _is_present(connection, index, starting):
                 stored.note_strays(connection, stored.Layout.of(index))
                 stored.catch_up(connection, stored.Layout.of(index))
@@ -128,7 +129,7 @@ class IndexUpkeep:
         layout = stored.Layout.of(index)
         while left > 0:
             with unconfined(), self._db.transaction() as transaction:
-                connection = transaction.connection
+                connection, self._measured_in = transaction.connection, None
                 if not stored.is_intact(connection, index):
                     return
                 part = stored.next_part(connection, layout) or sys.maxsize
