@@ -129,9 +129,10 @@ async def _install_newest(
         try:
             await _install(service, reporter, copy, force)
         except Damaged as error:
+            app.history.add("offsite", problem := f"{copy} is damaged: {error}")
             if copy is copies[-1]:
                 raise
-            await _accept(reporter, f"{copy} is damaged: {error}", "Try an earlier copy?")
+            await _accept(reporter, problem, "Try an earlier copy?")
         else:
             app.history.add("recover", f"recovered {copy}")
             reporter.say(f"{app.name}: recovered {copy}")

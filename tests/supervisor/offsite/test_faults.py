@@ -113,6 +113,22 @@ def test_recovery_says_what_the_bucket_has_lost(host, bucket):
     assert new.titles() == ["one"]
 
 
+def test_recovery_records_why_it_passed_over_a_replica(host, tmp_path):
+    old = host(tmp_path).serve()
+    old.note("one")
+    old.do("backup", "notes")
+    eventually(lambda: list(tmp_path.glob("notes/backups/*-manual/manifest.json")), "the backup")
+    old.note("two")
+    old.await_sent()
+    old.die()
+    for segment in tmp_path.glob("notes/replicas/*/ltx/*.ltx"):
+        segment.write_bytes(bytes(segment.stat().st_size))
+    new = host(tmp_path, data=False).launch()
+    assert "recovered the backup" in new.do("recover", "notes", "--yes")
+    assert "is damaged: Litestream cannot restore it" in new.do("history", "notes")
+    assert new.titles() == ["one"]
+
+
 def test_checkpoints_and_a_killed_litestream_leave_the_replica_exact(host, tmp_path):
     site = host(tmp_path).serve()
     site.await_sent()
