@@ -140,6 +140,9 @@ async def erase(app: App, reporter: Reporter, *, collection: str, id: str) -> No
     async with operation(app, "erase"), contextlib.AsyncExitStack() as stack:
         if not app.worker or app.worker.stopping_idle:
             await stack.enter_async_context(app.taken_over())
+        # Litestream's lock would keep the old text in the write-ahead log.
+        stack.callback(app.data_access.give_back)
+        await app.data_access.claim()
         folder = str(await app.backups_dir())
         if worker := app.worker:
             try:

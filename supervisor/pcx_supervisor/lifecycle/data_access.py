@@ -1,4 +1,4 @@
-"""Keeps Litestream off an app's database while an operation migrates or replaces it."""
+"""Keeps Litestream off an app's database while an operation migrates, rewrites or replaces it."""
 
 import contextlib
 from collections.abc import AsyncIterator

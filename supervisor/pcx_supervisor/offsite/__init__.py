@@ -9,7 +9,7 @@ stored file arrives before the write that names it, and no write waits for the n
     archive      the layout and retention          backups       sending backups
     local_files  reading the app's files           grants        sending the grants
     retrieval    choosing and downloading a copy   drill         checking a copy
-    service      one app's background work
+    service      one app's background work         wal           the write-ahead log
 """
 
 from pcx_supervisor.offsite.service import check_start, close, keep, reconfigure, service_of

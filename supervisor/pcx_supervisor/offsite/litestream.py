@@ -56,7 +56,9 @@ class Litestream:
         self._process = process
         self._output = output
         self._socket = folder / SOCKET
-        self._request = json.dumps({"path": str(database), "wait": True, "timeout": 86400}).encode()
+        # With a timeout, which 0 also means, Litestream's read lock ends with the request that
+        # took it. Then a checkpoint of the app's can make it skip writes.
+        self._request = json.dumps({"path": str(database), "wait": True, "timeout": -1}).encode()
 
     async def sync(self) -> int:
         """Brings the local replica up to date, and returns its last transaction's number."""
@@ -107,6 +109,7 @@ async def replicating(app: App, program: Path, folder: Path) -> AsyncIterator[Li
                 "path": str(database),
                 "meta-path": str(folder / "meta"),
                 "monitor-interval": "10s",  # Only a fallback: `sync` sets the pace.
+                "checkpoint-interval": "0s",  # By the log's size alone.
                 "replica": {"type": "file", "path": str(folder / REPLICA)},
             }
         ],

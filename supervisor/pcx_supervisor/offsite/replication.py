@@ -21,7 +21,7 @@ from pcx_supervisor.config.paths import make_traversable
 from pcx_supervisor.errors import SupervisorError, explain
 from pcx_supervisor.lifecycle.app import App
 from pcx_supervisor.lifecycle.states import State
-from pcx_supervisor.offsite import litestream
+from pcx_supervisor.offsite import litestream, wal
 from pcx_supervisor.offsite.archive import STORAGE, Archive, FileChanges, Segment, replica_name
 from pcx_supervisor.offsite.bucket import for_each
 from pcx_supervisor.offsite.lease import LocalState
@@ -32,7 +32,7 @@ from pcx_supervisor.offsite.local_files import (
     open_owned,
 )
 from pcx_supervisor.processes.timeouts import database_bytes, work_timeout
-from pcx_supervisor.processes.unix_user import find_user, make_private_folder, read_untrusted
+from pcx_supervisor.processes.unix_user import find_user, make_private_folder
 
 SYNC_SECONDS = 1.0
 # A replica's age bounds the number of files that a recovery merges.
@@ -40,7 +40,6 @@ MAX_REPLICA_SECONDS = 24 * 3600
 # How long an upgrade, whose writes are held, waits for Litestream's last sync.
 _CLAIMED_STOP_SECONDS = 2
 _DRAIN_SECONDS = 5
-_WAL_HEADER_BYTES = 32
 
 
 @dataclass
@@ -58,8 +57,8 @@ class Replica:
     sent_merged: int = 0
     files: dict[str, StoredFile] = field(default_factory=dict)
     files_at: int = 0
-    paused_log: tuple[int, bytes] | None = None
-    """The database's inode and the log's header, if Litestream stopped in good order."""
+    paused_log: wal.Identity | None = None
+    """The write-ahead log, if Litestream stopped in good order."""
     paused_stamp: list[int] = field(default_factory=list)
     is_recording: bool = False
     abandoned: bool = False
@@ -125,50 +124,63 @@ class Replicator:
             return
         self._program = self._program or await litestream.find_program()
         replica = self.replica
-        if not replica or replica.abandoned or replica.paused_log != self._log():
+        if not replica or replica.abandoned or replica.paused_log != wal.identity(self._database):
             replica = await self._new_replica()
         async with self._app.data_access.shared():
             if self._may_run():
                 self.running = True
                 try:
-                    await self._run(self._program, replica)
+                    with contextlib.closing(wal.Hold(self._database)) as hold:
+                        await self._run(self._program, replica, hold)
                 finally:
                     self.running = replica.is_recording = False
                 self._note_progress()
 
-    async def _run(self, program: Path, replica: Replica) -> None:
+    async def _run(self, program: Path, replica: Replica, hold: wal.Hold) -> None:
         claimed, failure = self._app.data_access.claimed, None
         resumed, replica.paused_log = replica.paused_log, None
 
         async def follow() -> None:
             nonlocal failure
             try:
-                await self._follow(process, replica, resumed)
+                await self._follow(process, replica, resumed, hold)
             except (SupervisorError, OSError) as error:
                 failure = error
             nursery.cancel_scope.cancel()
 
+        if not await hold.take():
+            raise SupervisorError(f"another process keeps the log of {self._database} locked")
         async with litestream.replicating(self._app, program, replica.folder) as process:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(follow)
                 await claimed.wait()
                 nursery.cancel_scope.cancel()
-            stamp, log, now = database_stamp(self._database), self._log(), time.time()
-            limit = _CLAIMED_STOP_SECONDS if claimed.is_set() else work_timeout(self._app.config)
             sound = replica.is_recording and not (failure or replica.abandoned)
             replica.is_recording = False
-            if sound and await process.stop(limit):
-                segments = litestream.local_segments(replica.folder / litestream.REPLICA)
-                replica.recorded = max((segment.last for segment in segments), default=0)
-                replica.recorded_at = now
-                # Its exit may checkpoint the database, but a longer log means a later write.
-                if log == self._log() and stamp[-2:] == database_stamp(self._database)[-2:]:
-                    replica.paused_log, replica.paused_stamp = log, database_stamp(self._database)
+            if sound and await hold.take():
+                await self._pause(process, replica)
         if failure:
             raise SupervisorError(explain(failure))
 
+    async def _pause(self, process: litestream.Litestream, replica: Replica) -> None:
+        """Stops Litestream, and notes what a later run must find to continue the replica."""
+        database, is_claimed = self._database, self._app.data_access.claimed.is_set()
+        stamp, log, now = database_stamp(database), wal.identity(database), time.time()
+        limit = _CLAIMED_STOP_SECONDS if is_claimed else work_timeout(self._app.config)
+        if await process.stop(limit):
+            segments = litestream.local_segments(replica.folder / litestream.REPLICA)
+            replica.recorded = max((segment.last for segment in segments), default=0)
+            replica.recorded_at = now
+            # Its exit may checkpoint the database, but a longer log means a later write.
+            if log == wal.identity(database) and stamp[-2:] == database_stamp(database)[-2:]:
+                replica.paused_log, replica.paused_stamp = log, database_stamp(database)
+
     async def _follow(
-        self, process: litestream.Litestream, replica: Replica, resumed: tuple[int, bytes] | None
+        self,
+        process: litestream.Litestream,
+        replica: Replica,
+        resumed: wal.Identity | None,
+        hold: wal.Hold,
     ) -> None:
         while True:
             began, due = time.time(), trio.current_time() + SYNC_SECONDS
@@ -176,10 +188,10 @@ class Replicator:
                 txid = await process.sync()
             if deadline.cancelled_caught:
                 raise SupervisorError("Litestream does not answer")
-            # Only now does Litestream hold the log in place.
-            if resumed and resumed != self._log():
+            if resumed and resumed != wal.identity(self._database):
                 replica.abandoned = True
                 return
+            hold.close()  # Litestream's own lock is enough from here on.
             grown, resumed = txid > replica.recorded, None
             replica.recorded, replica.recorded_at, replica.is_recording = txid, began, True
             self._note_progress()
@@ -319,13 +331,6 @@ class Replicator:
                 self._state.save(sent_stamp=replica.paused_stamp)
         if self.is_at_rest:
             self.sent_at = time.time()
-
-    def _log(self) -> tuple[int, bytes]:
-        """Returns the database's inode and the log's header, which changes at each restart."""
-        with contextlib.suppress(OSError):
-            if header := read_untrusted(Path(f"{self._database}-wal"), _WAL_HEADER_BYTES):
-                return self._database.stat().st_ino, header
-        return 0, secrets.token_bytes()
 
 
 def chain(segments: list[Segment], *, after: int = 0) -> list[Segment]:

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from support.deployment import eventually
+from support.deployment import eventually, is_gone
 from support.lifecycle_app import query, upload
 
 pytestmark = pytest.mark.s3
@@ -142,6 +142,35 @@ def test_checkpoints_and_a_killed_litestream_leave_the_replica_exact(host, tmp_p
             site.note(f"note {number}")
         site.await_sent()
         assert "rows equal the database's" in site.do("drill", "notes")
+
+
+def test_no_checkpoint_takes_a_write_that_litestream_has_yet_to_read(host, tmp_path):
+    site = host(tmp_path).serve()
+    for number in range(2):
+        # Litestream would notice if the next log overwrote the last frame that it has read.
+        query(site.pb_data, f"CREATE TABLE ballast_{number} AS SELECT zeroblob(1000000)")
+        site.await_sent()
+        query(site.pb_data, f"CREATE TABLE unread_{number} (text); PRAGMA wal_checkpoint")
+        site.note("This begins the log again, if it can.")
+        assert "rows equal the database's" in site.do("drill", "notes")
+
+
+def test_a_write_during_the_first_copy_of_a_checkpointed_database_does_not_damage_it(
+    host, tmp_path
+):
+    site = host(tmp_path)
+    query(site.pb_data, "CREATE TABLE ballast AS SELECT randomblob(40000000)")
+    site.serve().await_sent()
+    spool = site.home / "offsite/spool"
+    [ended] = spool.glob("*/meta")
+    query(site.pb_data, "CREATE TABLE in_the_log AS SELECT randomblob(100000)")
+    [litestream] = site.litestreams()
+    litestream.kill()
+    eventually(lambda: is_gone(litestream.pid))
+    query(site.pb_data, "PRAGMA wal_checkpoint")
+    eventually(lambda: not ended.exists() and list(spool.glob("*/meta/ltx/0/*")), "the copy")
+    query(site.pb_data, "CREATE TABLE over_the_log AS SELECT randomblob(50000)")
+    assert "rows equal the database's" in site.do("drill", "notes")
 
 
 def test_an_old_litestream_is_refused_and_the_app_serves(host, tmp_path):

@@ -54,6 +54,22 @@ def test_the_log_stays_short_though_some_read_is_always_open(db, insert, values,
     assert len(values()) == 50
 
 
+def test_the_pause_ends_when_a_replicator_starts_the_log_again(db, insert, monkeypatch, logged):
+    with closing(db.connect_read_only()) as lock, closing(apsw.Connection(str(db.path))) as other:
+        begin_reading(lock)
+        pauses = []
+
+        def checkpoint_as_litestream_does(_):
+            pauses.append(lock.execute("COMMIT"))
+            other.execute("PRAGMA wal_checkpoint").fetchall()
+            begin_reading(lock)
+            other.execute("CREATE TABLE sequence (number)")
+
+        monkeypatch.setattr(checkpoints.time, "sleep", checkpoint_as_litestream_does)
+        insert(bytes(2 * LIMIT))
+    assert (len(pauses), logged) == (1, [])
+
+
 def test_a_long_read_fails_no_write_and_the_log_shrinks_after_it(db, insert, monkeypatch, logged):
     monkeypatch.setattr(checkpoints, "PAUSE_SECONDS", 0.02)
     with closing(db.connect_read_only()) as backup:

@@ -125,7 +125,8 @@ def _sync(database: Path, control: str, seconds: float | None) -> int:
         connection.sock = socket.socket(socket.AF_UNIX)
         connection.sock.settimeout(seconds)
         connection.sock.connect(control)
-        connection.request("POST", "/sync", json.dumps({"path": str(database), "wait": True}))
+        # With `wait` or `timeout`, Litestream's read lock could end with this request.
+        connection.request("POST", "/sync", json.dumps({"path": str(database)}))
         with connection.getresponse() as answer:
             body = answer.read().decode(errors="replace")
     if answer.status != 200:

@@ -7,9 +7,11 @@ waits for the disk.
 The log starts again from its beginning only at a moment when no reader is using it. While reads
 overlap and writes go on, that moment never comes. So past a limit, writes pause briefly to let the
 log's readers finish; those that begin once it has been copied back do not need it.
+Litestream is a reader that never finishes. It starts the log again by itself, as soon as it can.
 """
 
 import time
+from contextlib import suppress
 
 import apsw
 
@@ -64,10 +66,18 @@ class Checkpointer:
     def _empty_log(self, size: int) -> None:
         deadline = time.monotonic() + PAUSE_SECONDS
         while not self._checkpoint(apsw.SQLITE_CHECKPOINT_TRUNCATE):
+            if self._is_shorter_than(size):
+                return
             if time.monotonic() > deadline:
                 log.warning("a long read keeps the write-ahead log from being emptied", bytes=size)
                 return
             time.sleep(RETRY_SECONDS)
+
+    def _is_shorter_than(self, size: int) -> bool:
+        with suppress(apsw.Error):
+            pages, _ = self._connection.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_NOOP)
+            return pages * self._page_bytes < size
+        return False
 
     def _checkpoint(self, mode: int) -> bool:
         """Run a checkpoint. Returns False if another connection was in its way.
