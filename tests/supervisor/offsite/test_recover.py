@@ -1,6 +1,7 @@
 """Losing a host, going back in time, and moving an app, with real Litestream and a real bucket."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import pytest
@@ -133,14 +134,18 @@ def test_upgrade_rollback_restore_and_lock_keep_the_replica_exact(host, tmp_path
 def test_an_on_demand_app_stops_litestream_and_continues_its_replica(host, tmp_path):
     site = host(tmp_path, start="on-demand", idle_stop="1s").launch()
     replicas = tmp_path / "notes/replicas"
-
-    def rest():
+    for title in ("one", "two"):
+        # A worker that left before Litestream had started would take the log with it.
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(site.http, "notes", f"/park/{title}")
+            try:
+                eventually((site.home / f"{title}.parked").exists)
+                site.note(title)
+                site.await_sent()
+            finally:
+                (site.home / f"{title}.go").touch()
         site.wait_for("notes", "idle")
         eventually(lambda: not site.litestreams() and site.offsite()["lag_seconds"] < 0.5)
-
-    for title in ("one", "two"):
-        site.note(title)
-        rest()
     assert len(list(replicas.iterdir())) == 1
     site.do("account", "notes", "add", "grace@example.com")
     eventually(lambda: len(list(replicas.iterdir())) == 2, "the command's write to be sent")
