@@ -68,6 +68,21 @@ class BackupManifest(msgspec.Struct, rename="camel", frozen=True):
     file_list_sha256: str
 
 
+def chain(segments: list[Segment], *, after: int = 0) -> list[Segment]:
+    """Picks the fewest files that continue from transaction `after`, up to the first gap."""
+    picked: list[Segment] = []
+    waiting = sorted(segments, key=lambda segment: segment.first, reverse=True)
+    while True:
+        fitting = []
+        while waiting and waiting[-1].first <= after + 1:
+            fitting.append(waiting.pop())
+        best = max(fitting, key=lambda segment: segment.last, default=None)
+        if best is None or best.last <= after:
+            return picked
+        picked.append(best)
+        after = best.last
+
+
 def replica_name(lease: int) -> str:
     return f"{lease:08}-{datetime.now(UTC):{_REPLICA_TIME}}"
 

@@ -25,7 +25,7 @@ _PARTS_AT_ONCE = 3
 _PART_BYTES = 8 * 1024 * 1024
 _PARALLEL_OBJECTS = 8
 _MAX_MESSAGE = 300
-_M_MMAP_THRESHOLD = -3
+_M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8
 _LARGE_BUFFER_BYTES = 256 * 1024
 _REQUEST_DETAILS = re.compile(r"^Generic S3 error: .*? - |<\?xml.*?>")
 _KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
@@ -76,12 +76,13 @@ async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[None]]) -> 
 
 
 @cache
-def _free_large_buffers_at_once() -> None:
+def _limit_kept_memory() -> None:
     """glibc would otherwise keep the buffers of an upload, for each thread that has made one."""
     import ctypes
 
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_MMAP_THRESHOLD, _LARGE_BUFFER_BYTES)
+        mallopt(_M_ARENA_MAX, 1)
 
 
 class Bucket:
@@ -191,7 +192,7 @@ class Bucket:
     def _open(self) -> Any:
         from obstore.store import LocalStore, S3Store
 
-        _free_large_buffers_at_once()
+        _limit_kept_memory()
         if self._folder:
             self.check_settings()
             self._folder.mkdir(mode=0o700, exist_ok=True)

@@ -32,6 +32,7 @@ REPLICA = "replica"
 _LTX = re.compile(r"([0-9a-f]{16})-([0-9a-f]{16})\.ltx")
 _MAX_ANSWER_BYTES = 64 * 1024
 _VERSION_TIMEOUT = 30
+_NEVER = "87600h"
 
 
 async def find_program() -> Path:
@@ -103,13 +104,16 @@ async def replicating(app: App, program: Path, folder: Path) -> AsyncIterator[Li
         "levels": [{"interval": "5m"}],
         "l0-retention": "1m",
         # A new replica takes the place of a new snapshot.
-        "snapshot": {"interval": "87600h", "retention": "87600h"},
+        "snapshot": {"interval": _NEVER, "retention": _NEVER},
         "dbs": [
             {
                 "path": str(database),
                 "meta-path": str(folder / "meta"),
-                "monitor-interval": "10s",  # Only a fallback: `sync` sets the pace.
+                # `sync` sets the pace, and so hears of every failure.
+                "monitor-interval": _NEVER,
                 "checkpoint-interval": "0s",  # By the log's size alone.
+                # A forced checkpoint can skip a commit, and holds writes for a whole copy.
+                "truncate-page-n": 2**31 - 1,
                 "replica": {"type": "file", "path": str(folder / REPLICA)},
             }
         ],

@@ -2,7 +2,8 @@
 
 Litestream runs while the app has a worker. It continues a replica after a pause only if the
 write-ahead log has not started again meanwhile: Litestream can miss that, and would then skip
-writes. In every other case a new replica begins, with a whole copy of the database.
+writes. Nor does it continue past a commit that a crash may have cut off. In those cases a new
+replica begins, with a whole copy of the database.
 """
 
 import contextlib
@@ -21,8 +22,15 @@ from pcx_supervisor.config.paths import make_traversable
 from pcx_supervisor.errors import SupervisorError, explain
 from pcx_supervisor.lifecycle.app import App
 from pcx_supervisor.lifecycle.states import State
-from pcx_supervisor.offsite import litestream, wal
-from pcx_supervisor.offsite.archive import STORAGE, Archive, FileChanges, Segment, replica_name
+from pcx_supervisor.offsite import litestream, retrieval, wal
+from pcx_supervisor.offsite.archive import (
+    STORAGE,
+    Archive,
+    FileChanges,
+    Segment,
+    chain,
+    replica_name,
+)
 from pcx_supervisor.offsite.bucket import for_each
 from pcx_supervisor.offsite.lease import LocalState
 from pcx_supervisor.offsite.local_files import (
@@ -84,6 +92,7 @@ class Replicator:
         self._progress = trio.Event()
         self._next_scan = 0.0
         self._program: Path | None = None
+        self._watch = wal.CrashWatch(self._database, None)
 
     @property
     def has_unsent(self) -> bool:
@@ -148,6 +157,8 @@ class Replicator:
                 failure = error
             nursery.cancel_scope.cancel()
 
+        if wal.has_uncommitted_frames(self._database):
+            await retrieval.run_worker(self._app, "end-log")
         if not await hold.take():
             raise SupervisorError(f"another process keeps the log of {self._database} locked")
         async with litestream.replicating(self._app, program, replica.folder) as process:
@@ -157,8 +168,12 @@ class Replicator:
                 nursery.cancel_scope.cancel()
             sound = replica.is_recording and not (failure or replica.abandoned)
             replica.is_recording = False
-            if sound and await hold.take():
+            # After a crash, a last sync is right only until the next worker writes.
+            is_cut_off = sound and self._watch.is_cut_off()
+            if sound and not (is_cut_off and self._app.worker) and await hold.take():
                 await self._pause(process, replica)
+            if is_cut_off:
+                replica.paused_log, replica.paused_stamp = None, []
         if failure:
             raise SupervisorError(explain(failure))
 
@@ -184,6 +199,7 @@ class Replicator:
     ) -> None:
         while True:
             began, due = time.time(), trio.current_time() + SYNC_SECONDS
+            self._watch = wal.CrashWatch(self._database, self._app.worker)
             with trio.move_on_after(work_timeout(self._app.config)) as deadline:
                 txid = await process.sync()
             if deadline.cancelled_caught:
@@ -206,7 +222,8 @@ class Replicator:
 
     def _goes_on(self, replica: Replica) -> bool:
         between_workers = self._app.state in (State.STARTING, State.UPGRADING) and not self.closing
-        return not replica.abandoned and self._may_run() and (self._is_needed() or between_workers)
+        is_over = replica.abandoned or self._watch.is_cut_off()
+        return not is_over and self._may_run() and (self._is_needed() or between_workers)
 
     def _may_run(self) -> bool:
         app = self._app
@@ -331,21 +348,6 @@ class Replicator:
                 self._state.save(sent_stamp=replica.paused_stamp)
         if self.is_at_rest:
             self.sent_at = time.time()
-
-
-def chain(segments: list[Segment], *, after: int = 0) -> list[Segment]:
-    """Picks the fewest files that continue from transaction `after`, up to the first gap."""
-    picked: list[Segment] = []
-    waiting = sorted(segments, key=lambda segment: segment.first, reverse=True)
-    while True:
-        fitting = []
-        while waiting and waiting[-1].first <= after + 1:
-            fitting.append(waiting.pop())
-        best = max(fitting, key=lambda segment: segment.last, default=None)
-        if best is None or best.last <= after:
-            return picked
-        picked.append(best)
-        after = best.last
 
 
 def unsent(segments: list[Segment], sent: int) -> list[Segment]:

@@ -29,11 +29,11 @@ from pcx_supervisor.offsite.archive import (
     BackupManifest,
     FileChanges,
     Segment,
+    chain,
 )
 from pcx_supervisor.offsite.bucket import Damaged, for_each
 from pcx_supervisor.offsite.grants import fetch_grants
 from pcx_supervisor.offsite.local_files import StoredFile
-from pcx_supervisor.offsite.replication import chain
 from pcx_supervisor.processes import limits
 from pcx_supervisor.processes.oneshot import run_once
 from pcx_supervisor.processes.spawn import Launch

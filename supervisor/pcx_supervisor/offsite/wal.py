@@ -1,20 +1,28 @@
 """An app's write-ahead log, seen from outside SQLite: https://sqlite.org/walformat.html.
 
-After a checkpoint, SQLite starts the log again from its beginning. If Litestream had not read all
-of it by then, it does not notice, and its replica silently lacks those writes.
+Litestream reads the log as a plain file, and two things make its replica wrong without an error:
+
+- SQLite starts the log again after a checkpoint, over frames that Litestream still needs.
+- A writer is killed between a commit's last frame and its entry in the `-shm` file. Litestream
+  takes that for a commit. SQLite does not, and writes the next ones in its place.
 """
 
 import contextlib
 import fcntl
 import os
 import secrets
+import struct
 from pathlib import Path
 
 import trio
 
+from pcx_supervisor.offsite.local_files import database_stamp
 from pcx_supervisor.processes.unix_user import read_untrusted
+from pcx_supervisor.processes.worker import Worker
 
 _HEADER_BYTES = 32
+_FRAME_HEADER_BYTES = 24
+_SALT_IN_HEADER, _SALT_IN_FRAME = slice(16, 24), slice(8, 16)
 # The byte of the `-shm` file that stands for the last of SQLite's read locks.
 _READ_LOCK = 127
 _HOLD_SECONDS = 2
@@ -28,6 +36,37 @@ def identity(database: Path) -> Identity:
         if header := read_untrusted(Path(f"{database}-wal"), _HEADER_BYTES):
             return database.stat().st_ino, header
     return 0, secrets.token_bytes()
+
+
+def has_uncommitted_frames(database: Path) -> bool:
+    """Says whether the log goes on after its last commit. Calling this ends any `Hold` on it."""
+    log = Path(f"{database}-wal")
+    with contextlib.suppress(FileNotFoundError, OverflowError, struct.error):
+        header = read_untrusted(log, _HEADER_BYTES)
+        (page_bytes,) = struct.unpack_from(">I", header, 8)
+        (committed,) = struct.unpack_from("=I", read_untrusted(Path(f"{database}-shm"), 20), 16)
+        end = _HEADER_BYTES + committed * (_FRAME_HEADER_BYTES + page_bytes)
+        frame = read_untrusted(log, _FRAME_HEADER_BYTES, offset=end)
+        return frame[_SALT_IN_FRAME] == header[_SALT_IN_HEADER]
+    return False
+
+
+class CrashWatch:
+    """Tells whether a worker has died in what may have been a commit, since this was made."""
+
+    def __init__(self, database: Path, worker: Worker | None) -> None:
+        self._database = database
+        self._worker = worker
+        self._stamp = database_stamp(database)
+        self._is_cut_off = False
+
+    def is_cut_off(self) -> bool:
+        if self._worker and self._worker.has_crashed:
+            self._worker = None
+            # If the log has changed, such a commit may have been overwritten already.
+            has_changed = self._stamp != database_stamp(self._database)
+            self._is_cut_off = has_changed or has_uncommitted_frames(self._database)
+        return self._is_cut_off
 
 
 class Hold:

@@ -113,11 +113,11 @@ def _restrict_own_folder(folder: Path, user: UnixUser) -> bool:
         os.close(fd)
 
 
-def read_untrusted(file: Path, limit: int) -> bytes:
-    """Reads the start of a file that an app controls. It follows no link and waits on no pipe."""
+def read_untrusted(file: Path, limit: int, *, offset: int = 0) -> bytes:
+    """Reads a part of a file that an app controls. It follows no link and waits on no pipe."""
     fd = os.open(file, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
     try:
-        return os.read(fd, limit)
+        return os.pread(fd, limit, offset)
     finally:
         os.close(fd)
 

@@ -2,10 +2,16 @@
 
 import json
 import os
+import signal
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
+import apsw
+import psutil
 import pytest
 
+from support import cut_off_commit
 from support.deployment import eventually, is_gone
 from support.lifecycle_app import query, upload
 
@@ -171,6 +177,41 @@ def test_a_write_during_the_first_copy_of_a_checkpointed_database_does_not_damag
     eventually(lambda: not ended.exists() and list(spool.glob("*/meta/ltx/0/*")), "the copy")
     query(site.pb_data, "CREATE TABLE over_the_log AS SELECT randomblob(50000)")
     assert "rows equal the database's" in site.do("drill", "notes")
+
+
+@pytest.mark.parametrize("later_writes", [0, 10])
+def test_a_commit_that_a_crash_cut_off_does_not_spoil_the_replica(host, tmp_path, later_writes):
+    site = host(tmp_path)
+    site.app.write("pb_hooks/freeze.py", cut_off_commit.HOOK)
+    site.serve().note("before")
+    site.await_sent()
+    worker = psutil.Process(site.status("notes")["pid"])
+    # While the database stays open, SQLite does not recover that commit from the log.
+    with closing(apsw.Connection(str(site.pb_data / "data.db"))) as other:
+        other.execute("SELECT * FROM notes").fetchall()
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(site.http, "notes", "/freeze-in-commit", {})
+            try:
+                eventually(lambda: worker.status() == psutil.STATUS_STOPPED)
+                site.await_sent()
+            finally:
+                worker.kill()
+        site.wait_for("notes", "ready", other_than=worker.pid)
+        for number in range(later_writes):
+            site.note(f"after {number}")
+        assert "rows equal the database's" in site.do("drill", "notes")
+
+
+def test_a_crash_between_writes_costs_no_new_replica(host, tmp_path):
+    site = host(tmp_path).serve()
+    site.note("before")
+    site.await_sent()
+    site.await_sent()  # The round of that write is over.
+    os.kill(pid := site.status("notes")["pid"], signal.SIGKILL)
+    site.wait_for("notes", "ready", other_than=pid)
+    site.note("after")
+    assert "rows equal the database's" in site.do("drill", "notes")
+    assert len(list(tmp_path.glob("notes/replicas/*"))) == 1
 
 
 def test_an_old_litestream_is_refused_and_the_app_serves(host, tmp_path):

@@ -9,7 +9,8 @@ MIB = 1024 * 1024
 # Room for caches and thread pools to fill, and for the connections that happen to be open.
 # A leak of one descriptor or thread for each request or fault outgrows it in a full soak.
 ALLOWED_GROWTH = {"MiB": 16, "descriptors": 12, "threads": 6}
-MAX_WAL_BYTES = 32 * MIB
+# The documented limit. Under Litestream the log passes the size at which a worker checkpoints.
+MAX_WAL_BYTES = 64 * MIB
 
 
 class Growth(NamedTuple):

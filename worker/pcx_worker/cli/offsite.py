@@ -1,4 +1,4 @@
-"""The commands with which the supervisor checks and installs an offsite copy."""
+"""The commands with which the supervisor makes, checks and installs an offsite copy."""
 
 import argparse
 from functools import partial
@@ -19,7 +19,8 @@ def register(subparsers: Any) -> None:
     receive.add_argument("--with-grants", action="store_true", help="replace the grants too")
     checksums = subparsers.add_parser("checksums", help="checksum each table (for the supervisor)")
     checksums.add_argument("socket", type=Path, help="Litestream's control socket")
-    for parser, action in ((receive, _receive), (checksums, _checksums)):
+    end_log = subparsers.add_parser("end-log", help="end an unfinished write (for the supervisor)")
+    for parser, action in ((receive, _receive), (checksums, _checksums), (end_log, _end_log)):
         parser.add_argument("--json", action="store_true", help="print one line of JSON")
         parser.set_defaults(run=partial(run_action, action))
 
@@ -48,3 +49,17 @@ def _checksums(options: Options, arguments: argparse.Namespace) -> Result:
 
     txid, tables = live_checksums(options.data_dir / paths.DATABASE, arguments.socket.absolute())
     return {"txid": txid, "tables": tables}, ""
+
+
+def _end_log(options: Options, arguments: argparse.Namespace) -> Result:
+    """Write over what follows the log's last commit, in a way that a worker knows as harmless."""
+    with uncollected():
+        from pcx_worker.backups import copies
+
+    with copies.connect(options.data_dir / paths.DATABASE, writable=True) as connection:
+        # Without this table, Litestream itself begins with a write.
+        if connection.table_exists("main", "_litestream_seq"):
+            connection.execute(
+                "INSERT INTO _litestream_seq VALUES (1, 1) ON CONFLICT DO UPDATE SET seq = seq + 1"
+            )
+    return {}, ""
