@@ -24,6 +24,7 @@ from benchmarks.memory import records, services, traffic
 from benchmarks.memory.cases import Case
 from benchmarks.memory.site import APPS, MIGRATION, Send, Site
 from benchmarks.report import figure, heading
+from pcx_supervisor.config.environment import FEW_ARENAS
 from pcx_worker.memory import LIMIT_VARIABLE, MIB
 from support.worker import Worker, write_app
 
@@ -67,7 +68,7 @@ def outcome(send: Send) -> object:
 
 
 def run(name: str, app: str, case: Case) -> None:
-    env = {LIMIT_VARIABLE: str(LIMIT), "MALLOC_MMAP_THRESHOLD_": str(MIB)}
+    env = {LIMIT_VARIABLE: str(LIMIT), "MALLOC_MMAP_THRESHOLD_": str(MIB)} | FEW_ARENAS
     with ExitStack() as stack:
         place = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         folder = write_app(place, {"pb_migrations/1_notes.py": MIGRATION} | APPS[app])

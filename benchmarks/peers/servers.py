@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.peers.dataset import CONFIG
+from pcx_supervisor.config.environment import FEW_ARENAS
 from support.worker import BIN, free_port
 
 TRACING = {"enabled": True, "service": "bench", "path": "./pb_data/traces.jsonl"}
@@ -56,6 +57,7 @@ def serving(name: str, folder: Path, core: int | None = 0) -> Iterator[Server]:
     process = subprocess.Popen(
         command,
         cwd=folder,
+        env=os.environ | (FEW_ARENAS if name.startswith("pcx") else {}),
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         preexec_fn=lambda: on_core(core),

@@ -11,6 +11,8 @@ from pcx_supervisor.errors import ConfigError
 
 # Facts about the machine that no app should have to repeat. Everything else stays behind.
 _INHERITED = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR", "SSL_CERT_FILE", "SSL_CERT_DIR")
+# With an arena for each thread, a busy worker comes to hold some 30 MiB that it has freed.
+FEW_ARENAS = {"MALLOC_ARENA_MAX": "2"}
 # A blank line, a comment, or an assignment. Only a value in quotes may go on over several lines.
 _ENTRY = re.compile(
     rf"""[^\S\n]* (?: \#.* | (?:export[^\S\n]+)? (?P<name>{VARIABLE_NAME.pattern}) [^\S\n]* = (?:
@@ -28,7 +30,7 @@ def base_environment() -> dict[str, str]:
 
 def worker_environment(app: AppConfig) -> dict[str, str]:
     """Builds a worker's environment. Secrets are read again, so a start picks up a rotated one."""
-    environment = base_environment() | dict(app.env)
+    environment = base_environment() | FEW_ARENAS | dict(app.env)
     if app.env_file:
         environment |= read_env_file(app.env_file)
     if app.public_url:
