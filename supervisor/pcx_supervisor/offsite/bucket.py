@@ -77,7 +77,7 @@ async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[None]]) -> 
 
 @cache
 def _limit_kept_memory() -> None:
-    """glibc would otherwise keep the buffers of an upload, for each thread that has made one."""
+    """Stops glibc from keeping an upload's freed buffers for each thread that has made one."""
     import ctypes
 
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):

@@ -57,8 +57,8 @@ class Litestream:
         self._process = process
         self._output = output
         self._socket = folder / SOCKET
-        # With a timeout, which 0 also means, Litestream's read lock ends with the request that
-        # took it. Then a checkpoint of the app's can make it skip writes.
+        # With a timeout, Litestream's read lock ends with the request that took it, and the app's
+        # checkpoints can make it skip writes. 0 means 30 seconds; only a negative number is none.
         self._request = json.dumps({"path": str(database), "wait": True, "timeout": -1}).encode()
 
     async def sync(self) -> int:

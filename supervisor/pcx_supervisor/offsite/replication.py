@@ -66,7 +66,7 @@ class Replica:
     files: dict[str, StoredFile] = field(default_factory=dict)
     files_at: int = 0
     paused_log: wal.Identity | None = None
-    """The write-ahead log, if Litestream stopped in good order."""
+    """The write-ahead log's identity, if Litestream stopped in good order."""
     paused_stamp: list[int] = field(default_factory=list)
     is_recording: bool = False
     abandoned: bool = False
