@@ -12,7 +12,8 @@ import time
 import psutil
 
 from benchmarks.report import figure, heading
-from support.deployment import BIN, REPOSITORY, Deployment, free_ports, is_gone
+from support.deployment import BIN, REPOSITORY, Deployment, is_gone
+from support.ports import free_ports
 
 SLEEPING_APPS = 100
 TASKS = REPOSITORY / "apps" / "taskcontext"

@@ -14,7 +14,8 @@ from pathlib import Path
 
 from benchmarks.peers.dataset import CONFIG
 from pcx_supervisor.config.environment import FEW_ARENAS
-from support.worker import BIN, free_port
+from support.ports import free_port
+from support.worker import BIN
 
 TRACING = {"enabled": True, "service": "bench", "path": "./pb_data/traces.jsonl"}
 COMMANDS = {

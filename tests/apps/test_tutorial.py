@@ -4,7 +4,8 @@ import os
 import re
 import subprocess
 
-from support.deployment import PATIENCE, eventually, free_ports
+from support.deployment import PATIENCE, eventually
+from support.ports import free_port
 from support.worker import BIN, ROOT
 
 BLOCK = re.compile(r"(?:`([^`\n]+)`:\n\n)?^```(\w+)\n(.*?)^```$", re.M | re.S)
@@ -14,7 +15,7 @@ class Reader:
     def __init__(self, home):
         self.folder = home / "project"
         self.folder.mkdir()
-        self.address = f"127.0.0.1:{free_ports(1)}"
+        self.address = f"127.0.0.1:{free_port()}"
         self.env = {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "HOME": str(home)}
         self.supervisor = None
         self._exports = home / "exports"

@@ -18,7 +18,8 @@ import httpx
 import pytest
 
 from pcx_worker import __version__
-from support.deployment import PATIENCE, eventually, free_ports
+from support.deployment import PATIENCE, eventually
+from support.ports import free_port
 from support.worker import ROOT
 
 BIN = Path(sys.executable).parent
@@ -93,7 +94,7 @@ class Client(httpx.Client):
     """One account's view of an app on a free port."""
 
     def __init__(self):
-        self.address = f"127.0.0.1:{free_ports(1)}"
+        self.address = f"127.0.0.1:{free_port()}"
         # With no kept-alive connection, a replaced worker leaves at once.
         super().__init__(
             base_url=f"http://{self.address}/api/",

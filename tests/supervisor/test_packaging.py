@@ -14,7 +14,8 @@ import zipfile
 import httpx
 import pytest
 
-from support.deployment import PATIENCE, REPOSITORY, free_ports, is_gone
+from support.deployment import PATIENCE, REPOSITORY, is_gone
+from support.ports import free_ports
 
 PACKAGED = ("supervisor", "worker", "client", "apps", "etc", "systemd")
 PRIVATE = ("etc/tasks.secret", "etc/tasks.env", "apps/taskcontext/pb_data/data.db")

@@ -22,9 +22,9 @@ from support.deployment import (
     Deployment,
     eventually,
     fact_of,
-    free_ports,
     is_gone,
 )
+from support.ports import free_port
 
 ORGANIZATIONS = "/api/collections/organizations/records"
 PROJECTS = "/api/collections/projects/records"
@@ -38,7 +38,7 @@ def pair(tmp_path_factory):
         (site.config.parent / "tasks.env").write_text(f"API_KEY={SECRETS[0]}\n")
         (site.config.parent / "tasks.secret").write_text(f"{SECRETS[1]}\n")
         google = {"client_id": "id", "client_secret_file": "tasks.secret"}
-        site.supervisor["metrics"] = f"127.0.0.1:{free_ports(1)}"
+        site.supervisor["metrics"] = f"127.0.0.1:{free_port()}"
         site.defaults["health"] = {"interval": "500ms", "timeout": "20s"}
         site.add("tasks", REPOSITORY / "apps/taskcontext", env_file="tasks.env", google=google)
         site.add("deals", REPOSITORY / "apps/dealcontext")

@@ -5,10 +5,8 @@ import http.client
 import io
 import json
 import os
-import random
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -20,6 +18,7 @@ import psutil
 from pcx_supervisor.cli import main
 from pcx_supervisor.control.client import request
 from pcx_supervisor.errors import NotRunning
+from support.ports import free_port
 
 BIN = Path(sys.executable).parent
 REPOSITORY = Path(__file__).resolve().parents[2]
@@ -29,26 +28,12 @@ BRISK = {
     "health": {"interval": "100ms", "timeout": "20s"},
     "backoff": {"initial": "100ms", "max": "1s"},
 }
-_handed_out = set()
 
 
 class Ran(NamedTuple):
     status: int
     out: str
     err: str
-
-
-def free_ports(count):
-    """The first of `count` free ports in a row, below those that the kernel gives to clients."""
-    while True:
-        first = random.SystemRandom().randrange(20_000, 32_000)
-        ports = set(range(first, first + count))
-        with contextlib.suppress(OSError):
-            for port in ports:
-                socket.create_server(("127.0.0.1", port)).close()
-            if not ports & _handed_out:
-                _handed_out.update(ports)
-                return first
 
 
 def eventually(condition, what="the condition"):
@@ -118,7 +103,7 @@ class Deployment:
         """Lists the folder apps/NAME, filled from `source`, on a free port."""
         if source:
             shutil.copytree(source, self.source(name))
-        self.apps[name] = {"path": f"../apps/{name}", "listen": f"127.0.0.1:{free_ports(1)}"} | keys
+        self.apps[name] = {"path": f"../apps/{name}", "listen": f"127.0.0.1:{free_port()}"} | keys
         self.save()
 
     def add_scaffold(self, name, **keys):

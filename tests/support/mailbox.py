@@ -3,12 +3,13 @@
 import email
 import email.policy
 import re
-import socket
 import threading
 from contextlib import contextmanager
 
 from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
+
+from support.ports import free_port
 
 USERNAME = "mailer"
 PASSWORD = "smtp-secret-4821"
@@ -75,8 +76,7 @@ def _authenticate(server, session, envelope, mechanism, login):
 @contextmanager
 def mailbox(**options):
     """Takes mail only after a login. `options` are aiosmtpd's, such as `tls_context`."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        box = Mailbox(probe.getsockname()[1])
+    box = Mailbox(free_port())
     options = {"auth_required": True, "auth_require_tls": False, **options}
     controller = Controller(
         box,

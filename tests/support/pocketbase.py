@@ -9,7 +9,8 @@ from pathlib import Path
 
 import httpx
 
-from support.worker import free_port, wait_for
+from support.ports import free_port
+from support.worker import wait_for
 
 POCKETBASE = Path(sys.executable).with_name("pocketbase")
 PCX_WORKER = Path(sys.executable).with_name("pcx-worker")

@@ -12,11 +12,12 @@ import subprocess
 import sys
 import threading
 import uuid
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 from pcx_worker.files import store
+from support.ports import free_port
 from support.worker import wait_for
 
 ACCESS_KEY = "pcx-test-key"
@@ -104,7 +105,7 @@ def serving_s3(folder):
     import boto3
     from botocore.config import Config
 
-    ports = _free_ports(2 * len(_WEED_PORTS))
+    ports = [free_port() for _ in range(2 * len(_WEED_PORTS))]
     endpoint = f"http://127.0.0.1:{ports[0]}"
     environment = {
         "PATH": os.environ["PATH"],
@@ -132,7 +133,7 @@ def serving_s3(folder):
         )
 
     def listening():
-        assert process.poll() is None, log.read_text()
+        assert process.poll() is None, "the S3 server has ended"
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", ports[0])) == 0
 
@@ -141,16 +142,13 @@ def serving_s3(folder):
         server = S3Server(endpoint, client)
         server.new_bucket()
         yield server
+    except Exception as error:
+        error.add_note(f"The S3 server's log ends:\n{log.read_text()[-4000:]}")
+        raise
     finally:
         client.close()
         process.kill()
         process.wait()
-
-
-def _free_ports(count):
-    with ExitStack() as stack:
-        held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [each.getsockname()[1] for each in held]
 
 
 def _weed_command(weed, folder, ports):

@@ -27,12 +27,6 @@ def wait_for(condition, what="the condition", seconds=60):
     return result
 
 
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
 def write_app(folder, files):
     """`files` maps relative paths to source text, or to a dictionary for a JSON file."""
     folder.mkdir(parents=True, exist_ok=True)

@@ -8,7 +8,8 @@ import httpx
 import pytest
 
 from pcx_supervisor.control.problems import is_nearly_full
-from support.deployment import eventually, free_ports
+from support.deployment import eventually
+from support.ports import free_port
 
 GIB = 1024**3
 
@@ -52,7 +53,7 @@ def test_a_crash_loop_alerts_once_across_a_restart_and_a_failing_webhook(site, w
 
 
 def test_a_failed_backup_and_upgrade_show_until_they_are_mended(site, webhook):
-    site.supervisor["metrics"] = address = f"127.0.0.1:{free_ports(1)}"
+    site.supervisor["metrics"] = address = f"127.0.0.1:{free_port()}"
     site.add_scaffold("a", backups={"every": "1s"})
     site.launch()
     eventually(lambda: site.status("a")["backup_age_seconds"] is not None)

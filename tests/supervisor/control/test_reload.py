@@ -3,7 +3,8 @@ import socket
 
 import pytest
 
-from support.deployment import Deployment, eventually, free_ports, is_gone
+from support.deployment import Deployment, eventually, is_gone
+from support.ports import free_port
 
 
 @pytest.fixture(scope="module")
@@ -83,7 +84,7 @@ def test_two_apps_can_swap_ports(running):
 )
 def test_a_mistake_anywhere_keeps_the_whole_old_configuration(running, mistake, cause):
     good = dict(running.apps["bystander"])
-    with socket.create_server(("127.0.0.1", free_ports(1))) as squatter:
+    with socket.create_server(("127.0.0.1", free_port())) as squatter:
         if "listen" in mistake:
             mistake = {"listen": f"127.0.0.1:{squatter.getsockname()[1]}"}
         running.apps["bystander"] |= mistake
