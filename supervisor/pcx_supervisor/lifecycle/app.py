@@ -25,6 +25,7 @@ from pcx_supervisor.errors import SupervisorError, WorkerError
 from pcx_supervisor.lifecycle.data_access import DataAccess
 from pcx_supervisor.lifecycle.machine import Lifecycle
 from pcx_supervisor.lifecycle.states import Event, State
+from pcx_supervisor.lifecycle.writers import Writers
 from pcx_supervisor.logs.history import History
 from pcx_supervisor.logs.output import AppLog
 from pcx_supervisor.processes import limits
@@ -105,6 +106,7 @@ class App:
         self.lifecycle = Lifecycle()
         self.saved = SavedState()
         self.data_access = DataAccess()
+        self.writers = Writers()
         self.proven_since = time.time()  # Or since this supervisor began, if that is later.
         self.listener: socket.socket | None = None
         self.last_worker: Worker | None = None  # The one adopted last, alive or not.
@@ -267,8 +269,12 @@ class App:
         if self.config.origins:
             arguments += ["--origins", ",".join(self.config.origins)]
         launch = await self._launch(release, *arguments)
-        launch = dataclasses.replace(launch, env=self.serving_environment(launch.env))
-        worker = Worker(release.id, launch, self.log.write, self._memory_watcher)
+        launch = dataclasses.replace(
+            launch,
+            env=self.serving_environment(launch.env),
+            on_start=lambda process: self.writers.add(process, lambda: worker.serving),
+        )
+        worker: Worker = Worker(release.id, launch, self.log.write, self._memory_watcher)
         if serve := self.host.serve_backup_request:
             worker.on_backup_wanted = lambda: self.nursery.start_soon(serve, self, worker)
         await self.nursery.start(worker.run, await self.open_port())
@@ -373,7 +379,9 @@ class App:
         def prepare() -> Launch:
             self._prepare_folder(self.config.data_dir)
             launch = worker_launch(self.config, release.worker, release.folder, *arguments)
-            return dataclasses.replace(launch, lock_file=self.paths.processes_lock)
+            return dataclasses.replace(
+                launch, lock_file=self.paths.processes_lock, on_start=self.writers.add
+            )
 
         return await trio.to_thread.run_sync(prepare)
 

@@ -13,7 +13,7 @@ import contextlib
 import re
 import time
 from collections.abc import Mapping
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeVar
 
@@ -83,8 +83,16 @@ def chain(segments: list[Segment], *, after: int = 0) -> list[Segment]:
         after = best.last
 
 
-def replica_name(lease: int) -> str:
-    return f"{lease:08}-{datetime.now(UTC):{_REPLICA_TIME}}"
+def replica_name(lease: int, *, after: str | None) -> str:
+    """Returns a name that sorts after the last one, even if the clock has been set back."""
+    began = datetime.now(UTC)
+    if after:
+        began = max(began, _began(after) + timedelta(microseconds=1))
+    return f"{lease:08}-{began:{_REPLICA_TIME}}"
+
+
+def _began(replica: str) -> datetime:
+    return datetime.strptime(replica[9:], _REPLICA_TIME).replace(tzinfo=UTC)
 
 
 class Archive:
@@ -185,8 +193,7 @@ class Archive:
     async def _old_replicas(self, cutoff: float, trusted: str | None) -> list[str]:
         names = await self.replicas()
         for index, name in reversed(list(enumerate(names))[1:]):
-            began = datetime.strptime(name[9:], _REPLICA_TIME).replace(tzinfo=UTC).timestamp()
-            supersedes = began < cutoff and (trusted is None or name <= trusted)
+            supersedes = _began(name).timestamp() < cutoff and (trusted is None or name <= trusted)
             if supersedes and any(segment.first == 1 for segment in await self.segments(name)):
                 return [f"replicas/{older}" for older in names[:index]]
         return []

@@ -7,6 +7,7 @@ replica begins, with a whole copy of the database.
 """
 
 import contextlib
+import math
 import os
 import secrets
 import shutil
@@ -19,6 +20,7 @@ import trio
 
 from pcx_supervisor.config.model import Offsite
 from pcx_supervisor.config.paths import make_traversable
+from pcx_supervisor.config.values import format_duration
 from pcx_supervisor.errors import SupervisorError, explain
 from pcx_supervisor.lifecycle.app import App
 from pcx_supervisor.lifecycle.states import State
@@ -39,6 +41,7 @@ from pcx_supervisor.offsite.local_files import (
     database_stamp,
     open_owned,
 )
+from pcx_supervisor.offsite.pacing import Pacing
 from pcx_supervisor.processes.timeouts import database_bytes, work_timeout
 from pcx_supervisor.processes.unix_user import find_user, make_private_folder
 
@@ -69,6 +72,8 @@ class Replica:
     """The write-ahead log's identity, if Litestream stopped in good order."""
     paused_stamp: list[int] = field(default_factory=list)
     is_recording: bool = False
+    is_cut_off: bool = False
+    """Whether a crash ended it. Its last writes are then left to the next replica."""
     abandoned: bool = False
 
 
@@ -92,7 +97,9 @@ class Replicator:
         self._progress = trio.Event()
         self._next_scan = 0.0
         self._program: Path | None = None
-        self._watch = wal.CrashWatch(self._database, None)
+        self._last_name: str | None = None
+        self._pacing = Pacing()
+        self._watch = wal.CrashWatch(self._database, app.writers)
 
     @property
     def has_unsent(self) -> bool:
@@ -157,6 +164,7 @@ class Replicator:
                 failure = error
             nursery.cancel_scope.cancel()
 
+        self._watch = wal.CrashWatch(self._database, self._app.writers)
         if wal.has_uncommitted_frames(self._database):
             await retrieval.run_worker(self._app, "end-log")
         if not await hold.take():
@@ -168,12 +176,9 @@ class Replicator:
                 nursery.cancel_scope.cancel()
             sound = replica.is_recording and not (failure or replica.abandoned)
             replica.is_recording = False
-            # After a crash, a last sync is right only until the next worker writes.
-            is_cut_off = sound and self._watch.is_cut_off()
-            if sound and not (is_cut_off and self._app.worker) and await hold.take():
+            if sound and not self._watch.is_cut_off() and await hold.take():
                 await self._pause(process, replica)
-            if is_cut_off:
-                replica.paused_log, replica.paused_stamp = None, []
+            replica.is_cut_off = self._watch.is_cut_off()
         if failure:
             raise SupervisorError(explain(failure))
 
@@ -182,7 +187,7 @@ class Replicator:
         database, is_claimed = self._database, self._app.data_access.claimed.is_set()
         stamp, log, now = database_stamp(database), wal.identity(database), time.time()
         limit = _CLAIMED_STOP_SECONDS if is_claimed else work_timeout(self._app.config)
-        if await process.stop(limit):
+        if await process.stop(limit) and not self._watch.is_cut_off():
             segments = litestream.local_segments(replica.folder / litestream.REPLICA)
             replica.recorded = max((segment.last for segment in segments), default=0)
             replica.recorded_at = now
@@ -199,7 +204,7 @@ class Replicator:
     ) -> None:
         while True:
             began, due = time.time(), trio.current_time() + SYNC_SECONDS
-            self._watch = wal.CrashWatch(self._database, self._app.worker)
+            is_first = not replica.is_recording
             with trio.move_on_after(work_timeout(self._app.config)) as deadline:
                 txid = await process.sync()
             if deadline.cancelled_caught:
@@ -207,6 +212,8 @@ class Replicator:
             if resumed and resumed != wal.identity(self._database):
                 replica.abandoned = True
                 return
+            if self._watch.is_cut_off():
+                return  # The next writer may have overwritten the frames as they were copied.
             hold.close()  # Litestream's own lock is enough from here on.
             grown, resumed = txid > replica.recorded, None
             replica.recorded, replica.recorded_at, replica.is_recording = txid, began, True
@@ -217,13 +224,18 @@ class Replicator:
             with trio.move_on_at(due):
                 while self._goes_on(replica):
                     await trio.sleep(SYNC_SECONDS / 10)
-            if not self._goes_on(replica):
+            # One sync without the hold lets a long log start again. Otherwise the last sync would
+            # write to it, which looks like a change at rest and costs a whole copy each time.
+            if self._is_over(replica) or not (is_first or self._goes_on(replica)):
                 return
+            self._watch.renew()
+
+    def _is_over(self, replica: Replica) -> bool:
+        return replica.abandoned or self._watch.is_cut_off() or not self._may_run()
 
     def _goes_on(self, replica: Replica) -> bool:
         between_workers = self._app.state in (State.STARTING, State.UPGRADING) and not self.closing
-        is_over = replica.abandoned or self._watch.is_cut_off()
-        return not is_over and self._may_run() and (self._is_needed() or between_workers)
+        return not self._is_over(replica) and (self._is_needed() or between_workers)
 
     def _may_run(self) -> bool:
         app = self._app
@@ -240,7 +252,8 @@ class Replicator:
         recorded = replica.paused_stamp if replica and not replica.abandoned else None
         changed = database_stamp(self._database) not in (recorded, self._state.saved.sent_stamp)
         # Each failed start touches the files, and must not cost a whole copy.
-        return changed and (self.closing or self._app.state not in (State.STARTING, State.BACKOFF))
+        is_failing = self._app.state in (State.STARTING, State.BACKOFF) and not self.closing
+        return changed and (not is_failing or bool(replica and replica.is_cut_off))
 
     async def _is_spent(self, replica: Replica) -> bool:
         if time.monotonic() - replica.began > MAX_REPLICA_SECONDS and replica.sent:
@@ -261,11 +274,22 @@ class Replicator:
             return folder
 
         if self.replica:
+            self._keep_pace(self.replica)
             await self._drain(self.replica)
             self.replica.abandoned = True
         self._state.save(sent_stamp=[])
         self.replica = Replica(await trio.to_thread.run_sync(prepare))
         return self.replica
+
+    def _keep_pace(self, ended: Replica) -> None:
+        """Raises if a fault has ended the replica, and the next one must wait."""
+        if ended.abandoned or self._requests or self.closing:
+            return
+        if wait := self._pacing.admit(database_bytes(self._app.config.data_dir), time.monotonic()):
+            raise SupervisorError(
+                "several replicas in a row have ended early, so the next whole copy begins in"
+                f" {format_duration(math.ceil(wait))}, or at once with `drill {self._app.name}`"
+            )
 
     # Sending
 
@@ -286,7 +310,8 @@ class Replicator:
 
     async def _send(self, replica: Replica, lease: int) -> None:
         txid, moment = replica.recorded, replica.recorded_at
-        name = replica.name = replica.name or replica_name(lease)
+        name = replica.name or replica_name(lease, after=self._last_name)
+        replica.name = self._last_name = name
         user, local = find_user(self._app.config.user), replica.folder / litestream.REPLICA
         if replica.files_at < txid:
             await self._send_files(replica, name, txid)

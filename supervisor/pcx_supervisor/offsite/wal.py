@@ -16,9 +16,9 @@ from pathlib import Path
 
 import trio
 
+from pcx_supervisor.lifecycle.writers import Writers
 from pcx_supervisor.offsite.local_files import database_stamp
 from pcx_supervisor.processes.unix_user import read_untrusted
-from pcx_supervisor.processes.worker import Worker
 
 _HEADER_BYTES = 32
 _FRAME_HEADER_BYTES = 24
@@ -52,20 +52,27 @@ def has_uncommitted_frames(database: Path) -> bool:
 
 
 class CrashWatch:
-    """Tells whether a worker has died in what may have been a commit, since this was made."""
+    """Tells whether a writer has died in what may have been a commit, since this was made."""
 
-    def __init__(self, database: Path, worker: Worker | None) -> None:
+    def __init__(self, database: Path, writers: Writers) -> None:
         self._database = database
-        self._worker = worker
+        self._writers = writers
+        self._crashes = writers.count_crashes()
         self._stamp = database_stamp(database)
         self._is_cut_off = False
 
+    def renew(self) -> None:
+        """Counts the writes so far as whole. Call it right after `is_cut_off` has said no."""
+        self._stamp = database_stamp(self._database)
+
     def is_cut_off(self) -> bool:
-        if self._worker and self._worker.has_crashed:
-            self._worker = None
+        """After a crash, calling this ends any `Hold`."""
+        if (crashes := self._writers.count_crashes()) > self._crashes:
+            self._crashes = crashes
             # If the log has changed, such a commit may have been overwritten already.
-            has_changed = self._stamp != database_stamp(self._database)
-            self._is_cut_off = has_changed or has_uncommitted_frames(self._database)
+            self._is_cut_off |= has_uncommitted_frames(
+                self._database
+            ) or self._stamp != database_stamp(self._database)
         return self._is_cut_off
 
 

@@ -11,7 +11,7 @@ import fcntl
 import os
 import signal
 import subprocess
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -42,6 +42,7 @@ class Launch:
     env: Mapping[str, str]
     user: UnixUser | None = None
     lock_file: Path | None = None
+    on_start: Callable[[trio.Process], None] = lambda _: None
 
 
 @contextlib.asynccontextmanager
@@ -50,6 +51,7 @@ async def running(launch: Launch, **streams: Any) -> AsyncIterator[trio.Process]
         children: list[trio.Process] = []
         stack.push_async_callback(_end, children)
         children.append(await _open(launch, streams))
+        launch.on_start(children[0])
         with _locked(launch.lock_file, fcntl.LOCK_SH) as lock:
             children.append(
                 await trio.lowlevel.open_process(

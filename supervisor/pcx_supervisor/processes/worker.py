@@ -65,10 +65,6 @@ class Worker:
         return not self._ended.is_set()
 
     @property
-    def has_crashed(self) -> bool:
-        return bool(self._process.returncode)
-
-    @property
     def locked(self) -> bool:
         """The operator's lock, as the history last recorded it."""
         return self.maintenance.locked

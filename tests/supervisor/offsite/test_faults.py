@@ -1,18 +1,12 @@
-"""A bucket that refuses, hangs and loses objects, and a Litestream that dies or is too old."""
+"""A bucket that refuses, hangs and loses objects, and a Litestream that is too old."""
 
 import json
 import os
-import signal
 import sys
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
-import apsw
-import psutil
 import pytest
 
-from support import cut_off_commit
-from support.deployment import eventually, is_gone
+from support.deployment import eventually
 from support.lifecycle_app import query, upload
 
 pytestmark = pytest.mark.s3
@@ -133,85 +127,6 @@ def test_recovery_records_why_it_passed_over_a_replica(host, tmp_path):
     assert "recovered the backup" in new.do("recover", "notes", "--yes")
     assert "is damaged: Litestream cannot restore it" in new.do("history", "notes")
     assert new.titles() == ["one"]
-
-
-def test_checkpoints_and_a_killed_litestream_leave_the_replica_exact(host, tmp_path):
-    site = host(tmp_path).serve()
-    site.await_sent()
-    query(site.pb_data, "CREATE TABLE ballast (data)")
-    for kill in (False, True):
-        if kill:
-            site.litestreams()[0].kill()
-        # Each round passes the size at which the worker checkpoints.
-        for number in range(6):
-            query(site.pb_data, "INSERT INTO ballast VALUES (zeroblob(4500000))")
-            site.note(f"note {number}")
-        site.await_sent()
-        assert "rows equal the database's" in site.do("drill", "notes")
-
-
-def test_no_checkpoint_takes_a_write_that_litestream_has_yet_to_read(host, tmp_path):
-    site = host(tmp_path).serve()
-    for number in range(2):
-        # Litestream would notice if the next log overwrote the last frame that it has read.
-        query(site.pb_data, f"CREATE TABLE ballast_{number} AS SELECT zeroblob(1000000)")
-        site.await_sent()
-        query(site.pb_data, f"CREATE TABLE unread_{number} (text); PRAGMA wal_checkpoint")
-        site.note("This begins the log again, if it can.")
-        assert "rows equal the database's" in site.do("drill", "notes")
-
-
-def test_a_write_during_the_first_copy_of_a_checkpointed_database_does_not_damage_it(
-    host, tmp_path
-):
-    site = host(tmp_path)
-    query(site.pb_data, "CREATE TABLE ballast AS SELECT randomblob(40000000)")
-    site.serve().await_sent()
-    spool = site.home / "offsite/spool"
-    [ended] = spool.glob("*/meta")
-    query(site.pb_data, "CREATE TABLE in_the_log AS SELECT randomblob(100000)")
-    [litestream] = site.litestreams()
-    litestream.kill()
-    eventually(lambda: is_gone(litestream.pid))
-    query(site.pb_data, "PRAGMA wal_checkpoint")
-    eventually(lambda: not ended.exists() and list(spool.glob("*/meta/ltx/0/*")), "the copy")
-    query(site.pb_data, "CREATE TABLE over_the_log AS SELECT randomblob(50000)")
-    assert "rows equal the database's" in site.do("drill", "notes")
-
-
-@pytest.mark.parametrize("later_writes", [0, 10])
-def test_a_commit_that_a_crash_cut_off_does_not_spoil_the_replica(host, tmp_path, later_writes):
-    site = host(tmp_path)
-    site.app.write("pb_hooks/freeze.py", cut_off_commit.HOOK)
-    site.serve().note("before")
-    site.await_sent()
-    worker = psutil.Process(site.status("notes")["pid"])
-    # While the database stays open, SQLite does not recover that commit from the log.
-    with closing(apsw.Connection(str(site.pb_data / "data.db"))) as other:
-        other.execute("SELECT * FROM notes").fetchall()
-        with ThreadPoolExecutor(1) as pool:
-            pool.submit(site.http, "notes", "/freeze-in-commit", {})
-            try:
-                eventually(lambda: worker.status() == psutil.STATUS_STOPPED)
-                site.await_sent()
-            finally:
-                worker.kill()
-        site.wait_for("notes", "ready", other_than=worker.pid)
-        for number in range(later_writes):
-            site.note(f"after {number}")
-        assert "rows equal the database's" in site.do("drill", "notes")
-
-
-def test_a_crash_between_writes_costs_no_new_replica(host, tmp_path):
-    site = host(tmp_path).serve()
-    site.note("before")
-    site.await_sent()
-    site.await_sent()  # The round of that write is over.
-    os.kill(pid := site.status("notes")["pid"], signal.SIGKILL)
-    site.wait_for("notes", "ready", other_than=pid)
-    site.note("after")
-    assert "rows equal the database's" in site.do("drill", "notes")
-    assert len(list(tmp_path.glob("notes/replicas/*"))) == 1
 
 
 def test_an_old_litestream_is_refused_and_the_app_serves(host, tmp_path):

@@ -1,0 +1,19 @@
+"""Spaces out the whole copies that faults cause, so that a crash loop cannot fill the bucket."""
+
+COPIES_AT_ONCE = 3
+BYTES_A_SECOND = 1024 * 1024
+LONGEST_WAIT = 15 * 60
+
+
+class Pacing:
+    def __init__(self) -> None:
+        self._paid_until = float("-inf")
+
+    def admit(self, size: int, now: float) -> float:
+        """Counts a copy of `size` bytes and returns 0, or returns the seconds that it must wait."""
+        cost = min(size / BYTES_A_SECOND, LONGEST_WAIT)
+        self._paid_until = max(min(self._paid_until, now + COPIES_AT_ONCE * cost), now)
+        if (wait := self._paid_until - now - (COPIES_AT_ONCE - 1) * cost) > 0:
+            return wait
+        self._paid_until += cost
+        return 0
