@@ -12,6 +12,9 @@ _ADVICE = {
         "Your account may also lack the right to do this."
     ),
     "Missing or invalid collection context.": "`pcx schema` lists the tables.",
+    "The authorized record is not allowed to perform this action.": (
+        "This needs another kind of account: a superuser, for one, cannot use `sql` or `schema`."
+    ),
 }
 
 
@@ -48,9 +51,15 @@ class HttpError(CommandError):
         statuses = {status, *(failure.get("status") for failure in self.batch_failures.values())}
         self.exit_status = Exit.CONFLICT if 409 in statuses else Exit.FAILED
         lines = [f"HTTP {status}: {body.get('message', 'the server gave no reason')}"]
-        lines += [f"  {path}: {message}" for path, message in _details(body.get("data"), "")]
+        details = list(_details(body.get("data"), ""))
+        if [message for _, message in details] == [body.get("message")]:
+            lines, details = [f"HTTP {status}: {': '.join(details[0])}"], []
+        lines += [f"  {path}: {message}" for path, message in details]
         if status == 401:
-            lines.append("The token is missing, expired or revoked. Run `pcx login`.")
+            lines.append(
+                "The token is missing, expired, revoked or another app's."
+                " Run `pcx login`, or mend PCX_TOKEN if that is set."
+            )
         for failure in self.batch_failures.values() or [body]:
             if not failure.get("data") and (advice := _ADVICE.get(str(failure.get("message")))):
                 lines.append(advice)

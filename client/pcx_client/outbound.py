@@ -22,7 +22,9 @@ def is_loopback(url: str) -> bool:
 
 
 def explain(reason: object) -> str:
-    """Why a connection failed, with the remedy if it was a certificate."""
+    """Why a connection failed, with the remedy if it was TLS."""
+    if isinstance(reason, ssl.SSLError) and reason.reason == "WRONG_VERSION_NUMBER":
+        return "that port does not speak TLS; does its URL begin with http://?"
     if not isinstance(reason, ssl.SSLCertVerificationError):
         return str(reason)
     return (

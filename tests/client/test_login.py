@@ -42,6 +42,20 @@ def test_a_login_is_saved_privately_used_and_forgotten(pcx, log_in, person, home
     assert saved_files(home) == []
 
 
+def test_a_failed_login_tells_superusers_what_to_add(log_in):
+    assert "--collection _superusers" in log_in(password="wrong", status=1).err
+
+
+def test_a_superuser_is_told_that_sql_is_not_for_it(pcx, filtered_app, monkeypatch):
+    monkeypatch.setenv("PCX_TOKEN", filtered_app.superuser().token)
+    assert "cannot use `sql`" in pcx("--url", filtered_app.url, "sql", "SELECT 1", status=1).err
+
+
+def test_https_to_a_plain_port_is_named(log_in, filtered_app):
+    url = filtered_app.url.replace("http:", "https:")
+    assert "does not speak TLS" in log_in(url=url, status=1).err
+
+
 def test_credentials_can_come_from_the_environment(pcx, filtered_app, person, monkeypatch):
     assert "--email" in pcx("--url", filtered_app.url, "login", status=2).err
     monkeypatch.setenv("PCX_EMAIL", person.email)

@@ -76,6 +76,17 @@ def test_a_download_that_breaks_off_leaves_no_file(pcx, script, home):
     assert list(home.iterdir()) == []
 
 
+def test_a_missing_file_is_not_blamed_on_the_id(pcx, script):
+    script += [answer(200, b'{"token": "t"}'), answer(404, b"{}")]
+    said = pcx("download", "notes", "id", "files", "--name", "a.txt", status=1).err
+    assert "gives no file a.txt" in said
+
+
+def test_a_message_that_its_one_detail_repeats_is_said_once(pcx, script):
+    script += [answer(409, b'{"message": "Stale.", "data": {"revision": {"message": "Stale."}}}')]
+    assert pcx("create", "notes", {}, status=4).err == "pcx: HTTP 409: revision: Stale.\n"
+
+
 def test_a_closed_port_is_named(pcx, monkeypatch):
     monkeypatch.setenv("PCX_TOKEN", "token")
     with socket.socket() as unheard:

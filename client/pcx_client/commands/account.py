@@ -9,7 +9,7 @@ from typing import Any
 from pcx_client import logins, session
 from pcx_client.arguments import input_line
 from pcx_client.commands import Commands
-from pcx_client.errors import CommandError, UsageError
+from pcx_client.errors import CommandError, HttpError, UsageError
 from pcx_client.outbound import is_loopback
 from pcx_client.output import print_record, say
 from pcx_client.server import Server, api_path
@@ -70,7 +70,15 @@ def login(args: Namespace) -> None:
     else:
         credentials = {"identity": args.email or _ask_email(), "password": _ask_password()}
         path = api_path("collections", collection, "auth-with-password") + "?friendly=true"
-        answer = server.call("POST", path, credentials, keys=session.SESSION_KEYS)
+        try:
+            answer = server.call("POST", path, credentials, keys=session.SESSION_KEYS)
+        except HttpError as error:
+            if error.status != 400 or args.collection:
+                raise
+            raise CommandError(
+                f"{error}\nCheck the address and the password."
+                " A superuser needs --collection _superusers."
+            ) from None
     logins.save(server.url, answer["token"])
     record = answer["record"]
     say(f"Logged in to {server.url} as {record.get('email') or record['id']}.")

@@ -5,7 +5,7 @@ import os
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from http.client import HTTPResponse, IncompleteRead
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -15,7 +15,7 @@ from pcx_client import session
 from pcx_client.arguments import fields_argument
 from pcx_client.commands import Commands
 from pcx_client.commands.records import read_record, records_path
-from pcx_client.errors import CommandError, UsageError
+from pcx_client.errors import CommandError, HttpError, UsageError
 from pcx_client.output import print_bytes, print_record
 from pcx_client.private_files import replacing
 from pcx_client.server import Upload, api_path
@@ -69,7 +69,7 @@ def download(args: Namespace) -> None:
         raise UsageError(f"{target} exists; use --force to replace a file, or choose another -o")
     token = server.call("POST", "/api/files/token", keys=["token"])["token"]
     path = f"{api_path('files', args.collection, args.id, name)}?{urlencode({'token': token})}"
-    with server.stream("GET", path) as response:
+    with _naming_missing_file(name), server.stream("GET", path) as response:
         if args.output == "-" and sys.stdout.isatty():
             print_bytes(response.read())
             return
@@ -79,6 +79,19 @@ def download(args: Namespace) -> None:
         with replacing(target) as file:
             _copy(response, file)
     print_record({"path": str(target), "bytes": target.stat().st_size}, args.format)
+
+
+@contextmanager
+def _naming_missing_file(name: str) -> Iterator[None]:
+    try:
+        yield
+    except HttpError as error:
+        if error.status != 404:
+            raise
+        raise CommandError(
+            f"HTTP 404: the app gives no file {name} for that record. Your account may lack the"
+            " right to it, or the file is missing from the app's storage"
+        ) from None
 
 
 def _only_file(record: dict[str, Any], field: str) -> str:
