@@ -33,6 +33,16 @@ def test_a_failure_names_its_line_and_undoes_the_whole_run(app, apply):
     assert migrations.applied_names(app) == []
 
 
+def test_a_refused_field_is_named_with_its_collection(apply):
+    source = """
+        from pcx_worker.sdk import Collection, TextField
+        def up(app):
+            app.save(Collection("notes", [TextField("body", min=-1)]))
+    """
+    with pytest.raises(StartupError, match=r"in the collection notes, field \d is body"):
+        apply({"1_notes.py": source})
+
+
 def test_a_migration_rewritten_in_python_is_not_run_again(app, apply):
     app.sql("INSERT INTO _migrations VALUES ('1_a.js', 1)")
     assert apply({"1_a.py": creating("a")}) == []

@@ -147,7 +147,8 @@ def blaming(source: Path) -> Iterator[None]:
             if Path(frame.filename).parent == folder:
                 place = f"{frame.filename}, line {frame.lineno}"
         kind = "" if isinstance(error, OperationError) else f"{type(error).__name__}: "
-        raise StartupError(f"{place}: {kind}{error}") from error
+        notes = "".join(f" ({note})" for note in getattr(error, "__notes__", ()))
+        raise StartupError(f"{place}: {kind}{error}{notes}") from error
 
 
 def as_sentence(text: str) -> str:

@@ -73,8 +73,9 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "BACKUP": {"help": "an id from `backups`, or the path of a backup's folder"},
     "WORDS": {
         "nargs": "+",
-        "metavar": "APP ACTION EMAIL",
-        "help": f"apps such as tasks,deals; one of {', '.join(account.ACTIONS)}; the addresses",
+        "metavar": "WORD",
+        "help": "APP ACTION [EMAIL...]. APP may be several, as in tasks,deals. ACTION is one of"
+        f" {', '.join(account.ACTIONS)}",
     },
     "--all": {"action": "store_true", "help": "every app; leave out APP"},
     "--file": {"type": Path, "help": "more addresses: one a line, or CSV with an `email` column"},

@@ -133,6 +133,8 @@ class _Loader:
                 found[name] = None
             elif inner := keys[name].metadata.get("table"):
                 found[name] = self._read(inner, raw, (*at, name))
+                if not isinstance(raw, dict):  # That is reported, so its keys are not missing too.
+                    found[name] = dict.fromkeys(keys_of(inner), ...)
             else:
                 try:
                     value = keys[name].metadata["read"](raw)

@@ -195,3 +195,8 @@ def test_any_file_loads_or_is_refused_by_name(file, content):
         assert load(file, content).file == file
     except ConfigError as error:
         assert all(problem.startswith(str(file)) for problem in error.problems)
+
+
+def test_a_value_in_place_of_a_table_is_one_mistake_however_many_apps_inherit_it(file):
+    [problem] = problems(file, f'[defaults]\noffsite = "file:///mnt"\n{TASKS}')
+    assert "a table such as [defaults.offsite]" in problem

@@ -112,6 +112,7 @@ def test_clearing_the_addresses_undoes_a_lock_out(auth_app, run):
         (["account", "add", "a@example.com", "--password-stdin"], b"short\n", "at least 8"),
         (["account", "add", "a@example.com", "--name", "\udcff"], b"", "not UTF-8"),
         (["account", "token", "a@example.com"], b"", "has no account"),
+        (["account", "token", SUPERUSER], b"", "add --superuser"),
         (["account", "token", SUPERUSER, "--superuser", "--duration", "0"], b"", "--duration"),
         (["account", "list", "--dir", "elsewhere"], b"", "is missing"),
         (["superuser", "create", SUPERUSER, PASSWORD], b"", "already has"),

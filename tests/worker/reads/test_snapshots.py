@@ -317,7 +317,7 @@ def test_a_filter_that_fails_or_never_ends_gives_no_rows(people):
         ("1; SELECT 1", "more than one expression"),
         ("0) OR (1", "more than one expression"),
         ("person = ?", "another parameter"),
-        ("person = :other", "another parameter"),
+        ("person = :other", "another parameter, :other"),
         ("person = :requester2", "another parameter"),
         ("person = :requester€", "another parameter"),
         ("person = :requester\u00a0OR 0", "non-breaking"),

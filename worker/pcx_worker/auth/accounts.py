@@ -9,6 +9,7 @@ from pcx_worker.app import App
 from pcx_worker.auth import otp
 from pcx_worker.auth.linking import find_by_address
 from pcx_worker.errors import BadRequestError, StartupError, ValidationError
+from pcx_worker.records.collection import SUPERUSERS
 from pcx_worker.records.fields import PasswordField
 from pcx_worker.records.record import Record
 from pcx_worker.values import formats
@@ -49,7 +50,10 @@ class Accounts:
 
     def require(self, email: str) -> Record:
         if (record := self.get(email)) is None:
-            raise NoAccountError("not_found", f"{self.collection.name} has no account {email}")
+            is_superuser = find_by_address(self._app, self._app.find_collection(SUPERUSERS), email)
+            hint = "; for the superuser, add --superuser" if is_superuser else ""
+            message = f"{self.collection.name} has no account {email}{hint}"
+            raise NoAccountError("not_found", message)
         return record
 
     def describe(self, record: Record) -> Description:

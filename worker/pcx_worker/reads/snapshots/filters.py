@@ -24,6 +24,7 @@ from pcx_worker.store.sql import quote
 _ROW_UNDER_TEST = "row of "
 # Any of these characters would go on the parameter's name.
 _PARAMETER = re.compile(rf":{REQUESTER}(?![\w$(:]|[^\x00-\x7f])")
+_ANY_PARAMETER = re.compile(r".\w*")
 
 
 class Filter(Struct, frozen=True):
@@ -161,6 +162,7 @@ def _check_text(predicate: str) -> None:
         if depth < 0 or word == ";":
             raise Rejected("this is more than one expression")
         if word[0] in "?@$#" or (word == ":" and not _PARAMETER.match(predicate, token.start())):
-            raise Rejected("it has another parameter")
+            name = _ANY_PARAMETER.match(predicate, token.start())
+            raise Rejected(f"it has another parameter, {name[0] if name else word}")
     if used := text.words(predicate) & set(TABLE_FUNCTIONS):
         raise Rejected(f"a filter cannot use {min(used)}")

@@ -48,7 +48,12 @@ def check_collection(source: RecordSource, new: Collection, old: Collection | No
     if new.is_auth:
         problems |= auth_problems(new)
     if problems:
-        raise ValidationError(problems)
+        error = ValidationError(problems)
+        # PocketBase's errors give only a field's position, which means nothing in a migration.
+        positions = problems["fields"] if isinstance(problems.get("fields"), dict) else ()
+        fields = [f", field {at} is {new.fields[int(at)].name}" for at in positions if at.isdigit()]
+        error.add_note(f"in the collection {new.name}{''.join(fields)}")
+        raise error
 
 
 def _id(source: RecordSource, new: Collection, old: Collection | None) -> Problem:
