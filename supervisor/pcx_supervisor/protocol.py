@@ -170,6 +170,7 @@ class Received(_Message):
 
     files: int
     missing_files: list[str]
+    migrations: list[str]
     tables: dict[str, str] = {}
     rows: int = 0
 

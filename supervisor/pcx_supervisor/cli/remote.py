@@ -112,20 +112,20 @@ def _status_row(app: dict[str, Any]) -> list[object]:
 
 def _status_notes(app: dict[str, Any]) -> Iterator[str]:
     name = app["name"]
-    if app["reason"]:
+    problems, offsite = app.get("problems", {}), app.get("offsite") or {}
+    if app["reason"] and app["reason"] not in problems.values():
         yield app["reason"]
     if app["next_try_seconds"] is not None:
         yield f"next try in {format_duration(app['next_try_seconds'])}; `start {name}` tries now"
-    if app["state"] == State.STOPPED:
+    if app["state"] == State.STOPPED and not offsite.get("barred"):
         yield f"stopped by the operator, until `start {name}`"
-    problems, offsite = app.get("problems", {}), app.get("offsite") or {}
     for kind, problem in problems.items():
         yield (
             f"the last upgrade failed: {problem.splitlines()[0]}" if kind == "upgrade" else problem
         )
     if offsite.get("barred") and not (app["reason"] or "lease" in problems):
         yield offsite["barred"]
-    if offsite.get("error") and "lag" not in problems:
+    if offsite.get("error") and not (offsite.get("barred") or "lag" in problems):
         yield f"offsite: {offsite['error']}"
     if app["operation"]:
         yield f"`{app['operation']}` is under way"

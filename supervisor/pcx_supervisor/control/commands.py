@@ -28,6 +28,7 @@ async def start(app: App, reporter: Reporter, *, allow_empty: bool = False) -> N
         if app.worker and not app.saved.stopped:
             reporter.say(f"{app.name} is already running")
             return
+        _refuse_if_barred(app)
         anew = allow_empty and not database_bytes(app.config.data_dir)
         if anew:
             app.save(proven=False, began_empty_at=None)
@@ -51,6 +52,7 @@ async def stop(app: App, reporter: Reporter) -> None:
 
 async def restart(app: App, reporter: Reporter) -> None:
     async with operation(app, "restart"):
+        _refuse_if_barred(app)
         app.save(stopped=False)
         if await replace_worker(app, reporter):
             return
@@ -180,6 +182,8 @@ async def back_up(app: App, reporter: Reporter) -> None:
     await _ensure_database(app)
     async with operation(app, "backup"):
         await backups.backup(app, reporter)
+    if (service := offsite.service_of(app)) and (error := service.describe()["error"]):
+        reporter.say(f"Warning: it goes offsite only once this is mended: {error}")
 
 
 async def list_backups(app: App, reporter: Reporter) -> Any:
@@ -207,6 +211,12 @@ async def operation(app: App, name: str) -> AsyncIterator[None]:
             raise
     # So that `status`, run right after the command, shows where it led.
     await app.lifecycle.until(lambda: app.state is not State.STARTING)
+
+
+def _refuse_if_barred(app: App) -> None:
+    """Leaves an app whose data has moved on as it is. A start would be retried for ever."""
+    if (service := offsite.service_of(app)) and service.barred:
+        raise SupervisorError(f"{app.name} cannot start: {service.barred}")
 
 
 async def _wake(app: App) -> None:

@@ -7,7 +7,7 @@ import trio
 
 from pcx_supervisor import offsite, upgrade
 from pcx_supervisor.control import commands
-from pcx_supervisor.control.status import is_locked
+from pcx_supervisor.control.status import describe, is_locked
 from pcx_supervisor.errors import SupervisorError, explain
 from pcx_supervisor.lifecycle.app import App
 from pcx_supervisor.logs.reporter import Reporter
@@ -15,6 +15,7 @@ from pcx_supervisor.offsite import retrieval
 from pcx_supervisor.offsite.bucket import Damaged
 from pcx_supervisor.offsite.service import Service
 from pcx_supervisor.processes.timeouts import database_bytes
+from pcx_supervisor.releases import migrations
 
 _CATCH_UP_SECONDS = 5
 
@@ -50,6 +51,11 @@ async def handoff(app: App, reporter: Reporter) -> None:
     """Moves every acknowledged write offsite, and leaves the app for another host to recover."""
     service = _service(app)
     await service.confirm_lease()
+    if (await describe(app))["update_waiting"]:
+        reporter.say(
+            f"Warning: {app.name} runs release {app.saved.release}, and its source or worker has"
+            " changed since. The other host runs whichever it is given"
+        )
     if service.replicator:
         await service.drill(reporter)  # It takes the longest, so it comes before the lock.
     was_locked, was_stopped = is_locked(app.config.data_dir), app.saved.stopped
@@ -100,6 +106,8 @@ async def _recover(service: Service, reporter: Reporter, at: float | None, force
             await service.wait_until(lambda: replicator.sent_at >= now)
     if not await retrieval.copies(archive, at):
         when = "" if at is None else " from that time or earlier"
+        if at is not None and (earliest := await archive.earliest()):
+            when += f"; its copies begin at about {earliest:%Y-%m-%dT%H:%M:%SZ}"
         raise SupervisorError(f"{archive.bucket.url} has no copy of {app.name}{when}")
     if (holder := await service.lease.other_holder()) or not service.lease.number:
         if holder and not holder.released:
@@ -141,7 +149,7 @@ async def _install_newest(
 
 
 async def _install(service: Service, reporter: Reporter, copy: retrieval.Copy, force: bool) -> None:
-    app = service.app
+    app, mismatch = service.app, ""
     reporter.say(f"Downloading {copy}")
     async with retrieval.downloaded(app, service.archive, copy) as download:
         if lost := download.lost_files:
@@ -162,9 +170,29 @@ async def _install(service: Service, reporter: Reporter, copy: retrieval.Copy, f
                 await app.data_access.claim()
                 received = await retrieval.receive(app, download, "install", "--with-grants")
                 app.lifecycle.wanted = True
+                if mismatch := _source_mismatch(app, received.migrations):
+                    app.save(stopped=True)
                 service.state.save(barred=None)
         for name in received.missing_files:
             reporter.say(f"Warning: the stored file {name} was not recovered")
+    if mismatch:
+        await _accept(reporter, mismatch, f"Start {app.name} with this source?")
+
+
+def _source_mismatch(app: App, applied: list[str]) -> str:
+    """Says how the source of an app that has never run here differs from its recovered data."""
+    if app.saved.proven:
+        return ""
+    names = migrations.names_in(app.config.path)
+    pending, lacking = migrations.difference(names, applied), migrations.difference(applied, names)
+    found = [f"has {', '.join(pending)}, which would change the data"] if pending else []
+    found += [f"lacks {', '.join(lacking)}, which the data has had"] if lacking else []
+    if not found:
+        return ""
+    return (
+        f"{app.config.path} {', and '.join(found)}. The data is in place. To serve it as before,"
+        f" answer no, put the source that was running there, and `start {app.name}`"
+    )
 
 
 async def _accept(reporter: Reporter, problem: str, question: str) -> None:

@@ -2,14 +2,17 @@
 
 import contextlib
 import json
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from pcx_supervisor.errors import explain
 from pcx_supervisor.logs.files import RotatingFile, read_lines
 from pcx_supervisor.logs.logger import log
 
 _FORMAT_VERSION = 1
+_KEYS = {"time", "event", "failed", "message"}
 _MAX_BYTES = 1024 * 1024
 _REMEMBERED_LINES = 2000
 
@@ -28,6 +31,14 @@ class History:
     def failure(self, event: str) -> str | None:
         """Returns the message of the latest entry of this kind, if that entry is a failure."""
         return self._latest_failures().get(event) or None
+
+    def latest_entries(self) -> Iterator[dict[str, Any]]:
+        """Reads the end of the file, oldest entry first, and passes over damaged lines."""
+        with contextlib.suppress(OSError):
+            for line in read_lines(self._path, _REMEMBERED_LINES):
+                with contextlib.suppress(ValueError):
+                    if isinstance(entry := json.loads(line), dict) and entry.keys() >= _KEYS:
+                        yield entry
 
     def add(self, event: str, message: str, *, failed: bool = False, **details: object) -> None:
         """Records an event, and logs it. A full disk loses the entry but fails no operation."""
@@ -50,9 +61,6 @@ class History:
     def _latest_failures(self) -> dict[str, str]:
         if self._failures is None:
             self._failures = {}
-            with contextlib.suppress(OSError):
-                for line in read_lines(self._path, _REMEMBERED_LINES):
-                    with contextlib.suppress(ValueError, KeyError, TypeError):
-                        entry = json.loads(line)
-                        self._failures[entry["event"]] = entry["message"] if entry["failed"] else ""
+            for entry in self.latest_entries():
+                self._failures[entry["event"]] = entry["message"] if entry["failed"] else ""
         return self._failures

@@ -129,6 +129,11 @@ class Archive:
     async def replicas(self) -> list[str]:
         return [name for name in await self.bucket.folders("replicas") if _REPLICA.fullmatch(name)]
 
+    async def earliest(self) -> datetime | None:
+        """Returns when the oldest backup was made or the oldest replica began."""
+        backups = [datetime.fromtimestamp(made, UTC) for made in (await self.backups()).values()]
+        return min([*backups, *map(_began, await self.replicas())], default=None)
+
     async def segments(self, replica: str) -> list[Segment]:
         found = await self.bucket.sizes(f"replicas/{replica}/ltx")
         return [

@@ -8,7 +8,7 @@ import ast
 import contextlib
 import json
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 _FOLDER = "pb_migrations"
@@ -21,8 +21,7 @@ def altered_migrations(applied: Path, source: Path, pending: Collection[str] = (
     `pending` names the migrations that the data has not had after all.
     """
     before, now = _read_all(applied), _read_all(source)
-    stems = {Path(name).stem for name in before}
-    added = {code: name for name, code in now.items() if Path(name).stem not in stems}
+    added = {now[name]: name for name in difference(now, before)}
     problems = []
     for name, code in before.items():
         if name in now and now[name] != code and name not in pending:
@@ -32,13 +31,20 @@ def altered_migrations(applied: Path, source: Path, pending: Collection[str] = (
     return problems
 
 
-def _read_all(folder: Path) -> dict[str, str]:
+def names_in(folder: Path) -> list[str]:
+    """Lists the migrations of a source folder or a release."""
     files = sorted((folder / _FOLDER).glob("[!._]*"))
-    return {
-        file.name: _code(file)
-        for file in files
-        if file.suffix in (".py", ".js", ".ts") and file.is_file()
-    }
+    return [file.name for file in files if file.suffix in (".py", ".js", ".ts") and file.is_file()]
+
+
+def difference(names: Iterable[str], others: Iterable[str]) -> list[str]:
+    """Returns the `names` that `others` lacks. One rewritten in another language is the same."""
+    stems = {Path(name).stem for name in others}
+    return [name for name in names if Path(name).stem not in stems]
+
+
+def _read_all(folder: Path) -> dict[str, str]:
+    return {name: _code(folder / _FOLDER / name) for name in names_in(folder)}
 
 
 def _code(file: Path) -> str:

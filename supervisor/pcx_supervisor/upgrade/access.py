@@ -1,4 +1,4 @@
-"""Tells, in a dry run, which accounts an upgrade would give rows to or take rows from."""
+"""Tells which accounts an upgrade would give rows to or take rows from."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -29,7 +29,8 @@ def drops_enforcement(before: protocol.Description | None, after: protocol.Descr
     return bool(before and before.exposure.get(_ENFORCED) and not after.exposure.get(_ENFORCED))
 
 
-async def preview_access(app: App, reporter: Reporter, current: Release, new: Release) -> None:
+async def preview_access(app: App, reporter: Reporter, current: Release, new: Release) -> bool:
+    """Says who would gain or lose rows. Returns whether an account is known to gain any."""
     earlier, seconds = current.folder / "pocketcontext.json", work_timeout(app.config)
     try:
         printed = await app.run_command(
@@ -39,9 +40,10 @@ async def preview_access(app: App, reporter: Reporter, current: Release, new: Re
     except SupervisorError as error:
         # An older worker has no such command.
         reporter.say(f"Who would gain or lose rows cannot be told: {explain(error)}")
-        return
+        return False
     for line in _lines(comparison):
         reporter.say(line)
+    return any(change.gained for change in comparison.changes)
 
 
 def _lines(comparison: protocol.AccessComparison) -> Iterator[str]:

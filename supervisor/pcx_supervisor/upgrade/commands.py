@@ -1,6 +1,6 @@
 """`restart`, `upgrade`, `rollback` and `restore`: the checks before, and the report after."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from pcx_supervisor.logs.reporter import Reporter
 from pcx_supervisor.processes.timeouts import database_bytes, work_timeout
 from pcx_supervisor.releases import migrations
 from pcx_supervisor.releases.store import Release
-from pcx_supervisor.upgrade import recovery
+from pcx_supervisor.upgrade import recovery, reports
 from pcx_supervisor.upgrade.access import UNENFORCED, drops_enforcement, has_filters, preview_access
 from pcx_supervisor.upgrade.journal import Journal, Kind, RollbackPoint, Upgrade
 from pcx_supervisor.upgrade.runner import UpgradeRunner
@@ -62,9 +62,13 @@ async def upgrade(
     try:
         rehearsal = await _rehearse_upgrade(app, reporter, current, new, force=force)
         before = await _preview(app, reporter, current or new, rehearsal)
-        if dry_run and current and before and (has_filters(before) or has_filters(rehearsal)):
-            await preview_access(app, reporter, current, new)
-        _say_all(reporter, _harm_lines(rehearsal))
+        # Older code has older filters, which know nothing of what later migrations made private.
+        is_older = current and app.saved.proven and _lacks_migrations(reporter, current, new)
+        gives_rows = False
+        is_filtered = before and (has_filters(before) or has_filters(rehearsal))
+        if current and is_filtered and (dry_run or is_older):
+            gives_rows = await preview_access(app, reporter, current, new)
+        _say_all(reporter, reports.harm_lines(rehearsal))
         if is_widened := drops_enforcement(before, rehearsal):
             reporter.say(UNENFORCED)
         if dry_run:
@@ -78,6 +82,8 @@ async def upgrade(
             await reporter.confirm(f"Upgrade {app.name}, with no backup to roll back to?")
         if is_widened:
             await reporter.confirm(f"Upgrade {app.name}, and stop enforcing its filters?")
+        if gives_rows:
+            await reporter.confirm(f"Upgrade {app.name} to older code, and show those rows?")
         if rehearsal.losses:
             await reporter.confirm(
                 f"Upgrade {app.name}, and lose data or make it invalid? It is backed up first."
@@ -110,6 +116,7 @@ async def rollback(app: App, reporter: Reporter, *, force: bool = False) -> None
         app, "rollback", release, await new_backup(app, "rollback"), points[:-1], source
     )
     await _carry_out(app, reporter, planned, f"rolled back to release {release.id}", wait_ms)
+    reporter.say(f"Revert or mend {app.config.path} too: an `upgrade` or a new host would use it")
 
 
 async def restore(app: App, reporter: Reporter, backup: str, *, force: bool = False) -> None:
@@ -145,6 +152,13 @@ def _release_on_disk(app: App) -> Release | None:
     with suppress(SupervisorError):
         return app.release
     return None
+
+
+def _lacks_migrations(reporter: Reporter, current: Release, new: Release) -> bool:
+    names = migrations.names_in(current.folder), migrations.names_in(new.folder)
+    if lacking := migrations.difference(*names):
+        reporter.say(f"The source lacks {', '.join(lacking)}, whose changes stay in the data")
+    return bool(lacking)
 
 
 async def _rehearse_upgrade(
@@ -197,7 +211,7 @@ async def _preview(
     app: App, reporter: Reporter, current: Release, after: protocol.Rehearsal
 ) -> protocol.Description | None:
     """Says what would change. Returns the current release's description, if it gives one."""
-    _say_all(reporter, _migration_lines(after.migrations))
+    _say_all(reporter, reports.migration_lines(after.migrations))
     try:
         printed = await app.run_command(current, "describe", "--json")
         before = protocol.read(protocol.Description, printed)
@@ -205,10 +219,9 @@ async def _preview(
         # Upgrading is the way out of a release that no longer runs.
         reporter.say(f"The current release cannot be described: {explain(error)}")
         return None
-    _say_all(reporter, _difference_lines("Schema change", before.schema, after.schema))
-    _say_all(
-        reporter, _difference_lines("Change in what SQL exposes", before.exposure, after.exposure)
-    )
+    _say_all(reporter, reports.difference_lines("Schema change", before.schema, after.schema))
+    title = "Change in what SQL exposes"
+    _say_all(reporter, reports.difference_lines(title, before.exposure, after.exposure))
     reporter.say(f"Expected pause: {after.pause_seconds:.2f} s")
     return before
 
@@ -240,10 +253,12 @@ async def _confirm_restore(
                 " Upgrade first, or use --force"
             )
         if rehearsal.migrations:
-            _say_all(reporter, _migration_lines(rehearsal.migrations))
+            _say_all(reporter, reports.migration_lines(rehearsal.migrations))
         wait_ms = _check_pause(app, rehearsal, force=force)
-        _say_all(reporter, _loss_lines(source.name, rehearsal))
-        _say_all(reporter, _harm_lines(rehearsal))
+        _say_all(reporter, reports.loss_lines(source, rehearsal))
+        _say_all(reporter, reports.harm_lines(rehearsal))
+        if rehearsal.problem:
+            _say_all(reporter, reports.unreadable_data_lines(app, source))
         await reporter.confirm(f"Replace the data of {app.name}? It is saved as a backup first.")
     except SupervisorError:
         await app.run_command(release, protocol.END_BACKUP, "drop", "--json")
@@ -296,52 +311,3 @@ def _work_timeout(app: App, source: Path | None) -> float:
 def _say_all(reporter: Reporter, lines: Iterable[str]) -> None:
     for line in lines:
         reporter.say(line)
-
-
-def _migration_lines(names: list[str]) -> Iterator[str]:
-    yield "Pending migrations:" if names else "Pending migrations: none"
-    yield from (f"  {name}" for name in names)
-
-
-def _difference_lines(
-    title: str, before: Mapping[str, str], after: Mapping[str, str]
-) -> Iterator[str]:
-    lines = []
-    for name in dict.fromkeys([*before, *after]):
-        if name not in after:
-            lines.append(f"  - {_fact(name, before[name])}")
-        elif name not in before:
-            lines.append(f"  + {_fact(name, after[name])}")
-        elif before[name] != after[name]:
-            lines.append(f"  ~ {name}: {before[name]} -> {after[name]}")
-    yield f"{title}:" if lines else f"{title}: none"
-    yield from lines
-
-
-def _loss_lines(backup: str, rehearsal: protocol.Rehearsal) -> Iterator[str]:
-    """Describes the changes that going back to a backup discards."""
-    if rehearsal.problem:
-        yield f"The current data cannot be compared with {backup}: {rehearsal.problem}"
-    elif not rehearsal.changes:
-        yield f"No record has changed since {backup}."
-    else:
-        yield f"This discards the changes made since {backup}:"
-        for collection, counts in rehearsal.changes.items():
-            summary = ", ".join(f"{count} {verb}" for verb, count in counts.items() if count)
-            yield f"  {collection}: {summary}"
-
-
-def _harm_lines(rehearsal: protocol.Rehearsal) -> Iterator[str]:
-    if rehearsal.missing_files:
-        yield f"The data cannot be backed up: {rehearsal.missing_files}"
-    for title, lines in (
-        ("The migrations lose data, or make it invalid:", rehearsal.losses),
-        ("Access that was taken away since then does not come back:", rehearsal.revocations),
-    ):
-        if lines:
-            yield title
-            yield from (f"  {line}" for line in lines)
-
-
-def _fact(name: str, detail: str) -> str:
-    return f"{name}: {detail}" if detail else name

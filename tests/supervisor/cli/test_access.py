@@ -41,6 +41,31 @@ def test_a_dry_run_says_who_loses_rows_and_access_shows_it_afterwards(site):
     assert {"notes 1 3", "mine 1"} <= {" ".join(line.split()) for line in shown.splitlines()}
 
 
+def test_older_code_that_would_show_private_rows_needs_a_yes(tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.StringIO(""))
+    with Deployment(tmp_path) as site:
+        site.add_scaffold("notes")
+        file = site.source("notes") / "pocketcontext.json"
+        older = file.read_text()
+        config = json.loads(older)
+        config["snapshot"]["filters"]["notes"] = "created_by = :requester"
+        file.write_text(json.dumps(config))
+        later = site.source("notes") / "pb_migrations/2_private.py"
+        later.write_text("def up(app): pass")
+        site.launch().do("account", "notes", "add", "ada@example.com", "ben@example.com")
+        token = site.do("account", "notes", "token", "ada@example.com").strip()
+        site.http("notes", "/api/collections/notes/records", {"title": "x"}, token=token)
+        release = site.status("notes")["release"]
+
+        file.write_text(older)
+        later.unlink()
+        ran = site.cli("upgrade", "notes")
+        assert "The source lacks 2_private.py" in ran.out
+        assert "notes: gained by ben@example.com (1)" in ran.out
+        assert (ran.status, site.status("notes")["release"]) == (1, release)
+        assert "upgraded to" in site.do("upgrade", "notes", "--yes")
+
+
 def test_an_unknown_account_is_named(site):
     ran = site.cli("access", "notes", "--as=-nobody@example.com")
     assert (ran.status, ran.err) == (1, "error: there is no account -nobody@example.com\n")

@@ -137,6 +137,7 @@ def test_an_old_litestream_is_refused_and_the_app_serves(host, tmp_path):
     eventually(lambda: "is version 0.5.10" in site.cli("status").out)
     assert "mount or create it" in site.cli("drill", "notes").err
     assert "mount or create it" in site.cli("check").out
+    assert "it goes offsite only once this is mended" in site.do("backup", "notes")
     assert not (tmp_path / "unmounted").exists()
     site.apps["notes"]["offsite"] |= {"url": f"file://{tmp_path}", "continuous": False}
     site.save()

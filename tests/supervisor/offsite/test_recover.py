@@ -1,5 +1,6 @@
 """Losing a host, going back in time, and moving an app, with real Litestream and a real bucket."""
 
+import io
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -12,6 +13,11 @@ from support.s3 import SECRET_KEY
 
 GRANTS = "/api/context/grants"
 pytestmark = pytest.mark.s3
+
+
+@pytest.fixture(autouse=True)
+def no_answer(monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.StringIO(""))
 
 
 def test_a_new_host_recovers_what_a_dead_one_had_sent_and_never_starts_empty(host, bucket):
@@ -54,7 +60,9 @@ def test_a_new_host_recovers_what_a_dead_one_had_sent_and_never_starts_empty(hos
     assert "took the lease" in old.launch().wait_for("notes", "backoff")["reason"]
     old.do("recover", "notes", "--keep-local", "--yes")
     assert "lease" in new.wait_for("notes", "stopped")["problems"]
-    assert new.cli("status").status == 1
+    shown = new.cli("status")
+    assert (shown.status, shown.out.count("took the lease")) == (1, 1)
+    assert "by the operator" not in shown.out
 
 
 def test_recover_at_returns_to_a_moment_with_its_files(host, tmp_path):
@@ -65,7 +73,8 @@ def test_recover_at_returns_to_a_moment_with_its_files(host, tmp_path):
     site.do("account", "notes", "disable", ADA["identity"])
     assert site.client.delete(f"{NOTES}/{early['id']}").status_code == 204
     upload(site.client, "mistake", b"later bytes")
-    assert "no copy of notes from that time" in site.cli("recover", "notes", "--at", "1d ago").err
+    refusal = site.cli("recover", "notes", "--at", "1d ago").err
+    assert "no copy of notes from that time or earlier; its copies begin at about 2" in refusal
     site.do("recover", "notes", "--at", moment, "--yes")
     assert site.titles() == ["early"]
     assert site.client.get(early["url"]).content == b"early bytes"
@@ -74,6 +83,44 @@ def test_recover_at_returns_to_a_moment_with_its_files(host, tmp_path):
     assert site.client.post("/api/collections/users/auth-with-password", json=ADA).is_client_error
     site.note("after")
     assert "the drill passed" in site.do("drill", "notes")
+
+
+def test_a_restore_over_unreadable_data_warns_of_what_only_recover_keeps(host, tmp_path):
+    site = host(tmp_path).serve()
+    site.do("account", "notes", "revoke", ADA["identity"])
+    site.do("backup", "notes")
+    site.do("account", "notes", "disable", ADA["identity"])
+    site.note("late")
+    site.await_sent()
+    site.do("stop", "notes")
+    eventually(lambda: not site.litestreams())
+    for file in site.pb_data.glob("data.db*"):
+        file.write_bytes(b"not a database " * 1000)
+    said = site.cli("restore", "notes", "latest").out
+    assert "access that was taken away since the newest backup comes back" in said
+    assert f"disabled {ADA['identity']}" in said
+    assert "voided" not in said
+    assert "`recover notes` keeps those changes" in said
+    assert "`recover notes` keeps" not in site.do("recover", "notes", "--yes")
+    assert site.titles() == ["late"]
+    assert site.client.post("/api/collections/users/auth-with-password", json=ADA).is_client_error
+
+
+def test_a_new_host_asks_before_it_serves_with_other_migrations(host, tmp_path):
+    old = host(tmp_path)
+    old.app.add_migration("2_applied", "pass")
+    old.serve().note("kept")
+    old.app.set_code("waiting")
+    assert "its source or worker has changed since" in old.do("handoff", "notes")
+    new = host(tmp_path, data=False)
+    new.app.add_migration("3_bad", "app.sql('UPDATE notes SET title = upper(title)')")
+    ran = new.launch().cli("recover", "notes")
+    assert "has 3_bad.py, which would change the data, and lacks 2_applied.py" in ran.out
+    assert (ran.status, new.wait_for("notes", "stopped")["release"]) == (1, None)
+    (new.app.folder / "pb_migrations/3_bad.py").unlink()
+    new.app.add_migration("2_applied", "pass")
+    new.do("start", "notes")
+    assert new.titles() == ["kept"]
 
 
 def test_erased_text_leaves_the_spool_and_the_offsite_copies_are_named(host, tmp_path):
@@ -96,6 +143,7 @@ def test_handoff_moves_an_app_under_load_and_loses_no_write(host, bucket, contin
         old.do("handoff", "notes")
         traffic.end()
     assert "handed off" in old.cli("start", "notes").err
+    assert old.status("notes")["state"] == "stopped"
     new = host(bucket, data=False, **keys).launch()
     new.do("recover", "notes")  # The lease is free, so there is no question.
     assert traffic.acknowledged

@@ -30,7 +30,7 @@ def test_a_rollback_says_what_it_discards_asks_and_saves_it_first(tmp_path_facto
         site.client.delete(f"{NOTES}/{early['id']}").raise_for_status()
         site.client.patch(f"{NOTES}/{edited['id']}", json={"title": "new"}).raise_for_status()
         unconfirmed = site.cli("rollback", "notes")
-        assert "notes: 1 created, 1 changed, 1 deleted" in unconfirmed.out
+        assert "notes: 1 created, 1 changed, 1 deleted, which return" in unconfirmed.out
         assert unconfirmed.status == 1
         assert site.has_release(second)
         assert site.leftovers() == []
@@ -91,3 +91,14 @@ def test_a_backup_brings_an_app_up_on_a_new_host_and_after_damage(tmp_path_facto
         assert ".damaged" in site.do("restore", "notes", carried, "--yes")
         assert site.client.get(note["url"]).content == b"content"
         assert site.leftovers() == []
+
+
+def test_another_apps_backup_is_named_as_such(tmp_path_factory):
+    with NotesSite(tmp_path_factory, data=False) as other:
+        first = other.app.folder / "pb_migrations/1_notes.py"
+        first.rename(first.with_name("1_memos.py"))
+        other.serve().do("backup", "notes")
+        [foreign] = backups(other, "manual")
+    with NotesSite(tmp_path_factory).serve() as site:
+        refusal = site.cli("restore", "notes", foreign, "--yes").err
+        assert "another app's, or a newer release's: it has had 1_memos.py" in refusal

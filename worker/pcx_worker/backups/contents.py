@@ -78,3 +78,12 @@ def created(database: Path) -> float | None:
     with suppress(apsw.Error, CommandError, TypeError), connect(database) as connection:
         return float(connection.execute("SELECT min(applied) FROM _migrations").get) / 1e6
     return None
+
+
+def applied_migrations(database: Path) -> set[str]:
+    """List the app's migrations that a database has had. PocketBase's own are Go files."""
+    with connect(database) as connection:
+        if not columns(connection, "_migrations"):
+            return set()
+        query = "SELECT file FROM _migrations WHERE file NOT LIKE '%.go'"
+        return {name for (name,) in connection.execute(query)}

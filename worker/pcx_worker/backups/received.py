@@ -56,6 +56,9 @@ class Received:
             return []
         return sorted(contents.lacking_files(self._database, self.files))
 
+    def migrations(self) -> list[str]:
+        return sorted(contents.applied_migrations(self._database))
+
     def replace_grants(self, data_dir: Path) -> None:
         with ServerLock(data_dir).claimed():
             grants = paths.private(data_dir, paths.GRANTS)

@@ -32,6 +32,7 @@ def _receive(options: Options, arguments: argparse.Namespace) -> Result:
     copy = Received(arguments.folder)
     copy.check(strict=arguments.action == "compare")
     report: dict[str, Any] = {"files": len(copy.files), "missingFiles": copy.missing_files()}
+    report["migrations"] = copy.migrations()
     if arguments.with_grants:
         copy.replace_grants(options.data_dir)
     if arguments.action == "compare":

@@ -22,13 +22,6 @@ def describe(database: Path, config: ContextConfig | None) -> dict[str, dict[str
         }
 
 
-def applied_migrations(database: Path) -> set[str]:
-    with connect(database) as connection:
-        if not columns(connection, "_migrations"):
-            return set()
-        return {name for (name,) in connection.execute("SELECT file FROM _migrations")}
-
-
 def changes_since(earlier: Path, database: Path) -> dict[str, dict[str, int]]:
     """Count the records created, changed and deleted since `earlier`, per collection."""
     with connect(database) as connection:

@@ -18,7 +18,7 @@ from pcx_worker.backups.revocations import keep_revocations
 from pcx_worker.backups.space import database_bytes, require_space
 from pcx_worker.backups.upgrade import DataUpgrade
 from pcx_worker.config import ContextConfig
-from pcx_worker.errors import CommandError
+from pcx_worker.errors import CommandError, StartupError
 from pcx_worker.http.relay import RELAY_HOST
 from pcx_worker.lifecycle import inspection
 from pcx_worker.lifecycle.launch import boot, run_service
@@ -70,8 +70,13 @@ def rehearse(options: Options, backups_dir: Path, source: Backup | None) -> dict
         report["losses"] = find_losses(before, copy, runtime.app.collections) if before else []
         _probe(runtime, reachable)
         return report | {"migrations": runtime.migrated} | inspection.describe(copy, runtime.config)
-    except BaseException:
+    except BaseException as error:
         remove_folders(paths.private(data_dir, paths.INCOMING))
+        if type(error) is StartupError and (unknown := report.get("unknownMigrations")):
+            raise StartupError(
+                f"{error}\nThe backup is another app's, or a newer release's: it has had"
+                f" {', '.join(unknown)}"
+            ) from error
         raise
     finally:
         remove_folders(stage)
@@ -104,13 +109,11 @@ def rehearse_access(options: Options, earlier: ContextConfig) -> dict[str, Any]:
 def _compare(source: Backup, live: Path, migrations_dir: Path) -> dict[str, Any]:
     known = {path.name for path in migration_files(migrations_dir)}
     try:
-        known |= inspection.applied_migrations(live)
+        known |= contents.applied_migrations(live)
         report: dict[str, Any] = {"changes": inspection.changes_since(source.database, live)}
     except (CommandError, apsw.Error) as error:
         report = {"problem": str(error)}
-    # PocketBase's own migrations are Go files, and no release has those.
-    applied = inspection.applied_migrations(source.database)
-    unknown = sorted(name for name in applied - known if not name.endswith(".go"))
+    unknown = sorted(contents.applied_migrations(source.database) - known)
     return report | {"unknownMigrations": unknown}
 
 
@@ -128,7 +131,7 @@ def _missing_files(data_dir: Path, copy: Path) -> str | None:
 
 def _keep_for_comparison(copy: Path, migrations_dir: Path) -> Path | None:
     """Duplicate the copy if migrations are about to change it."""
-    applied = {Path(name).stem for name in inspection.applied_migrations(copy)}
+    applied = {Path(name).stem for name in contents.applied_migrations(copy)}
     if all(path.stem in applied for path in migration_files(migrations_dir)):
         return None
     require_space((copy.parent, 2 * database_bytes(copy)))
