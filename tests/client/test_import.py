@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from pcx_client.errors import CommandError, HttpError, UsageError
 from pcx_client.importing import transfer
-from pcx_client.importing.columns import Fields, read_rows
+from pcx_client.importing.columns import Fields, read_rows, unit_notes
 from pcx_client.importing.tables import read_table
 from support.fuzzing import damaged, damaged_json, examples, noisy, spliced
 
@@ -123,6 +123,54 @@ def test_an_amount_in_major_units_is_not_taken_for_minor_ones(cell, value):
     rows, problems = read_rows(table, fields.of_columns(table), {})
     assert ("minor units" in str(problems)) == (value is None)
     assert value is None or [*rows.values()] == [{"value_minor": value}]
+
+
+@pytest.mark.parametrize(
+    ("shown_as", "is_money"),
+    [
+        ('"€"#,##0', True),
+        ("#,##0.00", True),
+        ("[$CHF-807] 0", True),
+        ('0" SEK"', True),
+        ("[$-409]#,##0", False),
+        ("General", False),
+    ],
+)
+def test_a_cell_that_is_formatted_as_money_is_not_taken_for_minor_units(shown_as, is_money):
+    fields = Fields("deals", [{"name": "value_minor", "field": "number"}], ["Amount=value_minor"])
+    content = workbook(["Amount"], [60000], A2=shown_as)
+    table = read_table(content, fields.is_heading, "", "")
+    rows, problems = read_rows(table, columns := fields.of_columns(table), {})
+    assert ("minor units" in str(problems)) == is_money
+    assert [*rows.values()] == [{"value_minor": 60000}] * (not is_money)
+    assert "1250 there means 12.50" in next(unit_notes(table, columns))
+    assert read(content) == ([{"amount": 60000}], [])
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ('amount,name\n1,"Buyer\n2,Seller\n3,"Boss"\n4,x', "closing quote"),
+        ('amount\tname\n1\t"Fixer\n2\tSells 27" screens\n4\tx', "closing quote"),
+        ('amount\tname\n1\t"Bud" Miller\n4\tx', "closing quote"),
+        ("name,tags\nDirector, new,\nx,new", "more cells"),
+        ("name,amount\nSubtotal,1\nTotal,2\nx,3", "a total"),
+        ("name,amount\n4.41235E+11,1\nx,3", "has cut"),
+    ],
+)
+def test_a_row_that_would_be_misread_is_a_bad_row(content, cause):
+    rows, [problem] = read(content)
+    assert (problem.row, rows[-1]["name"]) == (2, "x")
+    assert cause in problem.message
+
+
+def test_a_guessed_encoding_comes_with_a_word_to_judge_it_by():
+    [note] = read_table("name\nAda\nRené Roy\n".encode("cp1252"), "name".__eq__, "", "").notes
+    assert "Windows-1252, as in 'René'" in note
+
+
+def test_a_phone_number_keeps_the_plus_that_its_cell_shows():
+    assert read(workbook(["name"], [4420794600], A2='"+"0'))[0] == [{"name": "+4420794600"}]
 
 
 @pytest.mark.parametrize("name", ["€12", "°C ±", "“a”", "€1 " * 300 + "€"])

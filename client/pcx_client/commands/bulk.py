@@ -81,7 +81,7 @@ def bulk(args: Namespace) -> None:
 
 def import_file(args: Namespace) -> None:
     """Create records from a CSV, TSV, xlsx or JSON Lines file. Every row is checked first."""
-    from pcx_client.importing.columns import Fields, read_rows
+    from pcx_client.importing.columns import Fields, read_rows, unit_notes
     from pcx_client.importing.tables import read_table
     from pcx_client.importing.transfer import Transfer
 
@@ -95,6 +95,8 @@ def import_file(args: Namespace) -> None:
     for note in table.notes:
         say(f"pcx: {note}")
     columns = fields.of_columns(table)
+    for note in unit_notes(table, columns):
+        say(f"pcx: {note}")
     rows, problems = read_rows(table, columns, {"number": args.decimal, "date": args.dates})
     if not (rows or problems):
         raise UsageError("the file has no rows to import")

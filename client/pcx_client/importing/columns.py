@@ -16,7 +16,7 @@ from pcx_client.arguments import parse_json
 from pcx_client.bulk import Problem
 from pcx_client.errors import UsageError
 from pcx_client.importing import notations
-from pcx_client.importing.tables import BadCell, Null, Table
+from pcx_client.importing.tables import BadCell, Money, Null, Table
 
 Field = Mapping[str, Any]
 """A column as the schema route describes it."""
@@ -24,6 +24,10 @@ _TRUE = "true yes y 1 x t on ja j wahr oui vrai sì si sí vero verdadero sim �
 _FALSE = "false no n 0 f off nein falsch non faux falso não"
 _BOOLEANS = dict.fromkeys(_TRUE.split(), True) | dict.fromkeys(_FALSE.split(), False)
 _SHOWN_LENGTH = 40
+_MINOR = "_minor"
+_IN_MINOR_UNITS = "is not in minor units; write 12.50 as 1250"
+# What a spreadsheet leaves of a long number, such as a phone's.
+_ROUNDED = re.compile(r"[1-9][.,][0-9]+E\+[0-9]{2}")
 
 
 @dataclass(frozen=True)
@@ -135,6 +139,14 @@ def read_rows(
     return {line: row for line, row in rows.items() if row and line not in bad}, problems
 
 
+def unit_notes(table: Table, fields: Mapping[int, Field]) -> Iterator[str]:
+    """Points out each column that goes into minor units, though its heading does not say so."""
+    for position, field in fields.items():
+        heading = table.header[position]
+        if field["name"].endswith(_MINOR) and not re.search("minor|cent", heading, re.IGNORECASE):
+            yield f"{heading} goes into {field['name']} as it is, so 1250 there means 12.50"
+
+
 class _Column:
     """One column's cells, and how to read them."""
 
@@ -163,6 +175,10 @@ class _Column:
             raise _Unreadable(cell.why)
         if isinstance(cell, Null):
             return None
+        if isinstance(cell, Money):
+            if self.field["name"].endswith(_MINOR):
+                raise _Unreadable(f"a cell that is formatted as money {_IN_MINOR_UNITS}")
+            cell = cell.value
         if isinstance(cell, datetime) and self.type == "date":
             return notations.as_utc(cell)
         if isinstance(cell, int | float) and self.type == "date":
@@ -176,6 +192,8 @@ class _Column:
             if (flag := _BOOLEANS.get(cell.casefold())) is None:
                 raise _Unreadable(f"{_shown(cell)} is neither yes nor no")
             return flag
+        if self.type == "text" and _ROUNDED.fullmatch(cell):
+            raise _Unreadable(f"a spreadsheet has cut {_shown(cell)} short; format it as text")
         if self.field.get("multiple"):
             return [self._choice(item) for item in self._items(cell)]
         return self._choice(cell)
@@ -200,8 +218,8 @@ class _Column:
     def _number(self, text: str, value: Decimal) -> int | float:
         # 12.00 is a whole number too, but nobody writes twelve cents so.
         is_money = notations.has_currency_sign(text) or value.as_tuple().exponent == -2
-        if is_money and self.field["name"].endswith("_minor"):
-            raise _Unreadable(f"{_shown(text)} is not in minor units; write 12.50 as 1250")
+        if is_money and self.field["name"].endswith(_MINOR):
+            raise _Unreadable(f"{_shown(text)} {_IN_MINOR_UNITS}")
         if math.isinf(float(value)):
             raise _Unreadable(f"{_shown(text)} is too large")
         return int(value) if value == value.to_integral_value() else float(value)

@@ -14,7 +14,7 @@ from typing import Any
 
 from pcx_client.arguments import parse_json
 from pcx_client.errors import UsageError
-from pcx_client.importing.notations import read_number
+from pcx_client.importing.notations import has_currency_sign, read_number
 
 HEADER_WITHIN = 50
 """How many rows from the top the header is looked for."""
@@ -29,6 +29,7 @@ _GUARDED = re.compile(r"""'([-+=@].*)|="([^"]*)\"""", re.DOTALL)
 # A comment or a code fence before JSON is then reported as a bad line.
 _JSON_START = re.compile(r"\s*(?:(?:#|//|```).*\s+)?(?:\{|\[\s*[\]{])")
 _TOTAL = re.compile(r"((grand |sub)?total[es]?|sum(me)?|gesamt|totaal|somme):?", re.IGNORECASE)
+_NOT_ASCII = re.compile(r"\w{0,20}[^\0-\x7f]\w{0,20}")
 
 Line = tuple[int, list[Any]]
 IsHeading = Callable[[str], bool]
@@ -39,6 +40,16 @@ class BadCell:
     """A cell whose value cannot be had."""
 
     why: str
+
+
+@dataclass(frozen=True)
+class Money:
+    """A number that a spreadsheet shows with a currency or with cents, so in major units."""
+
+    value: int | float
+
+    def __str__(self) -> str:
+        return str(self.value)
 
 
 class Null:
@@ -82,9 +93,10 @@ def _decode(content: bytes, encoding: str) -> tuple[str, list[str]]:
     best = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
     if best is None or (best.encoding == "cp1252" and best.chaos > _MAX_CHAOS):
         raise UsageError("cannot tell the file's encoding; name it, as in --encoding cp1251")
-    note = "read as Windows-1252; if that is wrong, name the encoding with --encoding"
-    is_guess = best.encoding == "cp1252" and not content.isascii()
-    return str(best).removeprefix("\ufeff"), [note] if is_guess else []
+    text = str(best).removeprefix("\ufeff")
+    if best.encoding != "cp1252" or not (sample := _NOT_ASCII.search(text)):
+        return text, []
+    return text, [f"read as Windows-1252, as in {sample[0]!r}; if that is wrong, use --encoding"]
 
 
 def _read_delimited(text: str, is_heading: IsHeading) -> Table:
@@ -93,20 +105,41 @@ def _read_delimited(text: str, is_heading: IsHeading) -> Table:
     def headings(delimiter: str) -> int:
         top: list[Line] = []
         with suppress(UsageError):
-            top.extend(islice(_csv_lines(text, delimiter), HEADER_WITHIN))
+            top.extend(line for line, _ in islice(_csv_lines(text, delimiter), HEADER_WITHIN))
         return _find_header(top, is_heading)[0]
 
     # Where the headings leave it open, the commonest delimiter wins.
     delimiter = max(_DELIMITERS, key=lambda each: (headings(each), text.count(each, 0, 10_000)))
-    return _under_header(list(_csv_lines(text, delimiter)), is_heading, is_ragged=True)
+    read = list(_csv_lines(text, delimiter))
+    table = _under_header([line for line, _ in read], is_heading, is_ragged=True)
+    misquoted = {line for (line, _), source in read if _is_misquoted(source, delimiter)}
+    why = "text follows a closing quote; is a quote left open, or not doubled?"
+    table.bad_lines += [(line, why) for line, _ in table.rows if line in misquoted]
+    return table
 
 
-def _csv_lines(text: str, delimiter: str) -> Iterator[Line]:
-    is_exhausted = False
+def _is_misquoted(source: str, delimiter: str) -> bool:
+    """Whether a quoted value goes on after its end. A stray quote swallows the rows up to there."""
+    if '"' not in source:
+        return False
+    tight = re.sub(rf'" +(?=[{delimiter}\n]|$)', '"', source)  # Spaces there do no harm.
+    rows = csv.reader(io.StringIO(tight), delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        list(rows)
+    except csv.Error:
+        return True
+    return False
+
+
+def _csv_lines(text: str, delimiter: str) -> Iterator[tuple[Line, str]]:
+    """Each row, with the text that it was read from."""
+    is_exhausted, taken = False, list[str]()
 
     def source() -> Iterator[str]:
         nonlocal is_exhausted
-        yield from io.StringIO(text, newline=None)
+        for each in io.StringIO(text, newline=None):
+            taken.append(each)
+            yield each
         is_exhausted = True
 
     # With `strict`, the reader would also refuse a space after a closing quote.
@@ -115,7 +148,8 @@ def _csv_lines(text: str, delimiter: str) -> Iterator[Line]:
     for cells in reader:
         if is_exhausted:
             raise UsageError(f"line {line}: a quote is never closed; is the file cut short?")
-        yield line, [_tidy(_unguarded(cell)) for cell in cells]
+        yield (line, [_tidy(_unguarded(cell)) for cell in cells]), "".join(taken)
+        taken.clear()
         line = reader.line_num + 1
 
 
@@ -183,9 +217,18 @@ def _cell_value(cell: Any, formula: Any) -> Any:
         return BadCell("the formula has no saved result; open the file and save it again")
     if type(value) in (int, float) and "%" in cell.number_format:
         return f"{value * 100:.15g}%"
-    if type(value) is int and re.fullmatch("00+", cell.number_format):
-        return str(value).zfill(len(cell.number_format))  # such as a postcode
+    if type(value) is int and (digits := re.fullmatch(r'("\+"|\\?\+)?(0+)', cell.number_format)):
+        if len(cell.number_format) > 1:  # such as a postcode or a phone number
+            return "+" * bool(digits[1]) + str(value).zfill(len(digits[2]))
+    elif type(value) in (int, float) and _is_money(cell.number_format):
+        return Money(value)
     return _tidy(value.replace("_x000D_", "") if isinstance(value, str) else value)
+
+
+def _is_money(number_format: str) -> bool:
+    """`[$-409]` in a format names a language, but `[$CHF-807]` and `"EUR"` name a currency."""
+    shown = re.sub(r"\[\$-[^]]*\]", "", number_format)
+    return has_currency_sign(shown) or bool(re.search(r'\.00(?!0)|" ?[A-Z]{3} ?"', shown))
 
 
 def _is_filled(cells: Sequence[Any]) -> bool:
@@ -210,13 +253,16 @@ def _under_header(lines: list[Line], is_heading: IsHeading, *, is_ragged: bool) 
     table = Table()
     if position:
         table.notes.append(f"the header is on line {first}; what stands above it is left out")
+    # An empty cell too many is harmless only if no row does without it.
+    is_padded = all(len(cells) > len(headings) or cells == headings for _, cells in body)
     for line, cells in body:
-        if is_ragged and _is_filled(cells[len(headings) :]):
+        extra = cells[len(headings) :]
+        if is_ragged and (_is_filled(extra) if is_padded else extra):
             why = f"it has more cells than the header's {len(headings)}; is a value not in quotes?"
             table.bad_lines.append((line, why))
         elif is_ragged and len(cells) == 1 and len(headings) > 2:
             table.bad_lines.append((line, "it has only one cell; if it is a note, remove it"))
-        elif line == body[-1][0] and _is_total(cells):
+        elif _is_total(cells, is_last=line == body[-1][0]):
             table.bad_lines.append((line, "it looks like a total, not a record; remove it"))
         elif cells != headings:  # Files that were joined repeat their header.
             table.rows.append((line, cells))
@@ -228,10 +274,12 @@ def _under_header(lines: list[Line], is_heading: IsHeading, *, is_ragged: bool) 
     return table
 
 
-def _is_total(cells: Sequence[Any]) -> bool:
+def _is_total(cells: Sequence[Any], *, is_last: bool) -> bool:
     """Whether the row is a word for "total" followed by numbers alone."""
     label, *rest = (str(cell) for cell in cells if cell is not None)
-    return bool(_TOTAL.fullmatch(label) and rest and all(map(read_number, rest)))
+    # Higher up, Total can be a company's name.
+    is_label = _TOTAL.fullmatch(label) and (is_last or label.lower().startswith("sub"))
+    return bool(is_label and rest and all(map(read_number, rest)))
 
 
 def _read_json(text: str) -> Table:
