@@ -29,9 +29,9 @@ class OffsiteHost(Deployment):
     def offsite(self, name="notes"):
         return self.status(name)["offsite"]
 
-    def await_sent(self, name="notes"):
-        """Waits until all that was written before now is offsite."""
-        began = time.time()
+    def await_sent(self, name="notes", before=None):
+        """Waits until all that was written before now, or before that time, is offsite."""
+        began = before or time.time()
 
         def is_sent():
             waited = time.time() - began

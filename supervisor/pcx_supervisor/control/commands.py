@@ -182,8 +182,8 @@ async def back_up(app: App, reporter: Reporter) -> None:
     await _ensure_database(app)
     async with operation(app, "backup"):
         await backups.backup(app, reporter)
-    if (service := offsite.service_of(app)) and (error := service.describe()["error"]):
-        reporter.say(f"Warning: it goes offsite only once this is mended: {error}")
+    if (service := offsite.service_of(app)) and (error := service.errors.get("lease")):
+        reporter.say(f"Warning: it goes offsite only once this is mended: {error[1]}")
 
 
 async def list_backups(app: App, reporter: Reporter) -> Any:

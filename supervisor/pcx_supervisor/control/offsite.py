@@ -8,7 +8,7 @@ import trio
 from pcx_supervisor import offsite, upgrade
 from pcx_supervisor.control import commands
 from pcx_supervisor.control.status import describe, is_locked
-from pcx_supervisor.errors import SupervisorError, explain
+from pcx_supervisor.errors import Declined, SupervisorError, explain
 from pcx_supervisor.lifecycle.app import App
 from pcx_supervisor.logs.reporter import Reporter
 from pcx_supervisor.offsite import retrieval
@@ -37,12 +37,15 @@ async def recover(
     if keep_local and at is not None:
         raise SupervisorError("--keep-local downloads nothing, so it takes no --at")
     async with commands.operation(app, "recover"):
+        mismatch = ""
         if keep_local:
             await _keep_local(service, reporter)
         else:
-            await _recover(service, reporter, at, force)
+            mismatch = await _recover(service, reporter, at, force)
         service.state.save(barred=None)
         app.history.add("lease", "this host holds the lease")
+        if mismatch:
+            await _accept_source(app, reporter, mismatch)
     if not app.worker or app.saved.stopped:
         await commands.start(app, reporter)
 
@@ -99,7 +102,8 @@ async def _keep_local(service: Service, reporter: Reporter) -> None:
     app.history.add("recover", "took the lease, and kept this host's data")
 
 
-async def _recover(service: Service, reporter: Reporter, at: float | None, force: bool) -> None:
+async def _recover(service: Service, reporter: Reporter, at: float | None, force: bool) -> str:
+    """Returns as `_install` does, for the copy that is to be served."""
     app, archive, now = service.app, service.archive, time.time()
     if (replicator := service.replicator) and replicator.running:
         with trio.move_on_after(_CATCH_UP_SECONDS), contextlib.suppress(SupervisorError):
@@ -123,19 +127,19 @@ async def _recover(service: Service, reporter: Reporter, at: float | None, force
         app.save(stopped=True)
         await _install_newest(service, reporter, None, force)
         service.state.save(barred=None)
-    await _install_newest(service, reporter, at, force)
+    return await _install_newest(service, reporter, at, force)
 
 
 async def _install_newest(
     service: Service, reporter: Reporter, at: float | None, force: bool
-) -> None:
+) -> str:
     app, archive = service.app, service.archive
     copies = await retrieval.copies(archive, at)
     for copy in copies:
         if copy.warning:
             await _accept(reporter, copy.warning, f"Recover {copy}?")
         try:
-            await _install(service, reporter, copy, force)
+            mismatch = await _install(service, reporter, copy, force)
         except Damaged as error:
             app.history.add("offsite", problem := f"{copy} is damaged: {error}")
             if copy is copies[-1]:
@@ -144,11 +148,12 @@ async def _install_newest(
         else:
             app.history.add("recover", f"recovered {copy}")
             reporter.say(f"{app.name}: recovered {copy}")
-            return
+            return mismatch
     raise SupervisorError(f"{archive.bucket.url} no longer has a copy of {app.name}")
 
 
-async def _install(service: Service, reporter: Reporter, copy: retrieval.Copy, force: bool) -> None:
+async def _install(service: Service, reporter: Reporter, copy: retrieval.Copy, force: bool) -> str:
+    """Returns how the source differs from the data, if it has left the app stopped for that."""
     app, mismatch = service.app, ""
     reporter.say(f"Downloading {copy}")
     async with retrieval.downloaded(app, service.archive, copy) as download:
@@ -163,6 +168,9 @@ async def _install(service: Service, reporter: Reporter, copy: retrieval.Copy, f
                     received = await retrieval.receive(app, download, "seal", "--with-grants")
             else:
                 received = await retrieval.receive(app, download, "seal")
+            # The restore itself lists the migrations that would run, and asks.
+            if difference := _source_mismatch(app, received.migrations):
+                reporter.say(f"Warning: {difference}")
             await upgrade.restore(app, reporter, str(download.folder), force=force)
         else:
             # There is nothing to save or to go back to, so the download is only moved into place.
@@ -175,8 +183,17 @@ async def _install(service: Service, reporter: Reporter, copy: retrieval.Copy, f
                 service.state.save(barred=None)
         for name in received.missing_files:
             reporter.say(f"Warning: the stored file {name} was not recovered")
-    if mismatch:
+    return mismatch
+
+
+async def _accept_source(app: App, reporter: Reporter, mismatch: str) -> None:
+    try:
         await _accept(reporter, mismatch, f"Start {app.name} with this source?")
+    except Declined:
+        raise Declined(
+            f"{app.name} is recovered, and stopped; put the source that it was running in"
+            f" {app.config.path}, or keep this one, and run `pcx-supervisor start {app.name}`"
+        ) from None
 
 
 def _source_mismatch(app: App, applied: list[str]) -> str:
@@ -187,12 +204,7 @@ def _source_mismatch(app: App, applied: list[str]) -> str:
     pending, lacking = migrations.difference(names, applied), migrations.difference(applied, names)
     found = [f"has {', '.join(pending)}, which would change the data"] if pending else []
     found += [f"lacks {', '.join(lacking)}, which the data has had"] if lacking else []
-    if not found:
-        return ""
-    return (
-        f"{app.config.path} {', and '.join(found)}. The data is in place. To serve it as before,"
-        f" answer no, put the source that was running there, and `start {app.name}`"
-    )
+    return f"{app.config.path} {', and '.join(found)}" if found else ""
 
 
 async def _accept(reporter: Reporter, problem: str, question: str) -> None:

@@ -272,7 +272,7 @@ class App:
         launch = dataclasses.replace(
             launch,
             env=self.serving_environment(launch.env),
-            on_start=lambda process: self.writers.add(process, lambda: worker.serving),
+            on_start=lambda process: self.writers.add(process, worker.is_crash),
         )
         worker: Worker = Worker(release.id, launch, self.log.write, self._memory_watcher)
         if serve := self.host.serve_backup_request:

@@ -4,20 +4,23 @@ from collections.abc import Callable
 
 import trio
 
+IsCrash = Callable[[int], bool]
+"""Judges a process's exit status."""
+
 
 class Writers:
     def __init__(self) -> None:
-        self._running: dict[trio.Process, Callable[[], bool]] = {}
+        self._running: dict[trio.Process, IsCrash] = {}
         self._crashes = 0
 
-    def add(self, process: trio.Process, is_serving: Callable[[], bool] = lambda: False) -> None:
+    def add(self, process: trio.Process, is_crash: IsCrash = lambda status: status < 0) -> None:
         self.count_crashes()  # Which also forgets those that have ended.
-        self._running[process] = is_serving
+        self._running[process] = is_crash
 
     def count_crashes(self) -> int:
-        """Returns how many have died so far. A command or a start that only failed has not."""
-        for process, is_serving in list(self._running.items()):
+        """Returns how many have crashed so far."""
+        for process, is_crash in list(self._running.items()):
             if (status := process.poll()) is not None:
                 del self._running[process]
-                self._crashes += status < 0 or (status > 0 and is_serving())
+                self._crashes += is_crash(status)
         return self._crashes

@@ -58,6 +58,7 @@ class Replica:
     """One unbroken chain of transactions, and how much of it is in the bucket."""
 
     folder: Path
+    earlier_crashes: int
     began: float = field(default_factory=time.monotonic)
     name: str | None = None
     """Its name in the bucket, from its first upload on."""
@@ -278,12 +279,14 @@ class Replicator:
             await self._drain(self.replica)
             self.replica.abandoned = True
         self._state.save(sent_stamp=[])
-        self.replica = Replica(await trio.to_thread.run_sync(prepare))
+        crashes = self._app.writers.count_crashes()
+        self.replica = Replica(await trio.to_thread.run_sync(prepare), crashes)
         return self.replica
 
     def _keep_pace(self, ended: Replica) -> None:
         """Raises if a fault has ended the replica, and the next one must wait."""
-        if ended.abandoned or self._requests or self.closing:
+        is_orderly = ended.paused_log and ended.earlier_crashes == self._app.writers.count_crashes()
+        if is_orderly or ended.abandoned or self._requests or self.closing:
             return
         if wait := self._pacing.admit(database_bytes(self._app.config.data_dir), time.monotonic()):
             raise SupervisorError(

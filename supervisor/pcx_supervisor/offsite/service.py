@@ -72,9 +72,7 @@ async def close(app: App) -> None:
     """Sends the last writes of an app whose workers have ended."""
     if (service := service_of(app)) and app.saved.proven and database_bytes(app.config.data_dir):
         with trio.move_on_after(_PATIENCE_SECONDS), contextlib.suppress(SupervisorError, OSError):
-            if service.replicator:
-                service.replicator.closing = True
-            await service.wait_until(lambda: service.is_at_rest)
+            await service.come_to_rest()
             await service.send_grants()
 
 
@@ -129,10 +127,6 @@ class Service:
     @property
     def barred(self) -> str | None:
         return self.state.saved.barred
-
-    @property
-    def is_at_rest(self) -> bool:
-        return not self.replicator or self.replicator.is_at_rest
 
     def describe(self) -> dict[str, Any]:
         now, drilled = time.time(), self.state.saved.drilled_at
@@ -204,9 +198,18 @@ class Service:
                     raise SupervisorError(error[1])
             await trio.sleep(0.05)
 
+    async def come_to_rest(self) -> None:
+        """Waits until a stopped app's last write is sent, even if that takes a whole copy."""
+        if replicator := self.replicator:
+            replicator.closing = True
+            try:
+                await self.wait_until(lambda: replicator.is_at_rest)
+            finally:
+                replicator.closing = False
+
     async def finish_sending(self) -> None:
         """Waits until a stopped app's last write is in the bucket, with none missing before it."""
-        await self.wait_until(lambda: self.is_at_rest)
+        await self.come_to_rest()
         await self.send_grants()
         if self.replicator and (replica := self.replicator.replica):
             name = str(replica.name)

@@ -53,6 +53,7 @@ class Worker:
         self._ids = itertools.count(1)
         self._waiting: dict[int, trio.MemorySendChannel[dict[str, Any]]] = {}
         self._first_event: dict[str, Any] = {}
+        self._has_failed = False  # Whether its last word was a failure.
         self._started = trio.Event()
         self._ended = trio.Event()
 
@@ -73,6 +74,10 @@ class Worker:
     def locked(self, locked: bool) -> None:
         self.maintenance.locked = self.last_probe["locked"] = locked
         self.lock_changes += 1
+
+    def is_crash(self, status: int) -> bool:
+        """Says whether it died at work. One that is killed after a failed start did not."""
+        return bool(status) if self.serving else status < 0 and not self._has_failed
 
     async def run(self, listener: socket.socket, *, task_status: trio.TaskStatus[None]) -> None:
         """Owns the process from its start to its end. Cancelling it kills the process."""
@@ -111,6 +116,7 @@ class Worker:
             )
         start = protocol.read(protocol.StartEvent, self._first_event)
         if start.event == "failed":
+            self._has_failed = True
             failure = protocol.read(protocol.Failure, self._first_event)
             raise WorkerError(failure.message, failure.code)
         if start.release != self.release_id:
@@ -119,7 +125,7 @@ class Worker:
 
     async def call(self, op: str, **arguments: object) -> dict[str, Any]:
         """Sends a request and returns its result, for `protocol.read`. Raises WorkerError."""
-        request_id = next(self._ids)
+        request_id, self._has_failed = next(self._ids), False
         self._waiting[request_id], replies = trio.open_memory_channel[dict[str, Any]](1)
         try:
             if not self.alive:
@@ -134,6 +140,7 @@ class Worker:
         if reply.result is not None:
             return reply.result
         if reply.error:
+            self._has_failed = True
             raise WorkerError(reply.error.message, reply.error.code)
         raise WorkerError(f"the worker's answer to `{op}` makes no sense")
 

@@ -116,11 +116,25 @@ def test_a_new_host_asks_before_it_serves_with_other_migrations(host, tmp_path):
     new.app.add_migration("3_bad", "app.sql('UPDATE notes SET title = upper(title)')")
     ran = new.launch().cli("recover", "notes")
     assert "has 3_bad.py, which would change the data, and lacks 2_applied.py" in ran.out
+    assert "is recovered, and stopped" in ran.err
     assert (ran.status, new.wait_for("notes", "stopped")["release"]) == (1, None)
     (new.app.folder / "pb_migrations/3_bad.py").unlink()
     new.app.add_migration("2_applied", "pass")
     new.do("start", "notes")
     assert new.titles() == ["kept"]
+
+
+def test_a_new_host_goes_back_before_a_migration_that_its_source_lacks(host, tmp_path):
+    old = host(tmp_path).serve()
+    old.note("good")
+    old.await_sent()
+    moment = datetime.now(UTC).isoformat()
+    old.app.add_migration("3_bad", "app.sql('UPDATE notes SET title = upper(title)')")
+    old.do("upgrade", "notes")
+    old.do("handoff", "notes")
+    new = host(tmp_path, data=False).launch()
+    assert "3_bad.py" not in new.do("recover", "notes", "--at", moment, "--yes")
+    assert (new.titles(), new.status("notes")["state"]) == (["good"], "ready")
 
 
 def test_erased_text_leaves_the_spool_and_the_offsite_copies_are_named(host, tmp_path):

@@ -3,8 +3,9 @@
 import json
 import os
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import apsw
 import psutil
@@ -23,6 +24,26 @@ def replicas(place):
 def kill_worker(site):
     os.kill(pid := site.status("notes")["pid"], signal.SIGKILL)
     site.wait_for("notes", "ready", other_than=pid)
+
+
+@contextmanager
+def sync_held(site):
+    [litestream] = site.litestreams()
+    litestream.suspend()
+    try:
+        eventually(lambda: site.offsite()["lag_seconds"] > 2, "a sync to be waiting")
+        yield
+    finally:
+        litestream.resume()
+
+
+def breakable(site):
+    """Gives the app a hook that fails its start once the returned file exists."""
+    broken = site.root / "broken"
+    site.app.write(
+        "pb_hooks/fail.py", f"import os\ndef setup(app): assert not os.path.exists({str(broken)!r})"
+    )
+    return broken
 
 
 def test_checkpoints_and_a_killed_litestream_leave_the_replica_exact(host, tmp_path):
@@ -127,10 +148,14 @@ def test_a_command_that_dies_in_a_commit_does_not_spoil_the_replica(host, tmp_pa
     assert "rows equal the database's" in site.do("drill", "notes")
 
 
-def test_a_command_that_only_fails_costs_no_new_replica(host, tmp_path):
-    site = host(tmp_path).serve()
-    site.await_sent()
+def test_a_command_or_a_restart_that_only_fails_costs_no_new_replica(host, tmp_path):
+    site = host(tmp_path)
+    broken = breakable(site)
+    site.serve().await_sent()
+    broken.touch()
     with site.traffic():
+        assert site.cli("restart", "notes").status == 1
+        broken.unlink()
         assert site.cli("account", "notes", "disable", "nobody@example.com").status == 1
         site.await_sent()
     assert len(replicas(tmp_path)) == 1
@@ -140,15 +165,11 @@ def test_a_sync_that_spans_a_crash_is_not_sent(host, tmp_path):
     site = host(tmp_path).serve()
     site.await_sent()
     site.await_sent()
-    [first], [litestream] = replicas(tmp_path), site.litestreams()
+    [first] = replicas(tmp_path)
     sent = set(first.glob("ltx/0-*"))
-    litestream.suspend()
-    try:
-        eventually(lambda: site.offsite()["lag_seconds"] > 2, "a sync to be waiting")
+    with sync_held(site):
         site.note("before")
         kill_worker(site)
-    finally:
-        litestream.resume()
     site.await_sent()
     assert set(first.glob("ltx/0-*")) == sent
     assert "rows equal the database's" in site.do("drill", "notes")
@@ -156,17 +177,16 @@ def test_a_sync_that_spans_a_crash_is_not_sent(host, tmp_path):
 
 def test_the_last_writes_before_a_crash_are_sent_though_the_app_cannot_start(host, tmp_path):
     site = host(tmp_path)
-    broken = site.root / "broken"
-    site.app.write(
-        "pb_hooks/fail.py", f"import os\ndef setup(app): assert not os.path.exists({str(broken)!r})"
-    )
+    broken = breakable(site)
     site.serve().await_sent()
     broken.touch()
     pid = site.status("notes")["pid"]
-    site.note("last")
-    os.kill(pid, signal.SIGKILL)
-    site.wait_for("notes", "backoff")
-    site.await_sent()
+    with sync_held(site):
+        site.note("last")
+        written = time.time()
+        os.kill(pid, signal.SIGKILL)
+        site.wait_for("notes", "backoff")
+    site.await_sent(before=written)
     site.die()
     new = host(tmp_path, data=False).launch()
     new.do("recover", "notes", "--yes")
@@ -184,6 +204,18 @@ def test_a_long_log_that_stays_open_comes_to_rest_when_the_app_stops(host, tmp_p
         eventually(lambda: len(replicas(tmp_path)) > 1, "the last sync to have written to the log")
         other.execute("COMMIT")
         eventually(lambda: json.loads(state.read_text())["sent_stamp"], "the replica to rest")
+
+
+def test_commands_on_a_stopped_app_are_sent_without_a_wait(host, tmp_path):
+    site = host(tmp_path)
+    query(site.pb_data, "CREATE TABLE ballast AS SELECT zeroblob(40000000)")
+    site.serve().await_sent()
+    site.do("stop", "notes")
+    for number in range(COPIES_AT_ONCE + 2):
+        eventually(lambda: not site.litestreams())
+        site.do("account", "notes", "add", f"person{number}@example.com")
+        site.await_sent()
+    assert "the next whole copy" not in site.log_file.read_text()
 
 
 def test_faults_in_a_row_make_the_next_whole_copy_wait_unless_it_is_asked_for(host, tmp_path):
