@@ -211,6 +211,11 @@ def test_an_amount_is_read_in_its_currencys_units(page, filtered_app):
         ("-1.10", "USD"): -110,
         ("12.500", "EUR"): "EUR has 2 decimals.",
         ("1.5", "JPY"): "JPY has no decimals.",
+        (" - 1 250\u202f000,5 € ", "EUR"): -125000050,
+        ("1'250", "CHF"): 125000,
+        ("$ 12", "CAD"): 1200,
+        ("$12.50", "EUR"): "$ is not the sign of EUR.",
+        ("12 50", "EUR"): "Must be an amount, such as 1250.50.",
         ("5k", "EUR"): "Must be an amount, such as 1250.50.",
     }
     script = """async (cases) => {

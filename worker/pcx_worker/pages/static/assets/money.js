@@ -28,10 +28,22 @@ export function typedMoney(minor, currency) {
   return (Number(minor) / 10 ** decimals).toFixed(decimals).replace(".", POINT);
 }
 
+function isSymbolOf(symbol, currency) {
+  if (!/^[A-Z]{3}$/.test(currency)) return true;
+  const options = { style: "currency", currency, currencyDisplay: "narrowSymbol" };
+  return new Intl.NumberFormat("en", options).format(0).includes(symbol.normalize("NFKC"));
+}
+
 // Minor units. Either mark can be the decimal one. In 12,500 the reader's locale decides.
 export function parseMoney(typed, currency) {
   const decimals = decimalsOf(currency);
-  const [, sign, text] = typed.replace(/[\s'’\p{Sc}]/gu, "").match(/^([-−]?)(.*)$/);
+  const [symbol] = typed.match(/\p{Sc}/u) ?? [];
+  if (symbol && !isSymbolOf(symbol, currency)) {
+    throw new Error(`${symbol} is not the sign of ${currency}.`);
+  }
+  // A gap among the digits only ever separates thousands.
+  const bare = typed.replace(/\p{Sc}|[\s'’](?=\d{3}(?!\d))|(?<!\d)\s|\s(?!\d)/gu, "");
+  const [, sign, text] = bare.match(/^([-−]?)(.*)$/s);
   for (const point of POINT === "." ? ".," : ",.") {
     const group = point === "." ? "," : "\\.";
     const whole = `\\d*|[1-9]\\d{0,2}(?:${group}\\d{2,3})*${group}\\d{3}`;
