@@ -164,6 +164,13 @@ def test_a_value_that_would_be_lost_or_forged_is_refused(file, values, saying):
         file(**values)
 
 
+def test_a_record_that_is_sent_back_too_late_is_called_changed(ann, file):
+    issue = file()
+    ann.revise(issue, title="Newer")
+    with refused(400, "the record has changed since"):
+        ann.update("issues", issue["id"], expected_revision=2, revision=1, title="Older")
+
+
 def test_a_record_can_be_sent_back_as_it_was_read(ann, file):
     issue = file()
     assert ann.revise(issue, **issue | {"title": "Edited"})["revision"] == 2

@@ -116,6 +116,8 @@ def test_a_password_is_never_recorded(served, ann):
         ({"since": "soon"}, "since"),
         ({"limit": "0"}, "limit"),
         ({"order": "up"}, "order"),
+        ({"account": "ann@example.com"}, "not its address"),
+        ({"grant": "Triage"}, "not its label"),
         ({"collection": "users"}, "no table users"),
         ({"colection": "cards"}, "Unknown parameter colection"),
     ],

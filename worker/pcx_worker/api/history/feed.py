@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import os
+import re
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -35,6 +36,7 @@ _CHUNK_BYTES = 8 * MAX_PAGE_BYTES
 _COPIES = 4
 _EQUAL = ("record", "account", "grant", "change")
 _PARAMETERS = ("after", "since", "collection", *_EQUAL, "order", "limit")
+_GRANT_ID = re.compile("([a-z0-9]{15})?")
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _END = 2**63 - 1
 
@@ -44,6 +46,11 @@ def list_changes(runtime: Runtime, event: RequestEvent) -> None:
     app, query = event.app, {key: text for key, text in event.request.query.items() if text}
     if unknown := sorted(query.keys() - _PARAMETERS):
         raise BadRequestError(f"Unknown parameter {unknown[0][:50]}; use {', '.join(_PARAMETERS)}")
+    # Left to match nothing, these would read as "has changed nothing".
+    if "@" in query.get("account", ""):
+        raise BadRequestError("`account` takes an account's id, not its address")
+    if not _GRANT_ID.fullmatch(query.get("grant", "")):
+        raise BadRequestError("`grant` takes a grant's id, not its label")
     limit, newest_first = _read_limit(query), _read_order(query)
     position = _open_cursor(app, query["after"]) if "after" in query else _END * newest_first
     reader = _Reader(app, event.auth, Visibility(runtime, event.auth))

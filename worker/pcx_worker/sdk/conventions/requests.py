@@ -27,7 +27,10 @@ def server_set(app: App, collection: str, *names: str) -> None:
 
     def check(e: RecordRequestEvent) -> None:
         for name in filter(e.record.touched.__contains__, names):
-            message = f"The field {name} is set by the server; leave it out"
+            remedy = "leave it out"
+            if name == "revision" and not e.record.is_new:
+                remedy = "if you read this value, the record has changed since: read it again"
+            message = f"The field {name} is set by the server; {remedy}"
             require(not e.record.changed(name), name, message)
 
     stages(app, collection).server_set.update(names)
