@@ -196,14 +196,19 @@ def test_the_last_writes_before_a_crash_are_sent_though_the_app_cannot_start(hos
 def test_a_long_log_that_stays_open_comes_to_rest_when_the_app_stops(host, tmp_path):
     site = host(tmp_path).serve()
     site.await_sent()
-    state = site.home / "offsite/state.json"
+
+    def is_at_rest():
+        return json.loads((site.home / "offsite/state.json").read_text())["sent_stamp"]
+
     with closing(apsw.Connection(str(site.pb_data / "data.db"))) as other:
         other.execute("BEGIN; SELECT * FROM notes").fetchall()
         query(site.pb_data, "CREATE TABLE ballast AS SELECT randomblob(6000000)")
         site.do("stop", "notes")
-        eventually(lambda: len(replicas(tmp_path)) > 1, "the last sync to have written to the log")
+        # Litestream's last sync usually writes to such a log, which begins a new replica.
+        eventually(lambda: len(replicas(tmp_path)) > 1 or is_at_rest())
         other.execute("COMMIT")
-        eventually(lambda: json.loads(state.read_text())["sent_stamp"], "the replica to rest")
+        eventually(is_at_rest, "the replica to rest")
+    assert "rows equal the database's" in site.do("drill", "notes")
 
 
 def test_commands_on_a_stopped_app_are_sent_without_a_wait(host, tmp_path):
