@@ -198,11 +198,11 @@ def _parents(rows: Mapping[int, Row], own_relations: Sequence[str]) -> dict[int,
     for line, row in rows.items() if own_relations else ():
         for value in (row.get(field) for field in own_relations):
             for name in value if isinstance(value, list) else [value]:
-                if holder := holders.get(str(name).lower()):
+                if holder := holders.get(str(name).casefold()):
                     parents.setdefault(line, set()).add(holder)
         for field, value in row.items():
             if field not in own_relations and value is not None:
-                holders.setdefault(str(value).lower(), line)
+                holders.setdefault(str(value).casefold(), line)
     return parents
 
 

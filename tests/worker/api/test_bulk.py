@@ -4,7 +4,7 @@ import pytest
 
 from pcx_worker.sdk.testing import refused, start_app  # noqa: F401
 from support.records_app import NOTES, add_note
-from support.worker import ROOT
+from support.worker import ROOT, Worker, write_app
 
 BULK = "/api/context/bulk"
 _numbers = itertools.count()
@@ -121,6 +121,34 @@ def test_relations_are_found_by_name_also_among_earlier_rows(ann, project):
     assert issues(ann, project, "assignee") == [ann.id, ""]
 
 
+def test_a_name_finds_its_record_in_any_letter_case_also_among_earlier_rows(ann):
+    project = ann.create("projects", key="ECOLE", name="École Süd")
+    rows = [
+        {"project": "éCOLE SÜD", "title": "Launch", "type": "epic"},
+        {"project": "ecole", "title": "Step", "parent": "ecole-1"},
+    ]
+    assert counts(bulk(ann, rows=rows)) == (2, 0, 0)
+    assert counts(bulk(ann, rows=rows[1:])) == (1, 0, 0)
+    launch = issues(ann, project, "id")[0]
+    assert issues(ann, project, "parent") == ["", launch, launch]
+
+
+def test_of_names_that_differ_in_case_the_exact_one_wins_and_another_is_refused(ann):
+    lower = ann.create("projects", key="TWINA", name="twin")
+    upper = ann.create("projects", key="TWINB", name="TWIN")
+    assert counts(bulk(ann, rows=[{"project": "TWIN", "title": "x"}])) == (1, 0, 0)
+    [error] = bulk(ann, rows=[{"project": "Twin", "title": "y"}])["errors"]
+    assert error["message"].startswith("2 records of projects are called 'Twin'")
+    assert (issues(ann, lower, "title"), issues(ann, upper, "title")) == ([], ["x"])
+
+
+def test_an_update_whose_key_finds_nothing_says_why_it_lacks_a_field(ann):
+    rows = [{"key": "NOSUCH", "description": "x"}]
+    [error] = bulk(ann, "projects", rows=rows, key="key", existing="update")["errors"]
+    assert error["field"] == "name"
+    assert "No record has this row's key" in error["message"]
+
+
 @pytest.mark.parametrize(
     ("body", "saying"),
     [
@@ -153,6 +181,30 @@ def test_a_key_finds_no_record_of_another_account(owner, stranger):
     body = {"collection": "notes", "rows": [{"id": theirs["id"], "n": 7}]}
     assert owner.post(BULK, json=body).json()["errors"][0]["field"] == "id"
     assert stranger.get(f"{NOTES}/{theirs['id']}").json() == theirs
+
+
+PRIVATE_LISTS = """
+from pcx_worker.sdk import *
+
+def up(app):
+    own = "owner = @request.auth.id"
+    fields = [TextField("name", presentable=True), TextField("owner")]
+    app.save(Collection("lists", fields, list_rule=own, view_rule=own, create_rule=own))
+    app.save(Collection("items", [RelationField("list", collection_id="lists")], create_rule=""))
+"""
+
+
+def test_a_name_in_another_case_neither_finds_nor_counts_a_record_of_another_account(tmp_path):
+    with Worker(write_app(tmp_path, {"pb_migrations/1_a.py": PRIVATE_LISTS})) as worker:
+        ann, bob = worker.user("ann@example.com"), worker.user("bob@example.com")
+        item = {"collection": "items", "rows": [{"list": "plans"}]}
+        answers = []
+        for account, name in ((bob, "Plans"), (ann, "PLANS")):
+            values = {"name": name, "owner": account.record["id"]}
+            account.post("/api/collections/lists/records", json=values).raise_for_status()
+            answers.append(ann.post(BULK, json=item).json())
+    assert answers[0]["errors"][0]["message"].startswith("No record of lists has")
+    assert counts(answers[1]) == (1, 0, 0)
 
 
 def test_a_hidden_field_is_no_key(owner):

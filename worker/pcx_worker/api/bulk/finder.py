@@ -49,6 +49,34 @@ class Finder:
                 ids.setdefault(folded(collection, fields, key), []).append(str(record_id))
         return [ids.get(folded(collection, fields, key), []) for key in keys]
 
+    def in_any_case(
+        self, collection: Collection, field: Field, names: set[str], after: int = 0
+    ) -> dict[str, list[str]]:
+        """For each of `names` that `field` holds in some letter case, the ids of its records.
+
+        With `after`, from `last_row`, it looks only among the records that were created since.
+        """
+        wanted = {name.casefold() for name in names}
+        since = f"WHERE rowid > {after:d}" if after else ""
+        with self._app.db.reading() as connection:
+            # Compared here, as NOCASE knows only the letters of ASCII.
+            found = {
+                str(record_id): name
+                for record_id, value in connection.execute(
+                    f"SELECT id, {quote(field.name)} FROM {collection.shape.table} {since}"
+                )
+                if (name := str(value).casefold()) in wanted
+            }
+        ids: dict[str, list[str]] = {}
+        for record_id in self._visibility.rows(collection, list(found)):
+            ids.setdefault(found[record_id], []).append(record_id)
+        return {name: ids[name.casefold()] for name in names if name.casefold() in ids}
+
+    def last_row(self, collection: Collection) -> int:
+        with self._app.db.reading() as connection:
+            [(last,)] = connection.execute(f"SELECT max(rowid) FROM {collection.shape.table}")
+        return int(last or 0)
+
     def naming_fields(self, relation: RelationField) -> tuple[Collection, list[Field]]:
         """The table to look in for a relation's records, and the fields that name one.
 

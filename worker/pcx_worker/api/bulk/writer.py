@@ -31,6 +31,7 @@ MAX_SECONDS = 20
 _LONGEST_VALUE = 100
 _NO_RECORD = "There is no such record that you may update."
 _REFUSED = "The collection's rule does not let you create this record."
+_IS_NEW = " No record has this row's key, so the row would be a new record."
 
 
 class BulkWriter:
@@ -67,7 +68,8 @@ class BulkWriter:
                 slow = FieldError("bulk_too_slow", "Send fewer rows at once")
                 raise BadRequestError(message, {"rows": slow})
             if not self._key or position in matches:
-                with self._noting_errors(position, row):
+                is_unmatched = self._wanted.existing == "update" and matches.get(position) == []
+                with self._noting_errors(position, row, _IS_NEW if is_unmatched else ""):
                     values = self._checked(self._relations.resolved(row))
                     self._counts[self._write_row(position, values, matches.get(position))] += 1
         self.errors.sort(key=lambda error: error["row"])
@@ -200,7 +202,8 @@ class BulkWriter:
         return record
 
     @contextmanager
-    def _noting_errors(self, position: int, row: Row) -> Iterator[None]:
+    def _noting_errors(self, position: int, row: Row, hint: str = "") -> Iterator[None]:
+        """Adds the row's errors to `errors`, with `hint` after those about no field that it has."""
         try:
             yield
         except (ApiError, OperationError) as error:
@@ -215,12 +218,10 @@ class BulkWriter:
             facts: dict[str, Any] = {"id": _shortened(row["id"])} if row.get("id") else {}
             if refusal.status == 409:
                 facts["conflict"] = True
-            self.errors += [
-                {"row": position, "field": name}
-                | {"message": self._relations.not_found(name, row) or message}
-                | facts
-                for name, message in _messages(refusal).items()
-            ]
+            for name, message in _messages(refusal).items():
+                said = self._relations.not_found(name, row) or message
+                said += "" if name in row else hint
+                self.errors.append({"row": position, "field": name, "message": said} | facts)
 
 
 def _messages(refusal: ApiError) -> dict[str, str]:
