@@ -145,8 +145,7 @@ class Server:
 
     def _build(self, method: str, path: str, body: Any) -> urllib.request.Request:
         headers = {"User-Agent": "pcx", **(self._observer.headers if self._observer else {})}
-        if method != "GET":
-            headers["X-Context-Strict"] = "1"  # A value is stored as it is meant, or refused.
+        headers["X-Context-Strict"] = "1"  # A name or value is taken as it is meant, or refused.
         if self.token:
             headers["Authorization"] = self.token
         data: Iterable[bytes] | bytes | None = None
@@ -189,4 +188,6 @@ def _error_from(response: HTTPResponse) -> HttpError:
         body = {"message": f"the server redirects to {location}; use that address as the URL"}
     elif not isinstance(body, dict):
         body = {"message": response.reason}
+    elif cause := response.headers.get("X-Query-Error"):
+        body["message"] = cause
     return HttpError(response.status, body, response.headers.get("Retry-After"))

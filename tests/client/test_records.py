@@ -19,6 +19,12 @@ def test_a_record_is_created_read_changed_and_deleted(pcx, alice):
     assert "HTTP 404" in pcx("get", "notes", note["id"], status=1).err
 
 
+def test_a_misspelt_relation_is_refused_by_name(pcx, alice):
+    note = pcx("create", "notes", {"title": "One"}).json
+    refusal = pcx("get", "notes", note["id"], "--expand", "foldr", status=1).err
+    assert '"notes" has no relation "foldr"' in refusal
+
+
 def test_get_falls_back_to_sql_where_record_reads_are_locked(pcx, alice, filtered_app):
     own, other = (
         create(filtered_app.superuser(), "payslips", owner=who) for who in (alice.id, "bob")

@@ -52,6 +52,17 @@ def count(client, collection):
     return client.get(f"/api/collections/{collection}/records").json()["totalItems"]
 
 
+def test_only_a_strict_read_refuses_an_expand_that_names_no_relation(client):
+    records = "/api/collections/plain/records"
+    made = client.post(f"{records}?expand=nope", json={}, headers=STRICT)
+    assert made.status_code == 200
+    for path in (records, f"{records}/{made.json()['id']}"):
+        assert client.get(f"{path}?expand=nope").status_code == 200
+        refusal = client.get(f"{path}?expand=nope", headers=STRICT)
+        cause = refusal.headers["X-Query-Error"]
+        assert (refusal.status_code, cause) == (400, '"plain" has no relation "nope"')
+
+
 @pytest.mark.parametrize(
     ("key", "value"),
     [

@@ -1,5 +1,6 @@
 """Listing and viewing records."""
 
+from pcx_worker.api.records.strictness import is_strict
 from pcx_worker.errors import ForbiddenError, NotFoundError
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.filters.syntax import FilterError
@@ -40,7 +41,7 @@ def list_route(request: RequestEvent) -> None:
     page = list_records(app, collection, request.info)
 
     def answer(event: RecordsListRequestEvent) -> None:
-        enrich(app, event.page.items, event.info)
+        enrich(app, event.page.items, event.info, strict=is_strict(request.request))
         event.json(200, event.page)
 
     app.on.records_list_request.trigger(RecordsListRequestEvent(request, collection, page), answer)
@@ -51,7 +52,7 @@ def view_route(request: RequestEvent) -> None:
     record = allowed_record(request, collection, view_rule(app, collection, request.info))
 
     def answer(event: RecordRequestEvent) -> None:
-        enrich(app, [event.record], event.info)
+        enrich(app, [event.record], event.info, strict=is_strict(request.request))
         event.json(200, event.record)
 
     app.on.record_view_request.trigger(RecordRequestEvent(request, record), answer)

@@ -58,10 +58,13 @@ class Expansion:
         source: RecordSource,
         info: RequestInfo | None = None,
         on_loaded: Callable[[list[Record]], None] | None = None,
+        *,
+        strict: bool = False,
     ) -> None:
         self._source = source
         self._info = info and replace(info, context="expand")
         self._on_loaded = on_loaded
+        self._strict = strict
         self._sees_hidden = info is None or info.has_superuser_auth
         self._policy = source.policy.enforced_on(info)
         self._refusable = info is not None and info.method == "GET" and info.context == "default"
@@ -140,7 +143,8 @@ class Expansion:
             if self._sees_hidden or is_shown(self._policy, children, field):
                 many = not unique_index_on(children.indexes, field.name)
                 return children, self._back_links(records, children, field), many
-        raise FilterError(f'"{collection.name}" has no relation "{name}"')
+        error = FilterError(f'"{collection.name}" has no relation "{name}"')
+        raise refusal(error) if self._strict else error
 
     def _back_links(
         self, records: Sequence[Record], children: Collection, field: RelationField

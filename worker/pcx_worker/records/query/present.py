@@ -18,18 +18,25 @@ __all__ = ["enrich", "enrich_written", "expand_records", "pick_fields"]
 
 
 def enrich(
-    repo: Repository, records: Sequence[Record], info: RequestInfo, *, expand: Iterable[str] = ()
+    repo: Repository,
+    records: Sequence[Record],
+    info: RequestInfo,
+    *,
+    expand: Iterable[str] = (),
+    strict: bool = False,
 ) -> None:
     """Prepare records of one collection for a client: run hooks, reveal fields and expand.
 
-    An expand path that is unknown or forbidden is left out.
+    An expand path that is unknown or forbidden is left out, but `strict` refuses an unknown one.
     """
     asked = info.query.get("expand")
     if not (asked or expand):
         _present(repo, records, info)
         return
     nested = replace(info, context="expand")
-    expansion = Expansion(repo, info, lambda related: _present(repo, related, nested))
+    expansion = Expansion(
+        repo, info, lambda related: _present(repo, related, nested), strict=strict
+    )
     tree = parse_paths([*expand, *expansion.client_paths(asked or "")])
 
     def expand_batch(batch: Sequence[Record]) -> None:
