@@ -49,7 +49,7 @@ def test_signing_in_by_keyboard_leads_to_the_permalink_and_signing_out_leaves_no
     page.keyboard.insert_text(alice.email)
     page.keyboard.press("Tab")
     page.keyboard.type("wrong\n")
-    expect(page.get_by_role("alert")).to_have_text("Failed to authenticate.")
+    expect(page.get_by_role("alert")).to_contain_text("The password does not match")
     page.get_by_label("Password").fill(alice.password)
     page.keyboard.press("Enter")
     expect(page.locator("h1")).to_have_text("Mine")

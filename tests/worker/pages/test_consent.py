@@ -138,7 +138,7 @@ def test_the_name_is_text_mistakes_show_and_the_person_can_decline(page, filtere
     expect(page.locator(".warning")).to_contain_text("a program on this computer")
     alice.password, right = "wrong-password", alice.password
     sign_in(page, alice)
-    expect(page.get_by_role("alert")).to_have_text("Failed to authenticate.")
+    expect(page.get_by_role("alert")).to_contain_text("The password does not match")
     alice.password = right
     sign_in(page, alice)
     page.get_by_label("some collections").check()

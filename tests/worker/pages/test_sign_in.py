@@ -59,7 +59,7 @@ def expect_signed_in(page, account):
 def test_an_address_in_any_case_signs_in_and_a_disabled_account_is_told(door, club, ann):
     set_disabled(club, ann, True)
     type_in(door, ann.email.title(), "wrong")
-    expect(door.get_by_role("alert")).to_have_text("Failed to authenticate.")
+    expect(door.get_by_role("alert")).to_contain_text("The password does not match")
     type_in(door, PASSWORD)
     expect(door.get_by_role("alert")).to_contain_text("This account is disabled.")
     set_disabled(club, ann, False)

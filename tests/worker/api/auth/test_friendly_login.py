@@ -1,6 +1,6 @@
 """What people, and not programs, need of a login: any case, and a plain refusal."""
 
-from pcx_worker.api.auth.password import DISABLED
+from pcx_worker.api.auth.password import DISABLED, NO_MATCH
 from pcx_worker.auth.responses import AUTH_RULE_FAILED
 from support.auth_app import new_email, succeeded
 from support.worker import PASSWORD
@@ -23,6 +23,11 @@ def test_of_two_addresses_that_differ_in_case_only_the_exact_one_signs_in(users)
     for twin in twins:
         assert succeeded(log_in(users, twin.email))["record"]["id"] == twin.id
     assert log_in(users, email.title()).status_code == 400
+
+
+def test_only_a_friendly_login_puts_a_failure_in_plain_words(members):
+    assert log_in(members, new_email()).json()["message"] == NO_MATCH
+    assert members.log_in(new_email()).json()["message"] == "Failed to authenticate."
 
 
 def test_an_account_is_told_that_it_is_disabled_only_with_the_right_password(auth_app):

@@ -1,7 +1,7 @@
 """`auth-with-password`.
 
-With `?friendly=true`, as pcx's own pages send it, an address matches in any case and a disabled
-account is told so. Without it, the answers are PocketBase's.
+With `?friendly=true`, as pcx's own pages send it, an address matches in any case, a disabled
+account is told so, and a failure is put in plain words. Without it, the answers are PocketBase's.
 """
 
 from pcx_worker.access.disabled import is_disabled
@@ -22,6 +22,7 @@ from pcx_worker.values import passwords
 from pcx_worker.values.convert import to_bool
 
 PASSWORDS_OFF = "The collection is not configured to allow password authentication."
+NO_MATCH = "The password does not match, or there is no such account."
 DISABLED = "This account is disabled. Ask an administrator to enable it."
 
 
@@ -46,7 +47,7 @@ def log_in(event: RequestEvent) -> None:
     def finish(login: PasswordLoginEvent) -> None:
         if not _matches(collection, login.record, login.password) or login.record is None:
             failed_logins.count(event, collection, identity)
-            raise BadRequestError("Failed to authenticate.")
+            raise BadRequestError(NO_MATCH if is_friendly else "Failed to authenticate.")
         if is_friendly and is_disabled(event.app, login.record):
             raise ForbiddenError(DISABLED)
         respond_with_token(login, login.record, "password")
