@@ -223,7 +223,13 @@ def test_commands_on_a_stopped_app_are_sent_without_a_wait(host, tmp_path):
     assert "the next whole copy" not in site.log_file.read_text()
 
 
-def test_faults_in_a_row_make_the_next_whole_copy_wait_unless_it_is_asked_for(host, tmp_path):
+@pytest.mark.parametrize(
+    ("command", "saying"),
+    [("drill", "rows equal the database's"), ("handoff", "Every write is offsite")],
+)
+def test_faults_in_a_row_make_the_next_whole_copy_wait_unless_it_is_asked_for(
+    host, tmp_path, command, saying
+):
     site = host(tmp_path)
     query(site.pb_data, "CREATE TABLE ballast AS SELECT zeroblob(40000000)")
     site.serve()
@@ -241,4 +247,4 @@ def test_faults_in_a_row_make_the_next_whole_copy_wait_unless_it_is_asked_for(ho
     killed = []
     eventually(is_waiting)
     assert len(killed) > COPIES_AT_ONCE
-    assert "rows equal the database's" in site.do("drill", "notes")
+    assert saying in site.do(command, "notes")
