@@ -14,6 +14,9 @@ from pcx_worker.records.schema.indexes import Index, parse_index, unique_index_o
 from pcx_worker.store.sql import quote
 from pcx_worker.values.wire import encode_stored
 
+Found = dict[str, list[str]]
+"""The ids of the records that have each name."""
+
 
 class Finder:
     """The lookups of one bulk call. Use it inside the call's transaction."""
@@ -49,13 +52,20 @@ class Finder:
                 ids.setdefault(folded(collection, fields, key), []).append(str(record_id))
         return [ids.get(folded(collection, fields, key), []) for key in keys]
 
+    def by_names(self, collection: Collection, field: Field, names: set[str]) -> Found:
+        """The records whose `field` holds one of `names`."""
+        matches = self.by_keys(collection, [field], [[name] for name in names])
+        return {name: ids for name, ids in zip(names, matches, strict=True) if ids}
+
     def in_any_case(
         self, collection: Collection, field: Field, names: set[str], after: int = 0
-    ) -> dict[str, list[str]]:
-        """For each of `names` that `field` holds in some letter case, the ids of its records.
+    ) -> Found:
+        """The records whose `field` holds one of `names` in any letter case. Ids must be exact.
 
         With `after`, from `last_row`, it looks only among the records that were created since.
         """
+        if field.name == "id":
+            return {}
         wanted = {name.casefold() for name in names}
         since = f"WHERE rowid > {after:d}" if after else ""
         with self._app.db.reading() as connection:
@@ -67,12 +77,13 @@ class Finder:
                 )
                 if (name := str(value).casefold()) in wanted
             }
-        ids: dict[str, list[str]] = {}
+        ids: Found = {}
         for record_id in self._visibility.rows(collection, list(found)):
             ids.setdefault(found[record_id], []).append(record_id)
         return {name: ids[name.casefold()] for name in names if name.casefold() in ids}
 
     def last_row(self, collection: Collection) -> int:
+        """The rowid of the newest record, or 0."""
         with self._app.db.reading() as connection:
             [(last,)] = connection.execute(f"SELECT max(rowid) FROM {collection.shape.table}")
         return int(last or 0)
