@@ -75,10 +75,7 @@ def login(args: Namespace) -> None:
         except HttpError as error:
             if error.status != 400 or args.collection:
                 raise
-            raise CommandError(
-                f"{error}\nCheck the address and the password."
-                " A superuser needs --collection _superusers."
-            ) from None
+            raise CommandError(f"{error}\nA superuser needs --collection _superusers.") from None
     logins.save(server.url, answer["token"])
     record = answer["record"]
     say(f"Logged in to {server.url} as {record.get('email') or record['id']}.")
