@@ -103,7 +103,7 @@ async def _keep_local(service: Service, reporter: Reporter) -> None:
 
 
 async def _recover(service: Service, reporter: Reporter, at: float | None, force: bool) -> str:
-    """Returns as `_install` does, for the copy that is to be served."""
+    """Installs a copy. Returns how the source differs from it, if that left the app stopped."""
     app, archive, now = service.app, service.archive, time.time()
     if (replicator := service.replicator) and replicator.running:
         with trio.move_on_after(_CATCH_UP_SECONDS), contextlib.suppress(SupervisorError):
@@ -153,7 +153,7 @@ async def _install_newest(
 
 
 async def _install(service: Service, reporter: Reporter, copy: retrieval.Copy, force: bool) -> str:
-    """Returns how the source differs from the data, if it has left the app stopped for that."""
+    """Installs this copy. Returns how the source differs from it, as `_recover` does."""
     app, mismatch = service.app, ""
     reporter.say(f"Downloading {copy}")
     async with retrieval.downloaded(app, service.archive, copy) as download:

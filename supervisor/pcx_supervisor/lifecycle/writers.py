@@ -9,6 +9,8 @@ IsCrash = Callable[[int], bool]
 
 
 class Writers:
+    """The running writers of one app, and a count of those that have crashed."""
+
     def __init__(self) -> None:
         self._running: dict[trio.Process, IsCrash] = {}
         self._crashes = 0

@@ -66,7 +66,7 @@ class CrashWatch:
         self._stamp = database_stamp(self._database)
 
     def is_cut_off(self) -> bool:
-        """After a crash, calling this ends any `Hold`."""
+        """Whether a crash may have cut a commit off. After a crash, asking ends any `Hold`."""
         if (crashes := self._writers.count_crashes()) > self._crashes:
             self._crashes = crashes
             # If the log has changed, such a commit may have been overwritten already.
