@@ -37,12 +37,14 @@ def sync_held(site):
         litestream.resume()
 
 
-def breakable(site):
-    """Gives the app a hook that fails its start once the returned file exists."""
+def serve_unable_to_restart(site):
+    """Serves the app. Each later start fails, until the returned file is removed."""
     broken = site.root / "broken"
     site.app.write(
         "pb_hooks/fail.py", f"import os\ndef setup(app): assert not os.path.exists({str(broken)!r})"
     )
+    site.serve().await_sent()
+    broken.touch()
     return broken
 
 
@@ -150,9 +152,7 @@ def test_a_command_that_dies_in_a_commit_does_not_spoil_the_replica(host, tmp_pa
 
 def test_a_command_or_a_restart_that_only_fails_costs_no_new_replica(host, tmp_path):
     site = host(tmp_path)
-    broken = breakable(site)
-    site.serve().await_sent()
-    broken.touch()
+    broken = serve_unable_to_restart(site)
     with site.traffic():
         assert site.cli("restart", "notes").status == 1
         broken.unlink()
@@ -177,9 +177,7 @@ def test_a_sync_that_spans_a_crash_is_not_sent(host, tmp_path):
 
 def test_the_last_writes_before_a_crash_are_sent_though_the_app_cannot_start(host, tmp_path):
     site = host(tmp_path)
-    broken = breakable(site)
-    site.serve().await_sent()
-    broken.touch()
+    serve_unable_to_restart(site)
     pid = site.status("notes")["pid"]
     with sync_held(site):
         site.note("last")
