@@ -142,10 +142,11 @@ def test_of_names_that_differ_in_case_the_exact_one_wins_and_another_is_refused(
     assert (issues(ann, lower, "title"), issues(ann, upper, "title")) == ([], ["x"])
 
 
-def test_an_update_whose_key_finds_nothing_says_why_it_lacks_a_field(ann):
+@pytest.mark.parametrize(("collection", "field"), [("projects", "name"), ("issues", "key")])
+def test_an_update_whose_key_finds_nothing_says_so(ann, collection, field):
     rows = [{"key": "NOSUCH", "description": "x"}]
-    [error] = bulk(ann, "projects", rows=rows, key="key", existing="update")["errors"]
-    assert error["field"] == "name"
+    [error] = bulk(ann, collection, rows=rows, key="key", existing="update")["errors"]
+    assert error["field"] == field
     assert "No record has this row's key" in error["message"]
 
 

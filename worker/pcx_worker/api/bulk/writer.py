@@ -203,7 +203,7 @@ class BulkWriter:
 
     @contextmanager
     def _noting_errors(self, position: int, row: Row, hint: str = "") -> Iterator[None]:
-        """Adds the row's errors to `errors`, with `hint` after those about no field that it has."""
+        """Adds the row's errors to `errors`. `hint` follows those of its key or absent fields."""
         try:
             yield
         except (ApiError, OperationError) as error:
@@ -220,7 +220,7 @@ class BulkWriter:
                 facts["conflict"] = True
             for name, message in _messages(refusal).items():
                 said = self._relations.not_found(name, row) or message
-                said += "" if name in row else hint
+                said += hint if name not in row or name in self._wanted.key_fields else ""
                 self.errors.append({"row": position, "field": name, "message": said} | facts)
 
 
