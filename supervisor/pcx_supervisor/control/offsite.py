@@ -70,8 +70,7 @@ async def handoff(app: App, reporter: Reporter) -> None:
         await commands.stop(app, reporter)
         async with commands.operation(app, "handoff"):
             await service.finish_sending()
-            await service.lease.release()
-            service.bar("the app was handed off")
+            await service.hand_off()
     except (SupervisorError, OSError) as error:
         if not (was_stopped or service.barred):
             await commands.start(app, reporter)

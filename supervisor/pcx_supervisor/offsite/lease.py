@@ -97,9 +97,11 @@ class Lease:
             await self._take(force=True)
 
     async def release(self) -> None:
+        """Frees the lease. If this raises, the next check takes it back if it is still free."""
         async with self._lock:
             await self._take(force=False, released=True)
             self.number = 0
+            self._state.save(tokens=[])
 
     async def _take(self, *, force: bool, released: bool = False) -> bool:
         """Creates the next lease. Returns whether there was one before it."""
@@ -132,7 +134,7 @@ class Lease:
             return number, Holder(host="an unknown host", since="an unknown time", token="")
 
     def _is_ours(self, holder: Holder) -> bool:
-        return holder.token in self._state.saved.tokens and not holder.released
+        return holder.token in self._state.saved.tokens
 
 
 def _name(number: int) -> str:

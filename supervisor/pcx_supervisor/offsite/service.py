@@ -163,8 +163,10 @@ class Service:
         try:
             kept = await self.lease.confirm()
         except LeaseLost as error:
-            self.bar(str(error))
-            self.app.history.add("lease", str(self.barred), failed=True)
+            # While this check waited its turn, another or a handoff may have barred the host.
+            if not self.barred:
+                self.bar(str(error))
+                self.app.history.add("lease", str(self.barred), failed=True)
             raise LeaseLost(str(self.barred)) from None
         self._answered_at = time.time()
         if not kept:
@@ -172,6 +174,11 @@ class Service:
                 "offsite", "the bucket has lost the lease; sending everything again"
             )
             self.start_afresh()
+
+    async def hand_off(self) -> None:
+        """Frees the lease for another host, and bars this one."""
+        await self.lease.release()
+        self.bar("the app was handed off")
 
     def bar(self, why: str) -> None:
         name = self.app.name
@@ -241,6 +248,8 @@ class Service:
                 await self.backups.send()
                 if not await drill.check_backup(self.backups.newest_sent()) and not replica:
                     raise SupervisorError(f"nothing is offsite yet; run `backup {self.app.name}`")
+            except LeaseLost:
+                raise  # It says nothing of the copies.
             except (SupervisorError, OSError) as error:
                 message = f"the drill failed: {explain(error)}"
                 if isinstance(error, Damaged):
@@ -260,6 +269,8 @@ class Service:
                 continue
             try:
                 await work()
+            except LeaseLost:
+                await trio.sleep(pause)  # The history has it.
             except Exception as error:
                 if task not in self.errors:
                     unexpected = not isinstance(error, SupervisorError | OSError)
