@@ -179,12 +179,17 @@ class Proxy(socketserver.ThreadingTCPServer):
         super().__init__(("127.0.0.1", 0), _Connection)
         self.upstream_port = upstream_port
         self.mode = "pass"
+        self.last_words = None
         self.failed = 0
         """How many requests it has refused, dropped or left hanging."""
 
     def refuse(self):
         """Answers 403 AccessDenied, which clients do not retry."""
         self.mode = "refuse"
+
+    def refuse_after(self, words):
+        """Passes on the next request that holds these bytes, loses its answer, and then refuses."""
+        self.last_words = words
 
     def drop(self):
         """Closes each connection unanswered, as a server that is down does."""
@@ -214,6 +219,10 @@ class _Connection(socketserver.BaseRequestHandler):
                         self.request.sendall(data)
                     elif self.server.mode == "pass":
                         upstream.sendall(data)
+                        if (words := self.server.last_words) and words in data:
+                            self.server.mode, self.server.last_words = "refuse", None
+                            upstream.recv(1)
+                            return
                     else:
                         self._fail(self.server.mode)
                         return

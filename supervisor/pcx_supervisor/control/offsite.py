@@ -33,11 +33,10 @@ async def recover(
     keep_local: bool = False,
     force: bool = False,
 ) -> None:
-    service = _service(app)
     if keep_local and at is not None:
         raise SupervisorError("--keep-local downloads nothing, so it takes no --at")
     async with commands.operation(app, "recover"):
-        mismatch = ""
+        service, mismatch = _service(app), ""
         if keep_local:
             await _keep_local(service, reporter)
         else:
@@ -62,6 +61,7 @@ async def handoff(app: App, reporter: Reporter) -> None:
     if service.replicator:
         await service.drill(reporter)  # It takes the longest, so it comes before the lock.
     was_locked, was_stopped = is_locked(app.config.data_dir), app.saved.stopped
+    may_be_free = False
     try:
         await commands.lock(app, reporter)
         if not service.replicator:
@@ -70,16 +70,29 @@ async def handoff(app: App, reporter: Reporter) -> None:
         await commands.stop(app, reporter)
         async with commands.operation(app, "handoff"):
             await service.finish_sending()
+            may_be_free = True
             await service.hand_off()
     except (SupervisorError, OSError) as error:
-        if not (was_stopped or service.barred):
+        failure = f"{app.name} was not handed off: {explain(error)}"
+        if may_be_free and not (await _holds_lease(app) or service.barred):
+            # Another host would recover it without a question, and lose what is written here.
+            failure += "\nThe lease may be free, so the app stays stopped; run `handoff` again"
+        elif not (was_stopped or service.barred):
             await commands.start(app, reporter)
-        raise SupervisorError(f"{app.name} was not handed off: {explain(error)}") from None
+        raise SupervisorError(failure) from None
     finally:
         if not was_locked:
             await commands.unlock(app, reporter)
     app.history.add("lease", "handed off; the lease is free")
     reporter.say(f"Every write is offsite. On the other host: `pcx-supervisor recover {app.name}`")
+
+
+async def _holds_lease(app: App) -> bool:
+    try:
+        await _service(app).confirm_lease()
+    except (SupervisorError, OSError):
+        return False
+    return True
 
 
 def _service(app: App) -> Service:

@@ -21,6 +21,8 @@ from pcx_supervisor.logs.history import timestamp
 from pcx_supervisor.offsite.bucket import Bucket
 
 _LEASES = "leases"
+# A put that was given up on may still arrive, after the next one has begun.
+_RECENT_TOKENS = 3
 
 
 class Holder(msgspec.Struct, frozen=True, kw_only=True):
@@ -43,7 +45,7 @@ class Saved(msgspec.Struct, frozen=True, kw_only=True):
     version: Literal[1] = 1
     url: str
     tokens: list[str] = []
-    """The token of this host's lease, and that of the one that it may have just created."""
+    """The token of this host's lease, and those of the ones that it may have just created."""
     barred: str | None = None
     """Why this host's data must be neither served nor sent."""
     sent_stamp: list[int] = []
@@ -56,12 +58,19 @@ class LocalState:
     def __init__(self, folder: Path, url: str) -> None:
         self._file = folder / "state.json"
         self.saved = Saved(url=url)
+        self.is_closed = False
+        """Whether the file has passed to another service, whose entries this must not undo."""
         # Without its record a host holds no lease, which is the safe side.
         with contextlib.suppress(SupervisorError, OSError):
             if (found := durable.read_json(self._file, Saved)) and found.url == url:
                 self.saved = found
 
+    def require_open(self) -> None:
+        if self.is_closed:
+            raise LeaseLost("a reload changed the app meanwhile; try again")
+
     def save(self, **changes: object) -> None:
+        self.require_open()
         saved = msgspec.structs.replace(self.saved, **changes)
         if saved != self.saved:
             make_traversable(self._file.parent)
@@ -113,7 +122,8 @@ class Lease:
                 raise LeaseLost(f"{holder.host} {did} at {holder.since}")
             token = secrets.token_hex(16)
             earlier = [holder.token] if holder and self._is_ours(holder) else []
-            self._state.save(tokens=[*(earlier or self._state.saved.tokens[-1:]), token])
+            recent = self._state.saved.tokens[-_RECENT_TOKENS:]
+            self._state.save(tokens=list(dict.fromkeys([*earlier, *recent, token])))
             ours = Holder(
                 host=socket.gethostname(), since=timestamp(), token=token, released=released
             )

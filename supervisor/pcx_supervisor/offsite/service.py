@@ -39,13 +39,17 @@ _running: dict[App, tuple["Service | None", trio.CancelScope]] = {}
 
 def service_of(app: App) -> "Service | None":
     """Returns the service for the app's configuration as it is now, if that has `offsite`."""
-    service, config = _services.get(app), app.config.offsite
-    if config is None:
-        _services.pop(app, None)
-        return None
-    if not service or service.made_for != _identity(app):
-        service = _services[app] = Service(app, config)
-    return service
+    if (service := _services.get(app)) and service.made_for != _identity(app):
+        _retire(app)
+    if app not in _services and (config := app.config.offsite):
+        _services[app] = Service(app, config)
+    return _services.get(app)
+
+
+def _retire(app: App) -> None:
+    """Forgets the app's service, and fails any command that still uses it."""
+    if service := _services.pop(app, None):
+        service.state.is_closed = True
 
 
 async def keep(app: App) -> None:
@@ -59,7 +63,7 @@ async def keep(app: App) -> None:
                 await trio.sleep_forever()
     finally:
         _running.pop(app, None)
-        _services.pop(app, None)
+        _retire(app)
 
 
 def reconfigure(app: App) -> None:
@@ -158,8 +162,7 @@ class Service:
             nursery.start_soon(self._repeat, "writes", self._send_writes, 0)
 
     async def confirm_lease(self) -> None:
-        if self.barred:
-            raise LeaseLost(self.barred)
+        self._require_ownership()
         try:
             kept = await self.lease.confirm()
         except LeaseLost as error:
@@ -198,8 +201,7 @@ class Service:
         """Waits for the background work. Raises if it fails again meanwhile."""
         before = dict(self.errors)
         while not condition():
-            if self.barred:
-                raise LeaseLost(self.barred)
+            self._require_ownership()
             for task in ("litestream", "writes"):
                 if (error := self.errors.get(task)) and error is not before.get(task):
                     raise SupervisorError(error[1])
@@ -259,6 +261,11 @@ class Service:
                 raise SupervisorError(message) from None
             self.state.save(drilled_at=time.time(), drilled_replica=replica)
             self.app.history.add("drill", "the drill passed")
+
+    def _require_ownership(self) -> None:
+        self.state.require_open()
+        if self.barred:
+            raise LeaseLost(self.barred)
 
     async def _repeat(self, task: str, work: Callable[[], Awaitable[object]], pause: float) -> None:
         while True:

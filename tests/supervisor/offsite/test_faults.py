@@ -59,6 +59,19 @@ def test_an_unreachable_bucket_fails_no_request_and_is_caught_up(host, faulty_bu
     assert new.client.get(record["url"]).content == b"bytes"
 
 
+def test_an_app_stays_stopped_while_a_failed_handoff_may_have_freed_its_lease(host, faulty_bucket):
+    site = host(faulty_bucket).serve()
+    site.note("kept")
+    faulty_bucket.proxy.refuse_after(b'"released":true')
+    assert "The lease may be free" in site.cli("handoff", "notes").err
+    assert site.status("notes")["state"] == "stopped"
+    faulty_bucket.proxy.mend()
+    site.do("handoff", "notes")
+    new = host(faulty_bucket, data=False).launch()
+    new.do("recover", "notes")
+    assert new.titles() == ["kept"]
+
+
 def test_a_drill_finds_each_kind_of_loss_and_starts_afresh(host, bucket):
     site = with_alerts(host(bucket, offsite={"drill_every": "1d"})).serve()
     eventually(lambda: site.offsite()["drill_age_seconds"], "the first drill, on schedule")

@@ -1,4 +1,4 @@
-"""The lease, when checks of it overlap a handoff or the bucket's answer is lost."""
+"""The lease, when checks of it overlap a handoff or a reload, or an answer is lost."""
 
 import contextlib
 
@@ -12,7 +12,7 @@ from pcx_supervisor.lifecycle.app import App, Host
 from pcx_supervisor.logs.reporter import Unattended
 from pcx_supervisor.offsite.bucket import Unreachable
 from pcx_supervisor.offsite.lease import LeaseLost
-from pcx_supervisor.offsite.service import Service
+from pcx_supervisor.offsite.service import service_of
 
 
 @pytest.fixture
@@ -24,8 +24,8 @@ def service_on(site, tmp_path):
     def make(host):
         paths = StatePaths(tmp_path / host)
         app = App("a", load_config(site.config), Host(paths, *[None] * 5))
-        app.paths.root.mkdir(parents=True)
-        return Service(app, app.config.offsite)
+        app.paths.root.mkdir(parents=True, exist_ok=True)
+        return service_of(app)
 
     return make
 
@@ -122,3 +122,43 @@ async def test_a_handoff_that_the_client_retries_succeeds(service_on):
     bucket.create = create_twice
     await service.hand_off()
     assert (await service_on("new").lease.other_holder()).released
+
+
+async def test_a_put_that_arrives_after_the_next_has_begun_bars_nobody(service_on):
+    service = service_on("old")
+    await service.confirm_lease()
+    bucket, delayed = service.archive.bucket, []
+    create = bucket.create
+
+    async def time_out(key, content):
+        delayed.append((key, content))
+        raise Unreachable("no answer")
+
+    async def come_second(key, content):
+        bucket.create = create
+        await create(*delayed[0])
+        return await create(key, content)
+
+    bucket.create = time_out
+    with pytest.raises(Unreachable):
+        await service.hand_off()
+    bucket.create = come_second
+    await service.hand_off()
+    assert failures(service) == []
+
+
+async def test_a_command_that_a_reload_overtakes_fails_and_leaves_the_lease(service_on, site):
+    old = service_on("old")
+    await old.confirm_lease()
+    site.apps["a"]["offsite"]["max_lag"] = "6m"
+    site.save()
+    old.app.file_config = load_config(site.config)
+    new = service_of(old.app)
+    for step in (old.confirm_lease, old.hand_off, lambda: old.wait_until(lambda: False)):
+        with pytest.raises(LeaseLost, match="a reload changed the app meanwhile"):
+            await step()
+    await new.confirm_lease()
+    with pytest.raises(LeaseLost):
+        old.state.save(drilled_at=1.0)
+    await service_on("old").confirm_lease()  # As the next supervisor does.
+    assert failures(new) == []
