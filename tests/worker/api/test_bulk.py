@@ -208,6 +208,65 @@ def test_a_name_in_another_case_neither_finds_nor_counts_a_record_of_another_acc
     assert counts(answers[1]) == (1, 0, 0)
 
 
+TREE = """
+from pcx_worker.sdk import *
+
+def up(app):
+    rules = dict(list_rule="", view_rule="", create_rule="", update_rule="")
+    nodes = Collection("nodes", [TextField("name", presentable=True), TextField("note")], **rules)
+    app.save(nodes)
+    nodes.fields.append(RelationField("parent", collection_id=nodes.id))
+    app.save(nodes)
+"""
+
+
+@pytest.fixture(scope="module")
+def tree(tmp_path_factory):
+    """An account of an app whose records name each other."""
+    with Worker(write_app(tmp_path_factory.mktemp("tree"), {"pb_migrations/1_a.py": TREE})) as app:
+        yield app.user("ann@example.com")
+
+
+def nodes(tree, name):
+    found = {"filter": f"name = '{name}'", "sort": "@rowid"}
+    return tree.get("/api/collections/nodes/records", params=found).json()["items"]
+
+
+def test_a_key_that_names_an_earlier_row_finds_no_record_under_another(tree):
+    bulk(tree, "nodes", rows=[{"name": "WEB"}, {"name": "docs", "parent": "WEB", "note": "old"}])
+    rows = [{"name": "web"}, {"name": "docs", "parent": "web", "note": "new"}]
+    answer = bulk(tree, "nodes", rows=rows, key=["parent", "name"], existing="update")
+    assert counts(answer) == (2, 0, 0)
+    assert [(each["parent"], each["note"]) for each in nodes(tree, "docs")] == [
+        (nodes(tree, "WEB")[0]["id"], "old"),
+        (nodes(tree, "web")[0]["id"], "new"),
+    ]
+
+
+def test_keys_that_spell_an_earlier_row_in_two_ways_are_the_same(tree):
+    rows = [{"name": "Top"}, {"name": "x", "parent": "Top"}, {"name": "x", "parent": "top"}]
+    [error] = bulk(tree, "nodes", rows=rows, key=["parent", "name"])["errors"]
+    assert (error["row"], error["message"]) == (2, "An earlier row has the same key.")
+
+
+@pytest.mark.parametrize("spell", [str, str.lower])
+def test_a_name_follows_the_renames_of_earlier_rows(tree, spell):
+    first, second, child = (f"Node {next(_numbers)}" for _ in range(3))
+    bulk(tree, "nodes", rows=[{"name": first}, {"name": second}])
+    [a], [b] = nodes(tree, first), nodes(tree, second)
+    rows = [{"id": a["id"], "name": "Former"}, {"name": child, "parent": spell(first)}]
+    assert bulk(tree, "nodes", rows=rows)["errors"][0]["message"].startswith("No record of nodes")
+    rows.insert(1, {"id": b["id"], "name": first})
+    assert counts(bulk(tree, "nodes", rows=rows)) == (1, 2, 0)
+    assert nodes(tree, child)[0]["parent"] == b["id"]
+
+
+def test_a_name_that_an_earlier_row_repeats_is_ambiguous(tree):
+    bulk(tree, "nodes", rows=[{"name": "Twice"}])
+    [error] = bulk(tree, "nodes", rows=[{"name": "Twice"}, {"parent": "Twice"}])["errors"]
+    assert error["message"].startswith("2 records of nodes are called 'Twice'")
+
+
 def test_a_hidden_field_is_no_key(owner):
     body = {"collection": "notes", "rows": [{"pin": "1"}], "key": "pin"}
     assert "no field of notes that you can read" in owner.post(BULK, json=body).json()["message"]

@@ -10,6 +10,7 @@ from pcx_worker.errors import FieldError
 from pcx_worker.records.collection import Collection
 from pcx_worker.records.fields import Field, RelationField
 from pcx_worker.records.fields.losses import refuse
+from pcx_worker.records.record import Record
 from pcx_worker.values.convert import to_text_list
 
 _LONGEST_NAME = 100
@@ -32,12 +33,33 @@ class Relations:
         self._other_case: dict[str, Found] = {}
         self._last_rows: dict[str, int] = {}
         """For each relation to the collection itself, where this call's new records begin."""
+        self._spellings: dict[str, set[str]] = {}
+        """The names in those relations, by their folded form."""
+        self._stale: dict[str, set[str]] = {}
+        """For each of those relations, once a row is saved, the names to look for again."""
         for key, field in self._fields.items():
             if names := {name for row in rows for name in _names(row.get(key))}:
                 exact = self._exact[key] = self._look_up(key, names, finder.by_names)
                 self._other_case[key] = self._look_up(key, names - exact.keys(), finder.in_any_case)
                 if finder.naming_fields(field)[0].id == collection.id:
                     self._last_rows[key] = finder.last_row(collection)
+                    for name in names:
+                        self._spellings.setdefault(name.casefold(), set()).add(name)
+
+    def note_saved(self, record: Record, *, is_new: bool) -> None:
+        """Forgets the names that a record of the collection itself has gained or lost."""
+        for key in self._last_rows:
+            values = set()
+            for field in self._finder.naming_fields(self._fields[key])[1]:
+                now, before = record[field.name], "" if is_new else record.original()[field.name]
+                values |= {now, before} if now != before else set()
+            names = {n for value in values for n in self._spellings.get(str(value).casefold(), ())}
+            self._stale.setdefault(key, set()).update(names)
+            for name in names:
+                self._exact[key].pop(name, None)
+            if not is_new:
+                found = self._look_up(key, names, self._finder.in_any_case)
+                self._other_case[key] |= {name: found.get(name, []) for name in names}
 
     def resolved(self, row: Row) -> Row:
         """The row with ids for its names. A name that finds nothing is left for the write to judge.
@@ -74,14 +96,15 @@ class Relations:
 
     def _find(self, key: str, names: set[str]) -> Found:
         exact, other_case = self._exact[key], self._other_case[key]
-        new: Found = {}
-        if key in self._last_rows:
-            # An earlier row of this call may have made it.
-            exact |= self._look_up(key, {n for n in names if n not in exact}, self._finder.by_names)
+        if (stale := self._stale.get(key)) is not None:
+            # One that has found nothing so far may be that of a record which a hook has made.
+            again = {n for n in names if n in stale or not (n in exact or other_case.get(n))}
+            stale -= again
+            exact |= self._look_up(key, again, self._finder.by_names)
             among_new = partial(self._finder.in_any_case, after=self._last_rows[key])
-            new = self._look_up(key, {n for n in names if n not in exact}, among_new)
-        found = {n: exact.get(n) or [*other_case.get(n, ()), *new.get(n, ())] for n in names}
-        return {name: ids for name, ids in found.items() if ids}
+            new = self._look_up(key, {n for n in again if n not in exact}, among_new)
+            other_case |= {n: list({*other_case.get(n, ()), *new[n]}) for n in new}
+        return {name: ids for name in names if (ids := exact.get(name) or other_case.get(name))}
 
     def _look_up(
         self, key: str, names: set[str], find: Callable[[Collection, Field, set[str]], Found]

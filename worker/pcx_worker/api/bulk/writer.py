@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from pcx_worker.access.scopes import ScopeError
@@ -53,6 +53,9 @@ class BulkWriter:
         self._readable = self._finder.readable(collection)
         self._losses = losses_of(event, collection)
         self._key = [self._key_field(name) for name in wanted.key_fields]
+        self._key_names = ", ".join(field.name for field in self._key)
+        self._matches: dict[tuple[Any, ...], list[str]] = {}
+        self._used_keys: set[tuple[Any, ...]] = set()
         self._rows = rows
         self._relations = Relations(self._finder, collection, rows)
         self._counts = Counter(created=0, updated=0, unchanged=0)
@@ -61,18 +64,22 @@ class BulkWriter:
 
     def write(self) -> None:
         deadline = time.monotonic() + MAX_SECONDS
-        matches = self._match_keys() if self._key else {}
+        if self._key:
+            self._look_up_keys()
         for position, row in enumerate(self._rows):
             if time.monotonic() > deadline:
                 message = f"Nothing was written: {position} rows took over {MAX_SECONDS} seconds"
                 slow = FieldError("bulk_too_slow", "Send fewer rows at once")
                 raise BadRequestError(message, {"rows": slow})
-            if not self._key or position in matches:
-                is_unmatched = self._wanted.existing == "update" and matches.get(position) == []
+            matches = None
+            if self._key:
+                with self._noting_errors(position, row):
+                    matches = self._match(row)
+            if not self._key or matches is not None:
+                is_unmatched = self._wanted.existing == "update" and matches == []
                 with self._noting_errors(position, row, _IS_NEW if is_unmatched else ""):
                     values = self._checked(self._relations.resolved(row))
-                    self._counts[self._write_row(position, values, matches.get(position))] += 1
-        self.errors.sort(key=lambda error: error["row"])
+                    self._counts[self._write_row(position, values, matches)] += 1
 
     def summary(self) -> dict[str, Any]:
         summary: dict[str, Any] = dict(self._counts)
@@ -99,34 +106,42 @@ class BulkWriter:
             refuse(self._losses.unknown_errors(misspelt) | errors)
         return row
 
-    def _match_keys(self) -> dict[int, list[str]]:
-        """The ids of the records that have each row's key. A row with a bad key is left out."""
-        keys: dict[int, list[Any]] = {}
+    def _key_of(self, row: Row) -> tuple[Any, ...]:
+        given = {field.name: row.get(field.name) for field in self._key}
+        if all(value in (None, "") for value in given.values()):
+            raise _refusal(self._key_names, "The key cannot be blank")
+        given = self._checked(self._relations.resolved(given))
+        key = [field.coerce(given[field.name]) for field in self._key]
+        return folded(self._collection, self._key, key)
+
+    def _look_up_keys(self) -> None:
+        """Finds the records of all the rows' keys in one scan."""
         first: dict[tuple[Any, ...], int] = {}
-        names = ", ".join(field.name for field in self._key)
         for position, row in enumerate(self._rows):
-            with self._noting_errors(position, row):
-                given = {field.name: row.get(field.name) for field in self._key}
-                if all(value in (None, "") for value in given.values()):
-                    raise _refusal(names, "The key cannot be blank")
-                given = self._checked(self._relations.resolved(given))
-                key = [field.coerce(given[field.name]) for field in self._key]
-                earlier = first.setdefault(folded(self._collection, self._key, key), position)
-                if earlier != position:
-                    raise _refusal(names, "An earlier row has the same key")
-                keys[position] = key
+            with suppress(BadRequestError):  # It is reported in the row's turn.
+                first.setdefault(self._key_of(row), position)
         if self._wanted.fingerprints:
-            self.fingerprints += [(row, names, repr(key)) for key, row in first.items()]
-        found = self._finder.by_keys(self._collection, self._key, list(keys.values()))
-        return dict(zip(keys, found, strict=True))
+            self.fingerprints += [(row, self._key_names, repr(key)) for key, row in first.items()]
+        found = self._finder.by_keys(self._collection, self._key, list(first))
+        self._matches = dict(zip(first, found, strict=True))
+
+    def _match(self, row: Row) -> list[str]:
+        """The ids of the records that have the row's key."""
+        key = self._key_of(row)
+        if key in self._used_keys:
+            raise _refusal(self._key_names, "An earlier row has the same key")
+        self._used_keys.add(key)
+        if key in self._matches:
+            return self._matches[key]
+        # The key names a record that an earlier row has made or renamed.
+        return self._finder.by_keys(self._collection, self._key, [key])[0]
 
     def _write_row(self, position: int, row: Row, matches: list[str] | None) -> str:
         """Write one row, and return the count that it adds to."""
         record_id = to_text(row.get("id"))
         if matches is not None:
-            names = ", ".join(field.name for field in self._key)
             if len(matches) > 1:
-                raise _refusal(names, f"{len(matches)} records have this key")
+                raise _refusal(self._key_names, f"{len(matches)} records have this key")
             if record_id and matches and record_id != matches[0]:
                 raise _refusal("id", "Another record has this row's key")
             record_id = matches[0] if matches else ""
@@ -196,6 +211,7 @@ class BulkWriter:
         record = write_record(
             self._event, action, self._collection, payload, record_id, strict=True
         )
+        self._relations.note_saved(record, is_new=action == "create")
         if self._wanted.fingerprints:
             found = self._finder.fingerprints(record, values.keys() & self._readable.keys())
             self.fingerprints += [(position, *each) for each in found]
