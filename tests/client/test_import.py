@@ -322,6 +322,19 @@ def test_a_row_can_name_one_of_an_earlier_call(pcx, ann, projects, small_calls):
     assert len(ann.sql(below, top)) == 4
 
 
+@pytest.mark.parametrize("twins", [("TWIN", "twin"), ("Twin", "Twin")])
+def test_a_name_of_two_rows_of_an_earlier_call_is_refused_before_any_write(
+    pcx, ann, projects, small_calls, twins
+):
+    pcx(*projects("p"))
+    key = f"{projects.prefix}0"
+    lines = [f"{key},{title} {key},Epic," for title in (*twins, "a", "b", "c")]
+    content = "\n".join(["project,title,type,parent", *lines, f"{key},Step,Task,Twin {key}"])
+    said = pcx("import", "issues", "-", stdin=content.encode(), status=1).err
+    assert "line 7: parent: 2 records of issues are called" in said
+    assert ann.sql("SELECT 1 FROM issues WHERE key LIKE ?", f"{key}-%") == []
+
+
 def test_calls_that_run_out_of_time_are_halved(pcx, projects, monkeypatch):
     send = transfer.call_bulk
 

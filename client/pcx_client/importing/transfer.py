@@ -194,15 +194,19 @@ def _problems(answer: Mapping[str, Any], lines: Sequence[int]) -> list[Problem]:
 def _parents(rows: Mapping[int, Row], own_relations: Sequence[str]) -> dict[int, set[int]]:
     """For each line, the earlier lines that hold a name which it gives to a relation."""
     parents: dict[int, set[int]] = {}
-    holders: dict[str, int] = {}
+    holders: dict[str, set[int]] = {}
+    times_held: Counter[tuple[str, str]] = Counter()
     for line, row in rows.items() if own_relations else ():
         for value in (row.get(field) for field in own_relations):
             for name in value if isinstance(value, list) else [value]:
-                if holder := holders.get(str(name).casefold()):
-                    parents.setdefault(line, set()).add(holder)
+                if lines := holders.get(str(name).casefold()):
+                    parents.setdefault(line, set()).update(lines)
         for field, value in row.items():
             if field not in own_relations and value is not None:
-                holders.setdefault(str(value).casefold(), line)
+                times_held[field, str(value)] += 1
+                # Two holders are enough to show that a name is ambiguous.
+                if times_held[field, str(value)] <= 2:
+                    holders.setdefault(str(value).casefold(), set()).add(line)
     return parents
 
 
