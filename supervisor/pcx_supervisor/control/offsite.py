@@ -33,6 +33,7 @@ async def recover(
     keep_local: bool = False,
     force: bool = False,
 ) -> None:
+    _service(app)  # Refuses at once if there is none. A reload may yet replace it.
     if keep_local and at is not None:
         raise SupervisorError("--keep-local downloads nothing, so it takes no --at")
     async with commands.operation(app, "recover"):

@@ -36,7 +36,7 @@ class Holder(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class LeaseLost(SupervisorError):
-    """Another host has taken the lease, or this one has given it up."""
+    """Another host has taken the lease, or a handoff or a reload has ended this one's hold."""
 
 
 class Saved(msgspec.Struct, frozen=True, kw_only=True):
