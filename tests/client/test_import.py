@@ -335,6 +335,17 @@ def test_a_name_of_two_rows_of_an_earlier_call_is_refused_before_any_write(
     assert ann.sql("SELECT 1 FROM issues WHERE key LIKE ?", f"{key}-%") == []
 
 
+def test_a_key_is_the_same_in_two_calls_however_its_new_parent_is_spelt(pcx, projects, small_calls):
+    pcx(*projects("p"))
+    key = f"{projects.prefix}0"
+    lines = [f"{key},Top {key},Epic,", *(f"{key},{t},Task,Top {key}" for t in "abcd")]
+    content = "\n".join(["project,title,type,parent", *lines, f"{key},a,Task,TOP {key}"]).encode()
+    keys = ("--key", "parent", "--key", "title")
+    said = pcx("import", "issues", "-", *keys, stdin=content, status=1).err
+    assert "1 bad row" in said
+    assert "line 7: parent, title: line 3 has the same" in said
+
+
 def test_calls_that_run_out_of_time_are_halved(pcx, projects, monkeypatch):
     send = transfer.call_bulk
 

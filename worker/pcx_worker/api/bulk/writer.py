@@ -1,5 +1,6 @@
 """Writes the rows of one bulk call, each as an ordinary create or update, and keeps the score."""
 
+import hashlib
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -56,6 +57,9 @@ class BulkWriter:
         self._key_names = ", ".join(field.name for field in self._key)
         self._matches: dict[tuple[Any, ...], list[str]] = {}
         self._used_keys: set[tuple[Any, ...]] = set()
+        self._key_digests: dict[int, str] = {}
+        self._stand_ins: dict[str, str] = {}
+        """For each new record's id, its key's digest, which is the same in every dry run."""
         self._rows = rows
         self._relations = Relations(self._finder, collection, rows)
         self._counts = Counter(created=0, updated=0, unchanged=0)
@@ -74,7 +78,7 @@ class BulkWriter:
             matches = None
             if self._key:
                 with self._noting_errors(position, row):
-                    matches = self._match(row)
+                    matches = self._match(position, row)
             if not self._key or matches is not None:
                 is_unmatched = self._wanted.existing == "update" and matches == []
                 with self._noting_errors(position, row, _IS_NEW if is_unmatched else ""):
@@ -116,21 +120,23 @@ class BulkWriter:
 
     def _look_up_keys(self) -> None:
         """Finds the records of all the rows' keys in one scan."""
-        first: dict[tuple[Any, ...], int] = {}
-        for position, row in enumerate(self._rows):
+        keys = []
+        for row in self._rows:
             with suppress(BadRequestError):  # It is reported in the row's turn.
-                first.setdefault(self._key_of(row), position)
-        if self._wanted.fingerprints:
-            self.fingerprints += [(row, self._key_names, repr(key)) for key, row in first.items()]
-        found = self._finder.by_keys(self._collection, self._key, list(first))
-        self._matches = dict(zip(first, found, strict=True))
+                keys.append(self._key_of(row))
+        found = self._finder.by_keys(self._collection, self._key, keys)
+        self._matches = dict(zip(keys, found, strict=True))
 
-    def _match(self, row: Row) -> list[str]:
+    def _match(self, position: int, row: Row) -> list[str]:
         """The ids of the records that have the row's key."""
         key = self._key_of(row)
         if key in self._used_keys:
             raise _refusal(self._key_names, "An earlier row has the same key")
         self._used_keys.add(key)
+        if self._wanted.fingerprints:
+            stable = repr([self._stand_ins.get(value, value) for value in key])
+            self._key_digests[position] = hashlib.sha256(stable.encode()).hexdigest()[:24]
+            self.fingerprints.append((position, self._key_names, self._key_digests[position]))
         if key in self._matches:
             return self._matches[key]
         # The key names a record that an earlier row has made or renamed.
@@ -212,6 +218,8 @@ class BulkWriter:
             self._event, action, self._collection, payload, record_id, strict=True
         )
         self._relations.note_saved(record, is_new=action == "create")
+        if action == "create" and position in self._key_digests:
+            self._stand_ins[record.id] = self._key_digests[position]
         if self._wanted.fingerprints:
             found = self._finder.fingerprints(record, values.keys() & self._readable.keys())
             self.fingerprints += [(position, *each) for each in found]
